@@ -1,0 +1,7 @@
+batch_size: 32 # per rank
+shuffle: false # | true | auto (only when split is train)
+drop_last: false # true means sharding.tail: drop
+workers: auto # the most that may run; 0 runs inline
+mode: auto # | thread | process
+on_error: raise
+with_index: false # adds `_index`, each sample's number in its source

@@ -1,0 +1,5 @@
+defaults:
+  - interleaved
+  - _self_
+
+type: contiguous

@@ -1,0 +1,5 @@
+defaults:
+  - images
+  - _self_
+
+path: sample://images

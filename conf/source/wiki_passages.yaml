@@ -1,0 +1,5 @@
+defaults:
+  - tsv
+  - _self_
+
+path: sample://wiki-passages

@@ -1,0 +1,2 @@
+# No transforms, whatever a preset has.
+{}

@@ -1,0 +1,59 @@
+"""Reads the arguments, runs each job's action and turns errors into exit codes."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from omegaconf import DictConfig
+
+from pipelines.cli.group import process_group
+from pipelines.cli.overview import overview
+from pipelines.cli.run import Run
+from pipelines.config.arguments import parse_arguments
+from pipelines.config.compose import to_plain
+from pipelines.config.launch import launch
+from pipelines.config.settings import read_settings
+from pipelines.errors import ConfigError, DataError
+from pipelines.progress import notice
+from pipelines.registry import Registry
+
+BAD_DATA, BAD_CONFIG, INTERRUPTED = 1, 2, 130
+
+ACTIONS = Registry("action", extensible=False)
+ACTIONS.add("run")(Run)
+
+
+def main() -> NoReturn:
+    arguments = sys.argv[1:]
+    if not arguments or {"-h", "--help"} & set(arguments):
+        print(overview())
+        sys.exit(0)
+    codes = [0]
+
+    def job(config: DictConfig, swept: list[str] | None) -> None:
+        with _reported(codes):  # a job that fails does not end a multirun
+            plain = to_plain(config)
+            section = read_settings(plain).action or {}
+            ACTIONS.create(section, "action", default="run")(plain, swept)
+
+    try:
+        with _reported(codes), process_group():
+            launch(parse_arguments(arguments), job)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        notice("Interrupted.")
+        codes.append(INTERRUPTED)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(max(codes))
+
+
+@contextmanager
+def _reported(codes: list[int]) -> Iterator[None]:
+    try:
+        yield
+    except (ConfigError, DataError) as error:
+        notice(f"Error: {error}", any_rank=True)
+        codes.append(BAD_CONFIG if isinstance(error, ConfigError) else BAD_DATA)

@@ -1,0 +1,58 @@
+"""What the command prints when it has no arguments."""
+
+import os
+import sys
+import textwrap
+
+from pipelines.config.search import Search
+from pipelines.registry import SHARDINGS, SOURCES, TRANSFORMS
+
+_EXAMPLES = (
+    "dataset=en_hi loader.workers=8",
+    "dataset=en_hi source.root=/data/en-hi split=test",
+    "source=tsv source.path=passages.tsv",
+    "my.yaml loader.batch_size=64",
+    "dataset=images transforms.random_crop.size=128",
+    "-m dataset=images loader.workers=0,2,8",
+    "dataset=images --cfg job",
+)
+
+
+def overview() -> str:
+    command = "python run.py" if os.path.basename(sys.argv[0]) == "run.py" else "pipelines"
+    datasets = [f"  {name:<15}{_summary(name)}" for name in Search().options("dataset")]
+    components = [
+        textwrap.fill(
+            ", ".join(sorted(registry.factories)),
+            80,
+            initial_indent=f"{title:<17}",
+            subsequent_indent=" " * 17,
+        )
+        for title, registry in (
+            ("Sources", SOURCES),
+            ("Transforms", TRANSFORMS),
+            ("Sharding", SHARDINGS),
+        )
+    ]
+    return "\n".join(
+        [
+            "Pipelines turns a YAML description of data into PyTorch batches.",
+            "",
+            f"Usage: {command} [FILE.yaml] [KEY=VALUE ...] [--config-dir FOLDER] [-m]",
+            "",
+            "Datasets, each with sample data",
+            *datasets,
+            "",
+            *components,
+            "",
+            "Examples",
+            *(f"  {command} {example}" for example in _EXAMPLES),
+        ]
+    )
+
+
+def _summary(dataset: str) -> str:
+    """The first comment of a preset's file."""
+    path = Search().find(f"dataset/{dataset}")
+    lines = path.read_text(encoding="utf-8").split("\n") if path else []
+    return next((line[2:] for line in lines if line.startswith("# ") and "@" not in line), "")

@@ -1,0 +1,1 @@
+"""Composes and checks configs. All that knows Hydra's insides is here."""

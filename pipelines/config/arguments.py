@@ -1,0 +1,110 @@
+"""Sorts command-line arguments into a config file, config folders, overrides and flags."""
+
+import argparse
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+from pipelines.config.overrides import spell_value
+from pipelines.config.search import GROUPS, YAML_SUFFIXES, Search
+from pipelines.errors import ConfigError, suggest
+
+_OVERRIDE = re.compile(r"(\+{0,2}|~)([\w./@$-]+)(?:=(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Request:
+    search: Search
+    overrides: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
+    """Those for Hydra's own command line."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message[0].upper()}{message[1:]}.\nSee --help.")
+
+
+def parse_arguments(arguments: Iterable[str | os.PathLike[str]]) -> Request:
+    words = list(arguments)
+    if not all(isinstance(word, str | os.PathLike) for word in words):
+        raise ConfigError(
+            'load takes strings, as in load("dataset=en_hi", "loader.workers=8").\n'
+            "For a dict or a DictConfig, use build."
+        )
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--config-dir", "-cd", "--config-path", "-cp", action="append", default=[])
+    parser.add_argument("--config-name", "-cn")
+    parser.add_argument("--multirun", "-m", action="store_true")
+    parser.add_argument("--resolve", action="store_true")
+    parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
+    parser.add_argument("--package", "-p")
+    parser.add_argument("--info", "-i", nargs="?", const="all")
+    given = parser.parse_intermixed_args([os.fspath(word) for word in words])
+    if sum(map(bool, (given.multirun, given.cfg, given.info))) > 1 or given.resolve > bool(
+        given.cfg
+    ):
+        parser.error("give only one of --multirun, --cfg and --info, and --resolve only with --cfg")
+
+    files = [word for word in given.words if _is_file(word)]
+    search = _search(files, given.config_dir, given.config_name)
+    changes = [_split_override(word) for word in given.words if word not in files]
+    chosen = tuple(key for _, key, value in changes if key in GROUPS and not _is_mapping(value))
+    search = search._replace(chosen=chosen)
+    flags = [f"--{flag}" for flag in ("multirun", "resolve") if getattr(given, flag)]
+    flags += [f"--{f}={getattr(given, f)}" for f in ("cfg", "package", "info") if getattr(given, f)]
+    return Request(search, [_spell(*change, search, given.multirun) for change in changes], flags)
+
+
+def file_request(path: str | os.PathLike[str]) -> Request:
+    return Request(_search([os.fspath(path)], [], None))
+
+
+def _is_file(word: str) -> bool:
+    return word.lower().endswith(YAML_SUFFIXES) and ("=" not in word or os.path.isfile(word))
+
+
+def _search(files: list[str], given_folders: list[str], name: str | None) -> Search:
+    folders = [Path(folder).expanduser().absolute() for folder in given_folders]
+    for folder in folders:
+        if not folder.is_dir():
+            raise ConfigError(f"The config folder {folder} does not exist.\nCheck --config-dir.")
+    search = Search(None, tuple(map(str, folders)))
+    if name and not search.find_own(name):
+        raise ConfigError(f'No config folder holds "{name}".\nGive its folder with --config-dir.')
+    if len(files) + bool(name) > 1:
+        raise ConfigError("There is more than one config file.\nList the others in its `defaults`.")
+    file = Path(files[0]).expanduser().absolute() if files else search.find_own(name or "config")
+    if file and not file.is_file():
+        raise ConfigError(f"The config file {file} does not exist.\nCheck the path.")
+    return Search(str(file), (*search.folders, str(file.parent))) if file else search
+
+
+def _split_override(word: str) -> tuple[str, str, str | None]:
+    override = _OVERRIDE.fullmatch(word)
+    if override is None or (override[3] is None and override[1] != "~"):
+        hint = suggest(word, [f"dataset={name}" for name in Search().options("dataset")])
+        raise ConfigError(f'"{word}" is neither KEY=VALUE nor a YAML file. {hint}')
+    return override[1], override[2], override[3]
+
+
+def _is_mapping(value: str | None) -> bool:
+    return value is not None and value.startswith("{")
+
+
+def _spell(prefix: str, key: str, value: str | None, search: Search, sweeping: bool) -> str:
+    if value is None:
+        return prefix + key
+    if key in GROUPS and not _is_mapping(value):
+        if value == "null":
+            return "transforms=none" if key == "transforms" else f"~{key}"
+        prefix = "" if prefix != "~" else prefix
+    elif prefix != "~" and (
+        _is_mapping(value) or not (search.has_group(key) or re.search("[/@]", key))
+    ):
+        prefix = "++"  # any valid option may be set, whether or not a YAML file lists it
+    return f"{prefix}{key}={spell_value(key, value, sweeping)}"

@@ -1,0 +1,59 @@
+"""Rewrites what people type into overrides that Hydra reads as they were meant."""
+
+import os
+import re
+
+from pipelines.config.yaml_text import SCALARS
+
+_PLAIN = re.compile("|".join(SCALARS[tag] for tag in ("bool", "int", "float")) + "|null")
+_QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
+_SWEEP = re.compile(r"(?:range|choice|glob|interval|sort|shuffle|tag|int|float)\(.*\)")
+# Under these keys, 1.10 and true are names.
+_TEXT_KEY = re.compile(r"split|cache_dir|source\.(?:path|root|labels|masks|fields\..*)")
+
+
+def spell_value(key: str, text: str, sweeping: bool) -> str:
+    """`text` in Hydra's grammar. In a multirun its commas separate choices, unless it is a file."""
+    as_text = bool(_TEXT_KEY.fullmatch(key))
+    if as_text and text != "null" and os.path.exists(os.path.expanduser(text)):
+        return _quote(text)
+    if sweeping and _SWEEP.fullmatch(text):
+        return text
+    choices = _split(text, ",") if sweeping and text.strip(",") else [text]
+    return ",".join(_spell(choice, as_text) for choice in choices)
+
+
+def _spell(text: str, as_text: bool) -> str:
+    if re.fullmatch(_QUOTED, text) or text == "null" or (_PLAIN.fullmatch(text) and not as_text):
+        return text
+    if text[:1] + text[-1:] not in ("[]", "{}") or _depths(text)[:-1].count(0):
+        return _quote(text)
+    items = [item.strip() for item in _split(text[1:-1], ",") if item.strip()]
+    if text[0] == "[":
+        return f"[{','.join(_spell(item, as_text) for item in items)}]"
+    pairs = [item.partition(":") for item in items]
+    if not all(colon for _, colon, _ in pairs):
+        return _quote(text)
+    spelled = (f"{key.strip()}:{_spell(value.strip(), as_text)}" for key, _, value in pairs)
+    return f"{{{','.join(spelled)}}}"
+
+
+def _depths(text: str) -> list[int]:
+    """How deep in brackets or quotes the text is after each character."""
+    depths: list[int] = []
+    depth = 0
+    for token in re.findall(rf"(?<![^\[{{,:\s])(?:{_QUOTED})|.", text, re.DOTALL):
+        depth += (token in "[{") - (token in "]}")
+        depths += [depth + 1] * (len(token) - 1) + [depth]
+    return depths
+
+
+def _split(text: str, mark: str) -> list[str]:
+    cuts = [at for at, depth in enumerate(_depths(text)) if text[at] == mark and depth == 0]
+    return [text[a + 1 : b] for a, b in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
+
+
+def _quote(text: str) -> str:
+    # Hydra halves only those backslashes that stand before a quote or at the end.
+    escaped = re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text)
+    return f"'{escaped}'"

@@ -1,0 +1,135 @@
+"""Where Hydra finds configs: the user's file and folders, the built-in ones, then the registry."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+from hydra.core.object_type import ObjectType
+from hydra.core.plugins import Plugins
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from omegaconf import OmegaConf
+
+from pipelines.config.settings import Settings
+from pipelines.config.yaml_text import read_yaml
+from pipelines.errors import ConfigError, suggest
+from pipelines.shipped import shipped_folder
+
+GROUPS = ("dataset", "source", "transforms", "sharding", "loader", "action")
+YAML_SUFFIXES = (".yaml", ".yml")
+PRIMARY = "pipelines_primary"
+_BASE = "pipelines_base"
+_PLAIN_KEYS = {field.name for field in fields(Settings)} - set(GROUPS)
+
+
+class Search(NamedTuple):
+    file: str | None = None
+    folders: tuple[str, ...] = ()
+    chosen: tuple[str, ...] = ()
+    """The groups chosen on the command line, which beat what a file says inline."""
+
+    @property
+    def url(self) -> str:
+        """Hydra makes its sources from strings, so all that ours needs travels in one."""
+        Plugins.instance().register(_Source)
+        return f"{_Source.scheme()}://{quote(json.dumps(self))}"
+
+    def find_own(self, name: str) -> Path | None:
+        suffixes = ("",) if name.endswith(YAML_SUFFIXES) else YAML_SUFFIXES
+        paths = (Path(folder, name + suffix) for folder in self.folders for suffix in suffixes)
+        return next((path for path in paths if path.is_file()), None)
+
+    def find(self, name: str) -> Path | None:
+        return self._with_built_in().find_own(name)
+
+    def has_group(self, name: str) -> bool:
+        # A folder called plugins beside a YAML file must not turn that key into a group.
+        return name in GROUPS or (name not in _PLAIN_KEYS and bool(self.options(name)))
+
+    def options(self, group: str) -> list[str]:
+        folders = [Path(folder, group) for folder in self._with_built_in().folders]
+        files = (file for folder in folders for file in folder.glob("*.y*ml"))
+        return sorted({file.stem for file in files})
+
+    def _with_built_in(self) -> "Search":
+        return self._replace(folders=(*self.folders, str(shipped_folder("conf"))))
+
+
+class _Source(ConfigSource):
+    def __init__(self, provider: str, path: str) -> None:
+        super().__init__(provider, path)
+        self._search = Search(*json.loads(unquote(self.path)))
+
+    @staticmethod
+    def scheme() -> str:
+        return "pipelines"
+
+    def available(self) -> bool:
+        return True
+
+    def is_group(self, config_path: str) -> bool:
+        return self._search.has_group(config_path)
+
+    def is_config(self, config_path: str) -> bool:
+        known = config_path in (PRIMARY, _BASE) or config_path.rpartition("/")[0] in GROUPS
+        return known or self._search.find(config_path) is not None
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        if results_filter == ObjectType.GROUP:
+            return [] if config_path else [*GROUPS]
+        return self._search.options(config_path)
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        content, text = self._read(config_path)
+        header = self._get_header_dict(text)
+        if config_path.startswith("dataset/"):
+            header["package"] = header["package"] or "_global_"
+        if config_path != _BASE and (header["package"] == "_global_" or "/" not in config_path):
+            _yield_to_chosen(content, self._search.chosen)
+        return ConfigResult(self.provider, config_path, OmegaConf.create(content), header)
+
+    def _read(self, name: str) -> tuple[dict[str, Any], str]:
+        search = self._search
+        if name == _BASE:
+            return read_yaml(shipped_folder("conf") / "config.yaml")
+        if name == PRIMARY:
+            content = read_yaml(Path(search.file))[0] if search.file else {}
+            return {**content, "defaults": _on_top_of_base(content.get("defaults") or [])}, ""
+        if path := search.find(name):
+            return read_yaml(path)
+        # Plugins are not imported yet, so the registry judges these names later.
+        group, _, option = name.rpartition("/")
+        if group in ("dataset", "loader"):
+            raise ConfigError(
+                f'There is no {group} "{option}". {suggest(option, search.options(group))}'
+            )
+        return {option: {}} if group == "transforms" else {"type": option}, ""
+
+
+def _on_top_of_base(defaults: Any) -> list[Any]:
+    """A user's defaults list, in which choosing a built-in group overrides the base's choice."""
+    if not isinstance(defaults, list):
+        raise ConfigError("`defaults` should be a list, such as [{dataset: images}].")
+    own, overrides = [], []
+    for entry in defaults:
+        key = str(next(iter(entry))) if isinstance(entry, dict) and entry else ""
+        group = key.removeprefix("override ").lstrip("/")
+        if group in GROUPS or key.startswith("override "):
+            overrides.append({f"override {group}": entry[key]})
+        elif entry not in ("config", "_self_"):
+            own.append(entry)
+    return [_BASE, *own, "_self_", *overrides]
+
+
+def _yield_to_chosen(content: dict[str, Any], chosen: Any) -> None:
+    """Hydra would let a file's inline `source:` silently beat `source=tsv`."""
+    if "dataset" in chosen and content.get("defaults", [None])[:1] == [_BASE]:
+        chosen = (*chosen, "source")
+    for group in set(chosen) & content.keys():
+        section = content[group]
+        if group in ("transforms", "loader") or not isinstance(section, dict):
+            del content[group]
+        elif named := section.keys() & {"type", "_target_"}:
+            kept = {key: value for key, value in section.items() if key not in named}
+            content[group] = {} if group == "source" else kept

@@ -1,0 +1,86 @@
+"""The keys of a config that belong to no component, with their types and defaults."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypeVar
+
+from pipelines.errors import ConfigError
+from pipelines.options import Count, Positive, Seconds, instantiate
+from pipelines.protocols import Mode, Tail
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    split: str = "train"
+    cache_dir: str | None = None
+    plugins: list[str] | str | None = None
+    source: dict[str, Any] | None = None
+    subset: None = None
+    transforms: dict[str, dict[str, Any] | None] | None = None
+    sharding: dict[str, Any] | None = None
+    loader: dict[str, Any] | None = None
+    action: dict[str, Any] | None = None
+    """For the command line only."""
+
+    @property
+    def plugin_names(self) -> list[str]:
+        return [self.plugins] if isinstance(self.plugins, str) else self.plugins or []
+
+
+@dataclass(frozen=True)
+class LoaderSettings:
+    batch_size: Positive = 32
+    shuffle: bool | Literal["auto"] = False
+    shuffle_block: Positive | None = None
+    shuffle_window: Positive = 64
+    drop_last: bool = False
+    workers: Count | Literal["auto"] = "auto"
+    mode: Mode = "auto"
+    prefetch: Positive | Literal["auto"] = "auto"
+    timeout: Seconds | None = None
+    on_error: Literal["raise"] = "raise"
+    with_index: bool = False
+    pin_memory: bool = False
+    device: str | None = None
+    progress: bool | Literal["auto"] = "auto"
+
+    def __post_init__(self) -> None:
+        if self.shuffle_block is not None and self.shuffle is False:
+            raise ConfigError(
+                "loader.shuffle_block is set, but loader.shuffle is false.\n"
+                "Pass loader.shuffle=true, or leave shuffle_block out."
+            )
+
+
+@dataclass(frozen=True)
+class ShardingSettings:
+    tail: Tail = "even"
+    rank: Count | None = None
+    world_size: Positive | None = None
+
+    def tail_with(self, drop_last: bool) -> Tail:
+        if drop_last and self.tail not in ("even", "drop"):
+            raise ConfigError(
+                f"loader.drop_last=true means sharding.tail=drop, but the tail is {self.tail}.\n"
+                "Set only one of them."
+            )
+        return "drop" if drop_last else self.tail
+
+
+def read_settings(config: Mapping[str, Any]) -> Settings:
+    for section, kind in (("loader", LoaderSettings), ("sharding", ShardingSettings)):
+        for key in config.keys() & {field.name for field in fields(kind)}:
+            raise ConfigError(f'{key} is not an option. Did you mean "{section}.{key}"?')
+    return instantiate(Settings, config, "", beside=["dataset"])
+
+
+def take_settings(
+    kind: type[T], section: Mapping[str, Any], where: str
+) -> tuple[T, dict[str, Any]]:
+    """The settings in a section that also holds a component's options, and those options."""
+    own = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    settings = instantiate(kind, {key: section[key] for key in own if key in section}, where)
+    return settings, {key: value for key, value in section.items() if key not in own}

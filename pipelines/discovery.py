@@ -1,0 +1,76 @@
+"""Finds plugins and imports them, which registers their components."""
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from pipelines.errors import ConfigError, describe
+from pipelines.hashing import key_of
+from pipelines.shipped import shipped_folder
+
+ENTRY_POINT_GROUP = "pipelines.plugins"
+
+imported_files: list[str] = []
+"""Plugins imported by path, which a spawned worker cannot find by their module names."""
+
+
+def import_plugins(named: Iterable[str]) -> None:
+    """Imports the shipped plugins, the installed ones, and the named files, folders or modules."""
+    _import_folder(shipped_folder("plugins"))
+    for entry_point in entry_points(group=ENTRY_POINT_GROUP):
+        _guarded(entry_point.value, entry_point.load)
+    for name in named:
+        path = Path(name).expanduser()
+        if path.is_dir():
+            _import_folder(path)
+        elif path.is_file():
+            import_file(path)
+        elif name.endswith(".py") or os.sep in name:
+            raise ConfigError(f"plugins: {name} does not exist.\nGive a file, folder or module.")
+        else:
+            _guarded(name, partial(importlib.import_module, name))
+
+
+def import_file(path: Path) -> None:
+    path = path.resolve()
+    if any(_is_file_of(module, path) for module in list(sys.modules.values())):
+        return
+    # The path is part of the name, so a plugin called json.py shadows nothing.
+    stem = path.stem.replace(".", "_")
+    name = f"pipelines_plugin_{stem}_{key_of(ascii(path)) >> 32:08x}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ConfigError(f"plugins: {path} is not Python code.\nGive a file that ends in .py.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        _guarded(str(path), partial(spec.loader.exec_module, module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    imported_files.append(str(path))
+
+
+def _is_file_of(module: object, path: Path) -> bool:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return isinstance(file, str) and file.endswith(path.name) and Path(file).resolve() == path
+
+
+def _import_folder(folder: Path) -> None:
+    for path in sorted(folder.glob("*.py")):
+        if not path.name.startswith(("_", ".")):
+            import_file(path)
+
+
+def _guarded(name: str, load: Callable[[], object]) -> None:
+    try:
+        load()
+    except Exception as error:
+        raise ConfigError(
+            f"The plugin {name} failed to import: {describe(error)}\n"
+            "Fix the plugin, or stop loading it."
+        ) from error

@@ -1,0 +1,50 @@
+"""The two errors that users catch. A message names the place, the cause and the fix."""
+
+import difflib
+import traceback
+from collections.abc import Iterable
+
+
+class ConfigError(ValueError):
+    """The config, an argument or a saved state does not describe a loader."""
+
+
+class DataError(RuntimeError):
+    """A file or a sample cannot be read as described."""
+
+
+class SampleError(Exception):
+    """Raised by a step that knows only a sample's position in its batch. The job adds the place."""
+
+    def __init__(self, position: int, message: str) -> None:
+        super().__init__(position, message)
+        self.position, self.message = position, message
+
+
+def describe(error: BaseException) -> str:
+    """An error from other people's code, in a line that says where it arose."""
+    frames = traceback.extract_tb(error.__traceback__)
+    where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{where}"
+
+
+def suggest(word: object, known: Iterable[str], most: int = 20) -> str:
+    """A sentence that offers the nearest known word, or else all of them."""
+    words = list(known)
+    if nearest := difflib.get_close_matches(str(word), words, n=1):
+        return f'Did you mean "{nearest[0]}"?'
+    return f"Choose from: {listed(words, most)}." if words else "There are none."
+
+
+def listed(words: Iterable[object], most: int = 8) -> str:
+    shown = [str(word) for word in words]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def quoted(text: str, most: int = 60) -> str:
+    return f'"{text}"' if len(text) <= most else f'"{text[:most]}..."'
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

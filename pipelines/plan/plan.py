@@ -1,0 +1,143 @@
+"""The plan of one rank: which samples make up each of its batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipelines.errors import ConfigError, counted
+from pipelines.hashing import hashed, key_of
+from pipelines.plan.order import Order
+from pipelines.plan.sharding import Interleaved
+from pipelines.plan.shares import InTurn, Joined
+from pipelines.plan.tails import Cut, cut_shares
+from pipelines.protocols import Indices, Sharding, Source, Step, Tail
+from pipelines.ranks import Placement
+
+# Enough to spread NumPy's cost per call, few enough to stay in the processor's cache.
+_POSITIONS_AT_A_TIME = 8192
+
+
+@dataclass(frozen=True)
+class Rules:
+    """All that decides the batches, apart from the source and the rank."""
+
+    seed: int
+    order: Order
+    sharding: Interleaved | Sharding
+    tail: Tail
+    batch_size: int
+
+
+class Plan:
+    """Under `interleaved` the ranks take seats at one share. Otherwise each has its own.
+
+    A point in an epoch is one number, `done`, equal on all ranks. It counts samples in the
+    first case, which any ranks and batch size can go on from, and steps in the second, which
+    only the same `layout` can.
+    """
+
+    def __init__(self, rules: Rules, source: Source, place: Placement) -> None:
+        self.rules, self.place, self.size = rules, place, len(source)
+        self.layout: str | None = None
+        sharding, order = rules.sharding, rules.order
+        in_turn = getattr(sharding, "in_turn", False)
+        if isinstance(sharding, Interleaved):
+            self._seat, self._seats = sharding.seat(place)
+            self._number, shares = 0, [[range(self.size)]]
+        else:
+            self._seat, self._seats = 0, 1
+            self._number, shares = place.rank, sharding.shares(source, place.world_size)
+            self.layout = _layout(rules, shares, self.size, place.world_size, in_turn)
+        mine = shares[self._number]
+        self._sizes = [sum(map(len, share)) for share in shares]
+        self._share = InTurn(mine, order, rules.batch_size) if in_turn else Joined(mine, order)
+        if not self.cuts()[0].steps:
+            raise ConfigError(
+                f"An epoch has no steps: {self.size:,} samples do not give a full batch of "
+                f"{rules.batch_size} to each of {counted(place.world_size, 'rank')}.\n"
+                "Lower loader.batch_size, or keep the rest with sharding.tail=even and "
+                "loader.drop_last=false."
+            )
+
+    def cuts(self, done: int = 0) -> list[Cut]:
+        """How each share goes on from `done`."""
+        sizes = self._sizes if self.layout else [self.size - done]
+        return cut_shares(sizes, self._seats, self.rules.batch_size, self.rules.tail)
+
+    def rest(self, epoch: int, done: int = 0) -> "Rest":
+        """What is left of an epoch after `done`."""
+        key = key_of(self.rules.seed, epoch, self._number)
+        cut = self.cuts(done)[self._number]
+        skipped, first = (0, done) if self.layout else (done, 0)
+        return Rest(epoch, key, self._share, cut, self._seat, skipped, first, not self.layout)
+
+
+@dataclass(frozen=True)
+class Rest:
+    """The steps of one rank from some point of an epoch to its end."""
+
+    epoch: int
+    key: int
+    share: Joined
+    cut: Cut
+    seat: int
+    skipped: int
+    first_step: int
+    counts_samples: bool
+
+    def __len__(self) -> int:
+        return max(0, self.cut.steps_of(self.seat) - self.first_step)
+
+    def done_after(self, steps: int) -> int | None:
+        """The point that this many steps reach, or None if they finish the epoch."""
+        step = self.first_step + steps
+        if step >= self.cut.steps:
+            return None
+        return self.skipped + self.cut.start(step) if self.counts_samples else step
+
+    def __iter__(self) -> Iterator[Step]:
+        steps = range(self.first_step, self.cut.steps_of(self.seat))
+        at_a_time = max(1, _POSITIONS_AT_A_TIME // self.cut.batch_size)
+        for start in range(0, len(steps), at_a_time):
+            batches = [self.cut.batch(step, self.seat) for step in steps[start : start + at_a_time]]
+            sizes = np.array([len(batch) for batch in batches])
+            ends = np.cumsum(sizes)
+            shifts = np.array([batch.stop for batch in batches]) - ends + self.skipped
+            indices, repeats = self._samples(np.arange(ends[-1]) + np.repeat(shifts, sizes))
+            for end, batch in zip(ends.tolist(), batches, strict=True):
+                part = slice(end - len(batch), end)
+                yield Step(self.epoch, indices[part], None if repeats is None else repeats[part])
+
+    def _samples(self, positions: Indices) -> tuple[Indices, Indices | None]:
+        if self.cut.tail != "pad":
+            return self.share.samples(positions, self.key), None
+        if self.share.size == 0:  # a rank that got nothing fills its batches with sample 0
+            return np.zeros_like(positions), positions + 1
+        repeats, positions = np.divmod(positions, self.share.size)
+        return self.share.samples(positions, self.key), repeats
+
+
+def _layout(
+    rules: Rules, shares: list[list[range]], size: int, world_size: int, in_turn: bool
+) -> str:
+    """Checks that a strategy gives out each sample once, and names the way it does so."""
+    name = type(rules.sharding).__name__
+    parts = [(rank, part) for rank, share in enumerate(shares) for part in share]
+    if len(shares) != world_size or any(type(p) is not range or p.step != 1 for _, p in parts):
+        raise ConfigError(
+            f"{name}.shares must return {world_size} lists, one for each rank, of ranges "
+            "with a step of 1."
+        )
+    table = np.array([(rank, p.start, p.stop) for rank, p in parts if p], np.int64).reshape(-1, 3)
+    _, starts, stops = table[np.argsort(table[:, 1])].T
+    faults = np.flatnonzero(np.append(starts, size) != np.append(0, stops))
+    if len(faults):
+        sample = min(np.append(starts, size)[faults[0]], np.append(0, stops)[faults[0]])
+        raise ConfigError(
+            f"{name}.shares loses or repeats samples from number {sample:,} on.\n"
+            f"Its ranges must cover 0 to {size - 1:,} exactly once."
+        )
+    ranges = np.bitwise_xor.reduce(hashed(table.ravel().view(np.uint64), np.arange(table.size)))
+    digest = key_of(int(ranges), int(in_turn)) >> 32
+    return f"ranks={world_size} batch_size={rules.batch_size} tail={rules.tail} ranges={digest:08x}"

@@ -1,0 +1,45 @@
+"""Progress bars and notices. Both go to stderr, and from one rank only."""
+
+import re
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+from pipelines import ranks
+
+_CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_SECONDS_BETWEEN_LOG_LINES = 10.0
+
+
+class Bar(tqdm):  # type: ignore[type-arg]
+    # tqdm's monitor is a thread that would outlive the loader.
+    monitor_interval = 0
+
+
+def bar(
+    label: str, *, unit: str, shown: bool, total: int | None = None, any_rank: bool = False
+) -> Bar:
+    """A progress bar. `any_rank` is for work that one rank does on behalf of all."""
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    in_bytes: dict[str, Any] = {"unit_scale": True} if unit == "B" else {}
+    return Bar(
+        desc=label,
+        total=total,
+        unit=unit if in_bytes else f" {unit}",
+        disable=not (shown and (any_rank or ranks.is_first())),
+        file=sys.stderr,
+        mininterval=0.1 if watched else _SECONDS_BETWEEN_LOG_LINES,
+        miniters=1,
+        **in_bytes,
+    )
+
+
+def notice(message: str, *, any_rank: bool = False) -> None:
+    if any_rank or ranks.is_first():
+        Bar.write(printable(message), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Text from data, with the control codes that a terminal would obey spelled out."""
+    return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], text)

@@ -1,0 +1,8 @@
+"""One folder or module for each format. A source knows no rank, worker or epoch."""
+
+from pipelines.sources import synthetic
+from pipelines.sources.images import source as images
+from pipelines.sources.npy import source as npy
+from pipelines.sources.tables import source as tables
+
+__all__ = ["images", "npy", "synthetic", "tables"]

@@ -1,0 +1,94 @@
+"""Recognises how a folder of pictures is laid out: splits, class folders, labels and masks."""
+
+import os
+from dataclasses import dataclass
+
+from pipelines.errors import ConfigError, listed
+from pipelines.storage.listing import absolute, subfolders
+
+_SPELLINGS = (
+    ("train", "training"),
+    ("val", "valid", "validation", "dev", "eval"),
+    ("test", "testing"),
+)
+TABLE_SUFFIXES = (".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: str
+    pictures: str
+    """The folder that holds the pictures, or their class folders."""
+    labels: str | None
+    """A table, or a folder of label files."""
+    masks: str | None
+
+
+def choose_split(folder: str, split: str) -> str:
+    """The subfolder for `split` if the folder holds splits, else the folder itself."""
+    names = subfolders(folder)
+    splits = [name for name in names if _is_split(name)]
+    # One class may well be called "train".
+    if not splits or (len(splits) == 1 and len(names) > 1 and not _has_folders(folder, splits[0])):
+        return folder
+    if len(splits) < 2 and len(names) > 2:
+        return folder
+    alike = next((group for group in _SPELLINGS if split.lower() in group), (split.lower(),))
+    for name in sorted(names, key=lambda name: name != split):
+        if name.lower() in alike:
+            return os.path.join(folder, name)
+    raise ConfigError(
+        f'{folder} has no folder for the split "{split}".\nSet split to one of: {listed(splits)}.'
+    )
+
+
+def sibling_splits(folder: str, split: str) -> list[str]:
+    """The other splits beside a split's folder. They share its classes."""
+    parent, own = os.path.split(folder)
+    if not _is_split(own) and own != split:
+        return []
+    siblings = [name for name in subfolders(parent) if _is_split(name) and name != own]
+    return [os.path.join(parent, name) for name in siblings]
+
+
+def recognise(folder: str, labels: str | None, masks: str | None) -> Layout:
+    """`labels` and `masks` are the user's, which may be relative to the folder."""
+    inside = {name.lower(): os.path.join(folder, name) for name in subfolders(folder)}
+    labels, masks = find_beside(folder, labels, "labels"), find_beside(folder, masks, "masks")
+    tables = sorted(
+        entry.path
+        for entry in os.scandir(folder)
+        if entry.name.lower().endswith(TABLE_SUFFIXES) and entry.name[0] != "."
+    )
+    named = [table for table in tables if os.path.basename(table).lower().startswith("labels.")]
+    companions = labels or masks or tables or inside.keys() & {"labels", "masks"}
+    if "images" not in inside or not (companions or len(inside) == 1):
+        return Layout(folder, folder, labels or (named[0] if named and not inside else None), masks)
+    choices = named or tables or ([inside["labels"]] if "labels" in inside else [])
+    if labels is None and len(choices) > 1:
+        raise ConfigError(
+            f"{folder} holds several tables: {listed(map(os.path.basename, choices))}.\n"
+            "Name the one with the labels in source.labels."
+        )
+    labels = labels or next(iter(choices), None)
+    return Layout(folder, inside["images"], labels, masks or inside.get("masks"))
+
+
+def find_beside(folder: str, path: str | None, option: str) -> str | None:
+    if path is None:
+        return None
+    for candidate in (os.path.join(folder, os.path.expanduser(path)), path):
+        if os.path.exists(candidate):
+            return absolute(candidate)
+    raise ConfigError(
+        f"source.{option}: {path} does not exist.\n"
+        f"Give a path from the working folder or from {folder}."
+    )
+
+
+def _is_split(name: str) -> bool:
+    return any(name.lower() in group for group in _SPELLINGS)
+
+
+def _has_folders(folder: str, name: str) -> bool:
+    return bool(subfolders(os.path.join(folder, name)))

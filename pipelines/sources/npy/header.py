@@ -1,0 +1,129 @@
+"""Reads the header of an npy file from its raw bytes, many times faster than `np.load`."""
+
+import ast
+import math
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipelines.errors import DataError
+from pipelines.storage.files import Files
+
+_MAGIC = b"\x93NUMPY"
+_FIRST_READ_BYTES = 512
+MAX_HEADER_BYTES = 1 << 20
+_USUAL = re.compile(
+    rb"\{'descr': ('[^'\\]+'), 'fortran_order': (True|False), 'shape': \((\d+),([\d, ]*)\), \} *\n"
+)
+
+
+class Layout(NamedTuple):
+    """What a header says, less the row count, so that most files of a data set share one."""
+
+    descr: str
+    """The type as the header spells it."""
+    fortran: bool
+    row_shape: tuple[int, ...] | None
+    """None for an array with no axes, which counts as one row."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _dtype(self.descr)
+
+
+class Header(NamedTuple):
+    layout: Layout
+    rows: int
+    offset: int
+
+
+def read_header(files: Files, number: int) -> Header:
+    """The header of one file, checked against the file's size."""
+    try:
+        header = _parse(files, number)
+        _check_size(header, files.sizes.item(number))
+    except _Refusal as refusal:
+        raise DataError(f"{files.paths[number]} {refusal}") from None
+    return header
+
+
+class _Refusal(Exception):
+    pass
+
+
+def _parse(files: Files, number: int) -> Header:
+    head = files.read(number, 0, _FIRST_READ_BYTES)
+    if not head.startswith(_MAGIC) or len(head) < 12:
+        if _MAGIC.startswith(head[:6]):
+            raise _Refusal(f"is cut short: it has {len(head)} bytes.\nCopy or write it again.")
+        raise _Refusal("is not an npy file.\nSave it with np.save, or give a path without it.")
+    version = head[6]
+    if version not in (1, 2, 3):
+        raise _Refusal(f"has npy version {version}, which is unknown.\nSave it again with np.save.")
+    start = 10 if version == 1 else 12
+    offset = start + int.from_bytes(head[8:start], "little")
+    if offset > MAX_HEADER_BYTES:
+        raise _Refusal(f"claims a header of {offset:,} bytes.\nIt is damaged: write it again.")
+    text = (head if offset <= len(head) else files.read(number, 0, offset))[start:offset]
+    try:
+        if usual := _USUAL.fullmatch(text):
+            return Header(_usual_layout(*usual.group(1, 2, 4)), int(usual[3]), offset)
+        return Header(*_any_layout(text.decode("utf-8" if version == 3 else "latin-1")), offset)
+    except (ValueError, TypeError, KeyError, IndexError, SyntaxError, RecursionError, MemoryError):
+        raise _Refusal("has a damaged or cut-off header.\nCopy or write it again.") from None
+
+
+@lru_cache(4096)
+def _usual_layout(descr: bytes, fortran: bytes, row_shape: bytes) -> Layout:
+    shape = ast.literal_eval(f"(0,{row_shape.decode()})")
+    return _checked(Layout(descr.decode(), fortran == b"True", shape[1:]))
+
+
+def _any_layout(text: str) -> tuple[Layout, int]:
+    try:
+        fields = ast.literal_eval(text)
+    except SyntaxError:  # Python 2 wrote 3L for 3
+        fields = ast.literal_eval(re.sub(r"(?<=\d)L(?=[,)])", "", text))
+    shape, fortran = fields["shape"], fields["fortran_order"]
+    if len(fields) != 3 or type(fortran) is not bool or type(shape) is not tuple:
+        raise ValueError(text)
+    if any(type(size) is not int or size < 0 for size in shape):
+        raise ValueError(text)
+    layout = Layout(repr(fields["descr"]), fortran, shape[1:] if shape else None)
+    return _checked(layout), shape[0] if shape else 1
+
+
+def _checked(layout: Layout) -> Layout:
+    if layout.dtype.hasobject:
+        raise _Refusal(
+            "holds Python objects, and unpickling them could run any code.\n"
+            "Save rows of one length as a numeric array, or each row as a file for unit=file."
+        )
+    return layout
+
+
+@lru_cache(4096)
+def _dtype(descr: str) -> np.dtype[Any]:
+    return np.lib.format.descr_to_dtype(ast.literal_eval(descr))
+
+
+@lru_cache(4096)
+def row_bytes(layout: Layout) -> int:
+    return layout.dtype.itemsize * math.prod(layout.row_shape or ())
+
+
+def _check_size(header: Header, size: int) -> None:
+    each = row_bytes(header.layout)
+    needed = header.offset + header.rows * each
+    if size < needed:
+        raise _Refusal(
+            f"is cut short: its {header.rows:,} rows need {needed:,} bytes, and it has {size:,}.\n"
+            "Copy or write it again."
+        )
+    if 0 < each <= size - needed:
+        raise _Refusal(
+            f"has {size - needed:,} bytes after its {header.rows:,} rows, which would be lost.\n"
+            "If arrays were appended to it, save each in a file of its own."
+        )

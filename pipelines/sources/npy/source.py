@@ -1,0 +1,104 @@
+"""The `npy` source."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from pipelines.errors import ConfigError, DataError, counted
+from pipelines.protocols import Column, Columns, Context, Indices, Work
+from pipelines.registry import register
+from pipelines.sources.npy.arrays import Arrays
+from pipelines.sources.npy.pairing import PairBy, pair_files
+from pipelines.sources.numbering import Numbering
+from pipelines.storage.listing import list_files
+from pipelines.storage.rows import LONG_ROW_BYTES
+
+
+@register.source("npy")
+class Npy:
+    """Rows, or whole files, of npy arrays. Several fields pair file by file and row by row."""
+
+    def __init__(
+        self,
+        context: Context,
+        path: str | list[str] | None = None,
+        fields: dict[str, str | list[str] | None] | None = None,
+        root: str | None = None,
+        unit: Literal["row", "file"] = "row",
+        pair_by: PairBy = "name",
+    ) -> None:
+        patterns = {
+            name: pattern for name, pattern in (fields or {}).items() if pattern is not None
+        }
+        if (path is None) == (not patterns):
+            raise ConfigError(
+                "The npy source needs either source.path or source.fields, and not both.\n"
+                "Use source=npy source.path=PATH for one field, or source.root=FOLDER with fields."
+            )
+        listings = {
+            name: list_files(
+                pattern,
+                (".npy",),
+                option="source.path" if path is not None else f"source.fields.{name}",
+                root=root,
+                label=name,
+                progress=context.progress,
+            )
+            for name, pattern in (patterns if path is None else {"data": path}).items()
+        }
+        paired = pair_files(listings, pair_by)
+        self._fields = {name: Arrays(name, paths, context) for name, paths in paired.items()}
+        self._first = next(iter(self._fields.values()))
+        self._by_row = unit == "row"
+        if self._by_row:
+            self._check_rows()
+        self.file_sizes = self._first.rows if self._by_row else np.ones_like(self._first.rows)
+        self._numbering = Numbering(self.file_sizes)
+
+        sample_bytes = max(
+            arrays.row_bytes if self._by_row else arrays.files.sizes.mean()
+            for arrays in self._fields.values()
+        )
+        self.work = Work.NATIVE if sample_bytes >= LONG_ROW_BYTES else Work.LIGHT
+        self.facts = {
+            "files": sum(len(paths) for paths in paired.values()),
+            "files passed over": sum(listing.passed_over for listing in listings.values()),
+        }
+
+    def _check_rows(self) -> None:
+        first = self._first
+        for arrays in self._fields.values():
+            arrays.require_rows()
+            for number in np.flatnonzero(arrays.rows != first.rows)[:1].tolist():
+                raise DataError(
+                    f"{first.files.paths[number]} has {counted(first.rows[number], 'row')}, but "
+                    f"its partner {arrays.files.paths[number]} has {arrays.rows[number]:,}.\n"
+                    "Write the pair again, or pass source.unit=file if each file is one sample."
+                )
+
+    def __len__(self) -> int:
+        return self._numbering.size
+
+    def read(self, indices: Indices) -> Columns:
+        files, rows = self._numbering.locate(np.asarray(indices, np.int64))
+        columns: Columns = {}
+        for name, arrays in self._fields.items():
+            column = arrays.read_rows(files, rows) if self._by_row else arrays.read_files(files)
+            if arrays.dtype.names is None:
+                columns[name] = column
+            else:
+                prefix = f"{name}." if len(self._fields) > 1 else ""
+                columns |= {prefix + part: _member(column, part) for part in arrays.dtype.names}
+        return columns
+
+    def locate(self, index: int) -> str:
+        files, rows = self._numbering.locate(np.array([index]))
+        path = self._first.files.paths[files[0]]
+        return f"{path}, row {rows[0]}" if self._by_row else path
+
+    def fingerprint(self) -> Any:
+        return sorted(arrays.files.fingerprint() for arrays in self._fields.values())
+
+
+def _member(column: Column, name: str) -> Column:
+    return [value[name] for value in column] if isinstance(column, list) else column[name]

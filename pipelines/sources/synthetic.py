@@ -1,0 +1,24 @@
+"""Numbers without files, for trying the loader itself."""
+
+import time
+
+from pipelines.options import Count, Seconds
+from pipelines.protocols import Columns, Indices, Work
+from pipelines.registry import register
+
+
+@register.source("synthetic")
+class Synthetic:
+    """The values 0 to `size` - 1. Each takes `delay` seconds, as slow storage would."""
+
+    def __init__(self, size: Count = 1000, delay: Seconds = 0.0) -> None:
+        self._size, self._delay = size, delay
+        self.work = Work.WAITING if delay else Work.LIGHT
+
+    def __len__(self) -> int:
+        return self._size
+
+    def read(self, indices: Indices) -> Columns:
+        if self._delay:
+            time.sleep(self._delay * len(indices))
+        return {"value": indices.copy()}

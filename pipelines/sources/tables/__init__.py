@@ -1,0 +1,1 @@
+"""Delimited text: TSV and CSV."""

@@ -1,0 +1,181 @@
+"""Works out, from the top of a file, its delimiter, its columns and where its rows begin."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from pipelines.errors import DataError, quoted
+from pipelines.sources.tables.dialect import QUOTED_CELL, Dialect, Quoting, split_row
+
+_DELIMITERS = "\t,;|"
+_SAMPLED_ROWS = 50
+_MOST_TITLE_LINES = 10
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\t,;]*(?:\r?\n|\r)', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Format:
+    """What the user said of the files."""
+
+    usual_delimiter: str
+    delimiter: str | None
+    quoting: Quoting
+    names: list[str] | None
+    first_line: int | None
+    max_row_bytes: int
+
+
+class Head(NamedTuple):
+    dialect: Dialect
+    columns: list[str]
+    start: int
+    """The offset of the first row of data."""
+    line: int
+    notes: list[str]
+
+
+class _Record(NamedTuple):
+    cells: list[str]
+    line: int
+    start: int
+    stop: int
+
+
+def read_head(top: bytes, whole: bool, form: Format, path: str) -> Head | None:
+    """`top` is the start of the file, or all of it if `whole`. None if it holds no row."""
+    mark = len(codecs.BOM_UTF8) if top.startswith(codecs.BOM_UTF8) else 0
+    # Undecodable bytes survive this round trip; the scan reports them with their line.
+    text = top[mark:].decode(errors="surrogateescape")
+    first_break = re.search(r"\r*\n|\r", re.sub(f"^{QUOTED_CELL}", "", text))
+    newline = "\r" if first_break and first_break[0] == "\r" else "\n"
+    if not whole:
+        text = text[: text.rfind(newline) + 1]
+    separator = _SEPARATOR_LINE.match(text)
+    begin = separator.end() if separator else 0
+    if form.first_line:
+        begin = sum(len(line) + 1 for line in text.split(newline)[: form.first_line - 1])
+
+    def sample(delimiter: str) -> list[_Record]:
+        records = _records(text, begin, delimiter, newline, form.quoting != "none")
+        return list(islice(records, _SAMPLED_ROWS))
+
+    delimiter = form.delimiter or (separator[1] if separator else None)
+    if delimiter is None:
+        delimiter = _choose_delimiter({mark: sample(mark) for mark in _DELIMITERS}, form)
+    records, notes = sample(delimiter), []
+    if not records:
+        return None
+    if form.names:
+        columns, first = form.names, records[0]
+        has_header = _folded(first.cells) == _folded(columns)
+        if has_header:
+            notes.append(
+                f"{path}, line {first.line} repeats source.names and is taken as a header."
+            )
+    else:
+        titles = 0 if form.first_line else _count_titles(records)
+        if titles:
+            notes.append(
+                f"{path}, line {records[titles].line} is taken as the header, and what stands "
+                "above it as a title. Set source.first_line if that is wrong."
+            )
+        records, has_header = records[titles:], True
+        first = records[0]
+        columns = _name_columns(records, path, notes)
+
+    rows = records[has_header:]
+    width = _usual_width(rows)
+    if width < len(columns) or any(any(row.cells[len(columns) :]) for row in rows):
+        width = len(columns)
+    above = text[: first.stop if has_header else begin]
+    start = mark + len(above.encode(errors="surrogateescape"))
+    dialect = Dialect(delimiter, newline, False, width)
+    return Head(dialect, columns, start, above.count(newline) + 1, notes)
+
+
+def _records(text: str, at: int, delimiter: str, newline: str, quotes: bool) -> Iterator[_Record]:
+    """The rows that are not blank: under CSV quoting where that fits, else as they stand."""
+    mark = re.escape(delimiter)
+    cell = f'(?:{QUOTED_CELL}|(?!")[^{mark}{newline}]*+)'
+    ending = r"(?:\r*\n|\Z)" if newline == "\n" else r"(?:\r|\Z)"
+    well_formed = re.compile(f"({cell}(?:{mark}{cell})*+){ending}")
+    literal = re.compile(f"([^{newline}]*+){ending}")
+    line = text.count(newline, 0, at) + 1
+    while at < len(text):
+        strict = well_formed.match(text, at) if quotes else None
+        row = strict or literal.match(text, at)
+        assert row is not None
+        cells = split_row(row[1].rstrip("\r"), delimiter, bool(strict))
+        if "".join(cells).strip():
+            yield _Record(cells, line, at, row.end())
+        at, line = row.end(), line + row[0].count(newline)
+
+
+def _choose_delimiter(samples: dict[str, list[_Record]], form: Format) -> str:
+    """The extension's delimiter, unless another gives rows of one width and it does not."""
+
+    def fit(delimiter: str) -> float:
+        records = samples[delimiter]
+        # A comma is too common in prose to tell a title from the header of a single column.
+        if not form.names and (delimiter != "," or delimiter == form.usual_delimiter):
+            records = records[_count_titles(records) :]
+        if not records or (width := len(form.names or records[0].cells)) < 2:
+            return 0.0
+        return sum(len(record.cells) == width for record in records) / len(records)
+
+    best = max(samples, key=lambda delimiter: (fit(delimiter), delimiter == form.usual_delimiter))
+    return best if fit(best) > 0.5 else form.usual_delimiter
+
+
+def _usual_width(records: list[_Record]) -> int:
+    widths = Counter(len(record.cells) for record in records)
+    return widths.most_common(1)[0][0] if records else 0
+
+
+def _count_titles(records: list[_Record]) -> int:
+    """The lines at the top with one cell filled, or far too few, above a line that is full."""
+    width = _usual_width(records[::-1])
+    for count, record in enumerate(records[: min(_MOST_TITLE_LINES + 1, len(records) - 1)]):
+        filled = [at for at, cell in enumerate(record.cells) if cell.strip()]
+        if filled != [0] and len(record.cells) > width - 2:
+            return count if len(filled) > 1 and len(record.cells) == width else 0
+    return 0
+
+
+def _name_columns(records: list[_Record], path: str, notes: list[str]) -> list[str]:
+    header, *rows = records
+    cells = [cell.strip() for cell in header.cells]
+    if "\0" in "".join(cells):
+        raise DataError(
+            f"{path}, line {header.line}: this is not UTF-8 text.\n"
+            "If it is UTF-16 without a byte order mark, pass source.encoding=utf-16-le."
+        )
+    while not cells[-1] and not any(any(row.cells[len(cells) - 1 :]) for row in rows):
+        cells.pop()
+    if odd := next((cell for cell in cells if _looks_like_data(cell)), None):
+        notes.append(
+            f"{path}, line {header.line} is taken as the header, though {quoted(odd, 30)} looks "
+            "like data. If the file has no header, pass source.names=[NAME,...]."
+        )
+    names: list[str] = []
+    for number, cell in enumerate(cells, 1):
+        name, repeat = cell or f"column_{number}", 1
+        while name in names or (repeat > 1 and name in cells):
+            repeat += 1
+            name = f"{cell or 'column'}_{repeat}"
+        if repeat > 1:
+            notes.append(f'{path}: column {number} repeats a name and is called "{name}".')
+        names.append(name)
+    return names
+
+
+def _looks_like_data(cell: str) -> bool:
+    return len(cell) > 60 or bool(re.search(r"^-?\d+(\.\d+)?$|\w[.!]$", cell))
+
+
+def _folded(cells: list[str]) -> list[str]:
+    return [cell.strip().casefold() for cell in cells]

@@ -1,0 +1,127 @@
+"""Builds the row index of a table, deciding its quoting from the whole of each file."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import IO
+
+from pipelines.errors import DataError
+from pipelines.progress import Bar
+from pipelines.sources.tables.dialect import Dialect
+from pipelines.sources.tables.head import Format, Head, read_head
+from pipelines.sources.tables.scanner import Malformed, Scanner, Undecodable
+from pipelines.storage.files import Files
+from pipelines.storage.text import undecodable
+
+_HEAD_BYTES = 64 * 1024
+_HEAD_LINES = 12
+
+
+@dataclass
+class FileFacts:
+    columns: list[str] = field(default_factory=list)
+    """Empty for a file with nothing in it."""
+    dialect: Dialect = Dialect("\t", "\n", False, 0)  # noqa: RUF009
+    rows: int = 0
+    blank_rows: int = 0
+    quoting: str = ""
+    """How quotes are read, or empty where no cell starts with one."""
+    landmarks: list[tuple[int, int]] = field(default_factory=list)
+    """Offsets with their line numbers, so that an error can name its line quickly."""
+    notes: list[str] = field(default_factory=list)
+
+
+class FileIndexer:
+    """Appends the spans of one file's rows to `out`. Messages call the file `path`."""
+
+    def __init__(
+        self, files: Files, number: int, path: str, form: Format, out: IO[bytes], counter: Bar
+    ) -> None:
+        self._read, self._size = partial(files.read, number), int(files.sizes[number])
+        self._path, self._form, self._out, self._counter = path, form, out, counter
+        self._out_start, self._counted = out.tell(), 0
+
+    def run(self) -> FileFacts:
+        head = self._head()
+        try:
+            facts = self._decide(head) if head else FileFacts()
+        except Undecodable as error:
+            raise undecodable(self._path, error.line, "utf-8") from None
+        self._count_up_to(self._size)
+        return facts
+
+    def _head(self) -> Head | None:
+        length, lines = _HEAD_BYTES, _HEAD_LINES + (self._form.first_line or 0)
+        while True:
+            top = self._read(0, length)
+            whole, at_limit = len(top) == self._size, length > self._form.max_row_bytes
+            if whole or at_limit or max(top.count(b"\n"), top.count(b"\r")) > lines:
+                head = read_head(top, whole, self._form, self._path)
+                if head or whole:
+                    return head
+            if at_limit:
+                raise DataError(
+                    f"{self._path} has no whole row in its first {length:,} bytes.\n"
+                    "Check that it is a table, or raise source.max_row_bytes."
+                )
+            length *= 4
+
+    def _decide(self, head: Head) -> FileFacts:
+        quoting = self._form.quoting
+        try:
+            facts, continued_line = self._scan(head, quoted=quoting != "none")
+        except Malformed as as_csv:
+            if quoting != "auto":
+                raise self._refusal(as_csv, head) from None
+            try:
+                facts, _ = self._scan(head, quoted=False)
+            except Malformed as as_literal:
+                # The reading that got further is more likely the one that was meant.
+                raise self._refusal(max(as_csv, as_literal, key=lambda e: e.line), head) from None
+            facts.quoting = "none"
+            return facts
+        if quoting == "auto" and continued_line and head.dialect.delimiter == "\t":
+            self._refuse_if_ambiguous(head, facts.rows, continued_line)
+        return facts
+
+    def _scanner(self, head: Head) -> Scanner:
+        return Scanner(self._read, self._size, len(head.columns), self._form.max_row_bytes)
+
+    def _scan(self, head: Head, quoted: bool) -> tuple[FileFacts, int]:
+        self._out.truncate(self._out.seek(self._out_start))
+        facts, continued_line = FileFacts(head.columns, notes=head.notes), 0
+        dialect = head.dialect._replace(quoted=quoted)
+        for chunk in self._scanner(head).chunks(dialect, head.start, head.line):
+            self._out.write(chunk.spans.tobytes())
+            facts.rows += len(chunk.spans)
+            facts.blank_rows += chunk.blank_rows
+            facts.quoting = "csv" if chunk.quoted_cells else facts.quoting
+            facts.landmarks.append((chunk.start, chunk.line))
+            continued_line = continued_line or chunk.continued_line
+            self._count_up_to(chunk.stop)
+        facts.dialect = dialect._replace(quoted=facts.quoting == "csv")
+        return facts, continued_line
+
+    def _refuse_if_ambiguous(self, head: Head, rows: int, line: int) -> None:
+        chunks = self._scanner(head).chunks(head.dialect, head.start, head.line)
+        try:
+            literal_rows = sum(len(chunk.spans) for chunk in chunks)
+        except Malformed:
+            return
+        if literal_rows != rows:
+            raise DataError(
+                f"{self._path}, line {line}: a quote opens here and closes on a later line, so "
+                f"the file holds either {rows:,} or {literal_rows:,} rows.\n"
+                "Pass source.quoting=csv if cells span lines, or source.quoting=none if quotes "
+                "are plain text."
+            )
+
+    def _refusal(self, fault: Malformed, head: Head) -> DataError:
+        return DataError(
+            f"{self._path}, line {fault.line}: {fault.cause}.\n"
+            f"Fix the line, or check source.delimiter (now {head.dialect.delimiter!r}), "
+            f"source.quoting (now {self._form.quoting}) and source.names."
+        )
+
+    def _count_up_to(self, offset: int) -> None:
+        self._counter.update(max(0, offset - self._counted))
+        self._counted = max(offset, self._counted)

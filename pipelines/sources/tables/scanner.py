@@ -1,0 +1,174 @@
+"""Finds where the rows of a file start and stop, a chunk at a time, and checks each one."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pipelines.errors import counted
+from pipelines.protocols import Array, Indices
+from pipelines.sources.tables.dialect import Dialect
+
+CHUNK_BYTES = 1 << 20
+_QUOTE, _RETURN = ord('"'), ord("\r")
+
+
+class Malformed(Exception):
+    """The file does not fit the dialect."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(line, cause)
+        self.line, self.cause = line, cause
+
+
+class Undecodable(Exception):
+    def __init__(self, line: int) -> None:
+        super().__init__(line)
+        self.line = line
+
+
+class Chunk(NamedTuple):
+    start: int
+    stop: int
+    line: int
+    """The number of its first line."""
+    spans: Indices
+    """The start and stop in the file of each row, without its line ending."""
+    blank_rows: int
+    quoted_cells: bool
+    continued_line: int
+    """The first line whose row goes on in the next, or 0."""
+
+
+class _Quotes(NamedTuple):
+    """The runs of quotes in a chunk."""
+
+    stops: Indices
+    open_after: Array
+    closing: Array
+    any_opening: bool
+
+    def outside(self, positions: Indices) -> Array:
+        runs_before = self.stops.searchsorted(positions, side="right")
+        return ~np.append(False, self.open_after)[runs_before]
+
+
+class Scanner:
+    def __init__(
+        self, read: Callable[[int, int], bytes], size: int, columns: int, max_row_bytes: int
+    ) -> None:
+        self._read, self._size, self._columns = read, size, columns
+        self._max_row_bytes = max_row_bytes
+
+    def chunks(self, dialect: Dialect, start: int, line: int) -> Iterator[Chunk]:
+        """Each chunk starts at a row, so that no quote is ever open across a boundary."""
+        newline, length = dialect.newline.encode(), CHUNK_BYTES
+        while start < self._size:
+            data = self._read(start, length)
+            last = start + len(data) == self._size
+            if last:
+                data += newline
+            scanned = self._scan(data, data.rfind(newline) + 1, last, dialect, start, line)
+            if scanned is not None:
+                chunk, line = scanned
+                yield chunk
+                start, length = chunk.stop, CHUNK_BYTES
+            elif length > self._max_row_bytes:
+                raise self._too_long(line)
+            else:
+                length = min(4 * length, self._max_row_bytes + 3)
+
+    def _scan(
+        self, data: bytes, length: int, last: bool, dialect: Dialect, offset: int, line: int
+    ) -> tuple[Chunk, int] | None:
+        """The whole rows in `data[:length]` and the line after them, or None if there is none."""
+        if not length:
+            return None
+        text = np.frombuffer(data, np.uint8, length)
+        breaks = np.flatnonzero(text == ord(dialect.newline))
+        delimiters = np.flatnonzero(text == ord(dialect.delimiter))
+        line_stops = _before_returns(text, breaks) if dialect.newline == "\n" else breaks
+
+        def line_at(position: int) -> int:
+            return line + int(breaks.searchsorted(position))
+
+        faults: list[tuple[int, str]] = []
+        row_ends, stops, continued, quoted = breaks, line_stops, 0, False
+        if dialect.quoted and data.find(b'"', 0, length) >= 0:
+            quotes = _find_quotes(text, dialect)
+            after = quotes.stops[quotes.closing]
+            at_stop = line_stops[breaks.searchsorted(after)] == after
+            for position in after[(text[after] != ord(dialect.delimiter)) & ~at_stop][:1]:
+                faults.append((line_at(position), "text follows a closing quote"))
+            outside = quotes.outside(breaks)
+            row_ends, stops, quoted = breaks[outside], line_stops[outside], quotes.any_opening
+            delimiters = delimiters[quotes.outside(delimiters)]
+            continued = 0 if outside.all() else line + int(outside.argmin())
+            if last and not outside[-1]:
+                unclosed = row_ends[-1] + 1 if len(row_ends) else 0
+                faults.append((line_at(unclosed), "a quote is never closed"))
+
+        starts = np.append(0, row_ends + 1)[:-1]
+        counts = np.diff(delimiters.searchsorted(row_ends), prepend=0)
+        filled, wrong = stops - starts > counts, counts != dialect.width - 1
+        if spare := dialect.width - self._columns:
+            fitting = np.flatnonzero(~wrong)
+            first_spare = delimiters[np.cumsum(counts)[fitting] - spare]
+            wrong[fitting] = stops[fitting] - first_spare != spare
+        for row in np.flatnonzero(wrong & filled).tolist():
+            if data[starts[row] : stops[row]].strip(b" \t\x1a" + dialect.delimiter.encode()):
+                found = counted(counts[row] + 1, "field")
+                faults.append((line_at(starts[row]), f"{found} where {self._columns} are expected"))
+                break
+            filled[row] = False
+        length = int(row_ends[-1]) + 1 if len(row_ends) else 0
+        try:
+            str(memoryview(data)[:length], "utf-8")
+        except UnicodeDecodeError as error:
+            raise Undecodable(line_at(error.start)) from None
+        if faults:
+            raise Malformed(*min(faults, key=lambda fault: fault[0]))
+        if not length:
+            return None
+        for row in np.flatnonzero(stops - starts > self._max_row_bytes)[:1]:
+            raise self._too_long(line_at(starts[row]))
+
+        spans = np.stack([starts, stops], axis=1)[filled] + offset
+        # The line ending added above makes an empty row of its own after a final one.
+        blank = len(starts) - len(spans) - int(last and starts[-1] == row_ends[-1])
+        continued = continued if continued < line_at(length) else 0
+        stop = min(offset + length, self._size)
+        return Chunk(offset, stop, line, spans, blank, quoted, continued), line_at(length)
+
+    def _too_long(self, line: int) -> Malformed:
+        return Malformed(line, f"the row exceeds source.max_row_bytes={self._max_row_bytes}")
+
+
+def _before_returns(text: Array, breaks: Indices) -> Indices:
+    stops = breaks.copy()
+    # The text ends in a line feed, so index -1 stops this at the first byte.
+    while len(returns := np.flatnonzero(text[stops - 1] == _RETURN)):
+        stops[returns] -= 1
+    return stops
+
+
+def _find_quotes(text: Array, dialect: Dialect) -> _Quotes:
+    """Follows the `csv` module: a quote opens a cell only at its start, and "" stands for one.
+
+    So an even run of quotes never changes whether a cell is open. An odd run toggles it at the
+    start of a cell, and elsewhere leaves it closed, whether it closes one or is plain text.
+    """
+    positions = np.flatnonzero(text == _QUOTE)
+    first = np.flatnonzero(np.diff(positions, prepend=-2) > 1)
+    starts, lengths = positions[first], np.diff(first, append=len(positions))
+    before = text[starts - 1]
+    leading = (before == ord(dialect.delimiter)) | (before == ord(dialect.newline))
+    odd = (lengths & 1).astype(bool)
+
+    toggles = np.cumsum(odd & leading)
+    toggles_at_reset = np.maximum.accumulate(np.where(odd & ~leading, toggles, 0))
+    open_after = ((toggles - toggles_at_reset) & 1).astype(bool)
+    open_before = np.append(False, open_after[:-1])
+    opening = leading & ~open_before
+    closing = (open_before | opening) & ~open_after
+    return _Quotes(starts + lengths, open_after, closing, bool(opening.any()))

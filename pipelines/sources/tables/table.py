@@ -1,0 +1,122 @@
+"""Delimited text files as one table of text cells, with random access to its rows."""
+
+from bisect import bisect_right
+from dataclasses import asdict
+from typing import IO, Any
+
+import numpy as np
+
+from pipelines.errors import DataError, listed
+from pipelines.progress import bar, notice
+from pipelines.protocols import Context, Indices
+from pipelines.sources.numbering import Numbering
+from pipelines.sources.tables.dialect import Dialect, split_columns
+from pipelines.sources.tables.head import Format
+from pipelines.sources.tables.index import FileFacts, FileIndexer
+from pipelines.storage.cache import cached_index, entry_path
+from pipelines.storage.files import Files
+from pipelines.storage.spans import SpanReader
+from pipelines.storage.text import as_utf8
+
+_INDEX_VERSION = 1
+_MOST_NOTES = 3
+
+
+class Table:
+    """Scans the files once and keeps their row offsets in the cache."""
+
+    def __init__(
+        self, paths: list[str], form: Format, encoding: str | None, context: Context
+    ) -> None:
+        self.files = Files(paths)
+        self._text, self.encodings = as_utf8(self.files, encoding, context)
+        self._reader = SpanReader(self._text)
+
+        def build(out: IO[bytes]) -> list[dict[str, Any]]:
+            total = int(self._text.sizes.sum())
+            with bar("Indexing", unit="B", total=total, shown=context.progress, any_rank=True) as b:
+                return [
+                    asdict(FileIndexer(self._text, number, path, form, out, b).run())
+                    for number, path in enumerate(paths)
+                ]
+
+        identity = self._text.paths.buffer + ascii(form).encode()
+        path = entry_path(context.cache_dir, "index", "table", identity)
+        self._index = cached_index(path, f"{_INDEX_VERSION} {self._text.signature}", build)
+        self.file_facts = [
+            FileFacts(**{**facts, "dialect": Dialect(*facts["dialect"])})
+            for facts in self._index.facts
+        ]
+        self.numbering = Numbering(np.array([facts.rows for facts in self.file_facts]))
+        self.columns = next((facts.columns for facts in self.file_facts if facts.columns), [])
+
+    def announce(self) -> None:
+        """Tells the user what was assumed about the files."""
+        for note in [note for facts in self.file_facts for note in facts.notes][:_MOST_NOTES]:
+            notice(note)
+
+    def select(self, names: list[str], exactly: bool) -> "Selection":
+        """The named columns, wherever each file has them. `exactly` refuses a file with more."""
+        shapes: dict[tuple[Dialect, tuple[int, ...]], int] = {}
+        shape_of = np.zeros(len(self.files), np.int64)
+        for number, facts in enumerate(self.file_facts):
+            if not facts.columns:
+                continue
+            found = [find_column(name, facts.columns) for name in names]
+            if None in found or (exactly and len(facts.columns) != len(names)):
+                raise DataError(
+                    f"{self.files.paths[number]} has the columns {listed(facts.columns)}, but "
+                    f"the files before it have {listed(self.columns)}.\n"
+                    "Narrow source.path, or set source.columns to those that all files have."
+                )
+            shape = (facts.dialect, tuple(at for at in found if at is not None))
+            shape_of[number] = shapes.setdefault(shape, len(shapes))
+        return Selection(self, list(shapes), shape_of)
+
+    def rows(self, files: Indices, indices: Indices) -> list[str]:
+        spans = self._index.values.reshape(-1, 2)[indices]
+        return list(map(bytes.decode, self._reader.gather(files, spans[:, 0], spans[:, 1])))
+
+    def locate(self, index: int) -> str:
+        number = int(self.numbering.locate(np.array([index]))[0][0])
+        facts, start = self.file_facts[number], int(self._index.values[2 * index])
+        offset, line = facts.landmarks[bisect_right(facts.landmarks, start, key=lambda m: m[0]) - 1]
+        line += self._text.read(number, offset, start - offset).count(
+            facts.dialect.newline.encode()
+        )
+        return f"{self.files.paths[number]}, line {line}"
+
+
+class Selection:
+    """Reads some columns. Files that share a dialect and a column order are split together."""
+
+    def __init__(
+        self, table: Table, shapes: list[tuple[Dialect, tuple[int, ...]]], shape_of: Indices
+    ) -> None:
+        self._table, self._shapes, self._shape_of = table, shapes, shape_of
+
+    def read(self, indices: Indices) -> list[tuple[Indices, Dialect, list[list[str]]]]:
+        """For each group of like rows: their positions in `indices`, dialect and columns."""
+        files, _ = self._table.numbering.locate(indices)
+        shapes, groups = self._shape_of[files], []
+        for shape in np.unique(shapes).tolist() if len(self._shapes) > 1 and len(files) else [0]:
+            positions = np.flatnonzero(shapes == shape)
+            dialect, wanted = self._shapes[shape]
+            rows = self._table.rows(files[positions], indices[positions])
+            columns = split_columns(rows, dialect, list(wanted))
+            if columns is None:
+                raise self._table.files.changed(int(files[positions[0]]))
+            groups.append((positions, dialect, columns))
+        return groups
+
+
+def find_column(name: str, columns: list[str]) -> int | None:
+    """The column of that name, or else the only one that differs in just case and spaces."""
+    if name in columns:
+        return columns.index(name)
+    alike = [at for at, column in enumerate(columns) if _loosely(column) == _loosely(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _loosely(name: str) -> list[str]:
+    return name.casefold().split()

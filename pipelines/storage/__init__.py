@@ -1,0 +1,1 @@
+"""Lists files, gathers bytes from them and keeps the cache folder. Hands out no handles."""

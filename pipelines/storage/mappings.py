@@ -1,0 +1,124 @@
+"""Maps many files and copies rows out of all of them in one NumPy call.
+
+All the address arithmetic of the package is here. Python's own `mmap` keeps a descriptor for
+each mapping and so stops at the open-file limit; the C library's keeps none.
+"""
+
+import ctypes
+import mmap
+import os
+import threading
+import weakref
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from pipelines.protocols import Array, Indices
+from pipelines.storage.files import Files
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+_UNTRIED, _REFUSED = 0, -1
+
+
+class _Budget:
+    """What this process may still map. Files beyond it are read instead; none is ever evicted.
+
+    Linux allows about 65,000 mappings. Mapping more than fits in memory saves no reads and
+    costs page tables.
+    """
+
+    def __init__(self) -> None:
+        self.mappings = 30_000
+        self.bytes = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+        self.new_lock()
+        os.register_at_fork(after_in_child=self.new_lock)
+
+    def new_lock(self) -> None:
+        # Re-entrant, since the garbage collector may unmap while this thread maps.
+        self.lock = threading.RLock()
+
+
+BUDGET = _Budget()
+
+
+class Mappings:
+    """The mappings of a set of files, each made at its first use."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._bases = np.full(len(files), _UNTRIED, np.int64)
+        self._views: dict[int, Array] = {}
+        self._top = 0
+        # Not at exit, when other threads may still be reading.
+        weakref.finalize(self, _unmap, self._bases, files.sizes).atexit = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mappings, (self._files,)  # addresses mean nothing in another process
+
+    def gather(self, numbers: Indices, offsets: Indices, length: int) -> tuple[Array, Indices]:
+        """The rows as bytes, and which of them are left unfilled because their file is unmapped."""
+        if offsets.min() < 0 or (self._files.sizes[numbers] - offsets).min() < length:
+            raise IndexError("A row lies outside its file.")
+        bases = self._bases[numbers]
+        if bases.min() > 0:
+            return self._copy(bases + offsets, length), numbers[:0]
+        for number in np.unique(numbers[bases == _UNTRIED]).tolist():
+            self._map(number)
+        bases = self._bases[numbers]
+        rows, mapped = np.empty((len(numbers), length), np.uint8), bases > 0
+        if mapped.any():
+            rows[mapped] = self._copy((bases + offsets)[mapped], length)
+        return rows, np.flatnonzero(~mapped)
+
+    def _copy(self, addresses: Indices, length: int) -> Array:
+        view = self._views.get(length)
+        if view is None or len(view) < self._top:
+            # Item n of this view is the `length` bytes at address n + 1. It spans unmapped
+            # memory, so it must only ever be indexed, never copied or printed.
+            view = _view(data=(1, True), shape=(self._top,), strides=(1,), typestr=f"|V{length}")
+            self._views[length] = view
+        return view[addresses - 1].view(np.uint8).reshape(len(addresses), length)
+
+    def _map(self, number: int) -> None:
+        size = self._files.sizes.item(number)
+        with BUDGET.lock:
+            if self._bases[number] != _UNTRIED:
+                return
+            base = _REFUSED
+            if BUDGET.mappings > 0 and BUDGET.bytes >= size:
+                descriptor = self._files.open(number)
+                base = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+                os.close(descriptor)
+            if base > 0:
+                BUDGET.mappings -= 1
+                BUDGET.bytes -= size
+                self._top = max(self._top, base + size)
+            self._bases[number] = max(base, _REFUSED)
+
+
+def map_memory(descriptor: int, size: int) -> Array:
+    """A whole file as writable bytes, mapped for as long as any view of them lives."""
+    access = mmap.PROT_READ | mmap.PROT_WRITE
+    base = _libc.mmap(None, size, access, mmap.MAP_SHARED, descriptor, 0)
+    if base <= 0:
+        raise MemoryError(f"Cannot map {size:,} bytes: {os.strerror(ctypes.get_errno())}.")
+    memory = _view(data=(base, False), shape=(size,), typestr="|u1")
+    weakref.finalize(memory, _libc.munmap, base, size).atexit = False
+    return memory
+
+
+def _view(**interface: Any) -> Array:
+    return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
+
+
+def _unmap(bases: Indices, sizes: Indices) -> None:
+    with BUDGET.lock:
+        for base, size in zip(bases[bases > 0].tolist(), sizes[bases > 0].tolist(), strict=True):
+            _libc.munmap(base, size)
+            BUDGET.mappings += 1
+            BUDGET.bytes += size

@@ -1,0 +1,39 @@
+"""The random numbers of one transform for the samples of one batch."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pipelines.hashing import Keys, hashed, key_of
+from pipelines.protocols import Array, Step
+
+_NO_REPEATS = np.zeros(1, np.int64)
+
+
+class Draws:
+    """Depends only on the seed, the epoch, a sample's number and repeat, and the name."""
+
+    def __init__(self, seed: int, step: Step, name: str) -> None:
+        self._seed, self._step, self._name = seed, step, name
+
+    def uniform(self, count: int) -> Array:
+        """`count` numbers from 0 up to 1 for each sample."""
+        return (self._bits(count) >> np.uint64(11)) * 2.0**-53
+
+    def generators(self) -> Iterator[np.random.Generator]:
+        """One generator, reset for each sample in turn: making a new one costs ten times more."""
+        generator = np.random.Generator(np.random.PCG64(0))
+        for first, second, third, fourth in self._bits(4).tolist():
+            generator.bit_generator.state = {
+                "bit_generator": "PCG64",
+                "state": {"state": first << 64 | second, "inc": third << 64 | fourth | 1},
+                "has_uint32": 0,
+                "uinteger": 0,
+            }
+            yield generator
+
+    def _bits(self, count: int) -> Keys:
+        epoch, indices, repeats = self._step
+        keys = hashed(key_of(self._seed, epoch, "transform", self._name), indices)
+        keys = hashed(keys, _NO_REPEATS if repeats is None else repeats)
+        return hashed(keys[:, None], np.arange(count))

@@ -1,0 +1,77 @@
+"""Transforms that choose fields and change their types."""
+
+from typing import Literal
+
+import numpy as np
+
+from pipelines.columns import as_numbers
+from pipelines.errors import SampleError
+from pipelines.options import OptionError
+from pipelines.protocols import Array, Columns, Work
+from pipelines.registry import register
+from pipelines.transforms.choosing import Fields, named_fields, numeric_fields
+from pipelines.transforms.draws import Draws
+
+NumberType = Literal[
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16",
+    "float32", "float64",
+]  # fmt: skip
+
+
+@register.transform("select")
+class Select:
+    """Keeps only `fields`. A mapping from old name to new renames them as well."""
+
+    work = Work.LIGHT
+    takes_lazy_images = True
+
+    def __init__(self, fields: str | list[str] | dict[str, str]) -> None:
+        self._fields = fields
+        self._renamed = fields if isinstance(fields, dict) else {}
+        if len(set(self._renamed.values())) < len(self._renamed):
+            raise OptionError("fields gives two fields the same name.\nMake the new names differ.")
+
+    def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        names = named_fields(columns, self._fields)
+        return {self._renamed.get(name, name): columns[name] for name in names}
+
+
+@register.transform("cast")
+class Cast:
+    """Changes the type of `fields`, or of all numbers but truth values. Overflow is an error."""
+
+    work = Work.LIGHT
+
+    def __init__(self, dtype: NumberType, fields: Fields = None) -> None:
+        self._dtype, self._fields = np.dtype(dtype), fields
+
+    def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        cast = dict(columns)
+        for name, first in numeric_fields(columns, self._fields).items():
+            if self._fields is None and first.dtype == bool:
+                continue
+            column = columns[name]
+            if isinstance(column, list) or not self._fits(column):
+                cast[name] = [self._checked(name, *each) for each in enumerate(column)]
+            else:
+                cast[name] = column.astype(self._dtype, copy=False)
+        return cast
+
+    def _checked(self, name: str, position: int, value: object) -> Array:
+        values: Array = as_numbers(value)
+        if not self._fits(values):
+            raise SampleError(
+                position,
+                f'"{name}" runs from {values.min()} to {values.max()}, which {self._dtype} cannot '
+                "hold.\nCast to a wider type.",
+            )
+        return values.astype(self._dtype)
+
+    def _fits(self, values: Array) -> bool:
+        if self._dtype.kind == "b" or not values.size or np.can_cast(values.dtype, self._dtype):
+            return True
+        if self._dtype.kind == "f":
+            largest = np.abs(values, dtype=np.float64).max(where=np.isfinite(values), initial=0)
+            return bool(largest <= float(np.finfo(self._dtype).max))
+        limits = np.iinfo(self._dtype)
+        return bool(limits.min - 1 < values.min().item() and values.max().item() < limits.max + 1)

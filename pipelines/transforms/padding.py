@@ -1,0 +1,86 @@
+"""The `pad` transform."""
+
+import numpy as np
+
+from pipelines.columns import as_numbers
+from pipelines.errors import SampleError
+from pipelines.options import OptionError, Positive
+from pipelines.protocols import Array, Column, Columns, Work
+from pipelines.registry import register
+from pipelines.transforms.choosing import Fields, numeric_fields
+from pipelines.transforms.draws import Draws
+
+
+@register.transform("pad")
+class Pad:
+    """Pads the first `axes` axes to the batch's longest, or to `length`, and adds `<field>_mask`.
+
+    The mask is true where the data is. Nothing is ever cut off.
+    """
+
+    work = Work.LIGHT
+
+    def __init__(
+        self,
+        fields: Fields = None,
+        value: int | float = 0,
+        length: Positive | None = None,
+        multiple_of: Positive = 1,
+        axes: Positive = 1,
+    ) -> None:
+        self._fields, self._value, self._length = fields, value, length
+        self._multiple_of, self._axes = multiple_of, axes
+
+    def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        padded = dict(columns)
+        for name, first in numeric_fields(columns, self._fields).items():
+            if first.ndim < self._axes and self._fields is None:
+                continue
+            if first.ndim < self._axes:
+                raise OptionError(f'fields: "{name}" has too few axes to pad: {first.shape}.')
+            if f"{name}_mask" in columns:
+                raise OptionError(
+                    f'fields: the mask of "{name}" would replace the field "{name}_mask".\n'
+                    "Rename that field with select, or pad other fields."
+                )
+            padded[name], padded[f"{name}_mask"] = self._padded(name, columns[name])
+        return padded
+
+    def _padded(self, name: str, column: Column) -> tuple[Array, Array]:
+        axes, rows = self._axes, [as_numbers(value) for value in column]
+        for position, row in enumerate(rows):
+            if row.ndim != rows[0].ndim or row.shape[axes:] != rows[0].shape[axes:]:
+                raise SampleError(
+                    position,
+                    f'"{name}" has the shape {row.shape}, and {rows[0].shape} in another sample.\n'
+                    f"To pad every axis, give pad the option axes={row.ndim}.",
+                )
+            if self._length and max(row.shape[:axes]) > self._length:
+                raise SampleError(
+                    position,
+                    f'"{name}" has the shape {row.shape}, but pad has length={self._length}.\n'
+                    "Raise that length, or leave it out to pad to each batch's longest.",
+                )
+        sizes = np.array([row.shape[:axes] for row in rows])
+        longest = np.full(axes, self._length) if self._length else sizes.max(axis=0)
+        shape = (len(rows), *(-(-longest // self._multiple_of) * self._multiple_of))
+
+        mask = np.ones(shape, bool)
+        for axis, places in enumerate(np.indices(shape[1:], sparse=True)):
+            mask &= places < sizes[:, axis].reshape(-1, *[1] * axes)
+        # An empty Python list counts as float64, and must not decide the type.
+        data = np.concatenate([row.ravel() for row in rows if row.size] or [rows[0].ravel()])
+        batch = np.full((*shape, *rows[0].shape[axes:]), self._filling(name, data), data.dtype)
+        if data.size:
+            batch[mask] = data.reshape(-1, *rows[0].shape[axes:])
+        return batch, mask
+
+    def _filling(self, name: str, data: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            filling = np.array(self._value).astype(data.dtype)
+        if data.dtype.kind in "biu" and filling != self._value:
+            raise OptionError(
+                f'value is {self._value}, which the {data.dtype} of "{name}" cannot hold.\n'
+                "Put a cast to int64 before pad, or choose another value."
+            )
+        return filling

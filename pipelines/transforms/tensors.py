@@ -1,0 +1,125 @@
+"""Transforms that turn pixels into the floats that a model takes."""
+
+from typing import Any
+
+import numpy as np
+
+from pipelines.columns import as_numbers
+from pipelines.errors import SampleError
+from pipelines.lazy_image import LazyImage
+from pipelines.options import OptionError
+from pipelines.protocols import Array, Column, Columns, Work
+from pipelines.registry import register
+from pipelines.transforms.choosing import (
+    Fields,
+    has_channels_first,
+    image_fields,
+    is_mask,
+    numeric_fields,
+)
+from pipelines.transforms.draws import Draws
+
+
+@register.transform("to_tensor")
+class ToTensor:
+    """H x W x C integers become C x H x W float32 from 0 to 1. Masks stay class numbers."""
+
+    work = Work.NATIVE
+    takes_lazy_images = True
+
+    def __init__(self, fields: Fields = None) -> None:
+        self._fields = fields
+
+    def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        names = image_fields(columns, self._fields, required=self._fields is not None)
+        if not names:  # grey pictures without a channel axis, as MNIST is stored
+            firsts = numeric_fields(columns, None)
+            names = [n for n, v in firsts.items() if v.ndim == 2 and v.dtype == np.uint8]
+        return columns | {name: _converted(name, columns[name]) for name in names}
+
+
+def _converted(name: str, column: Column) -> Column:
+    if is_mask(name, as_numbers(column[0])):
+        return [_pixels(value).astype(np.int64, copy=False) for value in column]
+    # Each picture goes straight into the batch, while it is still in the processor's cache.
+    batch, planes = None, []
+    for position, value in enumerate(column):
+        pixels = np.atleast_3d(_pixels(value))
+        turned = pixels.shape[2] > 4 and has_channels_first(pixels)
+        pixels = pixels if turned else pixels.transpose(2, 0, 1)
+        if batch is None:
+            batch = np.empty((len(column), *pixels.shape), np.float32)
+        fits = pixels.shape == batch.shape[1:]
+        planes.append(batch[position] if fits else np.empty(pixels.shape, np.float32))
+        planes[-1][...] = pixels
+        planes[-1] /= _white(pixels, position)
+    return batch if batch is not None and all(p.base is batch for p in planes) else planes
+
+
+def _pixels(value: Any) -> Array:
+    return value.pixels() if isinstance(value, LazyImage) else np.asarray(as_numbers(value))
+
+
+def _white(pixels: Array, position: int) -> int:
+    if pixels.dtype.kind in "fb":
+        return 1
+    if pixels.dtype.kind == "u" and pixels.itemsize <= 2:
+        return int(np.iinfo(pixels.dtype).max)
+    if pixels.min() < 0 or pixels.max() > 255:
+        raise SampleError(
+            position,
+            f"to_tensor cannot tell which {pixels.dtype} value is white.\n"
+            "Put a cast to uint16 or float32 before it.",
+        )
+    return 255
+
+
+@register.transform("normalize")
+class Normalize:
+    """Subtracts `mean` and divides by `std`, per channel. The defaults are ImageNet's."""
+
+    work = Work.LIGHT
+
+    def __init__(
+        self,
+        mean: float | tuple[float, ...] = (0.485, 0.456, 0.406),
+        std: float | tuple[float, ...] = (0.229, 0.224, 0.225),
+        fields: Fields = None,
+    ) -> None:
+        self._mean, self._std = np.atleast_1d(np.float32(mean), np.float32(std))  # type: ignore[arg-type]
+        self._fields = fields
+        if not self._std.all():
+            raise OptionError("std holds 0, and nothing can be divided by that.")
+
+    def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        pictures = image_fields(columns, None, required=False)
+        firsts = numeric_fields(columns, self._fields or pictures or None)
+        if self._fields is None:
+            firsts = {n: v for n, v in firsts.items() if v.dtype.kind == "f"}
+            if not firsts:
+                raise OptionError(
+                    "fields: no field holds floats.\nPut to_tensor or cast before normalize."
+                )
+        normalized: Columns = {}
+        for name, first in firsts.items():
+            planar, column = name in pictures and has_channels_first(first), columns[name]
+            channels = first.shape[0 if planar else -1] if first.ndim else 1
+            for option, values in (("mean", self._mean), ("std", self._std)):
+                if len(values) not in (1, channels):
+                    raise OptionError(
+                        f'{option} has {len(values)} values, but "{name}" has {channels} '
+                        "channels.\nGive one value, or one for each channel."
+                    )
+            if isinstance(column, list):
+                normalized[name] = [self._apply(np.array(as_numbers(v)), planar) for v in column]
+            else:
+                normalized[name] = self._apply(column, planar)
+        return columns | normalized
+
+    def _apply(self, values: Array, planar: bool) -> Array:
+        """Works in place where it can: the arrays of a batch belong to the chain."""
+        values = np.require(values, None if values.dtype.kind == "f" else np.float32, "W")
+        shape = (-1, 1, 1) if planar else (-1,) if values.ndim else ()
+        values -= self._mean.reshape(shape)
+        values /= self._std.reshape(shape)
+        return values
