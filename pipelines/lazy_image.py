@@ -12,8 +12,10 @@ from PIL import Image
 
 from pipelines.protocols import Array
 
-# A reduced JPEG is box-filtered. With this much left to shrink, that hardly shows.
-_SPARE_DETAIL = 1.4
+# A reduced JPEG is box-filtered. With this much left to shrink and this many pixels a side,
+# photographs end within half a level of a full decoding; with 1.5 left they differ by one.
+_SPARE_DETAIL = 2.9
+_FEWEST_PIXELS = 256
 
 
 class Resize(NamedTuple):
@@ -80,7 +82,8 @@ class LazyImage(NamedTuple):
         if not edits or not isinstance(target := edits[0], Resize):
             return self.decode(1), self.edits
         shrinkage = min(box.height / target.height, box.width / target.width)
-        factor = max((f for f in self.reductions if f * _SPARE_DETAIL <= shrinkage), default=1)
+        limit = min(shrinkage / _SPARE_DETAIL, min(box.height, box.width) / _FEWEST_PIXELS)
+        factor = max((factor for factor in self.reductions if factor <= limit), default=1)
         pixels = self.decode(factor)
         if factor == 1:
             return pixels, self.edits

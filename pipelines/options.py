@@ -107,13 +107,17 @@ def _explain(error: pydantic.ValidationError, value: Any, key: str) -> str:
     if inner:
         problems = [problem for problem in inner if problem["input"] is inner[0]["input"]]
     culprit = problems[0]["input"]
-    wanted = dict.fromkeys(
-        problem["msg"].removeprefix("Input should be ").split(", unable")[0].replace("valid ", "")
-        for problem in problems
-    )
+    wanted = dict.fromkeys(_plainly(problem["msg"]) for problem in problems)
     place = f"{key} {'holds' if inner else 'is'} {'null' if culprit is None else repr(culprit)}"
     if not problems[0]["msg"].startswith("Input should be "):
         return f"{place}: {listed(wanted)}."
     quote = isinstance(culprit, bool | float) and "a string" in wanted
     fix = "\nPut it in quotes to keep it as text." if quote else ""
+    if isinstance(culprit, str) and "," in culprit:
+        fix = "\nWrite a list as [a,b]. To try each value in turn, pass --multirun."
     return f"{place}, but it should be {' or '.join(wanted)}.{fix}"
+
+
+def _plainly(complaint: str) -> str:
+    wanted = complaint.removeprefix("Input should be ").split(", unable")[0]
+    return wanted.replace("a valid integer", "an integer").replace("a valid ", "a ")

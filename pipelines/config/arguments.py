@@ -87,7 +87,8 @@ def _search(files: list[str], given_folders: list[str], name: str | None) -> Sea
 def _split_override(word: str) -> tuple[str, str, str | None]:
     override = _OVERRIDE.fullmatch(word)
     if override is None or (override[3] is None and override[1] != "~"):
-        hint = suggest(word, [f"dataset={name}" for name in Search().options("dataset")])
+        presets = [f"dataset={name}" for name in Search().options("dataset")]
+        hint = suggest(f"dataset={word}", presets) if word.isidentifier() else "See --help."
         raise ConfigError(f'"{word}" is neither KEY=VALUE nor a YAML file. {hint}')
     return override[1], override[2], override[3]
 

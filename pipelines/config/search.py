@@ -72,7 +72,9 @@ class _Source(ConfigSource):
         return self._search.has_group(config_path)
 
     def is_config(self, config_path: str) -> bool:
-        known = config_path in (PRIMARY, _BASE) or config_path.rpartition("/")[0] in GROUPS
+        group, _, option = config_path.rpartition("/")
+        # Hydra asks for "None" where a group is left unchosen.
+        known = config_path in (PRIMARY, _BASE) or (group in GROUPS and option != "None")
         return known or self._search.find(config_path) is not None
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:

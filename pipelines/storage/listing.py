@@ -65,6 +65,12 @@ def absolute(path: str) -> str:
     return os.path.abspath(path)
 
 
+def fixed_folder(patterns: str | list[str]) -> str:
+    """The deepest folder that holds all that the patterns can match."""
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    return os.path.commonpath([_split_at_missing(absolute(pattern))[0] for pattern in patterns])
+
+
 def natural_key(name: str) -> tuple[str, str]:
     """Sorts 2 before 10, and a folder's files together."""
     return _NUMBER.sub(_by_length, name.replace(os.sep, "\0")), name

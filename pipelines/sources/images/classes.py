@@ -92,7 +92,9 @@ def _guess_marks(texts: set[str], given: list[str] | None) -> str:
         uses = Counter(piece for each in pieces for piece in set(each))
         shared = [uses[piece] > 1 for piece in {piece for each in compounds for piece in each}]
         example = quoted(min(mark.join(each) for each in compounds))
-        if 2 * sum(shared) >= len(shared) and len(shared) <= 2 * len(labels):
+        # A piece such as the t of t-shirt appears nowhere else and is no class.
+        lone_letter = any(len(piece) == 1 and uses[piece] == 1 for piece in uses.keys() - alone)
+        if 2 * sum(shared) >= len(shared) and not lone_letter:
             notice(
                 f"Labels such as {example} are read as several classes. "
                 'Pass source.label_separator="" if each is one.'

@@ -71,9 +71,8 @@ def _decode_jpeg(
 ) -> Array:
     height, width = (-(-side // factor) for side in size)
     try:
-        pixels: Array = simplejpeg.decode_jpeg(data, color, min_height=height, min_width=width)
-        if pixels.shape[:2] != (height, width):  # several scales give a tiny picture one size
-            raise ValueError(pixels.shape)
+        least = {"min_height": height, "min_width": width} if factor > 1 else {}
+        pixels: Array = simplejpeg.decode_jpeg(data, color, **least)
     except ValueError:  # Pillow gets past harmless flaws and refuses the rest
         return _decode_any(path, data, color, factor)
     if orientation in _SIDEWAYS:

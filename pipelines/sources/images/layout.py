@@ -2,7 +2,9 @@
 
 import os
 from dataclasses import dataclass
+from itertools import islice
 
+from pipelines.sources.images.decoding import SUFFIXES
 from pipelines.errors import ConfigError, listed
 from pipelines.storage.listing import absolute, subfolders
 
@@ -64,6 +66,8 @@ def recognise(folder: str, labels: str | None, masks: str | None) -> Layout:
     companions = labels or masks or tables or inside.keys() & {"labels", "masks"}
     if "images" not in inside or not (companions or len(inside) == 1):
         return Layout(folder, folder, labels or (named[0] if named and not inside else None), masks)
+    if "labels" in inside and _holds_pictures(inside["labels"]):
+        inside.setdefault("masks", inside.pop("labels"))
     choices = named or tables or ([inside["labels"]] if "labels" in inside else [])
     if labels is None and len(choices) > 1:
         raise ConfigError(
@@ -88,6 +92,11 @@ def find_beside(folder: str, path: str | None, option: str) -> str | None:
 
 def _is_split(name: str) -> bool:
     return any(name.lower() in group for group in _SPELLINGS)
+
+
+def _holds_pictures(folder: str) -> bool:
+    names = (name for _, _, files in os.walk(folder) for name in files if name[0] != ".")
+    return any(name.lower().endswith(SUFFIXES) for name in islice(names, 10))
 
 
 def _has_folders(folder: str, name: str) -> bool:

@@ -23,7 +23,7 @@ from pipelines.sources.images.layout import (
 )
 from pipelines.sources.images.matching import Matcher
 from pipelines.storage.files import Files, Paths
-from pipelines.storage.listing import absolute, list_files, subfolders
+from pipelines.storage.listing import absolute, fixed_folder, list_files, subfolders
 
 _FINGERPRINTED_PICTURES = 64
 
@@ -56,7 +56,7 @@ class Images:
         listing = list_files(path, SUFFIXES, option="source.path", progress=context.progress)
         paths = listing.paths
         if not whole_folder:
-            folder = os.path.commonpath([os.path.dirname(picture) for picture in paths])
+            folder = fixed_folder(path)
             companions = find_beside(folder, labels, "labels"), find_beside(folder, masks, "masks")
             layout = Layout(folder, folder, *companions)
         elif layout.masks:  # the masks may lie among the pictures
@@ -135,7 +135,7 @@ def _labels_of(
     if layout.labels is None:
         folders = [os.path.join(layout.pictures, name) for name in subfolders(layout.pictures)]
         classes = [os.path.basename(folder) for folder in folders if folder != layout.masks]
-        return read_labels.from_folders(paths, layout.pictures, classes if whole_folder else [])
+        return read_labels.from_folders(paths, layout.pictures, classes)
     matcher = Matcher(paths, layout.pictures)
     if os.path.isdir(layout.labels):
         return read_labels.from_files(matcher, layout.labels, context)

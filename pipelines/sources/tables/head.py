@@ -121,11 +121,13 @@ def _choose_delimiter(samples: dict[str, list[_Record]], form: Format) -> str:
     def fit(delimiter: str) -> float:
         records = samples[delimiter]
         # A comma is too common in prose to tell a title from the header of a single column.
-        if not form.names and (delimiter != "," or delimiter == form.usual_delimiter):
-            records = records[_count_titles(records) :]
+        may_have_title = not form.names and (delimiter != "," or delimiter == form.usual_delimiter)
+        titles = _count_titles(records) if may_have_title else 0
+        records = records[titles:]
         if not records or (width := len(form.names or records[0].cells)) < 2:
             return 0.0
-        return sum(len(record.cells) == width for record in records) / len(records)
+        fitting = sum(len(record.cells) == width for record in records) / len(records)
+        return fitting - (0.25 if titles else 0.0)  # a reading that drops no line is likelier
 
     best = max(samples, key=lambda delimiter: (fit(delimiter), delimiter == form.usual_delimiter))
     return best if fit(best) > 0.5 else form.usual_delimiter
@@ -142,7 +144,8 @@ def _count_titles(records: list[_Record]) -> int:
     for count, record in enumerate(records[: min(_MOST_TITLE_LINES + 1, len(records) - 1)]):
         filled = [at for at, cell in enumerate(record.cells) if cell.strip()]
         if filled != [0] and len(record.cells) > width - 2:
-            return count if len(filled) > 1 and len(record.cells) == width else 0
+            is_names = not any(_looks_like_data(cell) or cell[:1] == " " for cell in record.cells)
+            return count if is_names and len(filled) > 1 and len(record.cells) == width else 0
     return 0
 
 

@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test runs alone in an empty folder, with a cache outside it."""
+    monkeypatch.setenv("PIPELINES_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+    for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cache(tmp_path_factory, monkeypatch):
+    """A cache folder that no other test has used."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("PIPELINES_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture
+def public():
+    """Files written by other people, which are not part of this repository."""
+    if not os.environ.get("PIPELINES_TEST_DATA"):
+        pytest.skip("PIPELINES_TEST_DATA is not set")
+    return Path(os.environ["PIPELINES_TEST_DATA"])
