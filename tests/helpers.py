@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -82,6 +83,28 @@ def python(*arguments, env=None, timeout=240, **options):
 
 def cli(*arguments, **options):
     return python(ROOT / "run.py", *arguments, **options)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def on_loopback():
+    """Variables that keep distributed libraries on this machine."""
+    interface = socket.if_nameindex()[0][1]
+    return {
+        "GLOO_SOCKET_IFNAME": interface,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(free_port()),
+    }
+
+
+def torchrun(*arguments, env=None, ranks=2):
+    place = ["--nproc-per-node", ranks, "--master-addr", "127.0.0.1", "--master-port", free_port()]
+    return python(
+        "-m", "torch.distributed.run", *place, *arguments, env=on_loopback() | (env or {})
+    )
 
 
 def succeeded(result):

@@ -1,5 +1,6 @@
 """Reads the arguments, runs each job's action and turns errors into exit codes."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ ACTIONS.add("run")(Run)
 
 def main() -> NoReturn:
     arguments = sys.argv[1:]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a field's name may be Hindi in an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     if not arguments or {"-h", "--help"} & set(arguments):
         print(overview())
         sys.exit(0)
