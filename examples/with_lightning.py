@@ -1,4 +1,4 @@
-"""Lightning, which starts its own second process: python examples/with_lightning.py OUTPUT_FOLDER"""
+"""Lightning, on two processes: python examples/with_lightning.py OUTPUT_FOLDER"""
 
 import lightning
 import torch

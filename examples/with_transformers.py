@@ -1,4 +1,4 @@
-"""The transformers Trainer: torchrun --nproc-per-node 2 examples/with_transformers.py OUTPUT_FOLDER"""
+"""Trainer: torchrun --nproc-per-node 2 examples/with_transformers.py OUTPUT_FOLDER"""
 
 from typing import Any
 

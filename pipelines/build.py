@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pipelines.sources
 import pipelines.transforms  # noqa: F401  (importing registers the built-in components)
+from pipelines.caching.identity import Component, records_path
+from pipelines.caching.step import CachedReader
 from pipelines.config.arguments import parse_arguments
 from pipelines.config.compose import compose, to_plain
 from pipelines.config.settings import (
@@ -20,15 +22,19 @@ from pipelines.discovery import import_plugins
 from pipelines.errors import ConfigError, DataError
 from pipelines.execution.executor import Executor
 from pipelines.execution.job import Job
+from pipelines.execution.read_ahead import ReadAhead
+from pipelines.execution.reading import Reader
 from pipelines.options import instantiate
 from pipelines.plan.order import BlockShuffled, InOrder, Order, Shuffled
 from pipelines.plan.plan import Rules
 from pipelines.plan.sharding import Interleaved
-from pipelines.protocols import Context, Sample, Source
+from pipelines.protocols import Columns, Context, Sample, Source, Step
 from pipelines.ranks import RankFinder
 from pipelines.registry import SHARDINGS, SOURCES, TRANSFORMS
 from pipelines.sample_data import with_sample_data
 from pipelines.storage.cache import cache_folder
+from pipelines.storage.records import RecordFile
+from pipelines.transforms.cache import CachePoint
 from pipelines.transforms.chain import Chain
 
 if TYPE_CHECKING:
@@ -56,19 +62,25 @@ def build(
     options = instantiate(LoaderSettings, settings.loader or {}, "loader")
     ranks, strategy = take_settings(ShardingSettings, settings.sharding or {}, "sharding")
     import_plugins(settings.plugin_names)
-    context = Context(
-        settings.split, cache_folder(settings.cache_dir), options.progress is not False
-    )
+    order = _order(options, settings.split)
+    cache_dir, shown = cache_folder(settings.cache_dir), options.progress is not False
+    context = Context(settings.split, cache_dir, shown, scattered=isinstance(order, Shuffled))
 
     # The source comes last: it may take minutes to index, and a typo should not wait for that.
-    sharding = _sharding(strategy, context)
     tail = ranks.tail_with(options.drop_last)
-    rules = Rules(
-        settings.seed, _order(options, settings.split), sharding, tail, options.batch_size
-    )
-    chain = Chain(_transforms(settings, transforms, context), settings.seed)
-    source = _checked(_source(settings, context) if source is None else source)
-    job = Job(source, chain, collate, options.with_index)
+    rules = Rules(settings.seed, order, _sharding(strategy, context), tail, options.batch_size)
+    cached, point, rest = _split_at_cache(_transforms(settings, transforms, context))
+    prefix, chain = _chain(cached, seed=None), _chain(rest, settings.seed)
+    origin = (source, None) if source is not None else (_source(settings, context), settings.source)
+    source = _checked(origin[0])
+
+    read: Callable[[Step], Columns] = Reader(source)
+    hint = getattr(source, "read_ahead", None)
+    if point:
+        path = records_path(origin, list(cached.values()), point.key, context)
+        records = RecordFile(path, len(source), int(point.max_gb * 1e9))
+        read, hint = CachedReader(read, prefix, records), None
+    job = Job(source, read, chain, collate, options.with_index, ReadAhead(hint))
 
     # These import torch, which takes seconds that a refused config need not wait for.
     from pipelines.execution.delivery import Delivery
@@ -101,13 +113,30 @@ def _sharding(section: dict[str, Any], context: Context) -> Any:
     return sharding
 
 
-def _transforms(settings: Settings, live: Iterable[Any], context: Context) -> dict[str, Any]:
-    chain = {}
+def _transforms(settings: Settings, live: Iterable[Any], context: Context) -> dict[str, Component]:
+    steps: dict[str, Component] = {}
     for name, section, runs in transforms_in_order(settings.transforms or {}, settings.split):
         transform = TRANSFORMS.create(section, f"transforms.{name}", context, default=name)
         if runs:
-            chain[name] = transform
-    return chain | {f"transforms[{number}]": each for number, each in enumerate(live)}
+            steps[name] = transform, section
+    return steps | {f"transforms[{number}]": (each, None) for number, each in enumerate(live)}
+
+
+def _split_at_cache(
+    steps: dict[str, Component],
+) -> tuple[dict[str, Component], CachePoint | None, dict[str, Component]]:
+    items = list(steps.items())
+    places = [at for at, (step, _) in enumerate(steps.values()) if isinstance(step, CachePoint)]
+    if not places:
+        return {}, None, steps
+    if len(places) > 1:
+        raise ConfigError("transforms has more than one cache step.\nKeep only the last.")
+    _, (point, _) = items[places[0]]
+    return dict(items[: places[0]]), point, dict(items[places[0] + 1 :])
+
+
+def _chain(steps: dict[str, Component], seed: int | None) -> Chain:
+    return Chain({name: transform for name, (transform, _) in steps.items()}, seed)
 
 
 def _source(settings: Settings, context: Context) -> Any:

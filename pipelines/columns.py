@@ -30,7 +30,9 @@ def to_columns(samples: list[Sample]) -> Columns:
 def with_pixels(columns: Columns) -> Columns:
     """The same columns with lazy images decoded."""
     return {
-        name: [image.pixels() for image in column] if is_lazy(column) else column
+        name: [np.require(image.pixels(), requirements="W") for image in column]
+        if is_lazy(column)
+        else column
         for name, column in columns.items()
     }
 

@@ -71,3 +71,5 @@ class Context:
     split: str
     cache_dir: Path
     progress: bool
+    scattered: bool = False
+    """Whether neighbouring samples are read far apart in time, as under a full shuffle."""

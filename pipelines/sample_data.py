@@ -11,10 +11,10 @@ from PIL import Image, ImageDraw
 
 from pipelines.errors import ConfigError, suggest
 from pipelines.progress import notice
-from pipelines.storage.cache import exclusively
+from pipelines.storage.cache import entry_path, exclusively
 
 PREFIX = "sample://"
-_VERSION = "1"
+_VERSION = b"1"
 
 
 def with_sample_data(options: dict[str, Any], cache_dir: Path) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def _provide(name: str, option: str, cache_dir: Path) -> Path:
     if name not in _SETS:
         raise ConfigError(f'source.{option}: there is no sample "{name}". {suggest(name, _SETS)}')
     write, layout = _SETS[name]
-    folder = cache_dir / "samples" / _VERSION / name
+    folder = entry_path(cache_dir, "samples", name, _VERSION)
     try:
         if not folder.exists():
             _write_whole(folder, write)

@@ -180,7 +180,7 @@ def test_an_error_comes_after_the_batches_before_it(mode, workers):
     loader = loader_of(Faulty(lambda: {}["x"]), batch_size=2, workers=workers, mode=mode)
     batches = iter(loader)
     assert values(next(batches) for _ in range(3)) == [[0, 1], [2, 3], [4, 5]]
-    with pytest.raises(DataError, match="Faulty.read failed on the samples 6, 7: KeyError"):
+    with pytest.raises(DataError, match=r"Faulty\.read failed on the samples 6, 7: KeyError"):
         next(batches)
     assert loader.state_dict()["done"] == 6
 
@@ -206,7 +206,7 @@ def test_a_batch_that_kills_two_workers_is_named():
 def test_a_stuck_read_ends_at_the_timeout(mode, workers):
     release, others = threading.Event(), set(threading.enumerate())
     loader = loader_of(Faulty(release.wait), batch_size=10, workers=workers, mode=mode, timeout=0.2)
-    with pytest.raises(DataError, match="Waited 0.2 seconds for the samples 0, 1"):
+    with pytest.raises(DataError, match=r"Waited 0\.2 seconds for the samples 0, 1"):
         list(loader)
     release.set()
     for thread in set(threading.enumerate()) - others:

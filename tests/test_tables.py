@@ -157,7 +157,7 @@ def test_a_cell_of_many_megabytes_is_read_up_to_the_limit():
     cell = "가\n" * 2_000_000
     content = f'a,b\n1,"{cell}"\n2,x\n'
     assert rows_of(content, "csv")[1:] == [["1", cell], ["2", "x"]]
-    with pytest.raises(DataError, match="line 2: the row exceeds source.max_row_bytes"):
+    with pytest.raises(DataError, match=r"line 2: the row exceeds source\.max_row_bytes"):
         rows_of(content, "csv", max_row_bytes=2**20, quoting="csv")
 
 

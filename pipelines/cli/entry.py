@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from omegaconf import DictConfig
 
+from pipelines.cli.cache import Cache
 from pipelines.cli.group import process_group
 from pipelines.cli.overview import overview
 from pipelines.cli.run import Run
@@ -24,6 +25,7 @@ BAD_DATA, BAD_CONFIG, INTERRUPTED = 1, 2, 130
 
 ACTIONS = Registry("action", extensible=False)
 ACTIONS.add("run")(Run)
+ACTIONS.add("cache")(Cache)
 
 
 def main() -> NoReturn:

@@ -15,6 +15,7 @@ _EXAMPLES = (
     "dataset=images transforms.random_crop.size=128",
     "-m dataset=images loader.workers=0,2,8",
     "dataset=images --cfg job",
+    "action=cache",
 )
 
 

@@ -64,7 +64,7 @@ class Executor:
         if self._owner != os.getpid():  # forked: the workers belong to the parent
             self._pool, self._choice, self._owner = None, None, os.getpid()
         if self.choice.mode == "inline":
-            return map(self.job, steps)
+            return map(self.job.run, self.job.read_ahead.leading(steps, 2))
         return self._on_workers(steps)
 
     def _on_workers(self, steps: Iterator[Step]) -> Iterator[Any]:

@@ -1,15 +1,14 @@
 """The job that every worker runs: read, transform and collate one step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from pipelines.columns import as_numbers, is_tensor, to_samples
-from pipelines.errors import ConfigError, DataError, SampleError, describe, listed
+from pipelines.columns import to_samples, with_pixels
+from pipelines.errors import DataError, SampleError, listed
 from pipelines.execution.collate import collate
-from pipelines.protocols import Column, Columns, Indices, Sample, Source, Step, Work, work_of
+from pipelines.execution.read_ahead import ReadAhead
+from pipelines.protocols import Columns, Sample, Source, Step, Work, work_of
 
 
 @dataclass(frozen=True)
@@ -17,18 +16,26 @@ class Job:
     """A pure function from a step to a batch. It holds no open file, so it can be pickled."""
 
     source: Source
+    read: Callable[[Step], Columns]
     transform: Callable[[Columns, Step], Columns]
     collate: Callable[[list[Sample]], Any] | None
     with_index: bool
+    read_ahead: ReadAhead
 
     @property
     def work(self) -> Work:
         collating = Work.UNKNOWN if self.collate else Work.LIGHT
-        return max(work_of(self.source), work_of(self.transform), collating)
+        return max(work_of(self.read), work_of(self.transform), collating)
 
     def __call__(self, step: Step) -> Any:
+        """Has all the step's reads queued at once before it waits for the first."""
+        self.read_ahead.announce(step)
+        return self.run(step)
+
+    def run(self, step: Step) -> Any:
+        """For a step that has been announced."""
         try:
-            columns = self.transform(self._read(step.indices), step)
+            columns = with_pixels(self.transform(self.read(step), step))
             if self.with_index:
                 columns["_index"] = step.indices.copy()
             if step.repeats is not None:
@@ -37,56 +44,13 @@ class Job:
                 return self.collate(to_samples(columns, len(step.indices)))
             return collate(columns)
         except SampleError as error:
-            place = self.locate(int(step.indices[error.position]))
+            place = self._locate(int(step.indices[error.position]))
             raise DataError(f"{place}: {error.message}") from error.__cause__
 
-    def locate(self, index: int) -> str:
-        locate = getattr(self.source, "locate", None)
-        return str(locate(index)) if locate else f"Sample {index}"
-
     def name_batch(self, step: Step) -> str:
-        first = f" (the first: {self.locate(int(step.indices[0]))})"
+        first = f" (the first: {self._locate(int(step.indices[0]))})"
         return f"the samples {listed(step.indices, 64)}" + first * hasattr(self.source, "locate")
 
-    def _read(self, indices: Indices) -> Columns:
-        source = self.source
-        if work_of(source) is not Work.UNKNOWN:
-            columns: Columns = getattr(source, "read_lazily", source.read)(indices)
-            return columns
-        name = f"{type(source).__name__}.read"
-        try:
-            columns = source.read(indices.copy())
-        except (ConfigError, DataError):
-            raise
-        except Exception as error:
-            raise DataError(
-                f"{name} failed on the samples {listed(indices)}: {describe(error)}"
-            ) from error
-        if not isinstance(columns, Mapping):
-            raise ConfigError(
-                f"{name} returned {type(columns).__name__}.\n"
-                "Return a dict from field to an array or a list, with an item for each index."
-            )
-        for field, column in columns.items():
-            length = len(column) if np.iterable(column) and not isinstance(column, str) else "no"
-            if length != len(indices):
-                raise DataError(
-                    f'{name} returned {length} items in "{field}" for {len(indices)} indices.\n'
-                    "Return one item for each index, in the same order."
-                )
-        return {field: _owned(column) for field, column in columns.items()}
-
-
-def _owned(column: Any) -> Column:
-    """A copy, since a plugin may return its own memory, which batches must not share."""
-    column = as_numbers(column) if is_tensor(column) else column
-    if isinstance(column, np.ndarray) and column.dtype != object:
-        return np.array(column)
-    return [
-        np.array(value)
-        if isinstance(value, np.ndarray)
-        else value.clone()
-        if is_tensor(value)
-        else value
-        for value in column
-    ]
+    def _locate(self, index: int) -> str:
+        locate = getattr(self.source, "locate", None)
+        return str(locate(index)) if locate else f"Sample {index}"

@@ -31,13 +31,14 @@ class _Worker:
         self.process = context.Process(
             target=serve, args=(Parcel(job), theirs, inherited), daemon=True
         )
+        self.receiver = transport.Receiver(self.connection)
         self.started = False
         with theirs:
             self.process.start()
 
     def tell(self, pass_number: int, step: Step | None) -> None:
         with suppress(OSError):  # its death is noticed when its answer is due
-            self.connection.send((pass_number, step))
+            self.connection.send((pass_number, step, self.receiver.finished_loans()))
 
     def stop(self) -> None:
         self.process.kill()
@@ -82,7 +83,7 @@ class ProcessPool:
                     if timeout and worker.started and time.monotonic() - since >= timeout:
                         return False
                     continue
-                parts = transport.receive(worker.connection)
+                parts = worker.receiver.receive()
             except (EOFError, ConnectionError):
                 deaths += 1
                 self._replace(seat, step, deaths)

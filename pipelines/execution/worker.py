@@ -77,16 +77,17 @@ def serve(parcel: Parcel, connection: Connection, parents_end: Connection | None
     if parents_end:
         parents_end.close()
     _use_one_thread()
-    inbox = _Inbox(connection)
+    sender = transport.Sender(connection)
+    inbox = _Inbox(connection, sender)
     with suppress(OSError):  # the parent has gone
-        transport.send(connection, transport.pack((-1, None)))  # of no pass: says that it started
+        sender.send(transport.pack((-1, None)))  # of no pass: says that it started
         while True:
             number, step = inbox.next_step()
             try:
                 answer = transport.pack((number, parcel.open()(step)))
             except Exception as error:
                 answer = transport.pack((number, Failure.of(error)))
-            transport.send(connection, answer)
+            sender.send(answer)
             del answer
 
 
@@ -99,7 +100,8 @@ def _use_one_thread() -> None:
 class _Inbox:
     """Listens on a thread, so the parent never blocks, and ends the process with its parent."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, sender: transport.Sender) -> None:
+        self._sender = sender
         self._steps: SimpleQueue[tuple[int, Step]] = SimpleQueue()
         self._current_pass = 0
         threading.Thread(target=self._listen, args=(connection, os.getppid()), daemon=True).start()
@@ -113,7 +115,8 @@ class _Inbox:
         with suppress(EOFError, OSError):
             while os.getppid() == parent:
                 if connection.poll(1.0):
-                    self._current_pass, step = connection.recv()
+                    self._current_pass, step, loans = connection.recv()
+                    self._sender.returned.extend(loans)
                     if step is not None:
                         self._steps.put((self._current_pass, step))
         os._exit(0)

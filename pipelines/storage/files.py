@@ -1,11 +1,14 @@
 """A fixed set of files, as they were when a source indexed them."""
 
 import hashlib
+import mmap
 import os
 import stat
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import groupby
 from typing import TypeVar
 
 import numpy as np
@@ -50,7 +53,7 @@ class Files:
             np.dtype((np.int64, 3)),
         )
         self.sizes, self._modified = stamps[:, 0].copy(), stamps[:, 1].copy()
-        self.signature = hashlib.sha256(stamps.tobytes()).hexdigest()
+        self.signature = hashlib.sha256(self.paths.buffer + stamps.tobytes()).hexdigest()
         """Changes whenever one of the files does."""
 
     def __len__(self) -> int:
@@ -89,6 +92,17 @@ class Files:
             data += more
         return data
 
+    def announce(self, spans: Indices) -> None:
+        """Has the system start fetching `joined_spans`, where it offers that."""
+        if not hasattr(os, "posix_fadvise"):
+            return
+        for number, group in groupby(spans.tolist(), key=lambda span: span[0]):
+            descriptor = self.open(number)
+            with suppress(OSError):
+                for _, start, stop in group:
+                    os.posix_fadvise(descriptor, start, stop - start, os.POSIX_FADV_WILLNEED)
+            os.close(descriptor)
+
     def changed(self, number: int) -> DataError:
         return DataError(
             f"{self.paths[number]} has changed since it was indexed.\n"
@@ -109,6 +123,18 @@ class Files:
                 digest.update(data)
                 position += len(data)
         return digest.hexdigest()
+
+
+def joined_spans(numbers: Indices, starts: Indices, stops: Indices) -> Indices:
+    """Rows of file number, start and stop, sorted, with spans that nearly touch made one."""
+    spans = np.stack([numbers, starts, stops], axis=1)[np.lexsort((starts, numbers))]
+    spans = spans[spans[:, 2] > spans[:, 1]]
+    if not len(spans):
+        return spans
+    apart = (spans[1:, 0] != spans[:-1, 0]) | (spans[1:, 1] - spans[:-1, 2] >= mmap.PAGESIZE)
+    joined: Indices = spans[np.append(True, apart)]
+    joined[:, 2] = spans[np.append(apart, True), 2]
+    return joined
 
 
 def read_whole(path: str) -> bytes:

@@ -7,6 +7,7 @@ each mapping and so stops at the open-file limit; the C library's keeps none.
 import ctypes
 import mmap
 import os
+import sys
 import threading
 import weakref
 from types import SimpleNamespace
@@ -20,9 +21,11 @@ from pipelines.storage.files import Files
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
+_libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 _UNTRIED, _REFUSED = 0, -1
+LONG_ROW_BYTES = 32 * 1024
 
 
 class _Budget:
@@ -49,8 +52,8 @@ BUDGET = _Budget()
 class Mappings:
     """The mappings of a set of files, each made at its first use."""
 
-    def __init__(self, files: Files) -> None:
-        self._files = files
+    def __init__(self, files: Files, scattered: bool) -> None:
+        self._files, self._scattered = files, scattered
         self._bases = np.full(len(files), _UNTRIED, np.int64)
         self._views: dict[int, Array] = {}
         self._top = 0
@@ -58,7 +61,7 @@ class Mappings:
         weakref.finalize(self, _unmap, self._bases, files.sizes).atexit = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mappings, (self._files,)  # addresses mean nothing in another process
+        return Mappings, (self._files, self._scattered)  # addresses mean nothing in another process
 
     def gather(self, numbers: Indices, offsets: Indices, length: int) -> tuple[Array, Indices]:
         """The rows as bytes, and which of them are left unfilled because their file is unmapped."""
@@ -67,15 +70,35 @@ class Mappings:
         bases = self._bases[numbers]
         if bases.min() > 0:
             return self._copy(bases + offsets, length), numbers[:0]
-        for number in np.unique(numbers[bases == _UNTRIED]).tolist():
-            self._map(number)
-        bases = self._bases[numbers]
+        bases = self._bases_of(numbers)
         rows, mapped = np.empty((len(numbers), length), np.uint8), bases > 0
         if mapped.any():
             rows[mapped] = self._copy((bases + offsets)[mapped], length)
         return rows, np.flatnonzero(~mapped)
 
+    def announce(self, spans: Indices) -> Indices:
+        """Has the system start fetching the spans of mapped files, and returns the others."""
+        bases = self._bases_of(spans[:, 0])
+        starts = spans[:, 1] // mmap.PAGESIZE * mmap.PAGESIZE
+        lengths = np.minimum(spans[:, 2], self._files.sizes[spans[:, 0]]) - starts
+        for address, length in np.stack([bases + starts, lengths], axis=1)[bases > 0].tolist():
+            _libc.madvise(address, length, mmap.MADV_WILLNEED)
+        unmapped: Indices = spans[bases <= 0]
+        return unmapped
+
+    def _bases_of(self, numbers: Indices) -> Indices:
+        for number in np.unique(numbers[self._bases[numbers] == _UNTRIED]).tolist():
+            self._map(number)
+        return self._bases[numbers]
+
     def _copy(self, addresses: Indices, length: int) -> Array:
+        if length >= LONG_ROW_BYTES:
+            # With a second axis NumPy releases the GIL, and once for the whole batch.
+            low, high = int(addresses.min()), int(addresses.max())
+            if (high - low + 1) * length <= sys.maxsize:
+                shape = (high - low + 1, length)
+                rows = _view(data=(low, True), shape=shape, strides=(1, 1), typestr="|u1")
+                return rows[addresses - low]
         view = self._views.get(length)
         if view is None or len(view) < self._top:
             # Item n of this view is the `length` bytes at address n + 1. It spans unmapped
@@ -95,6 +118,8 @@ class Mappings:
                 base = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
                 os.close(descriptor)
             if base > 0:
+                if self._scattered:  # or a miss reads hundreds of KiB around its row
+                    _libc.madvise(base, size, mmap.MADV_RANDOM)
                 BUDGET.mappings -= 1
                 BUDGET.bytes -= size
                 self._top = max(self._top, base + size)

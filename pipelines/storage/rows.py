@@ -6,21 +6,24 @@ from itertools import groupby
 import numpy as np
 
 from pipelines.protocols import Array, Indices
-from pipelines.storage.files import Files, unreadable
+from pipelines.storage.files import Files, joined_spans, unreadable
 from pipelines.storage.mappings import Mappings
 
-# From here on a system call costs little beside the copy, and it releases the GIL.
-LONG_ROW_BYTES = 32 * 1024
+_LONGEST_MAPPED_ROW = 2**30
 
 
 class RowReader:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, scattered: bool = False) -> None:
         self._files = files
-        self._mappings = Mappings(files)
+        self._mappings = Mappings(files, scattered)
+
+    def announce(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
+        """Has the system start fetching these spans, without waiting for them."""
+        self._files.announce(self._mappings.announce(joined_spans(numbers, starts, stops)))
 
     def gather(self, numbers: Indices, offsets: Indices, length: int) -> Array:
         """A row of `length` bytes for each file number and offset."""
-        if 0 < length < LONG_ROW_BYTES and len(numbers):
+        if 0 < length < _LONGEST_MAPPED_ROW and len(numbers):
             rows, unfilled = self._mappings.gather(numbers, offsets, length)
         else:
             rows, unfilled = np.empty((len(numbers), length), np.uint8), np.arange(len(numbers))

@@ -8,13 +8,19 @@ from pipelines.columns import to_columns, to_samples, with_pixels
 from pipelines.errors import ConfigError, DataError, SampleError, describe
 from pipelines.options import OptionError
 from pipelines.protocols import Columns, Sample, Step, Work, work_of
-from pipelines.transforms.draws import Draws
+from pipelines.transforms.draws import Draws, not_cacheable
 
 
 class Chain:
-    """A transform is called on each sample, unless it has `transform_batch`."""
+    """A transform is called on each sample, unless it has `transform_batch`.
 
-    def __init__(self, transforms: Mapping[str, Any], seed: int) -> None:
+    Without a seed the chain stands before a cache, and a transform that draws is refused.
+    """
+
+    def __init__(self, transforms: Mapping[str, Any], seed: int | None) -> None:
+        for name, transform in transforms.items() if seed is None else ():
+            if not getattr(transform, "cacheable", True):
+                raise not_cacheable(name)
         self._seed = seed
         self._links = [_Link(name, transform) for name, transform in transforms.items()]
         self.work = max(map(work_of, transforms.values()), default=Work.LIGHT)
@@ -22,7 +28,7 @@ class Chain:
     def __call__(self, columns: Columns, step: Step) -> Columns:
         for link in self._links:
             columns = link(columns, Draws(self._seed, step, link.name), len(step.indices))
-        return with_pixels(columns)
+        return columns
 
 
 class _Link:

@@ -1,9 +1,11 @@
 """The random numbers of one transform for the samples of one batch."""
 
 from collections.abc import Iterator
+from typing import NoReturn, cast
 
 import numpy as np
 
+from pipelines.errors import ConfigError
 from pipelines.hashing import Keys, hashed, key_of
 from pipelines.protocols import Array, Step
 
@@ -13,15 +15,19 @@ _NO_REPEATS = np.zeros(1, np.int64)
 class Draws:
     """Depends only on the seed, the epoch, a sample's number and repeat, and the name."""
 
-    def __init__(self, seed: int, step: Step, name: str) -> None:
+    def __init__(self, seed: int | None, step: Step, name: str) -> None:
         self._seed, self._step, self._name = seed, step, name
 
     def uniform(self, count: int) -> Array:
         """`count` numbers from 0 up to 1 for each sample."""
+        if not count:
+            return np.empty((len(self._step.indices), 0))
         return (self._bits(count) >> np.uint64(11)) * 2.0**-53
 
     def generators(self) -> Iterator[np.random.Generator]:
         """One generator, reset for each sample in turn: making a new one costs ten times more."""
+        while self._seed is None:
+            yield cast(np.random.Generator, _Refusing(self._name))
         generator = np.random.Generator(np.random.PCG64(0))
         for first, second, third, fourth in self._bits(4).tolist():
             generator.bit_generator.state = {
@@ -33,7 +39,26 @@ class Draws:
             yield generator
 
     def _bits(self, count: int) -> Keys:
+        if self._seed is None:
+            raise not_cacheable(self._name)
         epoch, indices, repeats = self._step
         keys = hashed(key_of(self._seed, epoch, "transform", self._name), indices)
         keys = hashed(keys, _NO_REPEATS if repeats is None else repeats)
         return hashed(keys[:, None], np.arange(count))
+
+
+class _Refusing:
+    """Every plugin takes a generator, so only its use shows that one is random."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, _: str) -> NoReturn:
+        raise not_cacheable(self._name)
+
+
+def not_cacheable(name: str) -> ConfigError:
+    return ConfigError(
+        f'The transform "{name}" is random or depends on the batch, and the cache step after it '
+        f"would keep its first result for ever.\nPass transforms.cache.before={name}."
+    )

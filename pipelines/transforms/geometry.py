@@ -28,6 +28,10 @@ class _Geometric:
     _needs_one_size = True
     _fields: Fields
 
+    @property
+    def cacheable(self) -> bool:
+        return not self._draws_needed
+
     def _edits(self, height: int, width: int, draws: list[float]) -> tuple[Edit, ...]:
         raise NotImplementedError
 

@@ -30,6 +30,7 @@ class Pad:
     ) -> None:
         self._fields, self._value, self._length = fields, value, length
         self._multiple_of, self._axes = multiple_of, axes
+        self.cacheable = length is not None
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         padded = dict(columns)

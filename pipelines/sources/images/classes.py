@@ -1,7 +1,9 @@
 """Turns the texts of labels into a list of classes and the class numbers of each picture."""
 
+import hashlib
 import re
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -59,6 +61,10 @@ class Classes:
         self._codes = np.array([codes[text] for text in texts], np.int64)
         self._numbers = np.array([number_of[p] for text in codes for p in parts[text]], np.int64)
         self._starts = np.cumsum([0, *(len(parts[text]) for text in codes)])
+
+    def signature(self) -> Any:
+        tables = b"".join(table.tobytes() for table in (self._codes, self._numbers, self._starts))
+        return self.names, self._multi_hot, hashlib.sha256(tables).hexdigest()
 
     def read(self, indices: Indices) -> Array:
         codes = self._codes[indices]

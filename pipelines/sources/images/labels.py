@@ -107,7 +107,7 @@ def _read_table(path: str, matcher: Matcher, context: Context) -> tuple[Table, l
     if any(map(matcher.knows, table.columns)):  # the first line is no header
         table = read([f"column_{number + 1}" for number in range(len(table.columns))])
     else:
-        table.announce()
+        table.tell_assumptions()
     if not table.numbering.size:
         raise DataError(f"{path} has no rows.\nSet source.labels to the table with the labels.")
     ((_, _, columns),) = table.select(table.columns, True).read(np.arange(table.numbering.size))

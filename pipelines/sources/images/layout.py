@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from itertools import islice
 
-from pipelines.sources.images.decoding import SUFFIXES
 from pipelines.errors import ConfigError, listed
+from pipelines.sources.images.decoding import SUFFIXES
 from pipelines.storage.listing import absolute, subfolders
 
 _SPELLINGS = (

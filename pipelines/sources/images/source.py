@@ -48,7 +48,7 @@ class Images:
     ) -> None:
         if classes is not None and len(set(classes)) < len(classes):
             raise ConfigError("source.classes repeats a name.\nList each class once.")
-        self._color, self._reduce = color, reduced_decoding
+        self._color, self._reduce, self._progress = color, reduced_decoding, context.progress
         whole_folder = isinstance(path, str) and bool(path) and os.path.isdir(absolute(path))
         if isinstance(path, str) and whole_folder:
             layout = recognise(choose_split(absolute(path), context.split), labels, masks)
@@ -110,6 +110,11 @@ class Images:
                 f"{image.size}.\nSave the mask at the size of its picture."
             )
         return mask
+
+    def signature(self) -> Any:
+        paths = [each[n] for each in (self._paths, self._masks or ()) for n in range(len(each))]
+        files = Files(paths, "pictures", self._progress)
+        return files.signature, self._classes and self._classes.signature()
 
     def locate(self, index: int) -> str:
         return self._paths[index]

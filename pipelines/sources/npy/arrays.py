@@ -18,7 +18,7 @@ _INDEX_VERSION = 1
 class Arrays:
     def __init__(self, name: str, paths: list[str], context: Context) -> None:
         self.files = Files(paths, name, context.progress)
-        self._reader = RowReader(self.files)
+        self._reader = RowReader(self.files, context.scattered)
 
         def build(out: IO[bytes]) -> list[Layout]:
             numbers: dict[Layout, int] = {}
@@ -47,6 +47,7 @@ class Arrays:
         self._usual = self._layouts[in_use[0]]
         self._uniform = len(in_use) == 1
         self.dtype = self._usual.dtype
+        self._strides = np.array([0 if each.fortran else row_bytes(each) for each in self._layouts])
         self.row_bytes = max(row_bytes(self._layouts[number]) for number in in_use)
         for number in in_use[1:]:
             if _kind(self._layouts[number].dtype) != _kind(self.dtype):
@@ -66,6 +67,11 @@ class Arrays:
                     f"{self._first_with(number)} holds a single value and no rows.\n"
                     "Pass source.unit=file to make each file a sample."
                 )
+
+    def announce_rows(self, files: Indices, rows: Indices) -> None:
+        lengths = self._strides[self._layout_of[files]]
+        starts = self._offsets[files] + rows * lengths
+        self._reader.announce(files, starts, starts + lengths)
 
     def read_rows(self, files: Indices, rows: Indices) -> Column:
         if self._uniform:

@@ -11,7 +11,7 @@ from pipelines.sources.npy.arrays import Arrays
 from pipelines.sources.npy.pairing import PairBy, pair_files
 from pipelines.sources.numbering import Numbering
 from pipelines.storage.listing import list_files
-from pipelines.storage.rows import LONG_ROW_BYTES
+from pipelines.storage.mappings import LONG_ROW_BYTES
 
 
 @register.source("npy")
@@ -90,6 +90,15 @@ class Npy:
                 prefix = f"{name}." if len(self._fields) > 1 else ""
                 columns |= {prefix + part: _member(column, part) for part in arrays.dtype.names}
         return columns
+
+    def read_ahead(self, indices: Indices) -> None:
+        if self._by_row:  # a whole file is one long read already
+            files, rows = self._numbering.locate(indices)
+            for arrays in self._fields.values():
+                arrays.announce_rows(files, rows)
+
+    def signature(self) -> Any:
+        return [arrays.files.signature for arrays in self._fields.values()]
 
     def locate(self, index: int) -> str:
         files, rows = self._numbering.locate(np.array([index]))

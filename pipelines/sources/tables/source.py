@@ -47,7 +47,7 @@ class Tsv:
         form = Format(self._delimiter, delimiter, quoting, names, first_line, max_row_bytes)
         listing = list_files(path, self._suffixes, option="source.path", progress=context.progress)
         self._table = table = Table(listing.paths, form, encoding, context)
-        table.announce()
+        table.tell_assumptions()
         if not table.columns:
             raise DataError(f"{listing.paths[0]} is empty.\nSet source.path to a table with rows.")
         self.file_sizes = table.numbering.file_sizes
@@ -117,6 +117,12 @@ class Tsv:
                     f"Fix the line, drop source.types.{name}, or set source.fill.{name}."
                 ) from None
         return typed
+
+    def read_ahead(self, indices: Indices) -> None:
+        self._table.announce(indices)
+
+    def signature(self) -> Any:
+        return self._table.files.signature
 
     def locate(self, index: int) -> str:
         return self._table.locate(index)

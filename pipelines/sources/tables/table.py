@@ -14,7 +14,7 @@ from pipelines.sources.tables.dialect import Dialect, split_columns
 from pipelines.sources.tables.head import Format
 from pipelines.sources.tables.index import FileFacts, FileIndexer
 from pipelines.storage.cache import cached_index, entry_path
-from pipelines.storage.files import Files
+from pipelines.storage.files import Files, joined_spans
 from pipelines.storage.spans import SpanReader
 from pipelines.storage.text import as_utf8
 
@@ -50,8 +50,7 @@ class Table:
         self.numbering = Numbering(np.array([facts.rows for facts in self.file_facts]))
         self.columns = next((facts.columns for facts in self.file_facts if facts.columns), [])
 
-    def announce(self) -> None:
-        """Tells the user what was assumed about the files."""
+    def tell_assumptions(self) -> None:
         for note in [note for facts in self.file_facts for note in facts.notes][:_MOST_NOTES]:
             notice(note)
 
@@ -76,6 +75,10 @@ class Table:
     def rows(self, files: Indices, indices: Indices) -> list[str]:
         spans = self._index.values.reshape(-1, 2)[indices]
         return list(map(bytes.decode, self._reader.gather(files, spans[:, 0], spans[:, 1])))
+
+    def announce(self, indices: Indices) -> None:
+        spans = self._index.values.reshape(-1, 2)[indices]
+        self._text.announce(joined_spans(self.numbering.locate(indices)[0], *spans.T))
 
     def locate(self, index: int) -> str:
         number = int(self.numbering.locate(np.array([index]))[0][0])

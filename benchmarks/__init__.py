@@ -1,0 +1,1 @@
+"""Pipelines beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,56 @@
+"""Generates the data, checks that all contenders deliver the same samples, and times them."""
+
+import argparse
+import os
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+os.environ["HF_HUB_OFFLINE"] = "1"  # before datasets is imported: nothing here needs a network
+
+from benchmarks import arrays, many_files, modes, pictures, report, scale, tables
+from benchmarks.harness import Bench
+
+BESIDE_PEERS = {
+    "short-rows": arrays.run_short_rows,
+    "long-rows": arrays.run_long_rows,
+    "cold": arrays.run_cold,
+    "many-files": many_files.run,
+    "tsv": tables.run,
+    "small-jpeg": pictures.run_small,
+    "large-jpeg": pictures.run_large,
+    "cached-jpeg": pictures.run_cached,
+}
+RACES = BESIDE_PEERS | {
+    "idle-modes": partial(modes.run, busy=False),
+    "busy-modes": partial(modes.run, busy=True),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    everything = [*RACES, "memory"]
+    parser.add_argument("--jobs", nargs="+", choices=everything, default=everything)
+    parser.add_argument("--scratch", type=Path, help="keeps the data; default: a temporary folder")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of the data")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=1.0, help="the length of one timing")
+    parser.add_argument("--chart", type=Path, help="a PNG file to write")
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", "This DataLoader will create|The given NumPy array")
+
+    with tempfile.TemporaryDirectory(prefix="pipelines-benchmarks-") as temporary:
+        scratch = (options.scratch or Path(temporary)).resolve()
+        bench = Bench(scratch, options.scale, options.rounds, options.seconds)
+        results = [result for job in options.jobs if job in RACES for result in RACES[job](bench)]
+        if results:
+            print(report.table(results), end="\n\n")
+        if "memory" in options.jobs:
+            print(scale.run(bench))
+    if options.chart:
+        report.chart(results, options.chart)
+
+
+if __name__ == "__main__":
+    main()

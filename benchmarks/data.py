@@ -1,0 +1,87 @@
+"""Writes the benchmarks' data."""
+
+import csv
+import io
+import os
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+def write_pairs(folder: Path, files: int, rows: int, width: int) -> None:
+    """Each row starts with its sample number."""
+    rng = np.random.default_rng(0)
+    for side in ("source", "target"):
+        (folder / "train" / side).mkdir(parents=True, exist_ok=True)
+        start = 0
+        for number in range(files):
+            count = rows + number % 7 * (rows // 100)
+            tokens = rng.integers(0, 32_000, (count, width), np.int32)
+            tokens[:, 0] = np.arange(start, start + count)
+            np.save(folder / "train" / side / f"{number}.pt.npy", tokens)
+            start += count
+
+
+def write_sparse_arrays(folder: Path, files: int, file_bytes: int) -> None:
+    """Files of 512-byte rows that take no room beyond their headers."""
+    header = io.BytesIO()
+    fields = {"descr": "<i4", "fortran_order": False, "shape": (file_bytes // 512, 128)}
+    np.lib.format.write_array_header_1_0(header, fields)
+    for number in range(files):
+        with open(folder / f"{number}.npy", "wb") as file:
+            file.write(header.getvalue())
+            file.truncate(header.tell() + file_bytes)
+
+
+def write_small_arrays(folder: Path, files: int, rows: int) -> None:
+    for number in range(files):
+        numbers = np.arange(number * rows, (number + 1) * rows, dtype=np.int32)
+        np.save(folder / f"{number}.npy", numbers[:, None].repeat(128, axis=1))
+
+
+def write_passages(folder: Path, rows: int) -> None:
+    """Passages of 100 Hangul words. One in five has quotes in it, and so is CSV-quoted."""
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 6, 20_000)
+    words = np.array(["".join(map(chr, rng.integers(0xAC00, 0xD7A4, n))) for n in lengths], object)
+    with open(folder / "passages.tsv", "w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file, delimiter="\t", lineterminator="\n")
+        table.writerow(["id", "text", "title"])
+        for number in range(rows):
+            chosen = words[rng.integers(len(words), size=100)].tolist()
+            if number % 5 == 0:
+                chosen[50] = f'"{chosen[50]}"'
+            table.writerow([number, " ".join(chosen), chosen[0]])
+
+
+def write_photos(folder: Path, count: int, width: int, height: int) -> None:
+    """Noise whose detail falls with frequency as a photograph's does.
+
+    Small pictures take 2.6 bits a pixel, and large ones, which are smoother, about 1.5.
+    Each picture has a class folder of its own, so that its label identifies it.
+    """
+    rng = np.random.default_rng(0)
+    slope = 1.45 if width < 1000 else 1.62
+    tall, wide = height + 200, width + 200
+    frequency = np.hypot(np.fft.fftfreq(tall)[:, None], np.fft.rfftfreq(wide)) + 0.004
+    for number in range(count):
+        if number % 64 == 0:
+            phases = np.exp(2j * np.pi * rng.random((3, *frequency.shape)))
+            planes = np.fft.irfft2(phases / frequency ** np.array([slope, 2, 2])[:, None, None])
+            planes *= (np.array([45, 12, 12]) / planes.std(axis=(1, 2)))[:, None, None]
+            values = (planes + 128).clip(0, 255).astype(np.uint8)
+            scene = Image.merge("YCbCr", [Image.fromarray(plane) for plane in values])
+        left, top = rng.integers(0, 200, 2).tolist()
+        (folder / str(number)).mkdir(exist_ok=True)
+        photo = scene.crop((left, top, left + width, top + height))
+        photo.save(folder / str(number) / "photo.jpg", quality=85)
+
+
+def evict(folder: Path) -> None:
+    """Drops a folder's files from the page cache."""
+    os.sync()
+    for path in folder.rglob("*.npy"):
+        descriptor = os.open(path, os.O_RDONLY)
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        os.close(descriptor)

@@ -1,0 +1,161 @@
+"""The JPEG jobs: scale to 256, crop 224 at random, and make a float tensor."""
+
+import random
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import simplejpeg
+import spdl.io
+import torch
+from spdl.pipeline import PipelineBuilder
+from torchvision.io import ImageReadMode, decode_image
+from torchvision.transforms import v2
+
+from benchmarks import data
+from benchmarks.harness import (
+    LIMIT,
+    OURS,
+    Bench,
+    Opener,
+    Result,
+    race,
+    repeating,
+    require_same,
+    steady_rate,
+)
+from benchmarks.peers import torch_loader
+
+BATCH_SIZE = 32
+CACHED = "transforms.cache.before=random_crop"
+# Mean levels of 255 that a contender may differ by. FFmpeg scales and converts colour its own way.
+_TOLERANCE = {"torchvision": 0.5, "SPDL": 8.0}
+
+
+def photos(bench: Bench, large: bool) -> Path:
+    name, count, size = ("large", 640, (2000, 1500)) if large else ("small", 4096, (500, 375))
+    count = bench.count(count, 8)
+    return bench.folder(f"{name}-photos", lambda folder: data.write_photos(folder, count, *size))
+
+
+def arguments(folder: Path) -> list[str]:
+    return ["dataset=images", f"source.path={folder}", f"loader.batch_size={BATCH_SIZE}"]
+
+
+def size(batch: Any) -> int:
+    return len(batch["label"])
+
+
+class Torchvision:
+    def __init__(self, paths: list[str], centred: bool) -> None:
+        crop = v2.CenterCrop(224) if centred else v2.RandomCrop(224)
+        self.paths = paths
+        self.transform = v2.Compose([v2.Resize(256), crop, v2.ToDtype(torch.float32, scale=True)])
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        image = decode_image(self.paths[index], ImageReadMode.RGB)
+        return {"image": self.transform(image), "label": index}
+
+
+def _spdl_batches(paths: list[str], centred: bool, threads: int) -> Iterator[Any]:
+    def load(index: int) -> tuple[int, Any]:
+        place = "" if centred else f":(iw-224)*{random.random()}:(ih-224)*{random.random()}"
+        edits = f"scale=-1:256:flags=bilinear,format=rgb24,crop=224:224{place}"
+        packets = spdl.io.demux_image(paths[index])
+        return index, spdl.io.decode_packets(packets, filter_desc=edits)
+
+    def collate(items: list[tuple[int, Any]]) -> dict[str, Any]:
+        pixels = spdl.io.to_torch(spdl.io.convert_frames([frame for _, frame in items]))
+        return {"image": pixels.permute(0, 3, 1, 2) / 255, "label": [index for index, _ in items]}
+
+    order = random.sample(range(len(paths)), len(paths))
+    stages = PipelineBuilder().add_source(order).pipe(load, concurrency=threads)
+    pipeline = stages.aggregate(BATCH_SIZE).pipe(collate).add_sink(4).build(num_threads=threads + 1)
+    with pipeline.auto_stop():
+        yield from pipeline
+
+
+def _decoding_alone(paths: list[str]) -> Iterator[Any]:
+    def decode(part: list[str]) -> dict[str, Any]:
+        return {"label": [len(simplejpeg.decode_jpeg(Path(path).read_bytes())) for path in part]}
+
+    with ThreadPoolExecutor(2) as pool:
+        pending: deque[Any] = deque()
+        for start in range(0, len(paths), 8):
+            pending.append(pool.submit(decode, paths[start : start + 8]))
+            if len(pending) > 3:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _openers(
+    bench: Bench, folder: Path, centred: bool, *extra: str
+) -> dict[str, dict[str, Opener]]:
+    paths = [str(folder / f"{n}/photo.jpg") for n in range(len(list(folder.glob("*/photo.jpg"))))]
+    dataset = Torchvision(paths, centred)
+    split = f"split={'test' if centred else 'train'}"
+    return {
+        OURS: {"": partial(bench.loader, *arguments(folder), split, *extra)},
+        "torchvision": {"2 workers": partial(torch_loader, dataset, BATCH_SIZE, 2)},
+        "SPDL": {
+            f"{n} threads": partial(repeating, partial(_spdl_batches, paths, centred, n))
+            for n in (2, 4)
+        },
+        LIMIT: {"full decoding, 2 threads": partial(repeating, partial(_decoding_alone, paths))},
+    }
+
+
+def _check(job: str, openers: dict[str, dict[str, Opener]]) -> None:
+    """With a centre crop, all must give each picture once and the first few with like pixels."""
+    labels, pixels = {}, {}
+    for name in openers.keys() - {LIMIT}:
+        labels[name], kept = [], {}
+        with next(iter(openers[name].values()))() as loader:
+            for batch in loader:
+                numbers = np.asarray(batch["label"]).tolist()
+                labels[name] += numbers
+                kept |= {n: batch["image"][at].clone() for at, n in enumerate(numbers) if n < 8}
+        pixels[name] = torch.stack([kept[n] for n in sorted(kept)])
+    require_same(job, {name: sorted(each) for name, each in labels.items()})
+    for name in pixels.keys() - {OURS}:
+        levels = (pixels[name] - pixels[OURS]).abs().mean().item() * 255
+        if levels > _TOLERANCE[name]:
+            sys.exit(f"{job}: the pixels of {name} and {OURS} differ by {levels:.2f} levels.")
+
+
+def _race(job: str, bench: Bench, large: bool, keep: Callable[[str], bool], *extra: str) -> Result:
+    folder = photos(bench, large)
+    centred, timed = (
+        {name: each for name, each in _openers(bench, folder, centre, *extra).items() if keep(name)}
+        for centre in (True, False)
+    )
+    _check(job, centred)
+    with timed[OURS][""]() as loader:
+        sum(map(size, loader))  # a first epoch, which fills the cache step if there is one
+    seconds = bench.seconds * (4 if large else 2)
+    trials = {
+        name: {setting: steady_rate(opener, size, seconds) for setting, opener in each.items()}
+        for name, each in timed.items()
+    }
+    return race(job, trials, bench)
+
+
+def run_small(bench: Bench) -> list[Result]:
+    return [_race("JPEG 500 x 375", bench, False, lambda _: True)]
+
+
+def run_large(bench: Bench) -> list[Result]:
+    return [_race("JPEG 2000 x 1500", bench, True, lambda _: True)]
+
+
+def run_cached(bench: Bench) -> list[Result]:
+    keep = (OURS, "torchvision").__contains__
+    return [_race("JPEG 500 x 375, cached, second epoch", bench, False, keep, CACHED)]

@@ -1,0 +1,2 @@
+type: cache
+clear: false # | true | index | text | steps | samples

@@ -1,0 +1,34 @@
+"""The `cache` action: lists and clears the cache folder."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pipelines.config.settings import read_settings
+from pipelines.errors import ConfigError, counted
+from pipelines.storage.cache import cache_folder
+from pipelines.storage.inventory import SECTIONS, disk_bytes, entries, remove
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Lists what the cache folder holds. `clear` removes all of it, or one section."""
+
+    clear: bool | Literal["index", "text", "steps", "samples"] = False
+
+    def __call__(self, config: dict[str, Any], swept: list[str] | None) -> None:
+        folder = cache_folder(read_settings(config).cache_dir)
+        print(folder)
+        for section, purpose in SECTIONS.items():
+            found = entries(folder, section)
+            size = sum(map(disk_bytes, found))
+            cleared = self.clear in (True, section)
+            try:
+                for entry in found if cleared else ():
+                    remove(entry)
+            except OSError as error:
+                raise ConfigError(
+                    f"{error.filename} cannot be removed: {error.strerror}.\nCheck its permissions."
+                ) from None
+            count = counted(len(found), "entry", "entries")
+            remark = "cleared" if cleared else purpose
+            print(f"{section:<8}{count:>14}{size / 1e6:>12,.1f} MB  {remark}")
