@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ from benchmarks.harness import (
     race,
     repeating,
     require_same,
-    steady_rate,
+    steady_race,
 )
 from benchmarks.peers import grain_loader, hugging_face_batches, torch_loader
 
@@ -117,8 +117,14 @@ def _takes(in_memory: dict[str, Any], batch_size: int, threads: int) -> Any:
     order = np.random.default_rng(0).permutation(len(in_memory["source"]))
     batches = np.split(order, range(batch_size, len(order), batch_size))
 
+    # Into a ring of arrays, so that the limit does not pay for new pages.
+    ring = cycle([np.ones_like(in_memory["source"][:batch_size]) for _ in range(4 * threads + 4)])
+
     def take(indices: Any) -> dict[str, Any]:
-        return {side: array.take(indices, axis=0) for side, array in in_memory.items()}
+        return {
+            side: array.take(indices, 0, next(ring)[: len(indices)], "clip")
+            for side, array in in_memory.items()
+        }
 
     def on_threads() -> Iterator[Any]:
         with ThreadPoolExecutor(threads) as pool:
@@ -158,13 +164,7 @@ def _warm(job: str, bench: Bench, folder: Path, batch_size: int, long: bool) -> 
     require_same(
         job, {name: _delivered(next(iter(each.values()))) for name, each in openers.items()}
     )
-    trials = {
-        name: {
-            setting: steady_rate(opener, size, bench.seconds) for setting, opener in each.items()
-        }
-        for name, each in openers.items()
-    }
-    return race(job, trials, bench)
+    return steady_race(job, openers, size, folder, bench)
 
 
 def run_short_rows(bench: Bench) -> list[Result]:

@@ -91,17 +91,45 @@ def steady_rate(
     opener: Opener,
     size: Callable[[Any], int],
     seconds: float,
+    files: Path,
     step: Callable[[], None] | None = None,
 ) -> Trial:
     """Samples a second after a warm-up of the same length, over as many epochs as it takes."""
 
     def trial() -> float:
+        _touch(files)
         with opener() as loader:
             batches = _endless(loader)
             _consume(batches, size, seconds, step)
             return _consume(batches, size, seconds, step)
 
     return trial
+
+
+def _touch(folder: Path) -> None:
+    """Some systems drop files from the page cache after seconds without use."""
+    chunk = bytearray(1 << 20)
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with open(path, "rb", 0) as file:
+            while file.readinto(chunk):
+                pass
+
+
+def steady_race(
+    job: str,
+    openers: dict[str, dict[str, Opener]],
+    size: Callable[[Any], int],
+    files: Path,
+    bench: Bench,
+) -> Result:
+    trials = {
+        name: {
+            setting: steady_rate(each, size, bench.seconds, files)
+            for setting, each in settings.items()
+        }
+        for name, settings in openers.items()
+    }
+    return race(job, trials, bench)
 
 
 def _endless(loader: Batches) -> Iterator[Any]:

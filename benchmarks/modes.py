@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from benchmarks import arrays, pictures, tables
@@ -44,12 +45,15 @@ def run(bench: Bench, busy: bool) -> list[Result]:
         if pictures.CACHED in arguments:
             sum(map(size, bench.loader(*arguments)))
         seconds = bench.seconds * (3 if "2000" in job else 1)
+        files = Path(arguments[1].partition("=")[2])
+        files = files.parent if files.is_file() else files
         ways = {"auto": ["loader.workers=auto"], **_FIXED}
         trials = {
             way: steady_rate(
                 partial(bench.loader, *arguments, *more),
                 size,
                 seconds,
+                files,
                 _python_step if busy else None,
             )
             for way, more in ways.items()

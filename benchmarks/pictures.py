@@ -1,10 +1,12 @@
 """The JPEG jobs: scale to 256, crop 224 at random, and make a float tensor."""
 
 import random
+import shutil
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,10 +26,10 @@ from benchmarks.harness import (
     Bench,
     Opener,
     Result,
-    race,
+    log,
     repeating,
     require_same,
-    steady_rate,
+    steady_race,
 )
 from benchmarks.peers import torch_loader
 
@@ -102,7 +104,7 @@ def _openers(
     paths = [str(folder / f"{n}/photo.jpg") for n in range(len(list(folder.glob("*/photo.jpg"))))]
     dataset = Torchvision(paths, centred)
     split = f"split={'test' if centred else 'train'}"
-    return {
+    openers: dict[str, dict[str, Opener]] = {
         OURS: {"": partial(bench.loader, *arguments(folder), split, *extra)},
         "torchvision": {"2 workers": partial(torch_loader, dataset, BATCH_SIZE, 2)},
         "SPDL": {
@@ -111,6 +113,10 @@ def _openers(
         },
         LIMIT: {"full decoding, 2 threads": partial(repeating, partial(_decoding_alone, paths))},
     }
+    if not shutil.which("ffmpeg"):
+        log("SPDL is left out, since it needs FFmpeg.")
+        del openers["SPDL"]
+    return openers
 
 
 def _check(job: str, openers: dict[str, dict[str, Opener]]) -> None:
@@ -140,12 +146,8 @@ def _race(job: str, bench: Bench, large: bool, keep: Callable[[str], bool], *ext
     _check(job, centred)
     with timed[OURS][""]() as loader:
         sum(map(size, loader))  # a first epoch, which fills the cache step if there is one
-    seconds = bench.seconds * (4 if large else 2)
-    trials = {
-        name: {setting: steady_rate(opener, size, seconds) for setting, opener in each.items()}
-        for name, each in timed.items()
-    }
-    return race(job, trials, bench)
+    longer = replace(bench, seconds=bench.seconds * (3 if large else 1.5))
+    return steady_race(job, timed, size, folder, longer)
 
 
 def run_small(bench: Bench) -> list[Result]:

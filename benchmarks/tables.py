@@ -19,7 +19,7 @@ from benchmarks.harness import (
     race,
     repeating,
     require_same,
-    steady_rate,
+    steady_race,
 )
 from benchmarks.peers import hugging_face_batches, torch_loader
 
@@ -80,13 +80,7 @@ def _steady(job: str, openers: dict[str, dict[str, Opener]], bench: Bench) -> Re
     require_same(
         job, {name: _delivered(next(iter(each.values()))) for name, each in openers.items()}
     )
-    trials = {
-        name: {
-            setting: steady_rate(opener, size, bench.seconds) for setting, opener in each.items()
-        }
-        for name, each in openers.items()
-    }
-    return race(job, trials, bench)
+    return steady_race(job, openers, size, passages(bench).parent, bench)
 
 
 def run(bench: Bench) -> list[Result]:

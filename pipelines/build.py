@@ -20,6 +20,7 @@ from pipelines.config.settings import (
 from pipelines.config.transforms import transforms_in_order
 from pipelines.discovery import import_plugins
 from pipelines.errors import ConfigError, DataError
+from pipelines.execution.choice import Wishes
 from pipelines.execution.executor import Executor
 from pipelines.execution.job import Job
 from pipelines.execution.read_ahead import ReadAhead
@@ -89,7 +90,7 @@ def build(
     return Loader(
         rules,
         RankFinder(ranks.rank, ranks.world_size),
-        Executor(job, options.mode, options.workers, options.prefetch, options.timeout),
+        Executor(job, Wishes(options.mode, options.workers, options.prefetch, options.timeout)),
         Delivery(options.pin_memory, options.device, collated_here=collate is None),
         progress=options.progress is True,
     )

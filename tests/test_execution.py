@@ -99,7 +99,9 @@ def test_eight_workers_wait_side_by_side(mode):
 
 def test_auto_chooses_from_what_components_declare(monkeypatch):
     monkeypatch.setattr(choice, "usable_cores", lambda: 4)
-    chosen = {work: choice.choose("auto", 8, work)[:2] for work in Work}
+    chosen = {
+        work: choice.choose(choice.Wishes("auto", 8, "auto", None), work)[:2] for work in Work
+    }
     assert chosen == {
         Work.LIGHT: ("inline", 0),
         Work.NATIVE: ("thread", 4),

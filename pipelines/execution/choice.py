@@ -1,16 +1,21 @@
-"""Chooses how to execute a job, from what its components declare."""
+"""Chooses how to execute a job: first from what its components declare, then from its pace.
 
-import math
+A batch is a pure function of its step, so the choice may change in the middle of a pass.
+"""
+
 import multiprocessing
-import os
-from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from pipelines.execution.cores import usable_cores
+from pipelines.execution.pace import Pace
+from pipelines.execution.processes import start_method
 from pipelines.protocols import Mode, Work
 
 _WORKERS_FOR_WAITING = 8
 _MOST_AUTO_WORKERS = 16
+_WORTH_A_THREAD_SECONDS = 0.0003
+_WORTH_MANY_THREADS_SECONDS = 0.001
 
 
 class Choice(NamedTuple):
@@ -19,19 +24,37 @@ class Choice(NamedTuple):
     reason: str
 
 
-def choose(mode: Mode, most: int | Literal["auto"], work: Work) -> Choice:
+@dataclass(frozen=True)
+class Wishes:
+    """The loader's settings that concern execution."""
+
+    mode: Mode
+    workers: int | Literal["auto"]
+    prefetch: int | Literal["auto"]
+    timeout: float | None
+
+    @property
+    def adaptive(self) -> bool:
+        return self.mode == "auto" and self.workers != 0
+
+    def most_workers(self, waiting: bool) -> int:
+        if self.workers != "auto":
+            return self.workers
+        return max(min(usable_cores(), _MOST_AUTO_WORKERS), _WORKERS_FOR_WAITING * waiting)
+
+
+def choose(wishes: Wishes, work: Work) -> Choice:
+    most = wishes.most_workers(waiting=work is Work.WAITING)
+    if wishes.timeout and (most == 0 or (wishes.adaptive and work is Work.LIGHT)):
+        return Choice("thread", max(1, most), "only a worker can be given a timeout")
     if most == 0:
         return Choice("inline", 0, "loader.workers is 0")
-    cores = usable_cores()
-    if most == "auto":
-        most = min(cores, _MOST_AUTO_WORKERS)
-        most = max(most, _WORKERS_FOR_WAITING) if work is Work.WAITING else most
-    if mode != "auto":
-        return Choice(mode, most, f"loader.mode is {mode}")
+    if wishes.mode != "auto":
+        return Choice(wishes.mode, most, f"loader.mode is {wishes.mode}")
     if work is Work.LIGHT:
         return Choice("inline", 0, "a batch takes less time to make than to hand over")
     if work is Work.NATIVE:
-        return Choice("thread", min(most, cores), "the work releases the GIL")
+        return Choice("thread", min(most, usable_cores()), "the work releases the GIL")
     if work is Work.WAITING:
         return Choice("thread", most, "the source waits on I/O")
     if multiprocessing.current_process().daemon:
@@ -39,20 +62,24 @@ def choose(mode: Mode, most: int | Literal["auto"], work: Work) -> Choice:
     return Choice("process", most, "custom code may hold the GIL")
 
 
-def usable_cores() -> int:
-    """This rank's part of the cores that affinity and a container's quota leave."""
-    cores = float(os.cpu_count() or 1)
-    ranks = os.environ.get("LOCAL_WORLD_SIZE", "1")
-    sharing = max(1, int(ranks)) if ranks.isdecimal() else 1
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    return max(1, math.ceil(min(cores, _quota()) / sharing))
+def reconsider(choice: Choice, wishes: Wishes, work: Work, pace: Pace) -> Choice:
+    """A better choice in the light of `pace`, or else the same."""
+    total = pace.loading + pace.training
+    if choice.mode == "inline":
+        stalled = pace.loading - pace.loading_cpu
+        if stalled > max(_WORTH_MANY_THREADS_SECONDS, pace.loading_cpu):
+            return Choice("thread", wishes.most_workers(waiting=True), "reads wait on storage")
+        if min(pace.loading, pace.training) > max(_WORTH_A_THREAD_SECONDS, 0.1 * total):
+            return Choice("thread", 1, "loading can hide behind the training step")
+    elif choice.mode == "thread" and work is Work.NATIVE and pace.loading > 0.1 * total:
+        most = wishes.most_workers(waiting=True)
+        if pace.training_cpu > 0.3 * total and _may_fork():
+            return Choice("process", choice.workers, "the training loop keeps the GIL from threads")
+        if choice.workers < most and pace.process_cpu < 0.5 * choice.workers * total:
+            return Choice("thread", most, "reads wait on storage")
+    return choice
 
 
-def _quota(root: Path = Path("/sys/fs/cgroup")) -> float:
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):  # no such cgroup, or a limit of "max"
-            allowed, period = map(int, " ".join((root / f).read_text() for f in files).split())
-            if allowed > 0:
-                return allowed / period
-    return math.inf
+def _may_fork() -> bool:
+    """Spawning would need a main guard that the script has had no reason to have."""
+    return start_method() == "fork" and not multiprocessing.current_process().daemon

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pipelines import buffers
 from pipelines.columns import as_numbers, is_numeric, is_tensor
 from pipelines.errors import SampleError
 from pipelines.protocols import Column, Columns
@@ -37,7 +38,8 @@ def _stacked(name: str, column: Column) -> Any:
         import torch
 
         return torch.stack(values)
-    return _stacked(name, np.stack(values))
+    dtype = np.result_type(*{value.dtype for value in values}).newbyteorder("=")
+    return np.stack(values, out=buffers.empty((len(values), *values[0].shape), dtype))
 
 
 def _explain(name: str, shape: tuple[int, ...], other: tuple[int, ...]) -> str:

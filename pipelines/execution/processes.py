@@ -5,9 +5,12 @@ handler anywhere in the training loop, and ties a descriptor and /dev/shm to eac
 """
 
 import multiprocessing
+import signal
+import threading
 import time
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pipelines.errors import ConfigError, DataError
@@ -20,11 +23,31 @@ from pipelines.protocols import Step
 _SECONDS_BETWEEN_CHECKS = 1.0
 
 
+def start_method() -> str:
+    # Asking for the default context would fix it, and break a later set_start_method.
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return chosen or multiprocessing.get_all_start_methods()[0]
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Python swallows a Ctrl-C that arrives while its fork handlers run."""
+    usual, arrived = signal.getsignal(signal.SIGINT), []
+    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *details: arrived.append(details))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if arrived:
+        usual(*arrived[0])
+
+
 class _Worker:
     def __init__(self, job: Job) -> None:
-        # Asking for the default context would fix it, and break a later set_start_method.
-        method = multiprocessing.get_start_method(allow_none=True)
-        method = method or multiprocessing.get_all_start_methods()[0]
+        method = start_method()
         context: Any = multiprocessing.get_context(method)
         self.connection, theirs = context.Pipe()
         inherited = self.connection if method == "fork" else None
@@ -33,7 +56,7 @@ class _Worker:
         )
         self.receiver = transport.Receiver(self.connection)
         self.started = False
-        with theirs:
+        with theirs, _interrupts_deferred():
             self.process.start()
 
     def tell(self, pass_number: int, step: Step | None) -> None:

@@ -1,8 +1,7 @@
 """Tells a source which samples are coming, for as long as that fetches anything."""
 
 import resource
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
 from pipelines.errors import DataError
@@ -37,13 +36,3 @@ class ReadAhead:
         self._waited = 0
         with suppress(DataError):  # the read will report it, when its turn has come
             self._hint(step.indices)
-
-    def leading(self, steps: Iterator[Step], depth: int) -> Iterator[Step]:
-        """The same steps, each announced `depth` steps before it comes."""
-        announced: deque[Step] = deque()
-        for step in steps:
-            self.announce(step)
-            announced.append(step)
-            if len(announced) > depth:
-                yield announced.popleft()
-        yield from announced

@@ -1,10 +1,13 @@
 """Workers that are threads of this process."""
 
+import ctypes
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -60,6 +63,7 @@ class ThreadPool:
 
 
 def _work(job: Callable[[Step], Any], tasks: "SimpleQueue[_Task | None]") -> None:
+    _keep_torch_to_this_thread()
     while task := tasks.get():
         _run(job, *task)
         del task  # or an idle thread would keep its last batch alive
@@ -71,3 +75,11 @@ def _run(job: Callable[[Step], Any], future: Future[Any], step: Step) -> None:
             future.set_result(job(step))
         except BaseException as error:
             future.set_exception(error)
+
+
+def _keep_torch_to_this_thread() -> None:
+    """Or each worker would start a team of its own. `torch.set_num_threads` is for all threads."""
+    if torch := sys.modules.get("torch"):
+        torch.get_num_threads()  # torch sets a thread's count at its first call, so that goes first
+        with suppress(AttributeError):  # a build without OpenMP
+            ctypes.CDLL(None).omp_set_num_threads(1)

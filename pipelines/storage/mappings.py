@@ -7,7 +7,6 @@ each mapping and so stops at the open-file limit; the C library's keeps none.
 import ctypes
 import mmap
 import os
-import sys
 import threading
 import weakref
 from types import SimpleNamespace
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from pipelines import buffers
 from pipelines.protocols import Array, Indices
 from pipelines.storage.files import Files
 
@@ -25,7 +25,7 @@ _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 _UNTRIED, _REFUSED = 0, -1
-LONG_ROW_BYTES = 32 * 1024
+_SMALLEST_PIECE = 128
 
 
 class _Budget:
@@ -55,8 +55,6 @@ class Mappings:
     def __init__(self, files: Files, scattered: bool) -> None:
         self._files, self._scattered = files, scattered
         self._bases = np.full(len(files), _UNTRIED, np.int64)
-        self._views: dict[int, Array] = {}
-        self._top = 0
         # Not at exit, when other threads may still be reading.
         weakref.finalize(self, _unmap, self._bases, files.sizes).atexit = False
 
@@ -65,15 +63,18 @@ class Mappings:
 
     def gather(self, numbers: Indices, offsets: Indices, length: int) -> tuple[Array, Indices]:
         """The rows as bytes, and which of them are left unfilled because their file is unmapped."""
-        if offsets.min() < 0 or (self._files.sizes[numbers] - offsets).min() < length:
+        if _lowest(np.minimum(offsets, self._files.sizes[numbers] - offsets - length)) < 0:
             raise IndexError("A row lies outside its file.")
         bases = self._bases[numbers]
-        if bases.min() > 0:
-            return self._copy(bases + offsets, length), numbers[:0]
+        if _lowest(bases) > 0:
+            return _copy(bases + offsets, length), numbers[:0]
         bases = self._bases_of(numbers)
-        rows, mapped = np.empty((len(numbers), length), np.uint8), bases > 0
+        mapped = bases > 0
+        if mapped.all():
+            return _copy(bases + offsets, length), numbers[:0]
+        rows = buffers.empty((len(numbers), length), np.uint8)
         if mapped.any():
-            rows[mapped] = self._copy((bases + offsets)[mapped], length)
+            rows[mapped] = _copy((bases + offsets)[mapped], length)
         return rows, np.flatnonzero(~mapped)
 
     def announce(self, spans: Indices) -> Indices:
@@ -91,22 +92,6 @@ class Mappings:
             self._map(number)
         return self._bases[numbers]
 
-    def _copy(self, addresses: Indices, length: int) -> Array:
-        if length >= LONG_ROW_BYTES:
-            # With a second axis NumPy releases the GIL, and once for the whole batch.
-            low, high = int(addresses.min()), int(addresses.max())
-            if (high - low + 1) * length <= sys.maxsize:
-                shape = (high - low + 1, length)
-                rows = _view(data=(low, True), shape=shape, strides=(1, 1), typestr="|u1")
-                return rows[addresses - low]
-        view = self._views.get(length)
-        if view is None or len(view) < self._top:
-            # Item n of this view is the `length` bytes at address n + 1. It spans unmapped
-            # memory, so it must only ever be indexed, never copied or printed.
-            view = _view(data=(1, True), shape=(self._top,), strides=(1,), typestr=f"|V{length}")
-            self._views[length] = view
-        return view[addresses - 1].view(np.uint8).reshape(len(addresses), length)
-
     def _map(self, number: int) -> None:
         size = self._files.sizes.item(number)
         with BUDGET.lock:
@@ -122,8 +107,32 @@ class Mappings:
                     _libc.madvise(base, size, mmap.MADV_RANDOM)
                 BUDGET.mappings -= 1
                 BUDGET.bytes -= size
-                self._top = max(self._top, base + size)
             self._bases[number] = max(base, _REFUSED)
+
+
+def _copy(addresses: Indices, length: int) -> Array:
+    """The views made here span unmapped memory: they may be indexed, never copied or printed."""
+    low = _lowest(addresses)
+    distances = addresses - low
+    reach = distances.item(distances.argmax())
+    # The largest power of two that divides the length and all distances.
+    bits = int(np.bitwise_or.reduce(distances)) | length
+    piece = bits & -bits
+    if piece < _SMALLEST_PIECE:  # item n of this view is the row that starts at its n-th byte
+        view = _view(data=(low, True), shape=(reach + 1,), strides=(1,), typestr=f"|V{length}")
+        return view[distances].view(np.uint8).reshape(len(addresses), length)
+    # Memory is then a plain table of pieces, and `take` releases the GIL and fills our buffer.
+    view = _view(data=(low, True), shape=((reach + length) // piece, piece), typestr="|u1")
+    pieces = distances // piece
+    if piece < length:
+        pieces = (pieces[:, None] + np.arange(length // piece)).ravel()
+    rows = buffers.empty((len(pieces), piece), np.uint8)
+    view.take(pieces, axis=0, out=rows, mode="clip")  # "raise" would copy twice
+    return rows.reshape(len(addresses), length)
+
+
+def _lowest(values: Indices) -> int:
+    return values.item(values.argmin())  # three times as fast as min() on a batch
 
 
 def map_memory(descriptor: int, size: int) -> Array:

@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
+from pipelines import buffers
 from pipelines.protocols import Array, Indices
 from pipelines.storage.files import Files, joined_spans, unreadable
 from pipelines.storage.mappings import Mappings
@@ -26,7 +27,8 @@ class RowReader:
         if 0 < length < _LONGEST_MAPPED_ROW and len(numbers):
             rows, unfilled = self._mappings.gather(numbers, offsets, length)
         else:
-            rows, unfilled = np.empty((len(numbers), length), np.uint8), np.arange(len(numbers))
+            rows = buffers.empty((len(numbers), length), np.uint8)
+            unfilled = np.arange(len(numbers))
         if len(unfilled) and length:
             unfilled = unfilled[np.argsort(numbers[unfilled], kind="stable")]
             wanted = np.stack([numbers[unfilled], offsets[unfilled], unfilled], axis=1).tolist()
@@ -41,7 +43,7 @@ class RowReader:
 
     def read(self, number: int, offset: int, length: int) -> Array:
         """One row, without mapping its file."""
-        row = np.empty(length, np.uint8)
+        row = buffers.empty((length,), np.uint8)
         descriptor = self._files.open(number)
         try:
             self._fill(row, number, descriptor, offset)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pipelines import buffers
 from pipelines.columns import as_numbers
 from pipelines.errors import SampleError
 from pipelines.lazy_image import LazyImage
@@ -42,18 +43,18 @@ def _converted(name: str, column: Column) -> Column:
     if is_mask(name, as_numbers(column[0])):
         return [_pixels(value).astype(np.int64, copy=False) for value in column]
     # Each picture goes straight into the batch, while it is still in the processor's cache.
-    batch, planes = None, []
+    batch, planes, misfits = None, [], 0
     for position, value in enumerate(column):
         pixels = np.atleast_3d(_pixels(value))
         turned = pixels.shape[2] > 4 and has_channels_first(pixels)
         pixels = pixels if turned else pixels.transpose(2, 0, 1)
         if batch is None:
-            batch = np.empty((len(column), *pixels.shape), np.float32)
+            batch = buffers.empty((len(column), *pixels.shape), np.float32)
         fits = pixels.shape == batch.shape[1:]
+        misfits += not fits
         planes.append(batch[position] if fits else np.empty(pixels.shape, np.float32))
-        planes[-1][...] = pixels
-        planes[-1] /= _white(pixels, position)
-    return batch if batch is not None and all(p.base is batch for p in planes) else planes
+        np.divide(pixels, _white(pixels, position), out=planes[-1], dtype=np.float32)
+    return planes if misfits or batch is None else batch
 
 
 def _pixels(value: Any) -> Array:
@@ -64,7 +65,7 @@ def _white(pixels: Array, position: int) -> int:
     if pixels.dtype.kind in "fb":
         return 1
     if pixels.dtype.kind == "u" and pixels.itemsize <= 2:
-        return int(np.iinfo(pixels.dtype).max)
+        return 255 if pixels.itemsize == 1 else 65535
     if pixels.min() < 0 or pixels.max() > 255:
         raise SampleError(
             position,

@@ -11,7 +11,9 @@ from pipelines.sources.npy.arrays import Arrays
 from pipelines.sources.npy.pairing import PairBy, pair_files
 from pipelines.sources.numbering import Numbering
 from pipelines.storage.listing import list_files
-from pipelines.storage.mappings import LONG_ROW_BYTES
+
+# From here on, copying a batch takes long enough to be worth a thread.
+_LONG_SAMPLE_BYTES = 32 * 1024
 
 
 @register.source("npy")
@@ -59,7 +61,7 @@ class Npy:
             arrays.row_bytes if self._by_row else arrays.files.sizes.mean()
             for arrays in self._fields.values()
         )
-        self.work = Work.NATIVE if sample_bytes >= LONG_ROW_BYTES else Work.LIGHT
+        self.work = Work.NATIVE if sample_bytes >= _LONG_SAMPLE_BYTES else Work.LIGHT
         self.facts = {
             "files": sum(len(paths) for paths in paired.values()),
             "files passed over": sum(listing.passed_over for listing in listings.values()),
