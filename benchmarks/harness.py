@@ -97,7 +97,7 @@ def steady_rate(
     """Samples a second after a warm-up of the same length, over as many epochs as it takes."""
 
     def trial() -> float:
-        _touch(files)
+        warm(files)
         with opener() as loader:
             batches = _endless(loader)
             _consume(batches, size, seconds, step)
@@ -106,10 +106,10 @@ def steady_rate(
     return trial
 
 
-def _touch(folder: Path) -> None:
+def warm(place: Path) -> None:
     """Some systems drop files from the page cache after seconds without use."""
     chunk = bytearray(1 << 20)
-    for path in filter(Path.is_file, folder.rglob("*")):
+    for path in filter(Path.is_file, [place, *place.rglob("*")]):
         with open(path, "rb", 0) as file:
             while file.readinto(chunk):
                 pass

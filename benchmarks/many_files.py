@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import OURS, Bench, Result, race, require_same
+from benchmarks.harness import OURS, Bench, Result, race, require_same, warm
 
 _ROWS = 8
 
@@ -29,6 +29,7 @@ def run(bench: Bench) -> list[Result]:
     def ours(cached: bool) -> float:
         if not cached:
             shutil.rmtree(bench.scratch / "cache/index", ignore_errors=True)
+        warm(folder)
         started = time.perf_counter()
         with bench.loader(*arguments) as loader:
             next(iter(loader))
@@ -58,6 +59,7 @@ def run(bench: Bench) -> list[Result]:
 
 def _by_np_load(folder: Path) -> float:
     """Each file is closed again, or this would stop at the limit."""
+    warm(folder)
     started = time.perf_counter()
     paths = sorted(map(str, folder.glob("*.npy")))
     ends = np.cumsum([len(np.load(path, mmap_mode="r")) for path in paths])

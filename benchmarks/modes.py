@@ -46,7 +46,6 @@ def run(bench: Bench, busy: bool) -> list[Result]:
             sum(map(size, bench.loader(*arguments)))
         seconds = bench.seconds * (3 if "2000" in job else 1)
         files = Path(arguments[1].partition("=")[2])
-        files = files.parent if files.is_file() else files
         ways = {"auto": ["loader.workers=auto"], **_FIXED}
         trials = {
             way: steady_rate(

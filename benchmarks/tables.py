@@ -20,6 +20,7 @@ from benchmarks.harness import (
     repeating,
     require_same,
     steady_race,
+    warm,
 )
 from benchmarks.peers import hugging_face_batches, torch_loader
 
@@ -88,6 +89,7 @@ def run(bench: Bench) -> list[Result]:
 
     def our_first_batch() -> float:
         shutil.rmtree(bench.scratch / "cache/index", ignore_errors=True)
+        warm(path)
         started = time.perf_counter()
         with bench.loader(*arguments(path)) as loader:
             next(iter(loader))
@@ -95,6 +97,7 @@ def run(bench: Bench) -> list[Result]:
 
     def their_conversion() -> float:
         shutil.rmtree(path.parent / "arrow", ignore_errors=True)
+        warm(path)
         started = time.perf_counter()
         _convert(path)
         return 1 / (time.perf_counter() - started)

@@ -16,7 +16,7 @@ from pipelines.protocols import Array
 
 _LARGE_BYTES = 1 << 20
 _CACHE_LINE = 64
-_spare: deque[Array] = deque(maxlen=6)
+_spare: deque[Array] = deque(maxlen=16)
 
 
 def empty(shape: tuple[int, ...], dtype: Any) -> Array:

@@ -234,3 +234,8 @@ def test_public_csv_files_equal_their_json(public):
         header, *found = rows(path, "csv")
         expected = json.loads((path.parent.parent / "json" / f"{path.stem}.json").read_bytes())
         assert [dict(zip(header, row, strict=True)) for row in found] == expected
+
+
+def test_bad_bytes_that_the_scan_lets_through_are_named_when_read():
+    with pytest.raises(DataError, match=r"t\.tsv, line 3: this is not UTF-8"):
+        rows_of(b"id\ttext\n1\tok\n2\t\xa9 caf\xc9\n")

@@ -71,6 +71,17 @@ class Files:
             raise self.changed(number)
         return descriptor
 
+    def head(self, number: int, length: int) -> bytes:
+        """For indexing, which follows the look at sizes and times too closely to repeat it."""
+        try:
+            descriptor = os.open(self.paths.raw(number), os.O_RDONLY)
+            try:
+                return os.read(descriptor, length)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise unreadable(self.paths[number], error) from None
+
     def read(self, number: int, offset: int, length: int) -> bytes:
         """`length` bytes from `offset`, or as many as the file has."""
         descriptor = self.open(number)

@@ -88,7 +88,7 @@ class Mappings:
         return unmapped
 
     def _bases_of(self, numbers: Indices) -> Indices:
-        for number in np.unique(numbers[self._bases[numbers] == _UNTRIED]).tolist():
+        for number in numbers[self._bases[numbers] == _UNTRIED].tolist():
             self._map(number)
         return self._bases[numbers]
 

@@ -1,7 +1,6 @@
 """Gathers rows of one length from many files into one new array."""
 
 import os
-from itertools import groupby
 
 import numpy as np
 
@@ -31,32 +30,36 @@ class RowReader:
             unfilled = np.arange(len(numbers))
         if len(unfilled) and length:
             unfilled = unfilled[np.argsort(numbers[unfilled], kind="stable")]
-            wanted = np.stack([numbers[unfilled], offsets[unfilled], unfilled], axis=1).tolist()
-            for number, group in groupby(wanted, key=lambda row: row[0]):
-                descriptor = self._files.open(number)
-                try:
-                    for _, offset, row in group:
-                        self._fill(rows[row], number, descriptor, offset)
-                finally:
-                    os.close(descriptor)
+            wanted = np.stack([numbers[unfilled], offsets[unfilled], unfilled * length], axis=1)
+            self._fill(rows.reshape(-1).data, wanted.tolist(), length)
         return rows
 
     def read(self, number: int, offset: int, length: int) -> Array:
         """One row, without mapping its file."""
         row = buffers.empty((length,), np.uint8)
-        descriptor = self._files.open(number)
-        try:
-            self._fill(row, number, descriptor, offset)
-        finally:
-            os.close(descriptor)
+        self._fill(row.data, [[number, offset, 0]], length)
         return row
 
-    def _fill(self, row: Array, number: int, descriptor: int, offset: int) -> None:
-        while len(row):
-            try:
-                filled = os.preadv(descriptor, [row.data], offset)
-            except OSError as error:
-                raise unreadable(self._files.paths[number], error) from None
-            if not filled:
-                raise self._files.changed(number)
-            row, offset = row[filled:], offset + filled
+    def _fill(self, out: memoryview, wanted: list[list[int]], length: int) -> None:
+        """`wanted` has each row's file number, offset and place in `out`, sorted by file."""
+        opened = descriptor = -1
+        try:
+            for number, offset, place in wanted:
+                if number != opened:
+                    if descriptor >= 0:
+                        os.close(descriptor)
+                    descriptor = -1
+                    opened, descriptor = number, self._files.open(number)
+                done = 0
+                while done < length:
+                    more = os.preadv(
+                        descriptor, [out[place + done : place + length]], offset + done
+                    )
+                    if not more:
+                        raise self._files.changed(number)
+                    done += more
+        except OSError as error:
+            raise unreadable(self._files.paths[opened], error) from None
+        finally:
+            if descriptor >= 0:
+                os.close(descriptor)

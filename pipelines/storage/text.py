@@ -40,9 +40,9 @@ def as_utf8(files: Files, encoding: str | None, context: Context) -> tuple[Files
     return Files(paths), encodings
 
 
-def undecodable(path: str, line: int, encoding: str) -> DataError:
+def undecodable(place: str, encoding: str) -> DataError:
     return DataError(
-        f"{path}, line {line}: this is not {encoding.upper()} text.\n"
+        f"{place}: this is not {encoding.upper()} text.\n"
         "Set source.encoding to the file's encoding, such as cp949, cp1252 or utf-16-le."
     )
 
@@ -88,7 +88,7 @@ def _convert(file: Files, encoding: str, out: IO[bytes], progress: bool) -> None
                 with suppress(UnicodeError):
                     for at in range(len(chunk)):
                         line += decoder.decode(chunk[at : at + 1]).count("\n")
-                raise undecodable(file.paths[0], line, encoding) from None
+                raise undecodable(f"{file.paths[0]}, line {line}", encoding) from None
             line += text.count("\n")
             out.write(text.encode())
             counter.update(len(chunk))

@@ -42,19 +42,19 @@ class Header(NamedTuple):
 def read_header(files: Files, number: int) -> Header:
     """The header of one file, checked against the file's size."""
     try:
-        header = _parse(files, number)
-        _check_size(header, files.sizes.item(number))
+        head = files.head(number, _FIRST_READ_BYTES)
+        start, offset = _extent(head)
+        text = (head if offset <= len(head) else files.read(number, 0, offset))[start:offset]
+        return _parse(text, offset, head[6], files.sizes.item(number))
     except _Refusal as refusal:
         raise DataError(f"{files.paths[number]} {refusal}") from None
-    return header
 
 
 class _Refusal(Exception):
     pass
 
 
-def _parse(files: Files, number: int) -> Header:
-    head = files.read(number, 0, _FIRST_READ_BYTES)
+def _extent(head: bytes) -> tuple[int, int]:
     if not head.startswith(_MAGIC) or len(head) < 12:
         if _MAGIC.startswith(head[:6]):
             raise _Refusal(f"is cut short: it has {len(head)} bytes.\nCopy or write it again.")
@@ -66,13 +66,22 @@ def _parse(files: Files, number: int) -> Header:
     offset = start + int.from_bytes(head[8:start], "little")
     if offset > MAX_HEADER_BYTES:
         raise _Refusal(f"claims a header of {offset:,} bytes.\nIt is damaged: write it again.")
-    text = (head if offset <= len(head) else files.read(number, 0, offset))[start:offset]
+    return start, offset
+
+
+@lru_cache(256)
+def _parse(text: bytes, offset: int, version: int, size: int) -> Header:
     try:
         if usual := _USUAL.fullmatch(text):
-            return Header(_usual_layout(*usual.group(1, 2, 4)), int(usual[3]), offset)
-        return Header(*_any_layout(text.decode("utf-8" if version == 3 else "latin-1")), offset)
+            header = Header(_usual_layout(*usual.group(1, 2, 4)), int(usual[3]), offset)
+        else:
+            header = Header(
+                *_any_layout(text.decode("utf-8" if version == 3 else "latin-1")), offset
+            )
     except (ValueError, TypeError, KeyError, IndexError, SyntaxError, RecursionError, MemoryError):
         raise _Refusal("has a damaged or cut-off header.\nCopy or write it again.") from None
+    _check_size(header, size)
+    return header
 
 
 @lru_cache(4096)

@@ -26,20 +26,20 @@ def split_row(row: str, delimiter: str, quoted: bool) -> list[str]:
 
 
 def unquoted(cells: list[str]) -> list[str]:
-    return [cell[1:-1].replace('""', '"') if cell[:1] == '"' else cell for cell in cells]
+    # The comparison asks whether a cell starts with a quote, faster than a slice or a method.
+    return [cell[1:-1].replace('""', '"') if '"' <= cell < "#" else cell for cell in cells]
 
 
-def split_columns(rows: list[str], dialect: Dialect, wanted: list[int]) -> list[list[str]] | None:
+def split_columns(rows: list[bytes], dialect: Dialect, wanted: list[int]) -> list[list[str]] | None:
     """The wanted columns of well-formed rows, or None if the rows are not as wide as they were."""
     delimiter, _, quoted, width = dialect
-    cells = [row.split(delimiter) for row in rows]
-    if sum(map(len, cells)) == len(rows) * width:  # then no delimiter stands inside quotes
-        columns = [[row[at] for row in cells] for at in wanted]
-        return [unquoted(column) for column in columns] if quoted else columns
-    cells = [split_row(row, delimiter, quoted) for row in rows]
-    if any(len(row) != width for row in cells):
+    cells = delimiter.encode().join(rows).decode().split(delimiter)
+    if len(cells) == len(rows) * width:  # then no delimiter stands inside quotes
+        return [unquoted(cells[at::width]) if quoted else cells[at::width] for at in wanted]
+    table = [split_row(row.decode(), delimiter, quoted) for row in rows]
+    if any(len(row) != width for row in table):
         return None
-    return [[row[at] for row in cells] for at in wanted]
+    return [[row[at] for row in table] for at in wanted]
 
 
 @lru_cache

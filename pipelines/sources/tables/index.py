@@ -45,7 +45,7 @@ class FileIndexer:
         try:
             facts = self._decide(head) if head else FileFacts()
         except Undecodable as error:
-            raise undecodable(self._path, error.line, "utf-8") from None
+            raise undecodable(f"{self._path}, line {error.line}", "utf-8") from None
         self._count_up_to(self._size)
         return facts
 

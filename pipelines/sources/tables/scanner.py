@@ -122,10 +122,8 @@ class Scanner:
                 break
             filled[row] = False
         length = int(row_ends[-1]) + 1 if len(row_ends) else 0
-        try:
-            str(memoryview(data)[:length], "utf-8")
-        except UnicodeDecodeError as error:
-            raise Undecodable(line_at(error.start)) from None
+        if (undecodable := _first_undecodable(text[:length])) is not None:
+            raise Undecodable(line_at(undecodable))
         if faults:
             raise Malformed(*min(faults, key=lambda fault: fault[0]))
         if not length:
@@ -142,6 +140,22 @@ class Scanner:
 
     def _too_long(self, line: int) -> Malformed:
         return Malformed(line, f"the row exceeds source.max_row_bytes={self._max_row_bytes}")
+
+
+def _first_undecodable(text: Array) -> int | None:
+    """Decoding would take longer than the rest of the scan, so the kinds of bytes are counted.
+
+    They fail to add up in almost any text that is not UTF-8. Reading a row catches the rest.
+    """
+    high = np.count_nonzero(text >= 0x80)
+    if high:
+        two, three, four = (np.count_nonzero(text >= first) for first in (0xC0, 0xE0, 0xF0))
+        if high - two != two + three + four:
+            try:
+                str(text.data, "utf-8")
+            except UnicodeDecodeError as error:
+                return error.start
+    return None
 
 
 def _before_returns(text: Array, breaks: Indices) -> Indices:

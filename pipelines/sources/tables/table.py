@@ -16,7 +16,7 @@ from pipelines.sources.tables.index import FileFacts, FileIndexer
 from pipelines.storage.cache import cached_index, entry_path
 from pipelines.storage.files import Files, joined_spans
 from pipelines.storage.spans import SpanReader
-from pipelines.storage.text import as_utf8
+from pipelines.storage.text import as_utf8, undecodable
 
 _INDEX_VERSION = 1
 _MOST_NOTES = 3
@@ -72,9 +72,9 @@ class Table:
             shape_of[number] = shapes.setdefault(shape, len(shapes))
         return Selection(self, list(shapes), shape_of)
 
-    def rows(self, files: Indices, indices: Indices) -> list[str]:
-        spans = self._index.values.reshape(-1, 2)[indices]
-        return list(map(bytes.decode, self._reader.gather(files, spans[:, 0], spans[:, 1])))
+    def rows(self, files: Indices, indices: Indices) -> list[bytes]:
+        spans = self._index.values.reshape(-1, 2).take(indices, axis=0)
+        return self._reader.gather(files, spans[:, 0], spans[:, 1])
 
     def announce(self, indices: Indices) -> None:
         spans = self._index.values.reshape(-1, 2)[indices]
@@ -106,7 +106,15 @@ class Selection:
             positions = np.flatnonzero(shapes == shape)
             dialect, wanted = self._shapes[shape]
             rows = self._table.rows(files[positions], indices[positions])
-            columns = split_columns(rows, dialect, list(wanted))
+            try:
+                columns = split_columns(rows, dialect, list(wanted))
+            except UnicodeDecodeError:
+                bad = next(
+                    at for at, row in enumerate(rows) if row.decode(errors="ignore").encode() != row
+                )
+                raise undecodable(
+                    self._table.locate(int(indices[positions[bad]])), "utf-8"
+                ) from None
             if columns is None:
                 raise self._table.files.changed(int(files[positions[0]]))
             groups.append((positions, dialect, columns))
