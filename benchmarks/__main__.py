@@ -10,7 +10,7 @@ from pathlib import Path
 os.environ["HF_HUB_OFFLINE"] = "1"  # before datasets is imported: nothing here needs a network
 
 from benchmarks import arrays, many_files, modes, pictures, report, scale, tables
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, log
 
 BESIDE_PEERS = {
     "short-rows": arrays.run_short_rows,
@@ -43,7 +43,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="pipelines-benchmarks-") as temporary:
         scratch = (options.scratch or Path(temporary)).resolve()
         bench = Bench(scratch, options.scale, options.rounds, options.seconds)
-        results = [result for job in options.jobs if job in RACES for result in RACES[job](bench)]
+        results = []
+        for job in filter(RACES.__contains__, options.jobs):
+            results += (finished := RACES[job](bench))
+            log(report.table(finished))
         if results:
             print(report.table(results), end="\n\n")
         if "memory" in options.jobs:

@@ -108,7 +108,7 @@ def _openers(
         LIMIT: {f"{n} threads": partial(_takes, in_memory, batch_size, n) for n in (1, 2)},
     }
     if not long:
-        converted = _converted(in_memory, folder / "arrow")
+        converted = _converted(in_memory, folder.with_name(f"{folder.name}-arrow"))
         openers["Hugging Face"] = {"": partial(hugging_face_batches, converted, batch_size)}
     return openers
 

@@ -32,6 +32,10 @@ def jobs(bench: Bench) -> dict[str, tuple[list[str], Callable[[Any], int]]]:
     }
 
 
+def files_of(arguments: list[str]) -> Path:
+    return Path(arguments[1].partition("=")[2])
+
+
 def _python_step(seconds: float = 0.01) -> None:
     """Holds the GIL, as a training step of many small operations does."""
     until = time.perf_counter() + seconds
@@ -45,7 +49,7 @@ def run(bench: Bench, busy: bool) -> list[Result]:
         if pictures.CACHED in arguments:
             sum(map(size, bench.loader(*arguments)))
         seconds = bench.seconds * (3 if "2000" in job else 1)
-        files = Path(arguments[1].partition("=")[2])
+        files = files_of(arguments)
         ways = {"auto": ["loader.workers=auto"], **_FIXED}
         trials = {
             way: steady_rate(

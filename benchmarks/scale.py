@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from benchmarks import data, modes
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, warm
 
 
 def run(bench: Bench) -> str:
@@ -20,6 +20,8 @@ def run(bench: Bench) -> str:
     lines = ["| Job | First batch, s | Samples/s | MB early | MB late |", "|---|--:|--:|--:|--:|"]
     for name, arguments in jobs.items():
         shutil.rmtree(bench.scratch / "cache/index", ignore_errors=True)
+        if "sparse" not in name:
+            warm(modes.files_of(arguments))
         common = [
             f"cache_dir={bench.scratch / 'cache'}",
             "loader.progress=false",

@@ -26,7 +26,9 @@ def split_row(row: str, delimiter: str, quoted: bool) -> list[str]:
 
 
 def unquoted(cells: list[str]) -> list[str]:
-    # The comparison asks whether a cell starts with a quote, faster than a slice or a method.
+    # The comparisons ask whether a cell starts with a quote, faster than a slice or a method.
+    if min(cells, default="#") >= "#":
+        return cells
     return [cell[1:-1].replace('""', '"') if '"' <= cell < "#" else cell for cell in cells]
 
 
