@@ -14,7 +14,7 @@ import numpy as np
 
 from pipelines.protocols import Array
 
-_LARGE_BYTES = 1 << 20
+LARGE_BYTES = 1 << 20
 _CACHE_LINE = 64
 _spare: deque[Array] = deque(maxlen=16)
 
@@ -22,7 +22,7 @@ _spare: deque[Array] = deque(maxlen=16)
 def empty(shape: tuple[int, ...], dtype: Any) -> Array:
     """As `np.empty`. The memory is used again only when no view or tensor of it is left."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < _LARGE_BYTES:
+    if size < LARGE_BYTES:
         return np.empty(shape, dtype)
     memory = _take(size)
     # Through a memoryview, so that views of this array refer to it and not to `memory`.

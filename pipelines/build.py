@@ -65,7 +65,8 @@ def build(
     import_plugins(settings.plugin_names)
     order = _order(options, settings.split)
     cache_dir, shown = cache_folder(settings.cache_dir), options.progress is not False
-    context = Context(settings.split, cache_dir, shown, scattered=isinstance(order, Shuffled))
+    skips = options.on_error == "skip"
+    context = Context(settings.split, cache_dir, shown, skips, isinstance(order, Shuffled))
 
     # The source comes last: it may take minutes to index, and a typo should not wait for that.
     tail = ranks.tail_with(options.drop_last)
@@ -81,7 +82,7 @@ def build(
         path = records_path(origin, list(cached.values()), point.key, context)
         records = RecordFile(path, len(source), int(point.max_gb * 1e9))
         read, hint = CachedReader(read, prefix, records), None
-    job = Job(source, read, chain, collate, options.with_index, ReadAhead(hint))
+    job = Job(source, read, chain, collate, options.with_index, skips, ReadAhead(hint))
 
     # These import torch, which takes seconds that a refused config need not wait for.
     from pipelines.execution.delivery import Delivery
@@ -93,6 +94,7 @@ def build(
         Executor(job, Wishes(options.mode, options.workers, options.prefetch, options.timeout)),
         Delivery(options.pin_memory, options.device, collated_here=collate is None),
         progress=options.progress is True,
+        max_bad_share=options.max_bad_share,
     )
 
 

@@ -1,15 +1,25 @@
 """The two errors that users catch. A message names the place, the cause and the fix."""
 
 import difflib
+import re
 import traceback
 from collections.abc import Iterable
 
+_CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
-class ConfigError(ValueError):
+
+class _Printable(Exception):
+    """Messages quote data, and end up on a terminal."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
+
+class ConfigError(_Printable, ValueError):
     """The config, an argument or a saved state does not describe a loader."""
 
 
-class DataError(RuntimeError):
+class DataError(_Printable, RuntimeError):
     """A file or a sample cannot be read as described."""
 
 
@@ -43,7 +53,16 @@ def listed(words: Iterable[object], most: int = 8) -> str:
 
 
 def quoted(text: str, most: int = 60) -> str:
-    return f'"{text}"' if len(text) <= most else f'"{text[:most]}..."'
+    return '"' + text[:most].replace("\n", "\\n") + "..." * (len(text) > most) + '"'
+
+
+def first_line(text: str) -> str:
+    return text.partition("\n")[0]
+
+
+def printable(text: str) -> str:
+    """Text from data, with the control codes that a terminal would obey spelled out."""
+    return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], text)
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

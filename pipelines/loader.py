@@ -7,6 +7,7 @@ from typing import Any, Self
 from pipelines.errors import ConfigError
 from pipelines.execution.delivery import Delivery
 from pipelines.execution.executor import Executor
+from pipelines.execution.skipping import Partial, SkipCount, marking_repeats
 from pipelines.plan.plan import Plan, Rest, Rules
 from pipelines.progress import bar, notice
 from pipelines.protocols import Source
@@ -29,6 +30,7 @@ class Loader:
         executor: Executor,
         delivery: Delivery,
         progress: bool,
+        max_bad_share: float,
     ) -> None:
         self._rules, self._ranks, self._progress = rules, ranks, progress
         self._executor, self._delivery = executor, delivery
@@ -39,7 +41,8 @@ class Loader:
         self._restored: Position | None = None
         """What was restored or sought since the last pass began."""
         self._sought_step: int | None = None
-        self._passes = 0
+        self._max_bad_share = max_bad_share
+        self._passes = self._skipped = 0
         self._told_of_padding = False
 
     @property
@@ -83,13 +86,14 @@ class Loader:
 
         rest = plan.rest(epoch, start.done)
         self._tell_of_padding(rest)
-        batches = self._delivery(self._executor.map(iter(rest)))
+        deliver = self._delivery.for_a_pass()
         with bar(
             f"Epoch {epoch}", unit="batches", total=len(rest), shown=self._progress
         ) as counter:
-            for steps, batch in enumerate(batches, 1):
+            for steps, batch in self._numbered_batches(rest, plan):
+                batch = deliver(batch)
                 self._position = _position_after(steps, rest, plan)
-                counter.update()
+                counter.update(steps - counter.n)
                 yield batch
                 if self._passes != own_number:
                     return
@@ -138,6 +142,23 @@ class Loader:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _numbered_batches(self, rest: Rest, plan: Plan) -> Iterator[tuple[int, Any]]:
+        """Each batch with the steps taken so far. A rank that is alone leaves out an empty one."""
+        steps, in_step = iter(rest), plan.place.world_size > 1
+        if in_step and self._executor.job.skips:
+            steps = map(marking_repeats, steps)
+        count = SkipCount(self._max_bad_share, self._rules.batch_size, len(rest))
+        for taken, batch in enumerate(self._executor.map(steps), 1):
+            if isinstance(batch, Partial):
+                self._skipped += len(batch.causes)
+                count.add(batch, taken)
+                if batch.emptied and not in_step:
+                    continue
+                batch = batch.batch
+            yield taken, batch
+        if not in_step and len(rest) == len(self):
+            count.require_some()
 
     def _restore(self, position: Position) -> None:
         self._position = self._restored = position

@@ -1,14 +1,13 @@
 """Progress bars and notices. Both go to stderr, and from one rank only."""
 
-import re
 import sys
 from typing import Any
 
 from tqdm import tqdm
 
 from pipelines import ranks
+from pipelines.errors import printable
 
-_CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SECONDS_BETWEEN_LOG_LINES = 10.0
 
 
@@ -38,8 +37,3 @@ def bar(
 def notice(message: str, *, any_rank: bool = False) -> None:
     if any_rank or ranks.is_first():
         Bar.write(printable(message), file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    """Text from data, with the control codes that a terminal would obey spelled out."""
-    return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], text)

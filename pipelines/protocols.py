@@ -71,5 +71,6 @@ class Context:
     split: str
     cache_dir: Path
     progress: bool
+    skips_bad_samples: bool = False
     scattered: bool = False
     """Whether neighbouring samples are read far apart in time, as under a full shuffle."""

@@ -3,9 +3,8 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipelines.errors import ConfigError
 from pipelines.protocols import Source
@@ -13,8 +12,7 @@ from pipelines.protocols import Source
 FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Position:
+class Position(NamedTuple):
     epoch: int
     done: int = 0
     """See `Plan`. It is 0 once the epoch is finished."""
@@ -50,7 +48,7 @@ class States:
         }
 
     def write(self, position: Position) -> dict[str, Any]:
-        return {"format": FORMAT, **asdict(position), **self._identity}
+        return {"format": FORMAT, **position._asdict(), **self._identity}
 
     def read(self, state: Mapping[str, Any]) -> Position:
         version = state.get("format") if isinstance(state, Mapping) else None

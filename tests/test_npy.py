@@ -178,7 +178,10 @@ def append_array(path):
         (lambda path: os.truncate(path, 40), "header"),
         (lambda path: write(path, np.zeros((3, 4), np.int32)), "has 3"),
         (lambda path: write(path, np.zeros((2, 4), np.float32)), "float32"),
-        (lambda path: write(path, np.array([{}, []], object)), "Python objects"),
+        (
+            lambda path: write(path, np.array([{}, []], object)),
+            "Python objects(?s:.*)allow_pickle=true",
+        ),
     ],
 )
 def test_a_broken_file_is_named_while_indexing(damage, message):

@@ -1,2 +1,2 @@
 type: cache
-clear: false # | true | index | text | steps | samples
+clear: false # | true | index | copies | steps | samples

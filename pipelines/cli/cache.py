@@ -13,7 +13,7 @@ from pipelines.storage.inventory import SECTIONS, disk_bytes, entries, remove
 class Cache:
     """Lists what the cache folder holds. `clear` removes all of it, or one section."""
 
-    clear: bool | Literal["index", "text", "steps", "samples"] = False
+    clear: bool | Literal["index", "copies", "steps", "samples"] = False
 
     def __call__(self, config: dict[str, Any], swept: list[str] | None) -> None:
         folder = cache_folder(read_settings(config).cache_dir)

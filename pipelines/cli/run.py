@@ -25,6 +25,7 @@ class Tally:
     batches: int = 0
     samples: int = 0
     padding: int = 0
+    skipped: int = 0
     bytes: int = 0
     seconds: float = 0.0
     waiting: float = 0.0
@@ -78,6 +79,7 @@ class Run:
                         time.sleep(self.step_time)
                     asked = time.perf_counter()
             tally.epochs += 1
+        tally.skipped = loader._skipped
         tally.seconds = time.perf_counter() - started
         return tally
 
@@ -94,6 +96,7 @@ def _summarise(loader: "Loader", tallies: list[Tally]) -> dict[str, Any]:
         "epochs": tallies[0].epochs,
         "ranks": len(tallies),
         "dropped_per_epoch": len(loader.source) - loader.num_samples,
+        "skipped": total("skipped"),
         "padding": total("padding"),
         "fields": tallies[0].shapes,
         "classes": len(loader.classes or ()),

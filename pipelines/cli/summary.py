@@ -3,8 +3,7 @@
 import textwrap
 from typing import Any
 
-from pipelines.errors import counted
-from pipelines.progress import printable
+from pipelines.errors import counted, printable
 
 _LABEL_WIDTH = 11
 
@@ -21,6 +20,7 @@ def format_summary(summary: dict[str, Any]) -> str:
         "source": [", ".join(_fact(name, value) for name, value in facts.items() if value)],
         "samples": [f"{s['samples']:,} in {scope}"],
         "dropped": [f"{s['dropped_per_epoch']:,} an epoch" if s["dropped_per_epoch"] else ""],
+        "skipped": [counted(s["skipped"], "bad sample") if s["skipped"] else ""],
         "padding": [counted(s["padding"], "repeat") if s["padding"] else ""],
         "batches": [f"{s['batches']:,}"],
         "fields": fields,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeVar
 
 from pipelines.errors import ConfigError
-from pipelines.options import Count, Positive, Seconds, instantiate
+from pipelines.options import Count, Positive, Seconds, Share, instantiate
 from pipelines.protocols import Mode, Tail
 
 T = TypeVar("T")
@@ -41,7 +41,8 @@ class LoaderSettings:
     mode: Mode = "auto"
     prefetch: Positive | Literal["auto"] = "auto"
     timeout: Seconds | None = None
-    on_error: Literal["raise"] = "raise"
+    on_error: Literal["raise", "skip"] = "raise"
+    max_bad_share: Share = 0.05
     with_index: bool = False
     pin_memory: bool = False
     device: str | None = None

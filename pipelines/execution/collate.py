@@ -10,10 +10,6 @@ from pipelines.errors import SampleError
 from pipelines.protocols import Column, Columns
 
 
-class ShapeError(SampleError):
-    """Samples do not fit one batch. Neither of them is bad."""
-
-
 def collate(columns: Columns) -> dict[str, Any]:
     return {name: _stacked(name, column) for name, column in columns.items()}
 
@@ -33,7 +29,7 @@ def _stacked(name: str, column: Column) -> Any:
         return [v.tolist() if isinstance(v, np.ndarray | np.generic) else v for v in column]
     for position, value in enumerate(values):
         if value.shape != values[0].shape:
-            raise ShapeError(position, _explain(name, tuple(value.shape), tuple(values[0].shape)))
+            raise SampleError(position, _explain(name, tuple(value.shape), tuple(values[0].shape)))
     if is_tensor(values[0]):
         import torch
 

@@ -1,7 +1,7 @@
 """Hands batches over as tensors, pinned or on a device if asked."""
 
 from collections import UserDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,19 @@ class Delivery:
         self._wanted = pin_memory, _parse(device)
         self._settled: tuple[bool, torch.device | None] | None = None
 
-    def __call__(self, batches: Iterator[Any]) -> Iterator[Any]:
+    def for_a_pass(self) -> Callable[[Any], Any]:
         # Not before the first pass: asking about CUDA would spoil it for a launcher that forks.
         self._settled = self._settled or _within_reach(*self._wanted)
         pin, device = self._settled
-        if self._collated_here:
-            batches = map(_as_tensors, batches)
+        convert = _as_tensors if self._collated_here else lambda batch: batch
         if device is not None and device.type == "cuda":
-            return _on_side_stream(batches, device)
+            side = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+            return lambda batch: _copied_on(side, convert(batch))
         if device is not None:
-            return (_each_tensor(batch, lambda tensor: tensor.to(device)) for batch in batches)
-        return (
-            (_each_tensor(batch, torch.Tensor.pin_memory) for batch in batches) if pin else batches
-        )
+            return lambda batch: _each_tensor(convert(batch), lambda tensor: tensor.to(device))
+        if pin:
+            return lambda batch: _each_tensor(convert(batch), torch.Tensor.pin_memory)
+        return convert
 
 
 def _parse(device: str | None) -> torch.device | None:
@@ -79,17 +79,15 @@ def _each_tensor(value: Any, change: Callable[[torch.Tensor], Any]) -> Any:
     return value
 
 
-def _on_side_stream(batches: Iterator[Any], device: torch.device) -> Iterator[Any]:
+def _copied_on(side: torch.cuda.Stream, batch: Any) -> Any:
     """Copies on a stream of its own, so a copy runs beside the kernels of the step before.
 
     The host is ahead of the device in a training loop, so no batch has to be held back for that.
     """
-    side = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
-    for batch in batches:
-        with torch.cuda.stream(side):
-            batch = _each_tensor(batch, lambda t: t.pin_memory().to(side.device, non_blocking=True))
-        main = torch.cuda.current_stream(side.device)
-        main.wait_stream(side)
-        # Or the allocator would reuse the memory while the main stream still reads it.
-        _each_tensor(batch, lambda tensor: tensor.record_stream(main))  # noqa: B023
-        yield batch
+    with torch.cuda.stream(side):
+        batch = _each_tensor(batch, lambda t: t.pin_memory().to(side.device, non_blocking=True))
+    main = torch.cuda.current_stream(side.device)
+    main.wait_stream(side)
+    # Or the allocator would reuse the memory while the main stream still reads it.
+    _each_tensor(batch, lambda tensor: tensor.record_stream(main))
+    return batch

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pipelines.columns import to_samples, with_pixels
 from pipelines.errors import DataError, SampleError, listed
 from pipelines.execution.collate import collate
 from pipelines.execution.read_ahead import ReadAhead
+from pipelines.execution.skipping import without_bad_samples
 from pipelines.protocols import Columns, Sample, Source, Step, Work, work_of
+from pipelines.retrying import retried
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Job:
     transform: Callable[[Columns, Step], Columns]
     collate: Callable[[list[Sample]], Any] | None
     with_index: bool
+    skips: bool
     read_ahead: ReadAhead
 
     @property
@@ -33,7 +37,12 @@ class Job:
         return self.run(step)
 
     def run(self, step: Step) -> Any:
-        """For a step that has been announced."""
+        """For a step that has been announced. A job that skips may return a `Partial`."""
+        if self.skips:
+            return without_bad_samples(partial(retried, self._make), step, len(self.source))
+        return retried(self._make, step)
+
+    def _make(self, step: Step) -> Any:
         try:
             columns = with_pixels(self.transform(self.read(step), step))
             if self.with_index:

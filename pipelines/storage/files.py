@@ -16,6 +16,7 @@ import numpy as np
 from pipelines.errors import DataError
 from pipelines.progress import bar
 from pipelines.protocols import Indices
+from pipelines.retrying import retried
 
 T = TypeVar("T")
 
@@ -64,23 +65,23 @@ class Files:
         try:
             descriptor = os.open(self.paths.raw(number), os.O_RDONLY)
         except OSError as error:
-            raise unreadable(self.paths[number], error) from None
+            raise unreadable(self.paths[number], error) from error
         now = os.fstat(descriptor)
         if now.st_size != self.sizes.item(number) or now.st_mtime_ns != self._modified.item(number):
             os.close(descriptor)
             raise self.changed(number)
         return descriptor
 
-    def head(self, number: int, length: int) -> bytes:
+    def head(self, number: int, offset: int, length: int) -> bytes:
         """For indexing, which follows the look at sizes and times too closely to repeat it."""
         try:
             descriptor = os.open(self.paths.raw(number), os.O_RDONLY)
             try:
-                return os.read(descriptor, length)
+                return os.pread(descriptor, length, offset)
             finally:
                 os.close(descriptor)
         except OSError as error:
-            raise unreadable(self.paths[number], error) from None
+            raise unreadable(self.paths[number], error) from error
 
     def read(self, number: int, offset: int, length: int) -> bytes:
         """`length` bytes from `offset`, or as many as the file has."""
@@ -97,7 +98,7 @@ class Files:
             try:
                 more = os.pread(descriptor, length - len(data), offset + len(data))
             except OSError as error:
-                raise unreadable(self.paths[number], error) from None
+                raise unreadable(self.paths[number], error) from error
             if not more:
                 raise self.changed(number)
             data += more
@@ -148,12 +149,17 @@ def joined_spans(numbers: Indices, starts: Indices, stops: Indices) -> Indices:
     return joined
 
 
-def read_whole(path: str) -> bytes:
+def read_whole(path: str, max_bytes: int) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
+            if (size := os.fstat(file.fileno()).st_size) > max_bytes:
+                raise DataError(
+                    f"{path} has {size:,} bytes, far more than a file of its kind.\n"
+                    "Remove it, or give a path that leaves it out."
+                )
             return file.readall()
     except OSError as error:
-        raise unreadable(path, error) from None
+        raise unreadable(path, error) from error
 
 
 def unreadable(path: str, error: OSError) -> DataError:
@@ -172,7 +178,7 @@ def for_each_file(
     """
 
     def visit_all(numbers: range) -> list[T]:
-        return [visit(number) for number in numbers]
+        return retried(lambda: [visit(number) for number in numbers])
 
     numbers = range(count)
     groups = (numbers[at : at + _FILES_AT_A_TIME] for at in numbers[::_FILES_AT_A_TIME])
@@ -199,7 +205,7 @@ def _stamp(path: str) -> tuple[int, int, int]:
     try:
         status = os.stat(path)
     except OSError as error:
-        raise unreadable(path, error) from None
+        raise unreadable(path, error) from error
     if not stat.S_ISREG(status.st_mode):
         raise DataError(f"{path} is a pipe or a device.\nSave its contents to a file first.")
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns

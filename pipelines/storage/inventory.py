@@ -6,7 +6,7 @@ from pathlib import Path
 
 SECTIONS = {
     "index": "row offsets and npy headers",
-    "text": "UTF-8 copies of tables",
+    "copies": "unpacked tables and npz files",
     "steps": "samples stored by cache steps",
     "samples": "the presets' sample data",
 }

@@ -84,6 +84,21 @@ def subfolders(folder: str) -> list[str]:
     return sorted((entry.name for entry in _entries(folder) if entry.is_dir()), key=natural_key)
 
 
+def own_subfolders(folder: str) -> list[str]:
+    """Those that a listing of the folder enters."""
+    return [
+        name for name in subfolders(folder) if not _leads_back(os.path.join(folder, name), folder)
+    ]
+
+
+def _leads_back(path: str, top: str) -> bool:
+    """Whether a link points above `top`, or to a folder that is found under it anyway."""
+    if not os.path.islink(path):
+        return False
+    steps = os.path.relpath(os.path.realpath(path), os.path.realpath(top)).split(os.sep)
+    return set(steps) <= {".", ".."} or not any(step.startswith(".") for step in steps)
+
+
 def _add(listing: Listing, path: str, suffixes: tuple[str, ...], counter: Bar) -> None:
     if os.path.exists(path) and not os.path.isdir(path):
         listing.paths.append(path)
@@ -151,7 +166,7 @@ def _walk(
     identity = (status.st_dev, status.st_ino)
     if identity in above:  # a link back to a folder above
         return
-    uncounted = 0
+    top, uncounted = folder.removesuffix(prefix[:-1]), 0
     for entry in _entries(folder):
         if not entry.is_dir():
             yield prefix + entry.name
@@ -160,6 +175,8 @@ def _walk(
                 counter.update(uncounted)
                 uncounted = 0
         elif (recursive or len(rules) > 1) and (not rules or rules[0].fullmatch(entry.name)):
+            if not rules and entry.is_symlink() and _leads_back(entry.path, top):
+                continue
             inner = prefix + entry.name + os.sep
             yield from _walk(entry.path, inner, rules[1:], recursive, (*above, identity), counter)
     counter.update(uncounted)

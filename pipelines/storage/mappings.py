@@ -54,9 +54,10 @@ class Mappings:
 
     def __init__(self, files: Files, scattered: bool) -> None:
         self._files, self._scattered = files, scattered
-        self._bases = np.full(len(files), _UNTRIED, np.int64)
+        self.bases = np.full(len(files), _UNTRIED, np.int64)
+        self.sizes, self.mapped = files.sizes, 0
         # Not at exit, when other threads may still be reading.
-        weakref.finalize(self, _unmap, self._bases, files.sizes).atexit = False
+        weakref.finalize(self, _unmap, self.bases, files.sizes).atexit = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mappings, (self._files, self._scattered)  # addresses mean nothing in another process
@@ -65,7 +66,7 @@ class Mappings:
         """The rows as bytes, and which of them are left unfilled because their file is unmapped."""
         if _lowest(np.minimum(offsets, self._files.sizes[numbers] - offsets - length)) < 0:
             raise IndexError("A row lies outside its file.")
-        bases = self._bases[numbers]
+        bases = self.bases[numbers]
         if _lowest(bases) > 0:
             return _copy(bases + offsets, length), numbers[:0]
         bases = self._bases_of(numbers)
@@ -88,14 +89,14 @@ class Mappings:
         return unmapped
 
     def _bases_of(self, numbers: Indices) -> Indices:
-        for number in numbers[self._bases[numbers] == _UNTRIED].tolist():
+        for number in numbers[self.bases[numbers] == _UNTRIED].tolist():
             self._map(number)
-        return self._bases[numbers]
+        return self.bases[numbers]
 
     def _map(self, number: int) -> None:
         size = self._files.sizes.item(number)
         with BUDGET.lock:
-            if self._bases[number] != _UNTRIED:
+            if self.bases[number] != _UNTRIED:
                 return
             base = _REFUSED
             if BUDGET.mappings > 0 and BUDGET.bytes >= size:
@@ -107,28 +108,83 @@ class Mappings:
                     _libc.madvise(base, size, mmap.MADV_RANDOM)
                 BUDGET.mappings -= 1
                 BUDGET.bytes -= size
-            self._bases[number] = max(base, _REFUSED)
+                self.mapped += 1
+            self.bases[number] = max(base, _REFUSED)
+
+
+class Window:
+    """Copies rows of `length` bytes that start between the lowest of `starts` and `top`.
+
+    Rows must lie a whole number of lengths after one of `starts`. The view spans unmapped
+    memory, so it may be indexed, but never copied or printed.
+    """
+
+    def __init__(self, starts: Indices, top: int, length: int) -> None:
+        self.low, self._length = _lowest(starts), length
+        reach = top - self.low
+        # The largest power of two that divides the length and all distances.
+        bits = int(np.bitwise_or.reduce(starts - self.low)) | length
+        piece = bits & -bits
+        self._piece = piece if piece >= _SMALLEST_PIECE else 0
+        data = (self.low, True)
+        if self._piece:  # a plain table of pieces, from which `take` copies without the GIL
+            self._view = _view(data=data, shape=((reach + length) // piece, piece), typestr="|u1")
+        else:  # item n is the row that starts at the n-th byte
+            self._view = _view(data=data, shape=(reach + 1,), strides=(1,), typestr=f"|V{length}")
+
+    def copy(self, distances: Indices) -> Array:
+        """The rows at these distances from `low`."""
+        piece, length = self._piece, self._length
+        if not piece:
+            return self._view[distances].view(np.uint8).reshape(len(distances), length)
+        pieces = distances // piece
+        if piece == length and len(pieces) * length < buffers.LARGE_BYTES:
+            return self._view.take(pieces, axis=0)
+        pieces = (pieces[:, None] + np.arange(length // piece)).ravel()
+        rows = buffers.empty((len(pieces), piece), np.uint8)
+        self._view.take(pieces, axis=0, out=rows, mode="clip")  # "raise" would copy twice
+        return rows.reshape(len(distances), length)
+
+
+class MappedTable:
+    """Rows of one length, end to end in each file. Once all are mapped, a read is one sum."""
+
+    def __init__(self, mappings: Mappings, offsets: Indices, counts: Indices, length: int) -> None:
+        self._mappings, self._offsets, self._length = mappings, offsets, length
+        self._counts, self._filled = counts.astype(np.uint64), np.flatnonzero(counts)
+        if (offsets < 0).any() or (offsets + counts * length > mappings.sizes).any():
+            raise IndexError("A table lies outside its file.")
+        self._settled: tuple[Window, Indices] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        counts = self._counts.astype(np.int64)
+        return MappedTable, (self._mappings, self._offsets, counts, self._length)
+
+    def take(self, numbers: Indices, rows: Indices) -> Array | None:
+        """A row for each file number and row number, or None while some file is unmapped."""
+        if self._settled is None:
+            if self._mappings.mapped != len(self._filled) or not self._settle():
+                return None
+            assert self._settled is not None
+        window, distances = self._settled
+        if np.count_nonzero(rows.view(np.uint64) >= self._counts[numbers]):  # negatives too
+            raise IndexError("A row lies outside its file.")
+        return window.copy(distances[numbers] + rows * self._length)
+
+    def _settle(self) -> bool:
+        bases, filled = self._mappings.bases, self._filled
+        if not (len(filled) and (bases[filled] > 0).all()):
+            return False
+        starts = bases + self._offsets
+        last_rows = starts + (self._counts.astype(np.int64) - 1) * self._length
+        window = Window(starts[filled], int(last_rows[filled].max()), self._length)
+        self._settled = window, starts - window.low
+        return True
 
 
 def _copy(addresses: Indices, length: int) -> Array:
-    """The views made here span unmapped memory: they may be indexed, never copied or printed."""
-    low = _lowest(addresses)
-    distances = addresses - low
-    reach = distances.item(distances.argmax())
-    # The largest power of two that divides the length and all distances.
-    bits = int(np.bitwise_or.reduce(distances)) | length
-    piece = bits & -bits
-    if piece < _SMALLEST_PIECE:  # item n of this view is the row that starts at its n-th byte
-        view = _view(data=(low, True), shape=(reach + 1,), strides=(1,), typestr=f"|V{length}")
-        return view[distances].view(np.uint8).reshape(len(addresses), length)
-    # Memory is then a plain table of pieces, and `take` releases the GIL and fills our buffer.
-    view = _view(data=(low, True), shape=((reach + length) // piece, piece), typestr="|u1")
-    pieces = distances // piece
-    if piece < length:
-        pieces = (pieces[:, None] + np.arange(length // piece)).ravel()
-    rows = buffers.empty((len(pieces), piece), np.uint8)
-    view.take(pieces, axis=0, out=rows, mode="clip")  # "raise" would copy twice
-    return rows.reshape(len(addresses), length)
+    window = Window(addresses, addresses.item(addresses.argmax()), length)
+    return window.copy(addresses - window.low)
 
 
 def _lowest(values: Indices) -> int:

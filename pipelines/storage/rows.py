@@ -7,7 +7,7 @@ import numpy as np
 from pipelines import buffers
 from pipelines.protocols import Array, Indices
 from pipelines.storage.files import Files, joined_spans, unreadable
-from pipelines.storage.mappings import Mappings
+from pipelines.storage.mappings import MappedTable, Mappings
 
 _LONGEST_MAPPED_ROW = 2**30
 
@@ -16,6 +16,11 @@ class RowReader:
     def __init__(self, files: Files, scattered: bool = False) -> None:
         self._files = files
         self._mappings = Mappings(files, scattered)
+
+    def table(self, offsets: Indices, counts: Indices, length: int) -> MappedTable | None:
+        """A shortcut for files whose rows all have one length."""
+        fits = 0 < length < _LONGEST_MAPPED_ROW
+        return MappedTable(self._mappings, offsets, counts, length) if fits else None
 
     def announce(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
         """Has the system start fetching these spans, without waiting for them."""
@@ -59,7 +64,7 @@ class RowReader:
                         raise self._files.changed(number)
                     done += more
         except OSError as error:
-            raise unreadable(self._files.paths[opened], error) from None
+            raise unreadable(self._files.paths[opened], error) from error
         finally:
             if descriptor >= 0:
                 os.close(descriptor)

@@ -60,7 +60,7 @@ class SpanReader:
                 spans = [self._files.read_open(number, descriptor, *span) for span in wanted]
             return spans
         except OSError as error:
-            raise unreadable(self._files.paths[number], error) from None
+            raise unreadable(self._files.paths[number], error) from error
         finally:
             os.close(descriptor)
 

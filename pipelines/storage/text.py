@@ -1,15 +1,26 @@
-"""Gives readers of text plain UTF-8 files, converting others once into the cache."""
+"""Gives readers of text plain UTF-8 files, unpacking and converting others once into the cache."""
 
+import bz2
 import codecs
+import gzip
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
-from typing import IO
+from functools import partial
+from itertools import chain
+from typing import IO, Any
+
+from backports import zstd
 
 from pipelines.errors import ConfigError, DataError
 from pipelines.progress import bar
 from pipelines.protocols import Context
-from pipelines.storage.cache import entry_path, exclusively, written_whole
+from pipelines.storage.copies import Check, cached_copy
 from pipelines.storage.files import Files
+
+PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 _CHUNK_BYTES = 1 << 20
 _MARKS = {
@@ -19,9 +30,17 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_PACKINGS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
+}
 
 
-def as_utf8(files: Files, encoding: str | None, context: Context) -> tuple[Files, list[str]]:
+def as_utf8(
+    files: Files, encoding: str | None, max_gb: float, context: Context
+) -> tuple[Files, list[str]]:
     """The files to read in place of `files`, and the encoding that each of these had."""
     try:
         "".encode(encoding or "utf-8")
@@ -30,13 +49,18 @@ def as_utf8(files: Files, encoding: str | None, context: Context) -> tuple[Files
         raise ConfigError(
             f'source.encoding: "{encoding}" is unknown.\nUse a name such as cp949 or cp1252.'
         ) from None
-    encodings = [_marked(files.read(number, 0, 4)) or given for number in range(len(files))]
-    if set(encodings) == {"utf-8"}:
-        return files, encodings
-    paths = [
-        files.paths[number] if found == "utf-8" else _converted(files.paths[number], found, context)
-        for number, found in enumerate(encodings)
-    ]
+    paths, encodings = [], []
+    for number in range(len(files)):
+        path, head = files.paths[number], files.read(number, 0, 16)
+        unpack = next((how for magic, how in _PACKINGS.items() if re.match(magic, head)), None)
+        if unpack:
+            head = next(_chunks(path, unpack, 4, progress=False), b"")
+        found = next((name for mark, name in _MARKS.items() if head.startswith(mark)), given)
+        if unpack or found != "utf-8":
+            write = partial(_convert, path, unpack, found, context.progress)
+            path = cached_copy(path, found, write, max_gb, context)
+        paths.append(path)
+        encodings.append(found)
     return Files(paths), encodings
 
 
@@ -47,48 +71,38 @@ def undecodable(place: str, encoding: str) -> DataError:
     )
 
 
-def _marked(head: bytes) -> str | None:
-    return next((encoding for mark, encoding in _MARKS.items() if head.startswith(mark)), None)
-
-
-def _converted(path: str, encoding: str, context: Context) -> str:
-    copy = entry_path(context.cache_dir, "text", "utf8", ascii((path, encoding)).encode())
-    receipt = Path(f"{copy}.receipt")
-
-    def is_current() -> bool:
-        with suppress(OSError, DataError):
-            return receipt.read_bytes() == Files([path, str(copy)]).signature.encode()
-        return False
-
-    if is_current():
-        return str(copy)
+def _chunks(path: str, unpack: Any, length: int, progress: bool) -> Iterator[bytes]:
+    size = int(Files([path]).sizes[0])
     try:
-        with exclusively(copy):
-            if not is_current():
-                with written_whole(copy) as out:
-                    _convert(Files([path]), encoding, out, context.progress)
-                receipt.write_text(Files([path, str(copy)]).signature)
-    except OSError as error:
+        with (
+            open(path, "rb") as file,
+            unpack(file) if unpack else file as stream,
+            bar("Unpacking", unit="B", total=size, shown=progress, any_rank=True) as counter,
+        ):
+            while chunk := stream.read(length):
+                counter.update(file.tell() - counter.n)
+                yield chunk
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
         raise DataError(
-            f"{path} needs a UTF-8 copy in {copy.parent}, which failed: {error.strerror}.\n"
-            "Set cache_dir to a writable folder with room for it."
-        ) from None
-    return str(copy)
+            f"{path} cannot be unpacked: {error}.\nIt is cut short or damaged: copy it again."
+        ) from error
 
 
-def _convert(file: Files, encoding: str, out: IO[bytes], progress: bool) -> None:
-    decoder, size, line = codecs.getincrementaldecoder(encoding)(), int(file.sizes[0]), 1
-    with bar("Converting", unit="B", total=size, shown=progress, any_rank=True) as counter:
-        for offset in range(0, size, _CHUNK_BYTES):
-            chunk, before = file.read(0, offset, _CHUNK_BYTES), decoder.getstate()
+def _convert(
+    path: str, unpack: Any, encoding: str, progress: bool, out: IO[bytes], check: Check
+) -> None:
+    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    for chunk in chain(_chunks(path, unpack, _CHUNK_BYTES, progress), [b""]):
+        if encoding != "utf-8":
+            before = decoder.getstate()
             try:
-                text = decoder.decode(chunk, final=offset + len(chunk) == size)
+                chunk = decoder.decode(chunk, final=not chunk).encode()
             except UnicodeError:
                 decoder.setstate(before)
                 with suppress(UnicodeError):
                     for at in range(len(chunk)):
                         line += decoder.decode(chunk[at : at + 1]).count("\n")
-                raise undecodable(f"{file.paths[0]}, line {line}", encoding) from None
-            line += text.count("\n")
-            out.write(text.encode())
-            counter.update(len(chunk))
+                raise undecodable(f"{path}, line {line}", encoding) from None
+            line += chunk.count(b"\n")
+        out.write(chunk)
+        check()

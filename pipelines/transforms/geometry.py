@@ -1,21 +1,20 @@
 """Transforms that resize, crop and flip. They only note their edits on lazy images."""
 
 import math
-from typing import Annotated, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import pydantic
 
 from pipelines.columns import as_numbers
 from pipelines.errors import SampleError
 from pipelines.lazy_image import Crop, Edit, Flip, LazyImage, Resize
-from pipelines.options import OptionError, Positive
+from pipelines.options import OptionError, Positive, Share
 from pipelines.protocols import Columns, Work
 from pipelines.registry import register
 from pipelines.transforms.choosing import Fields, has_channels_first, image_fields, is_mask
 from pipelines.transforms.draws import Draws
 
 Size: TypeAlias = Positive | tuple[Positive, Positive]
-Share: TypeAlias = Annotated[float, pydantic.Field(ge=0, le=1)]
 Bounds: TypeAlias = tuple[pydantic.PositiveFloat, pydantic.PositiveFloat]
 
 

@@ -25,14 +25,17 @@ SUFFIXES = (
 # Only these are tried, since some of Pillow's other readers start external programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
 _PILLOW_MODES = {"rgb": "RGB", "gray": "L", "rgba": "RGBA"}
+_METADATA_BYTES = 64 << 20
 _SIDEWAYS = (5, 6, 7, 8)
 
 
-def open_picture(path: str, color: Color, reduce: bool) -> LazyImage:
-    data = read_whole(path)
+def open_picture(path: str, color: Color, reduce: bool, max_pixels: int) -> LazyImage:
+    data = _read(path, max_pixels)
     size = _plain_jpeg_size(data)
     if size is None:
-        return LazyImage(_upright_size(path, data), partial(_decode_any, path, data, color))
+        upright = _within(max_pixels, _upright_size(path, data), path)
+        return LazyImage(upright, partial(_decode_any, path, data, color))
+    _within(max_pixels, size, path)
     # A segment that may hold an orientation starts with this marker.
     orientation = _orientation(path, data) if b"\xff\xe1" in data[: _segments_end(data)] else 1
     factors: tuple[int, ...] = (2, 4, 8) if reduce and color != "rgba" else ()
@@ -42,9 +45,23 @@ def open_picture(path: str, color: Color, reduce: bool) -> LazyImage:
     return LazyImage(size[::-1] if orientation in _SIDEWAYS else size, decode, factors)
 
 
-def open_mask(path: str) -> LazyImage:
-    data = read_whole(path)
-    return LazyImage(_upright_size(path, data), partial(_decode_mask, path, data), is_mask=True)
+def open_mask(path: str, max_pixels: int) -> LazyImage:
+    data = _read(path, max_pixels)
+    size = _within(max_pixels, _upright_size(path, data), path)
+    return LazyImage(size, partial(_decode_mask, path, data), is_mask=True)
+
+
+def _read(path: str, max_pixels: int) -> bytes:
+    return read_whole(path, 8 * max_pixels + _METADATA_BYTES)  # four channels of 16 bits
+
+
+def _within(max_pixels: int, size: tuple[int, int], path: str) -> tuple[int, int]:
+    if size[0] * size[1] > max_pixels:
+        raise DataError(
+            f"{path} has {size[0]:,} x {size[1]:,} pixels, more than {max_pixels:,}.\n"
+            "If that is right, raise source.max_pixels."
+        )
+    return size
 
 
 def _plain_jpeg_size(data: bytes) -> tuple[int, int] | None:
@@ -54,8 +71,7 @@ def _plain_jpeg_size(data: bytes) -> tuple[int, int] | None:
         height, width, colorspace, _ = simplejpeg.decode_jpeg_header(data)
     except (ValueError, KeyError):
         return None
-    too_large = height * width > (Image.MAX_IMAGE_PIXELS or height * width)
-    return None if colorspace in ("CMYK", "YCCK") or too_large else (height, width)
+    return None if colorspace in ("CMYK", "YCCK") else (height, width)
 
 
 def _segments_end(data: bytes) -> int:
@@ -143,9 +159,15 @@ def _opened(path: str, data: bytes) -> Iterator[Image.Image]:
             yield picture
     except (DataError, MemoryError):
         raise
+    except Image.DecompressionBombError:
+        raise DataError(
+            f"{path} has more pixels than Pillow allows.\n"
+            "If that is right, raise source.max_pixels and PIL.Image.MAX_IMAGE_PIXELS."
+        ) from None
     except Exception as error:  # Pillow's readers raise many kinds
         unknown = isinstance(error, UnidentifiedImageError)
         cause = "it is not a picture in a known format" if unknown else str(error).rstrip(".")
         raise DataError(
-            f"{path} cannot be decoded: {cause}.\nReplace or remove the file."
+            f"{path} cannot be decoded: {cause}.\n"
+            "Replace or remove the file, or pass loader.on_error=skip."
         ) from None

@@ -52,7 +52,7 @@ def from_files(matcher: Matcher, folder: str, context: Context) -> Labels:
 
 
 def _text(path: str) -> str:
-    data = read_whole(path)
+    data = read_whole(path, MAX_ROW_BYTES)
     try:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeError:

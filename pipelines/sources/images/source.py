@@ -8,6 +8,7 @@ import numpy as np
 
 from pipelines.errors import ConfigError, DataError
 from pipelines.lazy_image import LazyImage
+from pipelines.options import Positive
 from pipelines.protocols import Columns, Context, Indices, Work
 from pipelines.registry import register
 from pipelines.sources.images import labels as read_labels
@@ -23,7 +24,7 @@ from pipelines.sources.images.layout import (
 )
 from pipelines.sources.images.matching import Matcher
 from pipelines.storage.files import Files, Paths
-from pipelines.storage.listing import absolute, fixed_folder, list_files, subfolders
+from pipelines.storage.listing import absolute, fixed_folder, list_files, own_subfolders
 
 _FINGERPRINTED_PICTURES = 64
 
@@ -45,10 +46,12 @@ class Images:
         label_column: str | None = None,
         label_separator: str | None = None,
         reduced_decoding: bool = True,
+        max_pixels: Positive = 170_000_000,
     ) -> None:
         if classes is not None and len(set(classes)) < len(classes):
             raise ConfigError("source.classes repeats a name.\nList each class once.")
         self._color, self._reduce, self._progress = color, reduced_decoding, context.progress
+        self._max_pixels = max_pixels
         whole_folder = isinstance(path, str) and bool(path) and os.path.isdir(absolute(path))
         if isinstance(path, str) and whole_folder:
             layout = recognise(choose_split(absolute(path), context.split), labels, masks)
@@ -93,7 +96,10 @@ class Images:
 
     def read_lazily(self, indices: Indices) -> Columns:
         numbers = np.asarray(indices).tolist()
-        images = [open_picture(self._paths[n], self._color, self._reduce) for n in numbers]
+        images = [
+            open_picture(self._paths[n], self._color, self._reduce, self._max_pixels)
+            for n in numbers
+        ]
         columns: Columns = {"image": images}
         if self._classes:
             columns["label"] = self._classes.read(indices)
@@ -103,7 +109,7 @@ class Images:
         return columns
 
     def _mask(self, path: str, number: int, image: LazyImage) -> LazyImage:
-        mask = open_mask(path)
+        mask = open_mask(path, self._max_pixels)
         if mask.size != image.size:
             raise DataError(
                 f"{path} has the height and width {mask.size}, but {self._paths[number]} has "
@@ -138,7 +144,7 @@ def _labels_of(
     paths: list[str], layout: Layout, column: str | None, whole_folder: bool, context: Context
 ) -> Labels | None:
     if layout.labels is None:
-        folders = [os.path.join(layout.pictures, name) for name in subfolders(layout.pictures)]
+        folders = [os.path.join(layout.pictures, name) for name in own_subfolders(layout.pictures)]
         classes = [os.path.basename(folder) for folder in folders if folder != layout.masks]
         return read_labels.from_folders(paths, layout.pictures, classes)
     matcher = Matcher(paths, layout.pictures)
@@ -153,7 +159,7 @@ def _labels_in(folder: str, labels: str | None, column: str | None, context: Con
     own = labels if labels and os.path.exists(os.path.join(folder, labels)) else None
     layout = recognise(folder, None if own is None or os.path.isabs(own) else own, None)
     if layout.labels is None:
-        return [] if labels else subfolders(layout.pictures)
+        return [] if labels else own_subfolders(layout.pictures)
     with suppress(ConfigError):  # a split whose pictures are not there yet
         paths = list_files(layout.pictures, SUFFIXES, option="source.path", progress=False).paths
         found = _labels_of(paths, layout, column, False, context)

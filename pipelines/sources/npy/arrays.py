@@ -1,41 +1,66 @@
 """The npy files of one field: their index, and the reading of rows or whole files."""
 
 import math
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from pipelines.errors import DataError
 from pipelines.protocols import Array, Column, Context, Indices
-from pipelines.sources.npy.header import Layout, read_header, row_bytes
+from pipelines.sources.npy.archives import member_extent
+from pipelines.sources.npy.header import Header, Layout, read_header, row_bytes
+from pipelines.sources.npy.objects import Unpickler
 from pipelines.storage.cache import cached_index, entry_path
-from pipelines.storage.files import Files, for_each_file
+from pipelines.storage.files import Files, Paths, for_each_file
 from pipelines.storage.rows import RowReader
 
-_INDEX_VERSION = 1
+_INDEX_VERSION = 2
+
+
+class ArrayOptions(NamedTuple):
+    allow_pickle: bool
+    max_header_bytes: int
 
 
 class Arrays:
-    def __init__(self, name: str, paths: list[str], context: Context) -> None:
-        self.files = Files(paths, name, context.progress)
-        self._reader = RowReader(self.files, context.scattered)
+    """`paths` are the files as the user knows them. `member` names an array in each of them,
+    and `copies` are the files to read, where they differ."""
+
+    def __init__(
+        self,
+        name: str,
+        paths: list[str],
+        options: ArrayOptions,
+        context: Context,
+        member: str | None = None,
+        copies: list[str] | None = None,
+    ) -> None:
+        self.files = files = Files(copies or paths, name, context.progress)
+        self.originals = files if copies in (None, paths) else Files(paths)
+        self.names = Paths([f"{path} ({member})" for path in paths]) if member else files.paths
+        self._reader = RowReader(files, context.scattered)
+
+        def header_of(number: int) -> Header:
+            extent = (
+                member_extent(files.paths[number], member)
+                if member
+                else (0, files.sizes.item(number))
+            )
+            return read_header(files, number, extent, options.max_header_bytes, paths[number])
 
         def build(out: IO[bytes]) -> list[Layout]:
             numbers: dict[Layout, int] = {}
-            headers = for_each_file(
-                lambda number: read_header(self.files, number),
-                len(paths),
-                f"Indexing {name}",
-                context.progress,
-                any_rank=True,
-            )
+            label = f"Indexing {name}"
+            headers = for_each_file(header_of, len(paths), label, context.progress, any_rank=True)
             table = [
                 (h.rows, h.offset, numbers.setdefault(h.layout, len(numbers))) for h in headers
             ]
             out.write(np.array(table, np.int64).T.tobytes())
             return list(numbers)
 
-        path = entry_path(context.cache_dir, "index", "npy", self.files.paths.buffer)
+        path = entry_path(
+            context.cache_dir, "index", "npy", files.paths.buffer + ascii(member).encode()
+        )
         index = cached_index(path, f"{_INDEX_VERSION} {self.files.signature}", build)
         self.rows, self._offsets, self._layout_of = index.values.reshape(3, -1)
         self._layouts = [
@@ -49,7 +74,17 @@ class Arrays:
         self.dtype = self._usual.dtype
         self._strides = np.array([0 if each.fortran else row_bytes(each) for each in self._layouts])
         self.row_bytes = max(row_bytes(self._layouts[number]) for number in in_use)
-        for number in in_use[1:]:
+        self._unpickler = Unpickler(files, self.names) if self.dtype.hasobject else None
+        plain = self._uniform and not (self._usual.fortran or self._unpickler)
+        self._table = (
+            self._reader.table(self._offsets, self.rows, self.row_bytes) if plain else None
+        )
+        for number in in_use:
+            if self._layouts[number].dtype.hasobject and not options.allow_pickle:
+                raise DataError(
+                    f"{self._first_with(number)} holds Python objects, and unpickling them could "
+                    "run any code.\nIf you trust the file, pass source.allow_pickle=true."
+                )
             if _kind(self._layouts[number].dtype) != _kind(self.dtype):
                 raise DataError(
                     f"{self._first_with(number)} holds {self._layouts[number].dtype}, but "
@@ -58,7 +93,7 @@ class Arrays:
                 )
 
     def _first_with(self, layout: int) -> str:
-        return self.files.paths[int(np.argmax((self._layout_of == layout) & (self.rows > 0)))]
+        return self.names[int(np.argmax((self._layout_of == layout) & (self.rows > 0)))]
 
     def require_rows(self) -> None:
         for number, layout in enumerate(self._layouts):
@@ -74,6 +109,11 @@ class Arrays:
         self._reader.announce(files, starts, starts + lengths)
 
     def read_rows(self, files: Indices, rows: Indices) -> Column:
+        if self._table and (raw := self._table.take(files, rows)) is not None:
+            return np.ndarray((len(files), *(self._usual.row_shape or ())), self.dtype, raw)
+        if self._unpickler:
+            places = np.stack([files, self._offsets[files], rows], axis=1).tolist()
+            return [self._unpickler.value(*place) for place in places]
         if self._uniform:
             return self._rows_alike(self._usual, files, rows)
         layouts = self._layout_of[files]
@@ -99,12 +139,14 @@ class Arrays:
     def read_files(self, files: Indices) -> Column:
         return [self._whole(number) for number in files.tolist()]
 
-    def _whole(self, number: int) -> Array:
+    def _whole(self, number: int) -> Any:
         rows = int(self.rows[number])
         layout = self._layouts[self._layout_of[number]] if rows else self._usual
         shape = () if layout.row_shape is None else (rows, *layout.row_shape)
         if not rows:
             return np.zeros(shape or 0, layout.dtype)
+        if self._unpickler:
+            return self._unpickler.value(number, int(self._offsets[number]), None)
         raw = self._reader.read(number, int(self._offsets[number]), rows * row_bytes(layout))
         return np.ndarray(shape, layout.dtype, raw, order="F" if layout.fortran else "C")
 

@@ -14,6 +14,7 @@ from pipelines.storage.files import Files
 _MAGIC = b"\x93NUMPY"
 _FIRST_READ_BYTES = 512
 MAX_HEADER_BYTES = 1 << 20
+_MOST_ITEMS = 2**56
 _USUAL = re.compile(
     rb"\{'descr': ('[^'\\]+'), 'fortran_order': (True|False), 'shape': \((\d+),([\d, ]*)\), \} *\n"
 )
@@ -39,33 +40,39 @@ class Header(NamedTuple):
     offset: int
 
 
-def read_header(files: Files, number: int) -> Header:
-    """The header of one file, checked against the file's size."""
+def read_header(
+    files: Files, number: int, extent: tuple[int, int], max_bytes: int, name: str
+) -> Header:
+    """The header of the array at `extent` (offset and size) of a file that messages call `name`."""
+    base, size = extent
     try:
-        head = files.head(number, _FIRST_READ_BYTES)
-        start, offset = _extent(head)
-        text = (head if offset <= len(head) else files.read(number, 0, offset))[start:offset]
-        return _parse(text, offset, head[6], files.sizes.item(number))
+        head = files.head(number, base, min(size, _FIRST_READ_BYTES))
+        start, offset = _extent(head, max_bytes)
+        text = (head if offset <= len(head) else files.read(number, base, offset))[start:offset]
+        header = _parse(text, offset, head[6], size)
     except _Refusal as refusal:
-        raise DataError(f"{files.paths[number]} {refusal}") from None
+        raise DataError(f"{name} {refusal}") from None
+    return header._replace(offset=base + offset) if base else header
 
 
 class _Refusal(Exception):
     pass
 
 
-def _extent(head: bytes) -> tuple[int, int]:
+def _extent(head: bytes, max_bytes: int) -> tuple[int, int]:
     if not head.startswith(_MAGIC) or len(head) < 12:
         if _MAGIC.startswith(head[:6]):
             raise _Refusal(f"is cut short: it has {len(head)} bytes.\nCopy or write it again.")
         raise _Refusal("is not an npy file.\nSave it with np.save, or give a path without it.")
     version = head[6]
-    if version not in (1, 2, 3):
-        raise _Refusal(f"has npy version {version}, which is unknown.\nSave it again with np.save.")
+    if version not in (1, 2, 3) or head[7]:
+        raise _Refusal(f"has the unknown version {version}.{head[7]}.\nSave it again with np.save.")
     start = 10 if version == 1 else 12
     offset = start + int.from_bytes(head[8:start], "little")
-    if offset > MAX_HEADER_BYTES:
-        raise _Refusal(f"claims a header of {offset:,} bytes.\nIt is damaged: write it again.")
+    if offset > max_bytes:
+        raise _Refusal(
+            f"has a header of {offset:,} bytes.\nRewrite it, or raise source.max_header_bytes."
+        )
     return start, offset
 
 
@@ -105,11 +112,8 @@ def _any_layout(text: str) -> tuple[Layout, int]:
 
 
 def _checked(layout: Layout) -> Layout:
-    if layout.dtype.hasobject:
-        raise _Refusal(
-            "holds Python objects, and unpickling them could run any code.\n"
-            "Save rows of one length as a numeric array, or each row as a file for unit=file."
-        )
+    if layout.dtype.shape or math.prod(filter(None, layout.row_shape or ())) > _MOST_ITEMS:
+        raise ValueError(layout)
     return layout
 
 
@@ -124,7 +128,9 @@ def row_bytes(layout: Layout) -> int:
 
 
 def _check_size(header: Header, size: int) -> None:
-    each = row_bytes(header.layout)
+    if header.rows > _MOST_ITEMS:
+        raise _Refusal("has a damaged header.\nCopy or write it again.")
+    each = 0 if header.layout.dtype.hasobject else row_bytes(header.layout)
     needed = header.offset + header.rows * each
     if size < needed:
         raise _Refusal(

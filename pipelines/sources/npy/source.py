@@ -3,13 +3,18 @@
 from typing import Any, Literal
 
 import numpy as np
+import pydantic
 
 from pipelines.errors import ConfigError, DataError, counted
+from pipelines.options import Positive
 from pipelines.protocols import Column, Columns, Context, Indices, Work
 from pipelines.registry import register
-from pipelines.sources.npy.arrays import Arrays
+from pipelines.sources.npy.archives import is_archive, open_archives
+from pipelines.sources.npy.arrays import ArrayOptions, Arrays
+from pipelines.sources.npy.header import MAX_HEADER_BYTES
 from pipelines.sources.npy.pairing import PairBy, pair_files
 from pipelines.sources.numbering import Numbering
+from pipelines.storage.copies import MAX_UNPACKED_GB
 from pipelines.storage.listing import list_files
 
 # From here on, copying a batch takes long enough to be worth a thread.
@@ -28,6 +33,10 @@ class Npy:
         root: str | None = None,
         unit: Literal["row", "file"] = "row",
         pair_by: PairBy = "name",
+        members: list[str] | None = None,
+        allow_pickle: bool = False,
+        max_header_bytes: Positive = MAX_HEADER_BYTES,
+        max_unpacked_gb: pydantic.PositiveFloat = MAX_UNPACKED_GB,
     ) -> None:
         patterns = {
             name: pattern for name, pattern in (fields or {}).items() if pattern is not None
@@ -40,7 +49,7 @@ class Npy:
         listings = {
             name: list_files(
                 pattern,
-                (".npy",),
+                (".npy", ".npz"),
                 option="source.path" if path is not None else f"source.fields.{name}",
                 root=root,
                 label=name,
@@ -49,7 +58,16 @@ class Npy:
             for name, pattern in (patterns if path is None else {"data": path}).items()
         }
         paired = pair_files(listings, pair_by)
-        self._fields = {name: Arrays(name, paths, context) for name, paths in paired.items()}
+        options = ArrayOptions(allow_pickle, max_header_bytes)
+        self._fields: dict[str, Arrays] = {}
+        for name, paths in paired.items():
+            if not _are_archives(paths):
+                self._fields[name] = Arrays(name, paths, options, context)
+                continue
+            found, copies = open_archives(paths, members, max_unpacked_gb, context)
+            for member in found:
+                field = member if path else f"{name}.{member}" if len(found) > 1 else name
+                self._fields[field] = Arrays(field, paths, options, context, member, copies)
         self._first = next(iter(self._fields.values()))
         self._by_row = unit == "row"
         if self._by_row:
@@ -73,9 +91,10 @@ class Npy:
             arrays.require_rows()
             for number in np.flatnonzero(arrays.rows != first.rows)[:1].tolist():
                 raise DataError(
-                    f"{first.files.paths[number]} has {counted(first.rows[number], 'row')}, but "
-                    f"its partner {arrays.files.paths[number]} has {arrays.rows[number]:,}.\n"
-                    "Write the pair again, or pass source.unit=file if each file is one sample."
+                    f"{first.names[number]} has {counted(first.rows[number], 'row')}, but "
+                    f"its partner {arrays.names[number]} has {arrays.rows[number]:,}.\n"
+                    "Write the pair again, pass source.unit=file if each file is one sample, or "
+                    "choose among an npz file's arrays with source.members."
                 )
 
     def __len__(self) -> int:
@@ -104,12 +123,22 @@ class Npy:
 
     def locate(self, index: int) -> str:
         files, rows = self._numbering.locate(np.array([index]))
-        path = self._first.files.paths[files[0]]
+        path = self._first.names[files[0]]
         return f"{path}, row {rows[0]}" if self._by_row else path
 
     def fingerprint(self) -> Any:
-        return sorted(arrays.files.fingerprint() for arrays in self._fields.values())
+        return sorted(arrays.originals.fingerprint() for arrays in self._fields.values())
 
 
 def _member(column: Column, name: str) -> Column:
     return [value[name] for value in column] if isinstance(column, list) else column[name]
+
+
+def _are_archives(paths: list[str]) -> bool:
+    kinds = {is_archive(path): path for path in paths}
+    if len(kinds) > 1:
+        raise DataError(
+            f"{kinds[True]} is an npz file and {kinds[False]} is not.\n"
+            "Give a glob for one kind, such as *.npy."
+        )
+    return True in kinds

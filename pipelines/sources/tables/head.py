@@ -27,6 +27,8 @@ class Format:
     names: list[str] | None
     first_line: int | None
     max_row_bytes: int
+    lenient: bool = False
+    """Whether a malformed row is a bad sample, to be skipped, and not the end of the scan."""
 
 
 class Head(NamedTuple):

@@ -6,6 +6,7 @@ from typing import IO
 
 from pipelines.errors import DataError
 from pipelines.progress import Bar
+from pipelines.retrying import retried
 from pipelines.sources.tables.dialect import Dialect
 from pipelines.sources.tables.head import Format, Head, read_head
 from pipelines.sources.tables.scanner import Malformed, Scanner, Undecodable
@@ -36,7 +37,7 @@ class FileIndexer:
     def __init__(
         self, files: Files, number: int, path: str, form: Format, out: IO[bytes], counter: Bar
     ) -> None:
-        self._read, self._size = partial(files.read, number), int(files.sizes[number])
+        self._read, self._size = partial(retried, files.read, number), int(files.sizes[number])
         self._path, self._form, self._out, self._counter = path, form, out, counter
         self._out_start, self._counted = out.tell(), 0
 
@@ -66,31 +67,34 @@ class FileIndexer:
             length *= 4
 
     def _decide(self, head: Head) -> FileFacts:
-        quoting = self._form.quoting
-        try:
-            facts, continued_line = self._scan(head, quoted=quoting != "none")
-        except Malformed as as_csv:
-            if quoting != "auto":
-                raise self._refusal(as_csv, head) from None
-            try:
-                facts, _ = self._scan(head, quoted=False)
-            except Malformed as as_literal:
-                # The reading that got further is more likely the one that was meant.
-                raise self._refusal(max(as_csv, as_literal, key=lambda e: e.line), head) from None
-            facts.quoting = "none"
-            return facts
-        if quoting == "auto" and continued_line and head.dialect.delimiter == "\t":
-            self._refuse_if_ambiguous(head, facts.rows, continued_line)
-        return facts
+        """Takes the first reading that fits. Any that fits strictly beats a lenient one."""
+        quoting, faults = self._form.quoting, []
+        for lenient in (False, True)[: 1 + self._form.lenient]:
+            for quoted in {"auto": (True, False), "csv": (True,), "none": (False,)}[quoting]:
+                try:
+                    facts, continued_line = self._scan(head, quoted, lenient)
+                except Malformed as fault:
+                    faults.append(fault)
+                    continue
+                except Undecodable:
+                    if self._form.lenient:
+                        break
+                    raise
+                if quoting == "auto" and continued_line and head.dialect.delimiter == "\t":
+                    self._refuse_if_ambiguous(head, facts.rows, continued_line)
+                facts.quoting = facts.quoting if quoted else "none"
+                return facts
+        # The reading that got furthest is most likely the one that was meant.
+        raise self._refusal(max(faults, key=lambda fault: fault.line), head)
 
-    def _scanner(self, head: Head) -> Scanner:
-        return Scanner(self._read, self._size, len(head.columns), self._form.max_row_bytes)
+    def _scanner(self, head: Head, lenient: bool = False) -> Scanner:
+        return Scanner(self._read, self._size, len(head.columns), self._form.max_row_bytes, lenient)
 
-    def _scan(self, head: Head, quoted: bool) -> tuple[FileFacts, int]:
+    def _scan(self, head: Head, quoted: bool, lenient: bool) -> tuple[FileFacts, int]:
         self._out.truncate(self._out.seek(self._out_start))
         facts, continued_line = FileFacts(head.columns, notes=head.notes), 0
         dialect = head.dialect._replace(quoted=quoted)
-        for chunk in self._scanner(head).chunks(dialect, head.start, head.line):
+        for chunk in self._scanner(head, lenient).chunks(dialect, head.start, head.line):
             self._out.write(chunk.spans.tobytes())
             facts.rows += len(chunk.spans)
             facts.blank_rows += chunk.blank_rows
@@ -105,7 +109,7 @@ class FileIndexer:
         chunks = self._scanner(head).chunks(head.dialect, head.start, head.line)
         try:
             literal_rows = sum(len(chunk.spans) for chunk in chunks)
-        except Malformed:
+        except (Malformed, Undecodable):
             return
         if literal_rows != rows:
             raise DataError(

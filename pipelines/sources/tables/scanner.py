@@ -1,6 +1,7 @@
 """Finds where the rows of a file start and stop, a chunk at a time, and checks each one."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,10 @@ class Chunk(NamedTuple):
     line: int
     """The number of its first line."""
     spans: Indices
-    """The start and stop in the file of each row, without its line ending."""
+    """The start and stop in the file of each row, without its line ending.
+
+    A malformed row that a lenient scan has passed stops where it starts.
+    """
     blank_rows: int
     quoted_cells: bool
     continued_line: int
@@ -53,19 +57,21 @@ class _Quotes(NamedTuple):
         return ~np.append(False, self.open_after)[runs_before]
 
 
+@dataclass(frozen=True)
 class Scanner:
-    def __init__(
-        self, read: Callable[[int, int], bytes], size: int, columns: int, max_row_bytes: int
-    ) -> None:
-        self._read, self._size, self._columns = read, size, columns
-        self._max_row_bytes = max_row_bytes
+    read: Callable[[int, int], bytes]
+    size: int
+    columns: int
+    max_row_bytes: int
+    lenient: bool
+    """Whether to pass undecodable rows, and single lines with the wrong number of fields."""
 
     def chunks(self, dialect: Dialect, start: int, line: int) -> Iterator[Chunk]:
         """Each chunk starts at a row, so that no quote is ever open across a boundary."""
         newline, length = dialect.newline.encode(), CHUNK_BYTES
-        while start < self._size:
-            data = self._read(start, length)
-            last = start + len(data) == self._size
+        while start < self.size:
+            data = self.read(start, length)
+            last = start + len(data) == self.size
             if last:
                 data += newline
             scanned = self._scan(data, data.rfind(newline) + 1, last, dialect, start, line)
@@ -73,10 +79,10 @@ class Scanner:
                 chunk, line = scanned
                 yield chunk
                 start, length = chunk.stop, CHUNK_BYTES
-            elif length > self._max_row_bytes:
+            elif length > self.max_row_bytes:
                 raise self._too_long(line)
             else:
-                length = min(4 * length, self._max_row_bytes + 3)
+                length = min(4 * length, self.max_row_bytes + 3)
 
     def _scan(
         self, data: bytes, length: int, last: bool, dialect: Dialect, offset: int, line: int
@@ -87,7 +93,7 @@ class Scanner:
         text = np.frombuffer(data, np.uint8, length)
         breaks = np.flatnonzero(text == ord(dialect.newline))
         delimiters = np.flatnonzero(text == ord(dialect.delimiter))
-        line_stops = _before_returns(text, breaks) if dialect.newline == "\n" else breaks
+        line_stops = _before_returns(text, breaks) if dialect.newline == "\n" else breaks.copy()
 
         def line_at(position: int) -> int:
             return line + int(breaks.searchsorted(position))
@@ -111,35 +117,39 @@ class Scanner:
         starts = np.append(0, row_ends + 1)[:-1]
         counts = np.diff(delimiters.searchsorted(row_ends), prepend=0)
         filled, wrong = stops - starts > counts, counts != dialect.width - 1
-        if spare := dialect.width - self._columns:
+        if spare := dialect.width - self.columns:
             fitting = np.flatnonzero(~wrong)
             first_spare = delimiters[np.cumsum(counts)[fitting] - spare]
             wrong[fitting] = stops[fitting] - first_spare != spare
         for row in np.flatnonzero(wrong & filled).tolist():
-            if data[starts[row] : stops[row]].strip(b" \t\x1a" + dialect.delimiter.encode()):
+            start, stop = starts[row], stops[row]
+            if not data[start:stop].strip(b" \t\x1a" + dialect.delimiter.encode()):
+                filled[row] = False
+            elif self.lenient and line_at(start) == line_at(stop):
+                stops[row] = start
+            else:
                 found = counted(counts[row] + 1, "field")
-                faults.append((line_at(starts[row]), f"{found} where {self._columns} are expected"))
+                faults.append((line_at(start), f"{found} where {self.columns} are expected"))
                 break
-            filled[row] = False
         length = int(row_ends[-1]) + 1 if len(row_ends) else 0
-        if (undecodable := _first_undecodable(text[:length])) is not None:
+        if not self.lenient and (undecodable := _first_undecodable(text[:length])) is not None:
             raise Undecodable(line_at(undecodable))
         if faults:
             raise Malformed(*min(faults, key=lambda fault: fault[0]))
         if not length:
             return None
-        for row in np.flatnonzero(stops - starts > self._max_row_bytes)[:1]:
+        for row in np.flatnonzero(stops - starts > self.max_row_bytes)[:1]:
             raise self._too_long(line_at(starts[row]))
 
         spans = np.stack([starts, stops], axis=1)[filled] + offset
         # The line ending added above makes an empty row of its own after a final one.
         blank = len(starts) - len(spans) - int(last and starts[-1] == row_ends[-1])
         continued = continued if continued < line_at(length) else 0
-        stop = min(offset + length, self._size)
+        stop = min(offset + length, self.size)
         return Chunk(offset, stop, line, spans, blank, quoted, continued), line_at(length)
 
     def _too_long(self, line: int) -> Malformed:
-        return Malformed(line, f"the row exceeds source.max_row_bytes={self._max_row_bytes}")
+        return Malformed(line, f"the row exceeds source.max_row_bytes={self.max_row_bytes}")
 
 
 def _first_undecodable(text: Array) -> int | None:

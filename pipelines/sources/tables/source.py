@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pydantic
 
 from pipelines.errors import ConfigError, DataError, quoted, suggest
 from pipelines.options import Positive
@@ -13,9 +14,11 @@ from pipelines.sources.tables.dialect import Dialect, Quoting
 from pipelines.sources.tables.head import Format
 from pipelines.sources.tables.table import Table, find_column
 from pipelines.sources.tables.values import Converter, TypeName, UnreadableCell
+from pipelines.storage.copies import MAX_UNPACKED_GB
 from pipelines.storage.listing import list_files
+from pipelines.storage.text import PACKED_SUFFIXES
 
-MAX_ROW_BYTES = 256 << 20
+MAX_ROW_BYTES = 64 << 20
 
 
 @register.source("tsv")
@@ -39,14 +42,26 @@ class Tsv:
         encoding: str | None = None,
         first_line: Positive | None = None,
         max_row_bytes: Positive = MAX_ROW_BYTES,
+        max_unpacked_gb: pydantic.PositiveFloat = MAX_UNPACKED_GB,
     ) -> None:
         for option, given in (("columns", columns), ("names", names)):
             if given is not None and (not given or len(set(given)) < len(given)):
                 raise ConfigError(f"source.{option} is {given}.\nList each column once.")
         delimiter = _one_character(delimiter)
-        form = Format(self._delimiter, delimiter, quoting, names, first_line, max_row_bytes)
-        listing = list_files(path, self._suffixes, option="source.path", progress=context.progress)
-        self._table = table = Table(listing.paths, form, encoding, context)
+        form = Format(
+            self._delimiter,
+            delimiter,
+            quoting,
+            names,
+            first_line,
+            max_row_bytes,
+            context.skips_bad_samples,
+        )
+        suffixes = tuple(
+            kind + packing for packing in ("", *PACKED_SUFFIXES) for kind in self._suffixes
+        )
+        listing = list_files(path, suffixes, option="source.path", progress=context.progress)
+        self._table = table = Table(listing.paths, form, encoding, context, max_unpacked_gb)
         table.tell_assumptions()
         if not table.columns:
             raise DataError(f"{listing.paths[0]} is empty.\nSet source.path to a table with rows.")
@@ -114,7 +129,8 @@ class Tsv:
                     f'{self.locate(int(indices[error.position]))}, column "{name}": '
                     f"{quoted(cell) if cell.strip() else 'an empty cell'} is not {article} "
                     f"{converter.dtype}.\n"
-                    f"Fix the line, drop source.types.{name}, or set source.fill.{name}."
+                    f"Fix the line, drop source.types.{name}, set source.fill.{name}, or pass "
+                    "loader.on_error=skip."
                 ) from None
         return typed
 

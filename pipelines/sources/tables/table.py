@@ -14,11 +14,12 @@ from pipelines.sources.tables.dialect import Dialect, split_columns
 from pipelines.sources.tables.head import Format
 from pipelines.sources.tables.index import FileFacts, FileIndexer
 from pipelines.storage.cache import cached_index, entry_path
+from pipelines.storage.copies import MAX_UNPACKED_GB
 from pipelines.storage.files import Files, joined_spans
 from pipelines.storage.spans import SpanReader
 from pipelines.storage.text import as_utf8, undecodable
 
-_INDEX_VERSION = 1
+_INDEX_VERSION = 2
 _MOST_NOTES = 3
 
 
@@ -26,10 +27,15 @@ class Table:
     """Scans the files once and keeps their row offsets in the cache."""
 
     def __init__(
-        self, paths: list[str], form: Format, encoding: str | None, context: Context
+        self,
+        paths: list[str],
+        form: Format,
+        encoding: str | None,
+        context: Context,
+        max_unpacked_gb: float = MAX_UNPACKED_GB,
     ) -> None:
         self.files = Files(paths)
-        self._text, self.encodings = as_utf8(self.files, encoding, context)
+        self._text, self.encodings = as_utf8(self.files, encoding, max_unpacked_gb, context)
         self._reader = SpanReader(self._text)
 
         def build(out: IO[bytes]) -> list[dict[str, Any]]:
@@ -74,6 +80,10 @@ class Table:
 
     def rows(self, files: Indices, indices: Indices) -> list[bytes]:
         spans = self._index.values.reshape(-1, 2).take(indices, axis=0)
+        for index in indices[spans[:, 0] == spans[:, 1]][:1].tolist():  # see `Chunk.spans`
+            raise DataError(
+                f"{self.locate(index)}: the row has too few or too many fields.\nFix the line."
+            )
         return self._reader.gather(files, spans[:, 0], spans[:, 1])
 
     def announce(self, indices: Indices) -> None:
