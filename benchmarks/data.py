@@ -1,8 +1,9 @@
 """Writes the benchmarks' data."""
 
-import csv
 import io
 import os
+import shutil
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -45,20 +46,24 @@ def write_passages(folder: Path, rows: int) -> None:
     rng = np.random.default_rng(0)
     lengths = rng.integers(1, 6, 20_000)
     words = np.array(["".join(map(chr, rng.integers(0xAC00, 0xD7A4, n))) for n in lengths], object)
+
+    def passage(number: int) -> str:
+        chosen = words[rng.integers(len(words), size=100)].tolist()
+        if number % 5:
+            return f"{' '.join(chosen)}\t{chosen[0]}"
+        chosen[50] = f'""{chosen[50]}""'
+        return f'"{" ".join(chosen)}"\t{chosen[0]}'
+
     with open(folder / "passages.tsv", "w", encoding="utf-8", newline="") as file:
-        table = csv.writer(file, delimiter="\t", lineterminator="\n")
-        table.writerow(["id", "text", "title"])
-        for number in range(rows):
-            chosen = words[rng.integers(len(words), size=100)].tolist()
-            if number % 5 == 0:
-                chosen[50] = f'"{chosen[50]}"'
-            table.writerow([number, " ".join(chosen), chosen[0]])
+        file.write("id\ttext\ttitle\n")
+        for number, cells in enumerate(islice(cycle(map(passage, range(500_000))), rows)):
+            file.write(f"{number}\t{cells}\n")
 
 
-def write_photos(folder: Path, count: int, width: int, height: int) -> None:
+def write_photos(folder: Path, count: int, distinct: int, width: int, height: int) -> None:
     """Noise whose detail falls with frequency as a photograph's does.
 
-    Small pictures take 2.6 bits a pixel, and large ones, which are smoother, about 1.5.
+    Small pictures take 2.6 bits a pixel, and large ones, which are smoother, about 2.
     Each picture has a class folder of its own, so that its label identifies it.
     """
     rng = np.random.default_rng(0)
@@ -66,6 +71,10 @@ def write_photos(folder: Path, count: int, width: int, height: int) -> None:
     tall, wide = height + 200, width + 200
     frequency = np.hypot(np.fft.fftfreq(tall)[:, None], np.fft.rfftfreq(wide)) + 0.004
     for number in range(count):
+        (folder / str(number)).mkdir(exist_ok=True)
+        if number >= distinct:
+            shutil.copy(folder / str(number % distinct) / "photo.jpg", folder / str(number))
+            continue
         if number % 64 == 0:
             phases = np.exp(2j * np.pi * rng.random((3, *frequency.shape)))
             planes = np.fft.irfft2(phases / frequency ** np.array([slope, 2, 2])[:, None, None])
@@ -73,7 +82,6 @@ def write_photos(folder: Path, count: int, width: int, height: int) -> None:
             values = (planes + 128).clip(0, 255).astype(np.uint8)
             scene = Image.merge("YCbCr", [Image.fromarray(plane) for plane in values])
         left, top = rng.integers(0, 200, 2).tolist()
-        (folder / str(number)).mkdir(exist_ok=True)
         photo = scene.crop((left, top, left + width, top + height))
         photo.save(folder / str(number) / "photo.jpg", quality=85)
 

@@ -41,8 +41,8 @@ _TOLERANCE = {"torchvision": 0.5, "SPDL": 8.0}
 
 def photos(bench: Bench, large: bool) -> Path:
     name, count, size = ("large", 640, (2000, 1500)) if large else ("small", 4096, (500, 375))
-    count = bench.count(count, 8)
-    return bench.folder(f"{name}-photos", lambda folder: data.write_photos(folder, count, *size))
+    counts = bench.count(count, 8), count
+    return bench.folder(f"{name}-photos", lambda folder: data.write_photos(folder, *counts, *size))
 
 
 def arguments(folder: Path) -> list[str]:

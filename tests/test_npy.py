@@ -8,7 +8,7 @@ from helpers import ROOT, column, loader_of, python, succeeded, write
 
 import pipelines
 from pipelines import ConfigError, DataError
-from pipelines.storage import mappings
+from pipelines.storage import address_space
 
 PAIRS = {"type": "npy", "fields": {"source": "source/*.pt.npy", "target": "target/*.pt.npy"}}
 
@@ -38,7 +38,7 @@ def test_pairs_line_up_in_natural_order_across_uneven_and_empty_files():
 @pytest.mark.parametrize("width", [1, 128, 10_000])
 @pytest.mark.parametrize("budget", [0, 3, 1000])
 def test_shuffled_rows_are_right_whether_mapped_or_read(width, budget, monkeypatch):
-    monkeypatch.setattr(mappings.BUDGET, "mappings", budget)
+    monkeypatch.setattr(address_space.BUDGET, "mappings", budget)
     total = write_pairs([7, 11, 3, 9], width)
     batches = list(loader_of(PAIRS, batch_size=8, shuffle=True, with_index=True))
     indices = column(batches, "_index")

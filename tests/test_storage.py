@@ -1,4 +1,5 @@
 import gc
+import itertools
 import os
 import threading
 import time
@@ -9,7 +10,7 @@ import pytest
 from helpers import column, loader_of, write
 
 from pipelines import ConfigError
-from pipelines.storage import mappings
+from pipelines.storage import address_space
 from pipelines.storage.files import Files, for_each_file
 from pipelines.storage.listing import list_files
 from pipelines.storage.rows import RowReader
@@ -91,13 +92,13 @@ def test_a_gather_outside_its_file_is_refused(offset):
 
 def test_mappings_return_to_the_budget_when_their_source_is_dropped():
     gc.collect()
-    before = mappings.BUDGET.mappings
+    before = address_space.BUDGET.mappings
     loader = loader_of({"type": "npy", "path": write("a.npy", np.arange(5))})
     batches = list(loader)
-    assert before - 1 == mappings.BUDGET.mappings
+    assert before - 1 == address_space.BUDGET.mappings
     del loader
     gc.collect()
-    assert before == mappings.BUDGET.mappings
+    assert before == address_space.BUDGET.mappings
     assert column(batches, "data") == [0, 1, 2, 3, 4]
 
 
@@ -134,3 +135,13 @@ def test_nothing_is_written_beside_the_data():
     write("t.tsv", "a\nx\n".encode("utf-16"))
     assert column(table(), "a") == ["x"]
     assert [path.name for path in Path().iterdir()] == ["t.tsv"]
+
+
+def test_a_file_that_cannot_be_mapped_is_read_instead(monkeypatch):
+    for number in range(4):
+        write(f"{number}.npy", np.full(3, number))
+    attempts, real = itertools.count(), address_space._libc.mmap
+    refusing = lambda *arguments: -1 if next(attempts) == 2 else real(*arguments)  # noqa: E731
+    monkeypatch.setattr(address_space._libc, "mmap", refusing)
+    assert column(loader_of({"type": "npy", "path": "."}), "data") == sorted([0, 1, 2, 3] * 3)
+    assert next(attempts) == 3

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recvfds, sendfds
 from typing import IO, Any
 
-from pipelines.storage.mappings import map_memory
+from pipelines.storage.address_space import map_memory
 
 # Less than a socket holds, so that a worker can send and go on without waiting for the reader.
 _LARGE_BYTES = 64 * 1024

@@ -1,52 +1,21 @@
 """Maps many files and copies rows out of all of them in one NumPy call.
 
-All the address arithmetic of the package is here. Python's own `mmap` keeps a descriptor for
-each mapping and so stops at the open-file limit; the C library's keeps none.
+All the arithmetic on the addresses of rows is here, behind bounds checks.
 """
 
-import ctypes
 import mmap
 import os
-import threading
-import weakref
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from pipelines import buffers
 from pipelines.protocols import Array, Indices
+from pipelines.storage.address_space import BUDGET, Arena, raw_view, will_need
 from pipelines.storage.files import Files
-
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = ctypes.c_ssize_t
-_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
-_libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 _UNTRIED, _REFUSED = 0, -1
 _SMALLEST_PIECE = 128
-
-
-class _Budget:
-    """What this process may still map. Files beyond it are read instead; none is ever evicted.
-
-    Linux allows about 65,000 mappings. Mapping more than fits in memory saves no reads and
-    costs page tables.
-    """
-
-    def __init__(self) -> None:
-        self.mappings = 30_000
-        self.bytes = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
-        self.new_lock()
-        os.register_at_fork(after_in_child=self.new_lock)
-
-    def new_lock(self) -> None:
-        # Re-entrant, since the garbage collector may unmap while this thread maps.
-        self.lock = threading.RLock()
-
-
-BUDGET = _Budget()
 
 
 class Mappings:
@@ -56,8 +25,7 @@ class Mappings:
         self._files, self._scattered = files, scattered
         self.bases = np.full(len(files), _UNTRIED, np.int64)
         self.sizes, self.mapped = files.sizes, 0
-        # Not at exit, when other threads may still be reading.
-        weakref.finalize(self, _unmap, self.bases, files.sizes).atexit = False
+        self._arena: Arena | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mappings, (self._files, self._scattered)  # addresses mean nothing in another process
@@ -84,7 +52,7 @@ class Mappings:
         starts = spans[:, 1] // mmap.PAGESIZE * mmap.PAGESIZE
         lengths = np.minimum(spans[:, 2], self._files.sizes[spans[:, 0]]) - starts
         for address, length in np.stack([bases + starts, lengths], axis=1)[bases > 0].tolist():
-            _libc.madvise(address, length, mmap.MADV_WILLNEED)
+            will_need(address, length)
         unmapped: Indices = spans[bases <= 0]
         return unmapped
 
@@ -98,18 +66,13 @@ class Mappings:
         with BUDGET.lock:
             if self.bases[number] != _UNTRIED:
                 return
-            base = _REFUSED
-            if BUDGET.mappings > 0 and BUDGET.bytes >= size:
+            base, self._arena = None, self._arena or Arena(self.sizes)
+            if self._arena.has_room(size):
                 descriptor = self._files.open(number)
-                base = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+                base = self._arena.map(descriptor, size, self._scattered)
                 os.close(descriptor)
-            if base > 0:
-                if self._scattered:  # or a miss reads hundreds of KiB around its row
-                    _libc.madvise(base, size, mmap.MADV_RANDOM)
-                BUDGET.mappings -= 1
-                BUDGET.bytes -= size
-                self.mapped += 1
-            self.bases[number] = max(base, _REFUSED)
+            self.bases[number] = base or _REFUSED
+            self.mapped += base is not None
 
 
 class Window:
@@ -128,9 +91,13 @@ class Window:
         self._piece = piece if piece >= _SMALLEST_PIECE else 0
         data = (self.low, True)
         if self._piece:  # a plain table of pieces, from which `take` copies without the GIL
-            self._view = _view(data=data, shape=((reach + length) // piece, piece), typestr="|u1")
+            self._view = raw_view(
+                data=data, shape=((reach + length) // piece, piece), typestr="|u1"
+            )
         else:  # item n is the row that starts at the n-th byte
-            self._view = _view(data=data, shape=(reach + 1,), strides=(1,), typestr=f"|V{length}")
+            self._view = raw_view(
+                data=data, shape=(reach + 1,), strides=(1,), typestr=f"|V{length}"
+            )
 
     def copy(self, distances: Indices) -> Array:
         """The rows at these distances from `low`."""
@@ -189,26 +156,3 @@ def _copy(addresses: Indices, length: int) -> Array:
 
 def _lowest(values: Indices) -> int:
     return values.item(values.argmin())  # three times as fast as min() on a batch
-
-
-def map_memory(descriptor: int, size: int) -> Array:
-    """A whole file as writable bytes, mapped for as long as any view of them lives."""
-    access = mmap.PROT_READ | mmap.PROT_WRITE
-    base = _libc.mmap(None, size, access, mmap.MAP_SHARED, descriptor, 0)
-    if base <= 0:
-        raise MemoryError(f"Cannot map {size:,} bytes: {os.strerror(ctypes.get_errno())}.")
-    memory = _view(data=(base, False), shape=(size,), typestr="|u1")
-    weakref.finalize(memory, _libc.munmap, base, size).atexit = False
-    return memory
-
-
-def _view(**interface: Any) -> Array:
-    return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
-
-
-def _unmap(bases: Indices, sizes: Indices) -> None:
-    with BUDGET.lock:
-        for base, size in zip(bases[bases > 0].tolist(), sizes[bases > 0].tolist(), strict=True):
-            _libc.munmap(base, size)
-            BUDGET.mappings += 1
-            BUDGET.bytes += size
