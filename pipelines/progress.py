@@ -1,6 +1,7 @@
 """Progress bars and notices. Both go to stderr, and from one rank only."""
 
 import sys
+import threading
 from typing import Any
 
 from tqdm import tqdm
@@ -14,6 +15,10 @@ _SECONDS_BETWEEN_LOG_LINES = 10.0
 class Bar(tqdm):  # type: ignore[type-arg]
     # tqdm's monitor is a thread that would outlive the loader.
     monitor_interval = 0
+
+
+# tqdm's own lock would fix multiprocessing's start method before the script has chosen one.
+Bar.set_lock(threading.RLock())
 
 
 def bar(

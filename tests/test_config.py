@@ -110,7 +110,9 @@ def test_a_group_on_the_command_line_beats_presets_and_files():
     config = composed("config.yaml", "source=synthetic", "sharding=contiguous")
     assert config["source"] == {"type": "synthetic", "size": 1000, "delay": 0.0}
     assert (config["sharding"]["type"], config["sharding"]["tail"]) == ("contiguous", "pad")
-    assert composed("config.yaml", "dataset=images")["source"]["type"] == "images"
+    assert composed("config.yaml", "source=npy")["source"]["path"] == "x"
+    with pytest.raises(ConfigError, match="each name a source"):
+        composed("config.yaml", "dataset=images")
     config = composed("dataset=images", "source=synthetic", "transforms=null")
     assert (config["source"]["type"], config["transforms"]) == ("synthetic", {})
 

@@ -56,6 +56,7 @@ JOBS = [
     "plugins=squares.py source=squares transforms=jitter",
 ]
 if __name__ == "__main__":
+    pipelines.load("dataset=en_hi")  # leaves the choice open
     multiprocessing.set_start_method("{method}")
     for number, job in enumerate(JOBS):
         ways = ["loader.workers=0", "loader.workers=2 loader.mode=process"]

@@ -182,3 +182,11 @@ def test_intact_and_damaged_headers_read_as_np_load_or_are_refused(seed):
         check_against_np_load(
             data[:at] + bytes([rng.choice(b"0129 ,'()-Lf<\0\xff")]) + data[at + 1 :], intact=False
         )
+
+
+@pytest.mark.parametrize("shape", [b"(03, 2)", b"(3L,2L)"])
+def test_odd_spellings_of_a_shape_are_read_right(shape):
+    out = io.BytesIO()
+    np.lib.format.write_array(out, np.arange(6).reshape(3, 2), version=(3, 0))
+    path = write("a.npy", out.getvalue().replace(b"(3, 2), } ", shape + b", }"))
+    assert column(loader_of({"type": "npy", "path": path}), "data") == [[0, 1], [2, 3], [4, 5]]

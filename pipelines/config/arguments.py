@@ -53,7 +53,9 @@ def parse_arguments(arguments: Iterable[str | os.PathLike[str]]) -> Request:
     files = [word for word in given.words if _is_file(word)]
     search = _search(files, given.config_dir, given.config_name)
     changes = [_split_override(word) for word in given.words if word not in files]
-    chosen = tuple(key for _, key, value in changes if key in GROUPS and not _is_mapping(value))
+    chosen = tuple(
+        (key, value) for _, key, value in changes if key in GROUPS and not _is_mapping(value)
+    )
     search = search._replace(chosen=chosen)
     flags = [f"--{flag}" for flag in ("multirun", "resolve") if getattr(given, flag)]
     flags += [f"--{f}={getattr(given, f)}" for f in ("cfg", "package", "info") if getattr(given, f)]
