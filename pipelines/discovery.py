@@ -44,11 +44,12 @@ def import_file(path: Path) -> None:
     stem = path.stem.replace(".", "_")
     name = f"pipelines_plugin_{stem}_{key_of(ascii(path)) >> 32:08x}"
     spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
+    if spec is None:
         raise ConfigError(f"plugins: {path} is not Python code.\nGive a file that ends in .py.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        _guarded(str(path), partial(spec.loader.exec_module, module))
+        # Not through the spec's loader, which would leave a __pycache__ in the user's folder.
+        _guarded(str(path), lambda: exec(compile(path.read_bytes(), path, "exec"), vars(module)))
     except BaseException:
         del sys.modules[name]
         raise

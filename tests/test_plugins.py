@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -59,6 +60,7 @@ def test_the_command_line_uses_plugins_only_when_told():
     assert cli(*arguments).returncode == 2
     summary = json.loads(succeeded(cli(*arguments, "plugins=[plugins]")))
     assert (summary["samples"], summary["mode"]) == (100, "process")
+    assert os.listdir("plugins") == ["squares.py"]
     assert summary["fields"] == {"square": {"shape": [32], "dtype": "float64"}}
 
 
