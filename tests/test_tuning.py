@@ -126,6 +126,7 @@ INLINE, THREADS = Choice("inline", 0, ""), Choice("thread", 2, "")
         (THREADS, Work.NATIVE, (0.1, 0, 50, 50, 60), ("thread", 2)),
         (THREADS, Work.NATIVE, (20, 0, 0, 0, 4), ("thread", 8)),
         (THREADS, Work.NATIVE, (6, 0, 10, 10, 20), ("process", 2)),
+        (THREADS, Work.NATIVE, (28, 0, 10, 10, 60), ("process", 2)),
     ],
 )
 def test_auto_reconsiders_from_the_pace(now, work, milliseconds, expected, monkeypatch):

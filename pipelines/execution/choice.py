@@ -73,7 +73,7 @@ def reconsider(choice: Choice, wishes: Wishes, work: Work, pace: Pace) -> Choice
             return Choice("thread", 1, "loading can hide behind the training step")
     elif choice.mode == "thread" and work is Work.NATIVE and pace.loading > 0.1 * total:
         most = wishes.most_workers(waiting=True)
-        if pace.training_cpu > 0.3 * total and _may_fork():
+        if pace.training_cpu > 0.15 * total and _may_fork():
             return Choice("process", choice.workers, "the training loop keeps the GIL from threads")
         if choice.workers < most and pace.process_cpu < 0.5 * choice.workers * total:
             return Choice("thread", most, "reads wait on storage")
