@@ -9,7 +9,7 @@ from pathlib import Path
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # before datasets is imported: nothing here needs a network
 
-from benchmarks import arrays, many_files, modes, pictures, report, scale, tables
+from benchmarks import arrays, many_files, modes, parquet, pictures, report, scale, tables
 from benchmarks.harness import Bench, log
 
 BESIDE_PEERS = {
@@ -18,6 +18,7 @@ BESIDE_PEERS = {
     "cold": arrays.run_cold,
     "many-files": many_files.run,
     "tsv": tables.run,
+    "parquet": parquet.run,
     "small-jpeg": pictures.run_small,
     "large-jpeg": pictures.run_large,
     "cached-jpeg": pictures.run_cached,

@@ -1,6 +1,7 @@
 """Runs the contenders of a job in turn, and compares their medians."""
 
 import gc
+import shutil
 import statistics
 import sys
 import time
@@ -91,7 +92,7 @@ def steady_rate(
     opener: Opener,
     size: Callable[[Any], int],
     seconds: float,
-    files: Path,
+    files: Path | list[Path],
     step: Callable[[], None] | None = None,
 ) -> Trial:
     """Samples a second after a warm-up of the same length, over as many epochs as it takes."""
@@ -106,10 +107,24 @@ def steady_rate(
     return trial
 
 
-def warm(place: Path) -> None:
+def time_to_first_batch(start: Callable[[], Any], files: Path, cache: Path) -> Trial:
+    """With the files warm, and nothing of them in the contender's `cache`."""
+
+    def trial() -> float:
+        shutil.rmtree(cache, ignore_errors=True)
+        warm(files)
+        started = time.perf_counter()
+        start()
+        return 1 / (time.perf_counter() - started)
+
+    return trial
+
+
+def warm(place: Path | list[Path]) -> None:
     """Some systems drop files from the page cache after seconds without use."""
     chunk = bytearray(1 << 20)
-    for path in filter(Path.is_file, [place, *place.rglob("*")]):
+    places = place if isinstance(place, list) else [place]
+    for path in filter(Path.is_file, (path for top in places for path in (top, *top.rglob("*")))):
         with open(path, "rb", 0) as file:
             while file.readinto(chunk):
                 pass
@@ -119,7 +134,7 @@ def steady_race(
     job: str,
     openers: dict[str, dict[str, Opener]],
     size: Callable[[Any], int],
-    files: Path,
+    files: Path | list[Path],
     bench: Bench,
 ) -> Result:
     trials = {

@@ -1,7 +1,5 @@
 """The TSV jobs: shuffled, the first batch, and in order."""
 
-import shutil
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -20,7 +18,7 @@ from benchmarks.harness import (
     repeating,
     require_same,
     steady_race,
-    warm,
+    time_to_first_batch,
 )
 from benchmarks.peers import hugging_face_batches, torch_loader
 
@@ -44,7 +42,7 @@ def size(batch: Any) -> int:
     return len(batch["text"])
 
 
-def _convert(path: Path) -> Any:
+def convert(path: Path) -> Any:
     text = datasets.Features({name: datasets.Value("string") for name in COLUMNS})
     cache = str(path.parent / "arrow")
     return datasets.Dataset.from_csv(
@@ -77,46 +75,40 @@ def _delivered(opener: Opener) -> list[int]:
         return sorted(hash(row) for each in rows for row in each)
 
 
-def _steady(job: str, openers: dict[str, dict[str, Opener]], bench: Bench) -> Result:
+def steady(
+    job: str, openers: dict[str, dict[str, Opener]], files: list[Path], bench: Bench
+) -> Result:
     require_same(
         job, {name: _delivered(next(iter(each.values()))) for name, each in openers.items()}
     )
-    return steady_race(job, openers, size, passages(bench).parent, bench)
+    return steady_race(job, openers, size, files, bench)
+
+
+def hugging_face_settings(dataset: Any) -> dict[str, Opener]:
+    return {"iter": partial(hugging_face_batches, dataset, BATCH_SIZE)} | {
+        f"DataLoader, {workers} workers": partial(
+            torch_loader, _Batched(dataset), BATCH_SIZE, workers, True
+        )
+        for workers in (0, 2)
+    }
 
 
 def run(bench: Bench) -> list[Result]:
     path = passages(bench)
 
-    def our_first_batch() -> float:
-        shutil.rmtree(bench.scratch / "cache/index", ignore_errors=True)
-        warm(path)
-        started = time.perf_counter()
+    def our_first_batch() -> None:
         with bench.loader(*arguments(path)) as loader:
             next(iter(loader))
-            return 1 / (time.perf_counter() - started)
 
-    def their_conversion() -> float:
-        shutil.rmtree(path.parent / "arrow", ignore_errors=True)
-        warm(path)
-        started = time.perf_counter()
-        _convert(path)
-        return 1 / (time.perf_counter() - started)
-
-    first = {OURS: {"": our_first_batch}, "Hugging Face": {"conversion": their_conversion}}
+    conversion = time_to_first_batch(partial(convert, path), path, path.parent / "arrow")
+    first = {
+        OURS: {"": time_to_first_batch(our_first_batch, path, bench.scratch / "cache/index")},
+        "Hugging Face": {"conversion": conversion},
+    }
     results = [race("TSV, first batch", first, bench, unit="s")]
-
-    converted = _convert(path)
     shuffled: dict[str, dict[str, Opener]] = {
         OURS: {"": partial(bench.loader, *arguments(path))},
-        "Hugging Face": {
-            "iter": partial(hugging_face_batches, converted, BATCH_SIZE),
-            "DataLoader, 0 workers": partial(
-                torch_loader, _Batched(converted), BATCH_SIZE, 0, True
-            ),
-            "DataLoader, 2 workers": partial(
-                torch_loader, _Batched(converted), BATCH_SIZE, 2, True
-            ),
-        },
+        "Hugging Face": hugging_face_settings(convert(path)),
     }
     in_order: dict[str, dict[str, Opener]] = {
         OURS: {"": partial(bench.loader, *arguments(path, shuffle=False))},
@@ -130,6 +122,6 @@ def run(bench: Bench) -> list[Result]:
     }
     return [
         *results,
-        _steady("TSV, shuffled", shuffled, bench),
-        _steady("TSV, in order", in_order, bench),
+        steady("TSV, shuffled", shuffled, [path.parent], bench),
+        steady("TSV, in order", in_order, [path.parent], bench),
     ]

@@ -1,5 +1,6 @@
 """Moves between a batch as columns and a batch as samples."""
 
+import hashlib
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,7 @@ from PIL import Image
 
 from pipelines.errors import SampleError, listed
 from pipelines.lazy_image import LazyImage
-from pipelines.protocols import Column, Columns, Sample
+from pipelines.protocols import Column, Columns, Indices, Sample
 
 
 def to_samples(columns: Columns, count: int) -> list[Sample]:
@@ -24,7 +25,7 @@ def to_columns(samples: list[Sample]) -> Columns:
                 f"it has the fields {listed(sample)}, but another has {listed(samples[0])}.\n"
                 "Give every sample the same fields.",
             )
-    return {name: [sample[name] for sample in samples] for name in samples[0]}
+    return {name: [sample[name] for sample in samples] for name in samples[0]} if samples else {}
 
 
 def with_pixels(columns: Columns) -> Columns:
@@ -61,3 +62,50 @@ def as_numbers(value: Any) -> Any:
 
 def is_numeric(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+
+
+def merged(parts: list[Column], order: Indices) -> Column:
+    """The parts of a column laid end to end, then taken in this order."""
+    if all(isinstance(part, np.ndarray) for part in parts) and _are_alike(parts):
+        return np.concatenate(parts)[order]
+    values = [value for part in parts for value in part]
+    return [values[at] for at in order.tolist()]
+
+
+def _are_alike(arrays: list[Any]) -> bool:
+    return len({array.shape[1:] for array in arrays}) == 1
+
+
+def digest(value: Any) -> str:
+    """Names a value by its contents. An object of another kind counts by its type alone."""
+    if isinstance(value, Mapping):
+        value = [f"{name}={digest(item)}" for name, item in value.items()]
+    elif isinstance(value, list | tuple):
+        value = [digest(item) for item in value]
+    elif is_numeric(numbers := as_numbers(value)):
+        value = numbers.astype(numbers.dtype.newbyteorder("<")).tobytes()
+    elif isinstance(numbers, np.ndarray):
+        return digest(numbers.tolist())
+    elif not isinstance(value, str | bytes):
+        value = type(value).__name__
+    return hashlib.sha256(value if type(value) is bytes else ascii(value).encode()).hexdigest()
+
+
+def owned(column: Any) -> Column:
+    """A copy, since other people's code may give its own memory, which batches must not share."""
+    column = as_numbers(column) if is_tensor(column) else column
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        return np.array(column)
+    return [value if type(value) is str else copied(value) for value in column]
+
+
+def copied(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return np.array(value)
+    if type(value) is dict:
+        return {name: copied(item) for name, item in value.items()}
+    if type(value) is tuple:
+        return tuple(map(copied, value))
+    if type(value) is list:
+        return value.copy()
+    return value.clone() if is_tensor(value) else value

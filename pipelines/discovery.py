@@ -19,21 +19,29 @@ imported_files: list[str] = []
 """Plugins imported by path, which a spawned worker cannot find by their module names."""
 
 
-def import_plugins(named: Iterable[str]) -> None:
+def import_plugins(
+    named: Iterable[str], on_failure: Callable[[ConfigError], None] | None = None
+) -> None:
     """Imports the shipped plugins, the installed ones, and the named files, folders or modules."""
-    _import_folder(shipped_folder("plugins"))
-    for entry_point in entry_points(group=ENTRY_POINT_GROUP):
-        _guarded(entry_point.value, entry_point.load)
+    imports = [partial(import_file, path) for path in _files_in(shipped_folder("plugins"))]
+    imports += [
+        partial(_guarded, each.value, each.load) for each in entry_points(group=ENTRY_POINT_GROUP)
+    ]
     for name in named:
         path = Path(name).expanduser()
-        if path.is_dir():
-            _import_folder(path)
-        elif path.is_file():
-            import_file(path)
+        if path.exists():
+            imports += [partial(import_file, each) for each in _files_in(path)]
         elif name.endswith(".py") or os.sep in name:
             raise ConfigError(f"plugins: {name} does not exist.\nGive a file, folder or module.")
         else:
-            _guarded(name, partial(importlib.import_module, name))
+            imports.append(partial(_guarded, name, partial(importlib.import_module, name)))
+    for run in imports:
+        try:
+            run()
+        except ConfigError as error:
+            if on_failure is None:
+                raise
+            on_failure(error)
 
 
 def import_file(path: Path) -> None:
@@ -61,10 +69,10 @@ def _is_file_of(module: object, path: Path) -> bool:
     return isinstance(file, str) and file.endswith(path.name) and Path(file).resolve() == path
 
 
-def _import_folder(folder: Path) -> None:
-    for path in sorted(folder.glob("*.py")):
-        if not path.name.startswith(("_", ".")):
-            import_file(path)
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return [each for each in sorted(path.glob("*.py")) if not each.name.startswith(("_", "."))]
 
 
 def _guarded(name: str, load: Callable[[], object]) -> None:

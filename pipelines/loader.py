@@ -1,18 +1,19 @@
 """The loader: passes over the plan, and the position that they have reached."""
 
+import math
 import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from pipelines.errors import ConfigError
+from pipelines.errors import ConfigError, DataError
 from pipelines.execution.delivery import Delivery
 from pipelines.execution.executor import Executor
 from pipelines.execution.skipping import Partial, SkipCount, marking_repeats
-from pipelines.plan.plan import Plan, Rest, Rules
-from pipelines.progress import bar, notice
-from pipelines.protocols import Source
-from pipelines.ranks import RankFinder
-from pipelines.state import Position, States
+from pipelines.feeds.feed import Feed
+from pipelines.progress import bar
+from pipelines.protocols import Step
+from pipelines.ranks import Placement, RankFinder
+from pipelines.state import Position
 
 
 class Loader:
@@ -25,44 +26,46 @@ class Loader:
 
     def __init__(
         self,
-        rules: Rules,
+        feed: Feed,
         ranks: RankFinder,
         executor: Executor,
         delivery: Delivery,
         progress: bool,
         max_bad_share: float,
     ) -> None:
-        self._rules, self._ranks, self._progress = rules, ranks, progress
+        self._feed, self._ranks, self._progress = feed, ranks, progress
         self._executor, self._delivery = executor, delivery
-        self._states = States(self.source, rules.seed, str(rules.order))
-        self._current_plan: Plan | None = None
         self._position = Position(0)
         self._next = Position(0)
         self._restored: Position | None = None
         """What was restored or sought since the last pass began."""
-        self._sought_step: int | None = None
+        self._sought: tuple[int, Placement] | None = None
         self._max_bad_share = max_bad_share
         self._passes = self._skipped = 0
-        self._told_of_padding = False
 
     @property
-    def source(self) -> Source:
-        return self._executor.job.source
+    def source(self) -> Any:
+        source = self._executor.job.source
+        return getattr(source, "wrapped", source)
 
     @property
     def classes(self) -> list[str] | None:
         """The names of the classes, if the source is labelled."""
-        return getattr(self.source, "classes", None)
+        return getattr(self._executor.job.source, "classes", None)
 
     @property
-    def num_samples(self) -> int:
-        """The samples that all ranks together get in an epoch, padding not counted."""
-        return sum(cut.delivered for cut in self._plan().cuts())
+    def num_samples(self) -> int | None:
+        """The samples that all ranks get in an epoch, padding not counted. None for a stream."""
+        return self._feed.samples(self._place(), self._current_epoch)
 
     @property
     def epoch(self) -> int:
         """The epoch that the next pass will run."""
         return self._next.epoch
+
+    @property
+    def _current_epoch(self) -> int:
+        return self._next.epoch if self._position.finished else self._position.epoch
 
     @property
     def sampler(self) -> "_Sampler":
@@ -71,29 +74,32 @@ class Loader:
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
-        return len(self._plan().rest(0))
+        steps = self._feed.steps(self._place(), self._current_epoch)
+        if steps is None:
+            raise TypeError("A stream has no length.")
+        return steps
+
+    def __bool__(self) -> bool:
+        return True  # or `if loader:` would ask a stream for its length
 
     def __iter__(self) -> Iterator[Any]:
         """Does nothing until the first `next()`, which ends any earlier pass."""
-        plan, start = self._plan(), self._next
-        start.require_layout(plan.layout)
+        place, start = self._place(), self._next
+        start.require_layout(self._feed.layout(place))
         self._passes += 1
         own_number, epoch = self._passes, start.epoch
         self._position, self._next = start, Position(epoch + 1)
-        self._restored = self._sought_step = None
+        self._restored = self._sought = None
         if start.finished:
             return
 
-        rest = plan.rest(epoch, start.done)
-        self._tell_of_padding(rest)
+        steps, batches = self._feed.run(place, start, self._execute)
         deliver = self._delivery.for_a_pass()
-        with bar(
-            f"Epoch {epoch}", unit="batches", total=len(rest), shown=self._progress
-        ) as counter:
-            for steps, batch in self._numbered_batches(rest, plan):
+        with bar(f"Epoch {epoch}", unit="batches", total=steps, shown=self._progress) as counter:
+            for taken, batch, position in self._without_skipped(batches, place, start):
                 batch = deliver(batch)
-                self._position = _position_after(steps, rest, plan)
-                counter.update(steps - counter.n)
+                self._position = position
+                counter.update(taken - counter.n)
                 yield batch
                 if self._passes != own_number:
                     return
@@ -107,35 +113,30 @@ class Loader:
             self._position = self._next = self._restored
         else:
             self._position = self._next = Position(epoch)
-            self._restored = self._sought_step = None
+            self._restored = self._sought = None
 
     def seek(self, epoch: int, step: int) -> None:
         """The next pass starts at this step of this epoch, without reading what lies before."""
         epoch, step = _count(epoch, "The epoch"), _count(step, "The step")
-        plan = self._plan()
-        whole = plan.rest(epoch)
-        if step > whole.cut.steps:
-            raise ConfigError(
-                f"There is no step {step:,}: an epoch has {whole.cut.steps:,}.\n"
-                "Count steps from the start of their epoch."
-            )
-        self._restore(_position_after(step, whole, plan))
-        self._sought_step = step
+        place = self._ranks.find()
+        self._restore(self._feed.position_at(place, epoch, step))
+        self._sought = step, place
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out. It is equal on all ranks."""
-        return self._states.write(self._position)
+        return self._feed.states.write(self._position)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass goes on from `state`."""
-        position = self._states.read(state)
-        position.require_layout(self._plan().layout)
+        position = self._feed.states.read(state)
+        position.require_layout(self._feed.layout(self._ranks.find()))
         self._restore(position)
 
     def close(self) -> None:
         """Ends the current pass and stops the workers. Another pass would start new ones."""
         self._passes += 1
         self._executor.close()
+        self._feed.close()
 
     def __enter__(self) -> Self:
         return self
@@ -143,55 +144,45 @@ class Loader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _numbered_batches(self, rest: Rest, plan: Plan) -> Iterator[tuple[int, Any]]:
-        """Each batch with the steps taken so far. A rank that is alone leaves out an empty one."""
-        steps, in_step = iter(rest), plan.place.world_size > 1
-        if in_step and self._executor.job.skips:
+    def _execute(self, steps: Iterator[Step]) -> Iterator[tuple[Step, Any]]:
+        if self._executor.job.skips and self._ranks.find().world_size > 1:
             steps = map(marking_repeats, steps)
-        count = SkipCount(self._max_bad_share, self._rules.batch_size, len(rest))
-        for taken, batch in enumerate(self._executor.map(steps), 1):
+        return self._executor.map(steps)
+
+    def _without_skipped(
+        self, batches: Iterator[tuple[Step, Any, Position]], place: Placement, start: Position
+    ) -> Iterator[tuple[int, Any, Position]]:
+        """Each batch after the steps taken so far. A rank that is alone leaves out an empty one."""
+        size = self._feed.samples(place, start.epoch) or math.inf
+        count, seen, any_good = SkipCount(self._max_bad_share, size / place.world_size), 0, False
+        for taken, (step, batch, position) in enumerate(batches, 1):
+            seen += len(step.indices)
             if isinstance(batch, Partial):
                 self._skipped += len(batch.causes)
-                count.add(batch, taken)
-                if batch.emptied and not in_step:
+                count.add(batch.causes, seen)
+                if batch.emptied and place.world_size == 1:
                     continue
                 batch = batch.batch
-            yield taken, batch
-        if not in_step and len(rest) == len(self):
-            count.require_some()
+            any_good = True
+            yield taken, batch, position
+        if seen and not any_good and not start.done:
+            raise DataError("Every sample of the epoch is bad.\nSee the causes above.")
 
     def _restore(self, position: Position) -> None:
         self._position = self._restored = position
         self._next = Position(position.epoch + 1) if position.finished else position
-        self._sought_step = None
+        self._sought = None
 
-    def _plan(self) -> Plan:
+    def _place(self) -> Placement:
         place = self._ranks.find()
-        if self._current_plan is None or self._current_plan.place != place:
-            self._current_plan = Plan(self._rules, self.source, place)
-            if self._restored and self._sought_step is not None:  # a step is wider on more ranks
-                self.seek(self._restored.epoch, self._sought_step)
-        return self._current_plan
-
-    def _tell_of_padding(self, rest: Rest) -> None:
-        if rest.cut.tail != self._rules.tail and not self._told_of_padding:
-            self._told_of_padding = True
-            notice(
-                "There are too few samples to give every rank one in each step, so batches are "
-                'filled with repeats, which have "_valid" false.'
-            )
+        if self._restored and self._sought and self._sought[1] != place:
+            self.seek(self._restored.epoch, self._sought[0])  # a step is wider on more ranks
+        return place
 
 
 class _Sampler:
     def __init__(self, loader: Loader) -> None:
         self.set_epoch = loader.set_epoch
-
-
-def _position_after(steps: int, rest: Rest, plan: Plan) -> Position:
-    done = rest.done_after(steps)
-    if done is None:
-        return Position(rest.epoch, finished=True)
-    return Position(rest.epoch, done, layout=plan.layout if done else None)
 
 
 def _count(value: int, what: str) -> int:

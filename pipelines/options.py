@@ -33,7 +33,7 @@ def instantiate(
     For messages, `where` is the options' key in the config and `beside` the other keys under it.
     """
     prefix = f"{where}." if where else ""
-    parameters = inspect.signature(factory).parameters.values()
+    parameters = parameters_of(factory)
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     annotations = {name: _annotation(factory, parameter) for name, parameter in named.items()}
     arguments: dict[str, Any] = {name: context for name in named if annotations[name] is Context}
@@ -57,6 +57,18 @@ def instantiate(
         raise ConfigError(f"{prefix}{error}") from None
 
 
+def parameters_of(factory: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(factory).parameters.values())
+    except ValueError:  # some compiled functions have no signature
+        return [inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)]
+
+
+def options_of(factory: Callable[..., Any]) -> list[inspect.Parameter]:
+    """The parameters that a config may set."""
+    return [each for each in parameters_of(factory) if _annotation(factory, each) is not Context]
+
+
 class OptionError(Exception):
     """Raised by a component that does not know its key; the text starts with the option."""
 
@@ -70,7 +82,7 @@ def _annotation(factory: Callable[..., Any], parameter: inspect.Parameter) -> An
     module = sys.modules.get(getattr(factory, "__module__", ""))
     try:
         return eval(annotation, vars(module) if module else {})
-    except NameError:  # a name imported for type checkers only
+    except (NameError, AttributeError):  # a name imported for type checkers only
         return Any
 
 

@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.hashing import Keys, hashed, key_of
+
 Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.int64]
 Column: TypeAlias = Array | list[Any]
@@ -16,7 +18,10 @@ Column: TypeAlias = Array | list[Any]
 Columns: TypeAlias = dict[str, Column]
 Sample: TypeAlias = dict[str, Any]
 Tail: TypeAlias = Literal["even", "pad", "drop", "uneven"]
+Access: TypeAlias = Literal["in order", "in blocks", "scattered"]
 Mode: TypeAlias = Literal["auto", "thread", "process"]
+
+_NO_REPEATS = np.zeros(1, np.int64)
 
 
 class Source(Protocol):
@@ -43,10 +48,23 @@ class Step(NamedTuple):
     indices: Indices
     repeats: Indices | None
     """Where the plan pads: 0 for a real sample, n for its n-th repeat as filling."""
+    streamed: dict[int, Any] | None = None
+    """A stream's samples by number, since they cannot be asked for again."""
+    seeded: bool = False
+    """Whether the global generators are seeded for each call of other people's code."""
+
+    def part(self, positions: list[int]) -> "Step":
+        repeats = None if self.repeats is None else self.repeats[positions]
+        return self._replace(indices=self.indices[positions], repeats=repeats)
+
+    def keys(self, seed: int, *purpose: str) -> Keys:
+        """A random key for each sample, whatever batch it is in."""
+        keys = hashed(key_of(seed, self.epoch, *purpose), self.indices)
+        return hashed(keys, _NO_REPEATS if self.repeats is None else self.repeats)
 
 
 class Work(IntEnum):
-    """What a built-in component spends its time on. A pipeline is its greatest value."""
+    """What a component spends its time on. A pipeline is its greatest value."""
 
     LIGHT = 0
     """Over in microseconds, or holds the GIL and costs as much to send as to redo."""
@@ -55,13 +73,24 @@ class Work(IntEnum):
     WAITING = 2
     """Sleeps on I/O."""
     UNKNOWN = 3
-    """Anything: it may hold the GIL, and may not be safe on threads."""
+    """Anything: it may hold the GIL, be unsafe on threads, or draw from global generators."""
 
 
 def work_of(component: object) -> Work:
-    # Statically: a wrapper that forwards attributes does more than what it wraps.
-    declared = inspect.getattr_static(component, "work", None)
+    """Built-in components declare a `Work`, and plugins may declare its name."""
+    declared = _declared_work(component)
+    if isinstance(declared, str):
+        return Work.__members__.get(declared.upper(), Work.UNKNOWN)
     return declared if isinstance(declared, Work) else Work.UNKNOWN
+
+
+def is_built_in(component: object) -> bool:
+    return isinstance(_declared_work(component), Work)
+
+
+def _declared_work(component: object) -> object:
+    # Statically: a wrapper that forwards attributes does more than what it wraps.
+    return inspect.getattr_static(component, "work", None)
 
 
 @dataclass(frozen=True)
@@ -72,5 +101,5 @@ class Context:
     cache_dir: Path
     progress: bool
     skips_bad_samples: bool = False
-    scattered: bool = False
-    """Whether neighbouring samples are read far apart in time, as under a full shuffle."""
+    access: Access = "in order"
+    """How the samples will be asked for."""

@@ -1,12 +1,12 @@
 """Components by name. Built-in ones and plugins register in the same way."""
 
-import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from pipelines.errors import ConfigError, suggest
 from pipelines.options import instantiate
 from pipelines.protocols import Context
+from pipelines.targets import create_target
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
@@ -37,17 +37,7 @@ class Registry:
 
         return decorate
 
-    def find(self, section: Mapping[str, Any], where: str, default: str = "") -> Callable[..., Any]:
-        """The factory that a config section names with `_target_` or `type`."""
-        if target := section.get("_target_"):
-            try:
-                return pkgutil.resolve_name(str(target))  # type: ignore[no-any-return]
-            except (ImportError, AttributeError, ValueError) as error:
-                raise ConfigError(
-                    f'{where}._target_: cannot import "{target}": {error}.\n'
-                    "Give the dotted name of a class that Python can import."
-                ) from None
-        name = str(section.get("type") or default)
+    def find(self, name: str, where: str) -> Callable[..., Any]:
         if not name:
             raise ConfigError(f"{where} has no type. {suggest('', sorted(self.factories))}")
         if name not in self.factories:
@@ -66,8 +56,11 @@ class Registry:
         default: str = "",
     ) -> Any:
         """The component that a config section describes."""
-        options = {key: value for key, value in section.items() if key not in ("type", "_target_")}
-        factory = self.find(section, where, default)
+        options = {key: value for key, value in section.items() if key != "type"}
+        if options.get("_target_"):
+            return create_target(options, where, context, self._shared_keys, self is TRANSFORMS)
+        options.pop("_target_", None)
+        factory = self.find(str(section.get("type") or default), where)
         return instantiate(factory, options, where, context, self._shared_keys)
 
 
@@ -80,6 +73,7 @@ def _origin(factory: Callable[..., Any]) -> str:
 SOURCES = Registry("source")
 TRANSFORMS = Registry("transform", ("only", "before"))
 SHARDINGS = Registry("sharding", ("tail", "rank", "world_size"))
+ACTIONS = Registry("action", extensible=False)
 
 
 class register:  # noqa: N801

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pipelines.errors import ConfigError
-from pipelines.protocols import Source
 
 FORMAT = 1
 
@@ -33,18 +32,18 @@ class Position(NamedTuple):
 class States:
     """Writes states, and reads those that point into the same order of the same data."""
 
-    def __init__(self, source: Source, seed: int, order: str) -> None:
-        self._source, self._seed, self._order = source, seed, order
+    def __init__(self, source: Any, size: int | None, seed: int, order: str) -> None:
+        self._source, self._size, self._seed, self._order = source, size, seed, order
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
         fingerprint = getattr(self._source, "fingerprint", lambda: None)()
         text = json.dumps(fingerprint, sort_keys=True, default=repr)
         return {
-            "samples": len(self._source),
+            "order": self._order,
+            "samples": self._size,
             "data": hashlib.sha256(text.encode()).hexdigest()[:32],
             "seed": self._seed,
-            "order": self._order,
         }
 
     def write(self, position: Position) -> dict[str, Any]:
@@ -64,7 +63,7 @@ class States:
         for key, own in self._identity.items():
             if state[key] != own:
                 raise ConfigError(
-                    _MISMATCHES[key].format(saved=state[key], own=own)
+                    _MISMATCHES[key].format(saved=_shown(key, state[key]), own=_shown(key, own))
                     + ", or start afresh with set_epoch() and no state."
                 )
         return Position(state["epoch"], state["done"], state["finished"], state["layout"])
@@ -72,17 +71,22 @@ class States:
     def _is_whole(self, state: Mapping[str, Any]) -> bool:
         if not state.keys() >= self.write(Position(0)).keys():
             return False
-        counts = [state[key] for key in ("epoch", "done", "samples")]
+        size = state["samples"]  # a stream has none
+        counts = [state["epoch"], state["done"], 0 if size is None else size]
         return (
             all(type(count) is int and count >= 0 for count in counts)
             and type(state["finished"]) is bool
-            and state["done"] < state["samples"]
+            and (size is None or state["done"] < size)
         )
 
 
+def _shown(key: str, value: Any) -> str:
+    return f"{value:,}" if key == "samples" and value else str(value)
+
+
 _MISMATCHES = {
-    "samples": "The state is for data of {saved:,} samples, and this has {own:,}.\nUse that data",
+    "samples": "The state is for data of {saved} samples, and this has {own}.\nUse that data",
     "data": "The state is for other data with as many samples.\nUse the files it was saved with",
     "seed": "The state was saved with seed={saved}, and this loader has seed={own}.\nSet that seed",
-    "order": "The state's order is {saved}, and this loader's is {own}.\nShuffle as before",
+    "order": "The state's order is {saved}, and this loader's is {own}.\nUse those settings",
 }

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for news
+
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, tmp_path_factory, monkeypatch):

@@ -22,7 +22,7 @@ def loader_of(source, transforms=None, sharding=None, seed=0, split="train", **o
         "sharding": sharding,
         "loader": {"workers": 0, "progress": False, **options},
     }
-    if isinstance(source, dict):
+    if type(source) is dict:
         return pipelines.build({**config, "source": source})
     return pipelines.build(config, source=source)
 
@@ -100,10 +100,15 @@ def on_loopback():
     }
 
 
-def torchrun(*arguments, env=None, ranks=2):
+def torchrun(*arguments, env=None, ranks=2, **options):
     place = ["--nproc-per-node", ranks, "--master-addr", "127.0.0.1", "--master-port", free_port()]
     return python(
-        "-m", "torch.distributed.run", *place, *arguments, env=on_loopback() | (env or {})
+        "-m",
+        "torch.distributed.run",
+        *place,
+        *arguments,
+        env=on_loopback() | (env or {}),
+        **options,
     )
 
 

@@ -18,7 +18,17 @@ def composed(*arguments):
 
 
 def test_the_public_names_are_these():
-    assert sorted(pipelines.__all__) == ["ConfigError", "DataError", "build", "load", "register"]
+    assert sorted(pipelines.__all__) == [
+        "ConfigError",
+        "Context",
+        "DataError",
+        "Files",
+        "build",
+        "decode_image",
+        "load",
+        "on_fields",
+        "register",
+    ]
 
 
 @pytest.mark.parametrize(

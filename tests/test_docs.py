@@ -24,7 +24,10 @@ def test_the_code_on_a_page_runs(page):
         with pipelines.build(write("my.yaml", config)) as loader:
             assert next(iter(loader))
     for script in blocks(page, "python"):
-        succeeded(python("-c", script))
+        if named := re.match(r"# (\w+\.py)\n", script):
+            write(named[1], script)
+        else:
+            succeeded(python("-c", script))
 
 
 def test_every_option_is_documented():

@@ -67,10 +67,10 @@ def test_eight_processes_that_start_at_once_build_an_index_once(cache):
     script = """
 import pathlib, sys
 from pipelines.protocols import Context
-from pipelines.sources.tables.source import Tsv
+from pipelines.registry import SOURCES
 print(flush=True)
 input()
-print(len(Tsv(Context("train", pathlib.Path(sys.argv[1]), True), "t.tsv")))
+print(len(SOURCES.factories["tsv"](Context("train", pathlib.Path(sys.argv[1]), True), "t.tsv")))
 """
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     processes = [subprocess.Popen([sys.executable, "-c", script, cache], **pipes) for _ in range(8)]

@@ -10,6 +10,7 @@ from pipelines import ConfigError
 from pipelines.plan import plan as plan_module
 from pipelines.plan.order import BlockShuffled, InOrder, Shuffled
 from pipelines.plan.plan import Plan, Rules
+from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Contiguous, Interleaved, Unsharded, WholeFiles
 from pipelines.ranks import Placement
 
@@ -27,7 +28,7 @@ class Sized:
 
 def plans(source, world, batch_size, sharding=None, tail="even", order=None):
     rules = Rules(3, order or InOrder(), sharding or Interleaved(), tail, batch_size)
-    return [Plan(rules, source, Placement(rank, world)) for rank in range(world)]
+    return [Plan(rules, Selection(source), Placement(rank, world)) for rank in range(world)]
 
 
 def batches(plan, done=0):

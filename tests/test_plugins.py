@@ -3,10 +3,11 @@ import os
 
 import numpy as np
 import pytest
-from helpers import Arrays, cli, column, loader_of, succeeded, write
+from helpers import Arrays, cli, column, loader_of, python, succeeded, write
 
 import pipelines
 from pipelines import ConfigError, DataError, register
+from pipelines.discovery import import_plugins
 from pipelines.registry import SHARDINGS, SOURCES, TRANSFORMS
 
 SQUARES = """
@@ -32,6 +33,7 @@ class Jitter:
 
 @pytest.fixture(autouse=True)
 def _own_registry(monkeypatch):
+    import_plugins([])
     for registry in (SOURCES, TRANSFORMS, SHARDINGS):
         monkeypatch.setattr(registry, "factories", dict(registry.factories))
 
@@ -64,14 +66,61 @@ def test_the_command_line_uses_plugins_only_when_told():
     assert summary["fields"] == {"square": {"shape": [32], "dtype": "float64"}}
 
 
-def test_an_installed_package_is_found_by_its_entry_point(monkeypatch):
-    write("site/packaged_squares.py", SQUARES)
-    write("site/squares-1.dist-info/METADATA", "Name: squares\nVersion: 1\n")
-    write(
-        "site/squares-1.dist-info/entry_points.txt", "[pipelines.plugins]\nsq = packaged_squares\n"
-    )
-    monkeypatch.syspath_prepend("site")
-    assert pipelines.load("source=squares").num_samples == 100
+PROJECT = """
+[build-system]
+requires = ["hatchling"]
+build-backend = "hatchling.build"
+[project]
+name = "packaged-squares"
+version = "1"
+[project.entry-points."pipelines.plugins"]
+squares = "packaged_squares"
+"""
+
+
+def test_an_installed_package_is_found_by_its_entry_point():
+    write("project/packaged_squares/__init__.py", SQUARES)
+    write("project/pyproject.toml", PROJECT)
+    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
+    succeeded(python("-m", "pip", "install", *offline, "--target", "site", "./project"))
+    site = {"PYTHONPATH": os.path.abspath("site")}
+    assert "100 in 1 epoch" in succeeded(cli("source=squares", env=site))
+    listing = succeeded(cli("action=list", env=site))
+    assert "squares  (packaged_squares, from packaged-squares)" in listing
+
+
+SPAWNING = """
+import multiprocessing, pipelines
+if __name__ == "__main__":
+    multiprocessing.set_start_method("spawn")
+    for source in (["source=squares"], ["source=jsonl", "source.path=a.jsonl"]):
+        arguments = ["plugins=[p.py]", *source, "transforms=jitter", "loader.mode=process"]
+        spawned, inline = (pipelines.load(*arguments, f"loader.workers={n}") for n in (1, 0))
+        print(all(a["square"].equal(b["square"]) for a, b in zip(spawned, inline, strict=True)))
+"""
+
+
+def test_plugin_files_work_under_spawned_workers():
+    write("p.py", SQUARES)
+    write("a.jsonl", '{"square": 1}\n' * 40)
+    assert succeeded(python(write("main.py", SPAWNING))).split() == ["True", "True"]
+
+
+def test_the_list_shows_options_defaults_origins_and_failures():
+    write("mine/squares.py", SQUARES)
+    write("mine/broken.py", "import no_such_module")
+    write("mine/clash.py", SQUARES.replace('"squares"', '"jsonl"'))
+    result = cli("action=list", "plugins=[mine]")
+    assert result.returncode == 2
+    for part in (
+        "mine/squares.py)\n      size=100",
+        "parquet  (plugins/parquet.py)",
+        "pad  (built in)",
+        "path=REQUIRED",
+    ):
+        assert part in result.stdout
+    assert "broken.py failed to import: ModuleNotFoundError" in result.stderr
+    assert '"jsonl" is registered twice' in result.stderr
 
 
 def test_a_broken_or_missing_plugin_is_named():

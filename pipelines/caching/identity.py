@@ -1,4 +1,4 @@
-"""Names the file of a cache step after its data and the steps before it."""
+"""Names what is cached of samples after their data and the steps that made them."""
 
 import hashlib
 import inspect
@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipelines.errors import ConfigError, DataError
-from pipelines.protocols import Context, Source, Work, work_of
+from pipelines.protocols import Context, is_built_in
 from pipelines.storage.cache import entry_path
 from pipelines.storage.files import Files
 from pipelines.storage.listing import list_files
@@ -23,47 +23,67 @@ Component = tuple[Any, Mapping[str, Any] | None]
 """An object with its options from the config, or None if the user made it."""
 
 
-def records_path(
-    source: Component, steps: list[Component], key: str | None, context: Context
-) -> Path:
-    """What the same recipe made of older data, or with older code, is removed."""
-    data, options = source
-    if options is None and key is None and not hasattr(data, "fingerprint"):
-        raise ConfigError(
-            f"The cache step cannot tell this {type(data).__name__} from another.\n"
-            "Name its contents with transforms.cache.key=NAME, or give it a fingerprint method."
-        )
-    parts = [source, *steps]
-    places = [os.path.abspath(text) for text in _texts(options) if os.path.exists(text)]
-    recipe: list[Any] = [key, context.split, places]
-    recipe += [(type(part).__qualname__, given) for part, given in parts]
-    data_version = _version_of(data)
-    recipe += [*map(version, _LIBRARIES), data_version if options is None else None]
-    contents = [_VERSION, len(data), data_version]
-    contents += [
-        _surroundings(*part, context.cache_dir)
-        for part in parts
-        if work_of(part[0]) is Work.UNKNOWN
-    ]
+class Identity(NamedTuple):
+    recipe: bytes
+    """What was asked for."""
+    contents: str
+    """Changes when the data or the code behind the recipe does."""
 
-    family = entry_path(context.cache_dir, "steps", "samples", ascii(recipe).encode())
-    path = family.with_suffix("." + hashlib.sha256(ascii(contents).encode()).hexdigest()[:16])
+
+def identify(
+    sources: list[Component], steps: list[Component], key: str | None, context: Context
+) -> Identity | None:
+    """None if the user made a source that cannot be told from another."""
+    parts: list[Component] = [
+        (getattr(part, "wrapped", part), given) for part, given in (*sources, *steps)
+    ]
+    recipe: list[Any] = [key, context.split, *map(version, _LIBRARIES)]
+    recipe += [(_name_of(part), given) for part, given in parts]
+    contents: list[Any] = [_VERSION]
+    for data, options in parts[: len(sources)]:
+        data_version = _version_of(data)
+        if options is None and key is None and data_version is None:
+            return None
+        recipe += [os.path.abspath(text) for text in _texts(options) if os.path.exists(text)]
+        recipe.append(data_version if options is None else None)
+        contents += [len(data), data_version]
+    contents += [_version_of(part) for part, _ in parts[len(sources) :]]
+    contents += [
+        _surroundings(*part, context.cache_dir) for part in parts if not is_built_in(part[0])
+    ]
+    return Identity(ascii(recipe).encode(), hashlib.sha256(ascii(contents).encode()).hexdigest())
+
+
+def records_path(identity: Identity, cache_dir: Path) -> Path:
+    """What the same recipe made of older data, or with older code, is removed."""
+    family = entry_path(cache_dir, "steps", "samples", identity.recipe)
+    path = family.with_suffix("." + identity.contents[:16])
     for outdated in set(family.parent.glob(f"{family.name}.*")) - {path}:
         with suppress(OSError):
             outdated.unlink()
     return path
 
 
-def _version_of(source: Source) -> Any:
-    method = getattr(source, "signature", None) or getattr(source, "fingerprint", None)
-    return method() if method else None
+def _code_of(part: Any) -> Any:
+    part = getattr(part, "func", part)
+    return part if inspect.isfunction(part) else type(part)
+
+
+def _name_of(part: Any) -> str:
+    return str(_code_of(part).__qualname__)
+
+
+def _version_of(part: Any) -> Any:
+    methods = (getattr(part, name, None) for name in ("signature", "fingerprint"))
+    return next((method() for method in methods if callable(method)), None)
 
 
 def _surroundings(plugin: Any, options: Mapping[str, Any] | None, cache_dir: Path) -> list[Any]:
     """A plugin's code, and the state of the files that its options name."""
     found: list[Any] = []
     with suppress(TypeError, OSError):  # code typed into a notebook has no file
-        found.append(hashlib.sha256(Path(inspect.getfile(type(plugin))).read_bytes()).hexdigest())
+        code = Path(inspect.getfile(_code_of(getattr(plugin, "parse", plugin))))
+        found.append(hashlib.sha256(code.read_bytes()).hexdigest())
     for text in _texts({name: value for name, value in (options or {}).items() if name != "type"}):
         if not text.strip("/*~ "):  # a separator, say, and not a wish to list the whole disk
             continue

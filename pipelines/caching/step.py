@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from pipelines import global_generators
 from pipelines.caching.records import decode, encode
 from pipelines.columns import to_columns, to_samples
-from pipelines.errors import SampleError
+from pipelines.errors import ConfigError, SampleError
+from pipelines.global_generators import Snapshot
 from pipelines.progress import notice
-from pipelines.protocols import Array, Columns, Step, work_of
+from pipelines.protocols import Array, Columns, Step, Work, work_of
 from pipelines.storage.records import Full, RecordFile
 
 
@@ -31,7 +33,7 @@ class CachedReader:
         missing = [at for at, record in enumerate(records) if record is None]
         if missing:
             try:
-                made = self._make(Step(step.epoch, step.indices[missing], None))
+                made = self._make(step.part(missing)._replace(repeats=None, seeded=False))
             except SampleError as error:
                 error.position = missing[error.position]
                 raise
@@ -40,7 +42,14 @@ class CachedReader:
         return to_columns([decode(record) for record in records])
 
     def _make(self, step: Step) -> list[Array]:
+        may_draw = self.work is Work.UNKNOWN
+        before = Snapshot() if may_draw and global_generators.may_touch() else None
         samples = to_samples(self._transform(self._read(step), step), len(step.indices))
+        if before and before.is_outdated():
+            raise ConfigError(
+                "The source or a transform before the cache step draws random numbers, and the "
+                "cache would keep its first result for ever.\nMove what is random after the step."
+            )
         records = [np.frombuffer(encode(sample), np.uint8) for sample in samples]
         if not self._full:
             try:

@@ -5,10 +5,12 @@ from typing import Any, Literal
 
 from pipelines.config.settings import read_settings
 from pipelines.errors import ConfigError, counted
+from pipelines.registry import ACTIONS
 from pipelines.storage.cache import cache_folder
 from pipelines.storage.inventory import SECTIONS, disk_bytes, entries, remove
 
 
+@ACTIONS.add("cache")
 @dataclass(frozen=True)
 class Cache:
     """Lists what the cache folder holds. `clear` removes all of it, or one section."""

@@ -9,23 +9,18 @@ from typing import NoReturn
 
 from omegaconf import DictConfig
 
-from pipelines.cli.cache import Cache
+from pipelines.cli import cache, listing, run  # noqa: F401  (importing registers the actions)
 from pipelines.cli.group import process_group
 from pipelines.cli.overview import overview
-from pipelines.cli.run import Run
 from pipelines.config.arguments import parse_arguments
 from pipelines.config.compose import to_plain
 from pipelines.config.launch import launch
 from pipelines.config.settings import read_settings
 from pipelines.errors import ConfigError, DataError
 from pipelines.progress import notice
-from pipelines.registry import Registry
+from pipelines.registry import ACTIONS
 
 BAD_DATA, BAD_CONFIG, INTERRUPTED = 1, 2, 130
-
-ACTIONS = Registry("action", extensible=False)
-ACTIONS.add("run")(Run)
-ACTIONS.add("cache")(Cache)
 
 
 def main() -> NoReturn:

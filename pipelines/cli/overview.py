@@ -5,6 +5,8 @@ import sys
 import textwrap
 
 from pipelines.config.search import Search
+from pipelines.discovery import import_plugins
+from pipelines.progress import notice
 from pipelines.registry import SHARDINGS, SOURCES, TRANSFORMS
 
 _EXAMPLES = (
@@ -15,12 +17,13 @@ _EXAMPLES = (
     "dataset=images transforms.random_crop.size=128",
     "-m dataset=images loader.workers=0,2,8",
     "dataset=images --cfg job",
-    "action=cache",
+    "action=list",
 )
 
 
 def overview() -> str:
     command = "python run.py" if os.path.basename(sys.argv[0]) == "run.py" else "pipelines"
+    import_plugins([], on_failure=lambda error: notice(str(error)))
     datasets = [f"  {name:<15}{_summary(name)}" for name in Search().options("dataset")]
     components = [
         textwrap.fill(

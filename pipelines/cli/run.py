@@ -4,14 +4,17 @@ import json
 import time
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import length_hint
 from typing import TYPE_CHECKING, Any
 
 from pipelines.build import build
 from pipelines.cli.group import gathered
 from pipelines.cli.summary import format_summary
 from pipelines.config.settings import LoaderSettings
+from pipelines.forms import flat_fields
 from pipelines.options import Positive, Seconds, instantiate
 from pipelines.progress import bar
+from pipelines.registry import ACTIONS
 
 if TYPE_CHECKING:
     from pipelines.loader import Loader
@@ -43,6 +46,7 @@ class Tally:
                 self.shapes[name] = _describe(value)
 
 
+@ACTIONS.add("run")
 @dataclass(frozen=True)
 class Run:
     """Runs `epochs` epochs, or until `max_batches`. `step_time` imitates a training step."""
@@ -68,12 +72,13 @@ class Run:
         tally, started = Tally(), time.perf_counter()
         while tally.epochs < self.epochs and tally.batches != self.max_batches:
             left = self.max_batches - tally.batches if self.max_batches else None
-            total = min(len(loader), left or len(loader))
+            steps = length_hint(loader) or None  # a stream has none
+            total = min(filter(None, (steps, left)), default=None)
             with bar(f"Epoch {loader.epoch}", unit="batches", total=total, shown=shown) as counter:
                 asked = time.perf_counter()
                 for batch in islice(loader, left):
                     tally.waiting += time.perf_counter() - asked
-                    tally.add(batch)
+                    tally.add(flat_fields(batch))
                     counter.update()
                     if self.step_time:
                         time.sleep(self.step_time)
@@ -95,7 +100,7 @@ def _summarise(loader: "Loader", tallies: list[Tally]) -> dict[str, Any]:
         "batches": total("batches"),
         "epochs": tallies[0].epochs,
         "ranks": len(tallies),
-        "dropped_per_epoch": len(loader.source) - loader.num_samples,
+        "dropped_per_epoch": loader._feed.dropped(loader._place()),
         "skipped": total("skipped"),
         "padding": total("padding"),
         "fields": tallies[0].shapes,

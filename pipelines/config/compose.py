@@ -10,7 +10,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, flag_override
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from pipelines.config.arguments import Request, file_request
@@ -54,15 +54,23 @@ def to_plain(config: Mapping[Any, Any] | str | os.PathLike[str] | None) -> dict[
             config = OmegaConf.create(
                 {**referable, **(config or {})}, flags={"allow_objects": True}
             )
-        plain = cast(
-            dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        )
+        plain = _resolved(config)
+        if isinstance(plain.get("subset"), dict) and plain["subset"].get("splits"):
+            # The splits are cut from the training files, so that is the source's ${split}.
+            config = copy.deepcopy(config)
+            with flag_override(config, ["readonly", "struct"], False):
+                config.split = "train"
+            plain["source"] = _resolved(config).get("source")
     if "dataset" in plain or "defaults" in plain:
         raise ConfigError(
             "A preset cannot be chosen with a key of the config.\n"
             'In a YAML file write `defaults: [{dataset: NAME}]`; in Python, load("dataset=NAME").'
         )
     return plain
+
+
+def _resolved(config: DictConfig) -> dict[str, Any]:
+    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
 
 
 @contextmanager

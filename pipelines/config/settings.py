@@ -18,7 +18,7 @@ class Settings:
     cache_dir: str | None = None
     plugins: list[str] | str | None = None
     source: dict[str, Any] | None = None
-    subset: None = None
+    subset: dict[str, Any] | None = None
     transforms: dict[str, dict[str, Any] | None] | None = None
     sharding: dict[str, Any] | None = None
     loader: dict[str, Any] | None = None
@@ -36,6 +36,8 @@ class LoaderSettings:
     shuffle: bool | Literal["auto"] = False
     shuffle_block: Positive | None = None
     shuffle_window: Positive = 64
+    shuffle_buffer: Positive = 1000
+    stream_parts: Positive | None = None
     drop_last: bool = False
     workers: Count | Literal["auto"] = "auto"
     mode: Mode = "auto"
@@ -53,6 +55,21 @@ class LoaderSettings:
             raise ConfigError(
                 "loader.shuffle_block is set, but loader.shuffle is false.\n"
                 "Pass loader.shuffle=true, or leave shuffle_block out."
+            )
+
+
+@dataclass(frozen=True)
+class SubsetSettings:
+    splits: dict[str, Share] | None = None
+    stratify: str | None = None
+    limit: Positive | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.splits and sum(self.splits.values()) > 1 + 1e-9:
+            raise ConfigError(
+                f"subset.splits adds up to {sum(self.splits.values()):g}, so splits would overlap."
+                "\nGive shares that add up to 1 at most."
             )
 
 

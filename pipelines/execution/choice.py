@@ -43,7 +43,17 @@ class Wishes:
         return max(min(usable_cores(), _MOST_AUTO_WORKERS), _WORKERS_FOR_WAITING * waiting)
 
 
-def choose(wishes: Wishes, work: Work) -> Choice:
+def choose(wishes: Wishes, work: Work, draws_globally: bool = False) -> Choice:
+    choice = _as_declared(wishes, work)
+    if choice.mode != "thread" or not draws_globally:
+        return choice
+    reason = "some code draws from the global generators, which threads would share"
+    if multiprocessing.current_process().daemon:
+        return Choice("inline", 0, reason)
+    return Choice("process", choice.workers, reason)
+
+
+def _as_declared(wishes: Wishes, work: Work) -> Choice:
     most = wishes.most_workers(waiting=work is Work.WAITING)
     if wishes.timeout and (most == 0 or (wishes.adaptive and work is Work.LIGHT)):
         return Choice("thread", max(1, most), "only a worker can be given a timeout")

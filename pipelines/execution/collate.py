@@ -1,17 +1,60 @@
-"""Stacks the values of each field: an array for numbers, a list for anything else."""
+"""Makes a batch of columns: an array for numbers, a list for anything else."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from pipelines import buffers
-from pipelines.columns import as_numbers, is_numeric, is_tensor
+from pipelines.columns import as_numbers, is_numeric, is_tensor, to_samples
 from pipelines.errors import SampleError
-from pipelines.protocols import Column, Columns
+from pipelines.forms import Form
+from pipelines.global_generators import seed_all
+from pipelines.protocols import Column, Columns, Step, Work
 
 
-def collate(columns: Columns) -> dict[str, Any]:
-    return {name: _stacked(name, column) for name, column in columns.items()}
+class Collator:
+    """Samples from existing code get their form back, and what they nest is stacked too."""
+
+    def __init__(
+        self, source: Any, custom: Callable[[list[Any]], Any] | None, with_index: bool, seed: int
+    ) -> None:
+        self._source, self._custom, self._with_index, self._seed = source, custom, with_index, seed
+        self._is_adapted = hasattr(source, "wrapped")
+        self.work = Work.UNKNOWN if custom else Work.LIGHT
+
+    def __call__(self, columns: Columns, step: Step) -> Any:
+        if self._with_index:
+            columns["_index"] = step.indices.copy()
+        if step.repeats is not None:
+            columns["_valid"] = step.repeats == 0
+        form = self._form(step)
+        if self._custom is None:
+            stack = _nested if form else _stacked
+            batch = {name: stack(name, column) for name, column in columns.items()}
+            return form.restore(batch) if form else batch
+        samples = to_samples(columns, len(step.indices))
+        if step.seeded:
+            seed_all(int(step.keys(self._seed, "collate")[0]))
+        return self._custom([form.restore(each) for each in samples] if form else samples)
+
+    def _form(self, step: Step) -> Form | None:
+        if step.streamed is not None:
+            return Form.of(step.streamed[int(step.indices[0])])
+        return getattr(self._source, "form", None) if self._is_adapted else None
+
+
+def _nested(name: str, column: Any) -> Any:
+    first = column[0]
+    if isinstance(first, Mapping) and all(
+        isinstance(value, Mapping) and value.keys() == first.keys() for value in column
+    ):
+        return {key: _nested(f"{name}.{key}", [value[key] for value in column]) for key in first}
+    if all(isinstance(value, tuple) and len(value) == len(first) for value in column):
+        form, parts = Form.of(first), zip(*column, strict=True)
+        pairs = zip(form.names, parts, strict=True)
+        return form.restore({key: _nested(f"{name}.{key}", list(part)) for key, part in pairs})
+    return _stacked(name, column)
 
 
 def _stacked(name: str, column: Column) -> Any:
@@ -24,6 +67,8 @@ def _stacked(name: str, column: Column) -> Any:
         return np.array(column, column.dtype.newbyteorder("="), order="C")
     if type(column[0]) is str:
         return column
+    if all(type(value) is type(column[0]) in (int, float, bool) for value in column):
+        return numbers if is_numeric(numbers := np.array(column)) else column
     values = [as_numbers(value) for value in column]
     if not all(is_numeric(value) or is_tensor(value) for value in values):
         return [v.tolist() if isinstance(v, np.ndarray | np.generic) else v for v in column]

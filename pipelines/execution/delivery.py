@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from pipelines.errors import ConfigError
+from pipelines.forms import TupleBatch
 from pipelines.progress import notice
 
 
@@ -59,11 +60,13 @@ def _within_reach(pin: bool, device: torch.device | None) -> tuple[bool, torch.d
     return pin, device
 
 
-def _as_tensors(batch: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: torch.from_numpy(value) if isinstance(value, np.ndarray) else value
-        for name, value in batch.items()
-    }
+def _as_tensors(value: Any) -> Any:
+    """Lists are left alone: they hold what could not be stacked."""
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(value)
+    if type(value) is dict:
+        return {name: _as_tensors(item) for name, item in value.items()}
+    return _rebuilt(value, _as_tensors) if isinstance(value, tuple) else value
 
 
 def _each_tensor(value: Any, change: Callable[[torch.Tensor], Any]) -> Any:
@@ -74,9 +77,15 @@ def _each_tensor(value: Any, change: Callable[[torch.Tensor], Any]) -> Any:
         # A tokenizer's batch is a UserDict, and its users rely on its methods.
         return type(value)(changed) if isinstance(value, UserDict) else changed
     if isinstance(value, list | tuple):
-        items = [_each_tensor(item, change) for item in value]
-        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+        return _rebuilt(value, lambda item: _each_tensor(item, change))
     return value
+
+
+def _rebuilt(sequence: Any, change: Callable[[Any], Any]) -> Any:
+    items = [change(item) for item in sequence]
+    if isinstance(sequence, TupleBatch):
+        return TupleBatch(items, change(sequence.added))
+    return type(sequence)(*items) if hasattr(sequence, "_fields") else type(sequence)(items)
 
 
 def _copied_on(side: torch.cuda.Stream, batch: Any) -> Any:

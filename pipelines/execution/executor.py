@@ -15,7 +15,9 @@ from pipelines.execution.job import Job
 from pipelines.execution.pace import Pace, Stopwatch
 from pipelines.execution.processes import ProcessPool
 from pipelines.execution.threads import ThreadPool
-from pipelines.protocols import Step
+from pipelines.global_generators import Snapshot
+from pipelines.progress import notice
+from pipelines.protocols import Step, Work
 
 
 class Pool(Protocol):
@@ -44,44 +46,59 @@ _POOLS: dict[str, Callable[[Job, int], Pool]] = {
 
 class Executor:
     def __init__(self, job: Job, wishes: Wishes) -> None:
-        self.job, self._wishes = job, wishes
+        self.job, self.wishes = job, wishes
         self._pool: Pool | None = None
         self._owner = os.getpid()
         self._choice: Choice | None = None
         self._proposal: Choice | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Executor, (self.job, self._wishes)
+        return Executor, (self.job, self.wishes)
 
     @property
     def choice(self) -> Choice:
-        return self._choice or choose(self._wishes, self.job.work)
+        return self._choice or self._first_choice()
 
-    def map(self, steps: Iterator[Step]) -> Iterator[Any]:
-        """The batches in order. The caller must not go on with an earlier map after this one."""
+    def _first_choice(self) -> Choice:
+        return choose(self.wishes, self.job.work, self.job.draws_globally)
+
+    def map(self, steps: Iterator[Step]) -> Iterator[tuple[Step, Any]]:
+        """Each step with its batch. The caller must not go on with an earlier map after this."""
         if self._owner != os.getpid():  # forked: the workers belong to the parent
             self._pool, self._choice, self._owner = None, None, os.getpid()
-        first = choose(self._wishes, self.job.work)
+        first = self._first_choice()
         # Threads taken on for a cold first epoch would only slow down a warm second one.
         self._switch_to(first if first.mode == "inline" else self.choice)
         pending: deque[Step] = deque()
+        if self.choice.mode == "thread" and self.job.work is Work.UNKNOWN:
+            self._leave_threads_if_it_draws(steps, pending)
         stopwatch = None
         while self._await(steps, pending):
             assert self._pool is not None
-            batch = self._pool.take()
+            step, batch = pending.popleft(), self._pool.take()
             pace = stopwatch and stopwatch.answered()
             if pace and (better := self._confirmed(pace)):
                 self._switch_to(better, pending)
                 stopwatch = None
-            elif stopwatch is None and self._wishes.adaptive:
+            elif stopwatch is None and self.wishes.adaptive:
                 stopwatch = Stopwatch()  # only now, since a first batch includes start-up
-            yield batch
+            yield step, batch
             if stopwatch:
                 stopwatch.asked()
 
+    def _leave_threads_if_it_draws(self, steps: Iterator[Step], pending: deque[Step]) -> None:
+        """The training loop waits for the first batch, so any draw until then is a worker's."""
+        before = Snapshot()
+        if self._await(steps, pending) and before.is_outdated():
+            self.close()
+            before.restore()
+            self.job.draws_globally = True
+            self._switch_to(self._first_choice(), pending)
+            notice(f"Not using threads: {self.choice.reason}.")
+
     def _await(self, steps: Iterator[Step], pending: deque[Step]) -> bool:
         """Keeps the pool fed, and waits until its next answer can be taken, if there is one."""
-        pool, (_, workers, _), wishes = self._pool, self.choice, self._wishes
+        pool, (_, workers, _), wishes = self._pool, self.choice, self.wishes
         assert pool is not None
         ahead = 2 * max(1, workers) if wishes.prefetch == "auto" else wishes.prefetch
         try:
@@ -94,13 +111,13 @@ class Executor:
             pool.close(patient=False)
             self.close()
             raise
-        return bool(pending and pending.popleft())
+        return bool(pending)
 
     def _confirmed(self, pace: Pace) -> Choice | None:
         """A better choice, once two windows in a row have spoken for it."""
         earlier, self._proposal = (
             self._proposal,
-            reconsider(self.choice, self._wishes, self.job.work, pace),
+            reconsider(self.choice, self.wishes, self.job.work, pace),
         )
         return earlier if earlier == self._proposal != self.choice else None
 

@@ -5,31 +5,30 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pipelines.columns import to_samples, with_pixels
+from pipelines import global_generators
+from pipelines.columns import with_pixels
 from pipelines.errors import DataError, SampleError, listed
-from pipelines.execution.collate import collate
 from pipelines.execution.read_ahead import ReadAhead
 from pipelines.execution.skipping import without_bad_samples
-from pipelines.protocols import Columns, Sample, Source, Step, Work, work_of
+from pipelines.protocols import Columns, Step, Work, work_of
 from pipelines.retrying import retried
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
     """A pure function from a step to a batch. It holds no open file, so it can be pickled."""
 
-    source: Source
+    source: Any
     read: Callable[[Step], Columns]
     transform: Callable[[Columns, Step], Columns]
-    collate: Callable[[list[Sample]], Any] | None
-    with_index: bool
+    collate: Callable[[Columns, Step], Any]
     skips: bool
     read_ahead: ReadAhead
+    draws_globally: bool = False
+    """Whether some code in it is known to draw from the global generators."""
 
-    @property
-    def work(self) -> Work:
-        collating = Work.UNKNOWN if self.collate else Work.LIGHT
-        return max(work_of(self.read), work_of(self.transform), collating)
+    def __post_init__(self) -> None:
+        self.work = max(map(work_of, (self.read, self.transform, self.collate)))
 
     def __call__(self, step: Step) -> Any:
         """Has all the step's reads queued at once before it waits for the first."""
@@ -38,28 +37,37 @@ class Job:
 
     def run(self, step: Step) -> Any:
         """For a step that has been announced. A job that skips may return a `Partial`."""
+        if self.work is not Work.UNKNOWN or not global_generators.may_touch():
+            return self._attempt(step)
+        # Seeding costs more than many a sample, so it starts once something is seen to draw.
+        with global_generators.borrowed() as before:
+            if not self.draws_globally:
+                try:
+                    batch = self._attempt(step)
+                    if not before.is_outdated():
+                        return batch
+                except DataError:
+                    if not before.is_outdated():
+                        raise
+                self.draws_globally = True
+            return self._attempt(step._replace(seeded=True))
+
+    def _attempt(self, step: Step) -> Any:
         if self.skips:
-            return without_bad_samples(partial(retried, self._make), step, len(self.source))
+            return without_bad_samples(partial(retried, self._make), step, self.source)
         return retried(self._make, step)
 
     def _make(self, step: Step) -> Any:
         try:
-            columns = with_pixels(self.transform(self.read(step), step))
-            if self.with_index:
-                columns["_index"] = step.indices.copy()
-            if step.repeats is not None:
-                columns["_valid"] = step.repeats == 0
-            if self.collate:
-                return self.collate(to_samples(columns, len(step.indices)))
-            return collate(columns)
+            return self.collate(with_pixels(self.transform(self.read(step), step)), step)
         except SampleError as error:
-            place = self._locate(int(step.indices[error.position]))
+            place = self.locate(int(step.indices[error.position]))
             raise DataError(f"{place}: {error.message}") from error.__cause__
 
     def name_batch(self, step: Step) -> str:
-        first = f" (the first: {self._locate(int(step.indices[0]))})"
+        first = f" (the first: {self.locate(int(step.indices[0]))})"
         return f"the samples {listed(step.indices, 64)}" + first * hasattr(self.source, "locate")
 
-    def _locate(self, index: int) -> str:
+    def locate(self, index: int) -> str:
         locate = getattr(self.source, "locate", None)
         return str(locate(index)) if locate else f"Sample {index}"

@@ -1,29 +1,44 @@
-"""Asks a source for a batch. A plugin's answer is checked and copied."""
+"""Asks a source for a batch. The answer of other people's code is checked and copied."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from pipelines.columns import as_numbers, is_tensor
-from pipelines.errors import ConfigError, DataError, describe, listed
-from pipelines.protocols import Column, Columns, Source, Step, Work, work_of
+from pipelines.columns import merged, owned, to_columns
+from pipelines.errors import ConfigError, DataError, SampleError, describe, listed
+from pipelines.forms import as_fields
+from pipelines.global_generators import seed_all
+from pipelines.protocols import Columns, Indices, Source, Step, Work, is_built_in, work_of
 
 
 class Reader:
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self.work = work_of(source)
+    def __init__(self, source: Source, seed: int = 0) -> None:
+        self._source, self._seed = source, seed
+        self.work, self._trusted = work_of(source), is_built_in(source)
 
     def __call__(self, step: Step) -> Columns:
-        source, indices = self._source, step.indices
-        if self.work is not Work.UNKNOWN:
+        if not (step.seeded and self.work is Work.UNKNOWN):
+            return self.read(step.indices)
+        parts = []
+        for position, key in enumerate(step.keys(self._seed, "source").tolist()):
+            seed_all(key)
+            try:
+                parts.append(self.read(step.indices[position : position + 1]))
+            except SampleError as error:
+                error.position = position
+                raise
+        order = np.arange(len(parts))
+        return {name: merged(list(column), order) for name, column in to_columns(parts).items()}
+
+    def read(self, indices: Indices) -> Columns:
+        source = self._source
+        if self._trusted:
             columns: Columns = getattr(source, "read_lazily", source.read)(indices)
             return columns
-        name = f"{type(source).__name__}.read"
+        name = f"{type(getattr(source, 'wrapped', source)).__name__}.read"
         try:
             columns = source.read(indices.copy())
-        except (ConfigError, DataError):
+        except (ConfigError, DataError, SampleError):
             raise
         except Exception as error:
             raise DataError(
@@ -41,18 +56,19 @@ class Reader:
                     f'{name} returned {length} items in "{field}" for {len(indices)} indices.\n'
                     "Return one item for each index, in the same order."
                 )
-        return {field: _owned(column) for field, column in columns.items()}
+        return {field: owned(column) for field, column in columns.items()}
 
 
-def _owned(column: Any) -> Column:
-    """A copy, since a plugin may return its own memory, which batches must not share."""
-    column = as_numbers(column) if is_tensor(column) else column
-    if isinstance(column, np.ndarray) and column.dtype != object:
-        return np.array(column)
-    return [_copied(value) for value in column]
+class StreamedReader:
+    """Takes the samples that came with the step. A stream gives an error in place of a bad one."""
 
+    work = Work.LIGHT
 
-def _copied(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return np.array(value)
-    return value.clone() if is_tensor(value) else value
+    def __call__(self, step: Step) -> Columns:
+        assert step.streamed is not None
+        items = [step.streamed[index] for index in step.indices.tolist()]
+        for item in items:
+            if isinstance(item, DataError):
+                raise item
+        columns = to_columns([as_fields(item) for item in items])
+        return {field: owned(column) for field, column in columns.items()}

@@ -11,6 +11,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
+from pipelines import global_generators
 from pipelines.protocols import Step
 
 _SECONDS_TO_FINISH = 5.0
@@ -64,6 +65,7 @@ class ThreadPool:
 
 def _work(job: Callable[[Step], Any], tasks: "SimpleQueue[_Task | None]") -> None:
     _keep_torch_to_this_thread()
+    global_generators.forbid_on_this_thread()
     while task := tasks.get():
         _run(job, *task)
         del task  # or an idle thread would keep its last batch alive

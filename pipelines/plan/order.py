@@ -4,16 +4,19 @@ Saved states hold an order's name and point into its values, so neither may ever
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from pipelines.hashing import key_of
 from pipelines.plan.permutation import permute
-from pipelines.protocols import Indices
+from pipelines.protocols import Access, Indices
 
 
 @dataclass(frozen=True)
 class InOrder:
+    access: ClassVar[Access] = "in order"
+
     def __str__(self) -> str:
         return "sequential"
 
@@ -23,6 +26,8 @@ class InOrder:
 
 @dataclass(frozen=True)
 class Shuffled:
+    access: ClassVar[Access] = "scattered"
+
     def __str__(self) -> str:
         return "shuffled"
 
@@ -36,6 +41,7 @@ class BlockShuffled:
 
     block: int
     window: int
+    access: ClassVar[Access] = "in blocks"
 
     def __str__(self) -> str:
         return f"shuffle_block={self.block} shuffle_window={self.window}"

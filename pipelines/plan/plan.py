@@ -8,10 +8,11 @@ import numpy as np
 from pipelines.errors import ConfigError, counted
 from pipelines.hashing import hashed, key_of
 from pipelines.plan.order import Order
+from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Interleaved
 from pipelines.plan.shares import InTurn, Joined
 from pipelines.plan.tails import Cut, cut_shares
-from pipelines.protocols import Indices, Sharding, Source, Step, Tail
+from pipelines.protocols import Indices, Sharding, Step, Tail
 from pipelines.ranks import Placement
 
 # Enough to spread NumPy's cost per call, few enough to stay in the processor's cache.
@@ -37,8 +38,8 @@ class Plan:
     only the same `layout` can.
     """
 
-    def __init__(self, rules: Rules, source: Source, place: Placement) -> None:
-        self.rules, self.place, self.size = rules, place, len(source)
+    def __init__(self, rules: Rules, selection: Selection, place: Placement) -> None:
+        self.rules, self._selection, self.size = rules, selection, len(selection)
         self.layout: str | None = None
         sharding, order = rules.sharding, rules.order
         in_turn = getattr(sharding, "in_turn", False)
@@ -47,7 +48,10 @@ class Plan:
             self._number, shares = 0, [[range(self.size)]]
         else:
             self._seat, self._seats = 0, 1
-            self._number, shares = place.rank, sharding.shares(source, place.world_size)
+            self._number, shares = (
+                place.rank,
+                sharding.shares(selection.for_sharding(), place.world_size),
+            )
             self.layout = _layout(rules, shares, self.size, place.world_size, in_turn)
         mine = shares[self._number]
         self._sizes = [sum(map(len, share)) for share in shares]
@@ -70,7 +74,21 @@ class Plan:
         key = key_of(self.rules.seed, epoch, self._number)
         cut = self.cuts(done)[self._number]
         skipped, first = (0, done) if self.layout else (done, 0)
-        return Rest(epoch, key, self._share, cut, self._seat, skipped, first, not self.layout)
+        return Rest(
+            epoch,
+            key,
+            self._selection,
+            self._share,
+            cut,
+            self._seat,
+            skipped,
+            first,
+            not self.layout,
+        )
+
+    @property
+    def delivered(self) -> int:
+        return sum(cut.delivered for cut in self.cuts())
 
 
 @dataclass(frozen=True)
@@ -79,6 +97,7 @@ class Rest:
 
     epoch: int
     key: int
+    selection: Selection
     share: Joined
     cut: Cut
     seat: int
@@ -105,6 +124,7 @@ class Rest:
             ends = np.cumsum(sizes)
             shifts = np.array([batch.stop for batch in batches]) - ends + self.skipped
             indices, repeats = self._samples(np.arange(ends[-1]) + np.repeat(shifts, sizes))
+            indices = self.selection.samples(self.epoch, indices)
             for end, batch in zip(ends.tolist(), batches, strict=True):
                 part = slice(end - len(batch), end)
                 yield Step(self.epoch, indices[part], None if repeats is None else repeats[part])

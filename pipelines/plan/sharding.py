@@ -29,6 +29,17 @@ class Unsharded(Interleaved):
         return ALONE
 
 
+@register.sharding("self")
+class SelfSharded:
+    """For a stream that gives each rank its own samples."""
+
+    def shares(self, source: Source, world_size: int) -> list[list[range]]:
+        raise ConfigError(
+            "sharding=self is for streams, and this source has a length.\n"
+            "Leave it out. If each rank was given other data, pass sharding=none."
+        )
+
+
 @register.sharding("contiguous")
 class Contiguous:
     """Each rank gets its share of `shards` consecutive ranges, a batch from each in turn."""
@@ -56,8 +67,8 @@ class WholeFiles:
     def shares(self, source: Source, world_size: int) -> list[list[range]]:
         if not hasattr(source, "file_sizes"):
             raise ConfigError(
-                f"sharding=files needs to know the files of {type(source).__name__}.\n"
-                "Give that source a `file_sizes` attribute, or use sharding=contiguous."
+                "sharding=files needs to know the source's files.\n"
+                "Give the source a `file_sizes` attribute, or use sharding=contiguous."
             )
         sizes = np.asarray(source.file_sizes, np.int64)
         starts = np.cumsum(sizes) - sizes

@@ -93,6 +93,10 @@ def cached_index(path: Path, signature: str, build: Builder) -> Index:
             f"The cache folder {path.parent} cannot be written ({error.strerror}), so the index "
             "is kept in memory and built at every start.\nSet cache_dir to a writable folder."
         )
+    return index_in_memory(build)
+
+
+def index_in_memory(build: Builder) -> Index:
     memory = io.BytesIO()
     facts = json.loads(json.dumps(build(memory)))
     return Index(np.frombuffer(memory.getbuffer(), np.int64), facts)

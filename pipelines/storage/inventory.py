@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 SECTIONS = {
-    "index": "row offsets and npy headers",
-    "copies": "unpacked tables and npz files",
+    "index": "row offsets, headers, lengths",
+    "copies": "unpacked files",
     "steps": "samples stored by cache steps",
     "samples": "the presets' sample data",
 }

@@ -3,11 +3,12 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from typing import IO, Any
@@ -20,8 +21,7 @@ from pipelines.protocols import Context
 from pipelines.storage.copies import Check, cached_copy
 from pipelines.storage.files import Files
 
-PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
-
+_PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _CHUNK_BYTES = 1 << 20
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
@@ -38,30 +38,63 @@ _PACKINGS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 
 
+def packed_or_not(suffixes: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(kind + packing for packing in ("", *_PACKED_SUFFIXES) for kind in suffixes)
+
+
 def as_utf8(
     files: Files, encoding: str | None, max_gb: float, context: Context
 ) -> tuple[Files, list[str]]:
     """The files to read in place of `files`, and the encoding that each of these had."""
-    try:
-        "".encode(encoding or "utf-8")
-        given = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
-    except LookupError:
-        raise ConfigError(
-            f'source.encoding: "{encoding}" is unknown.\nUse a name such as cp949 or cp1252.'
-        ) from None
-    paths, encodings = [], []
+    given, paths, encodings = _known(encoding), [], []
     for number in range(len(files)):
         path, head = files.paths[number], files.read(number, 0, 16)
-        unpack = next((how for magic, how in _PACKINGS.items() if re.match(magic, head)), None)
-        if unpack:
-            head = next(_chunks(path, unpack, 4, progress=False), b"")
-        found = next((name for mark, name in _MARKS.items() if head.startswith(mark)), given)
+        if unpack := _unpacker(head):
+            head = next(_file_chunks(path, unpack, 4, progress=False), b"")
+        found = _marked(head, given)
         if unpack or found != "utf-8":
             write = partial(_convert, path, unpack, found, context.progress)
             path = cached_copy(path, found, write, max_gb, context)
         paths.append(path)
         encodings.append(found)
     return Files(paths), encodings
+
+
+def unpacked(files: Files, max_gb: float, context: Context) -> Files:
+    """The files to read in place of `files`, of which some may be packed."""
+    paths = [files.paths[number] for number in range(len(files))]
+    for number, path in enumerate(paths):
+        if unpack := _unpacker(files.read(number, 0, 16)):
+            write = partial(_convert, path, unpack, "utf-8", context.progress)
+            paths[number] = cached_copy(path, "utf-8", write, max_gb, context)
+    return Files(paths)
+
+
+def utf8_chunks(file: io.BufferedReader, encoding: str | None, name: str) -> Iterator[bytes]:
+    """For a pipe. A chunk is what has arrived, so a slow writer holds nothing up."""
+    given, unpack = _known(encoding), _unpacker(file.peek(16))
+    with _unpacking(name), unpack(file) if unpack else file as stream:
+        head = stream.read(4)
+        chunks = chain([head], iter(partial(stream.read1, _CHUNK_BYTES), b""))
+        yield from _converted(chunks, _marked(head, given), name)
+
+
+def _known(encoding: str | None) -> str:
+    try:
+        "".encode(encoding or "utf-8")
+        return codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
+    except LookupError:
+        raise ConfigError(
+            f'source.encoding: "{encoding}" is unknown.\nUse a name such as cp949 or cp1252.'
+        ) from None
+
+
+def _unpacker(head: bytes) -> Callable[[IO[bytes]], Any] | None:
+    return next((how for magic, how in _PACKINGS.items() if re.match(magic, head)), None)
+
+
+def _marked(head: bytes, given: str) -> str:
+    return next((name for mark, name in _MARKS.items() if head.startswith(mark)), given)
 
 
 def undecodable(place: str, encoding: str) -> DataError:
@@ -71,38 +104,51 @@ def undecodable(place: str, encoding: str) -> DataError:
     )
 
 
-def _chunks(path: str, unpack: Any, length: int, progress: bool) -> Iterator[bytes]:
-    size = int(Files([path]).sizes[0])
+@contextmanager
+def _unpacking(path: str) -> Iterator[None]:
     try:
-        with (
-            open(path, "rb") as file,
-            unpack(file) if unpack else file as stream,
-            bar("Unpacking", unit="B", total=size, shown=progress, any_rank=True) as counter,
-        ):
-            while chunk := stream.read(length):
-                counter.update(file.tell() - counter.n)
-                yield chunk
+        yield
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
         raise DataError(
             f"{path} cannot be unpacked: {error}.\nIt is cut short or damaged: copy it again."
         ) from error
 
 
+def _file_chunks(path: str, unpack: Any, length: int, progress: bool) -> Iterator[bytes]:
+    size = int(Files([path]).sizes[0])
+    with (
+        _unpacking(path),
+        open(path, "rb") as file,
+        unpack(file) if unpack else file as stream,
+        bar("Unpacking", unit="B", total=size, shown=progress, any_rank=True) as counter,
+    ):
+        while chunk := stream.read(length):
+            counter.update(file.tell() - counter.n)
+            yield chunk
+
+
 def _convert(
     path: str, unpack: Any, encoding: str, progress: bool, out: IO[bytes], check: Check
 ) -> None:
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    for chunk in chain(_chunks(path, unpack, _CHUNK_BYTES, progress), [b""]):
-        if encoding != "utf-8":
-            before = decoder.getstate()
-            try:
-                chunk = decoder.decode(chunk, final=not chunk).encode()
-            except UnicodeError:
-                decoder.setstate(before)
-                with suppress(UnicodeError):
-                    for at in range(len(chunk)):
-                        line += decoder.decode(chunk[at : at + 1]).count("\n")
-                raise undecodable(f"{path}, line {line}", encoding) from None
-            line += chunk.count(b"\n")
+    for chunk in _converted(_file_chunks(path, unpack, _CHUNK_BYTES, progress), encoding, path):
         out.write(chunk)
         check()
+
+
+def _converted(chunks: Iterator[bytes], encoding: str, path: str) -> Iterator[bytes]:
+    if encoding == "utf-8":
+        yield from chunks
+        return
+    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    for chunk in chain(chunks, [b""]):
+        before = decoder.getstate()
+        try:
+            chunk = decoder.decode(chunk, final=not chunk).encode()
+        except UnicodeError:
+            decoder.setstate(before)
+            with suppress(UnicodeError):
+                for at in range(len(chunk)):
+                    line += decoder.decode(chunk[at : at + 1]).count("\n")
+            raise undecodable(f"{path}, line {line}", encoding) from None
+        line += chunk.count(b"\n")
+        yield chunk

@@ -1,12 +1,12 @@
 """Runs transforms in order over a batch."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from pipelines.columns import to_columns, to_samples, with_pixels
 from pipelines.errors import ConfigError, DataError, SampleError, describe
-from pipelines.options import OptionError
+from pipelines.global_generators import seed_all
+from pipelines.options import OptionError, parameters_of
 from pipelines.protocols import Columns, Sample, Step, Work, work_of
 from pipelines.transforms.draws import Draws, not_cacheable
 
@@ -22,20 +22,21 @@ class Chain:
             if not getattr(transform, "cacheable", True):
                 raise not_cacheable(name)
         self._seed = seed
-        self._links = [_Link(name, transform) for name, transform in transforms.items()]
+        self.links: list[Any] = [Link(name, transform) for name, transform in transforms.items()]
         self.work = max(map(work_of, transforms.values()), default=Work.LIGHT)
 
     def __call__(self, columns: Columns, step: Step) -> Columns:
-        for link in self._links:
+        for link in self.links:
             columns = link(columns, Draws(self._seed, step, link.name), len(step.indices))
         return columns
 
 
-class _Link:
+class Link:
     def __init__(self, name: str, transform: Any) -> None:
         self.name, self._transform = name, transform
         self._whole_batch = hasattr(transform, "transform_batch")
         self._lazy = getattr(transform, "takes_lazy_images", False)
+        self._may_draw = work_of(transform) is Work.UNKNOWN
         if not (self._whole_batch or callable(transform)):
             raise ConfigError(
                 f'The transform "{name}" cannot be called.\n'
@@ -45,15 +46,22 @@ class _Link:
 
     def __call__(self, columns: Columns, draws: Draws, count: int) -> Columns:
         columns = columns if self._lazy else with_pixels(columns)
-        if self._whole_batch:
-            try:
-                transformed: Columns = self._transform.transform_batch(columns, draws)
-            except OptionError as error:
-                raise ConfigError(f"transforms.{self.name}.{error}") from None
+        seeds = draws.global_seeds() if self._may_draw else None
+        try:
+            if not self._whole_batch:
+                return self._on_each(to_samples(columns, count), draws, seeds)
+            if seeds:
+                seed_all(seeds[0])
+            transformed: Columns = self._transform.transform_batch(columns, draws)
             return transformed
-        samples = to_samples(columns, count)
+        except OptionError as error:
+            raise ConfigError(f"transforms.{self.name}.{error}") from None
+
+    def _on_each(self, samples: list[Sample], draws: Draws, seeds: list[int] | None) -> Columns:
         generators = draws.generators() if self._takes_rng else None
         for position, sample in enumerate(samples):
+            if seeds:
+                seed_all(seeds[position])
             extra = (next(generators),) if generators else ()
             samples[position] = self._on_sample(position, sample, *extra)
         return to_columns(samples)
@@ -61,7 +69,7 @@ class _Link:
     def _on_sample(self, position: int, *arguments: Any) -> Sample:
         try:
             result = self._transform(*arguments)
-        except ConfigError:
+        except (ConfigError, OptionError):
             raise
         except Exception as error:
             cause = error if isinstance(error, DataError) else describe(error)
@@ -69,15 +77,13 @@ class _Link:
         if not isinstance(result, Mapping):
             raise ConfigError(
                 f'The transform "{self.name}" returned {type(result).__name__}.\n'
-                "Return the sample, a dict from field to value."
+                "Return the sample, a dict from field to value. For a function of one field's "
+                "value, name that field with `fields`, or use pipelines.on_fields."
             )
         return dict(result)
 
 
 def _takes_rng(transform: Any) -> bool:
-    try:
-        parameters = list(inspect.signature(transform).parameters.values())
-    except ValueError:  # some built-in functions have no signature
-        return False
+    parameters = parameters_of(transform)
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return any(p.name == "rng" or p.default is p.empty for p in positional[1:2])

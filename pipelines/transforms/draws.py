@@ -6,10 +6,8 @@ from typing import NoReturn, cast
 import numpy as np
 
 from pipelines.errors import ConfigError
-from pipelines.hashing import Keys, hashed, key_of
+from pipelines.hashing import Keys, hashed
 from pipelines.protocols import Array, Step
-
-_NO_REPEATS = np.zeros(1, np.int64)
 
 
 class Draws:
@@ -38,12 +36,17 @@ class Draws:
             }
             yield generator
 
+    def global_seeds(self) -> list[int] | None:
+        """A seed of the global generators for each sample, if the step asks for that."""
+        if self._seed is None or not self._step.seeded:
+            return None
+        seeds: list[int] = self._step.keys(self._seed, "global", self._name).tolist()
+        return seeds
+
     def _bits(self, count: int) -> Keys:
         if self._seed is None:
             raise not_cacheable(self._name)
-        epoch, indices, repeats = self._step
-        keys = hashed(key_of(self._seed, epoch, "transform", self._name), indices)
-        keys = hashed(keys, _NO_REPEATS if repeats is None else repeats)
+        keys = self._step.keys(self._seed, "transform", self._name)
         return hashed(keys[:, None], np.arange(count))
 
 

@@ -17,6 +17,7 @@ from pipelines.storage.files import read_whole
 
 Color = Literal["rgb", "gray", "rgba"]
 
+MAX_PIXELS = 170_000_000
 SUFFIXES = (
     ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".jpe", ".jfif", ".mpo",
     ".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm",
@@ -30,7 +31,15 @@ _SIDEWAYS = (5, 6, 7, 8)
 
 
 def open_picture(path: str, color: Color, reduce: bool, max_pixels: int) -> LazyImage:
-    data = _read(path, max_pixels)
+    return _lazy_picture(path, _read(path, max_pixels), color, reduce, max_pixels)
+
+
+def decode_image(data: bytes, color: Color = "rgb", max_pixels: int = MAX_PIXELS) -> Array:
+    """The pixels of a picture file's bytes, as the `images` source gives them: H x W x C uint8."""
+    return _lazy_picture("The picture", data, color, False, max_pixels).pixels()
+
+
+def _lazy_picture(path: str, data: bytes, color: Color, reduce: bool, max_pixels: int) -> LazyImage:
     size = _plain_jpeg_size(data)
     if size is None:
         upright = _within(max_pixels, _upright_size(path, data), path)

@@ -9,11 +9,11 @@ import numpy as np
 from pipelines.errors import ConfigError, DataError
 from pipelines.lazy_image import LazyImage
 from pipelines.options import Positive
-from pipelines.protocols import Columns, Context, Indices, Work
+from pipelines.protocols import Column, Columns, Context, Indices, Work
 from pipelines.registry import register
 from pipelines.sources.images import labels as read_labels
 from pipelines.sources.images.classes import Classes
-from pipelines.sources.images.decoding import SUFFIXES, Color, open_mask, open_picture
+from pipelines.sources.images.decoding import MAX_PIXELS, SUFFIXES, Color, open_mask, open_picture
 from pipelines.sources.images.labels import Labels
 from pipelines.sources.images.layout import (
     Layout,
@@ -46,7 +46,7 @@ class Images:
         label_column: str | None = None,
         label_separator: str | None = None,
         reduced_decoding: bool = True,
-        max_pixels: Positive = 170_000_000,
+        max_pixels: Positive = MAX_PIXELS,
     ) -> None:
         if classes is not None and len(set(classes)) < len(classes):
             raise ConfigError("source.classes repeats a name.\nList each class once.")
@@ -116,6 +116,10 @@ class Images:
                 f"{image.size}.\nSave the mask at the size of its picture."
             )
         return mask
+
+    def column(self, field: str) -> Column | None:
+        labelled = self._classes if field == "label" else None
+        return labelled.read(np.arange(len(self))) if labelled else None
 
     def signature(self) -> Any:
         paths = [each[n] for each in (self._paths, self._masks or ()) for n in range(len(each))]

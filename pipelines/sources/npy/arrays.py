@@ -38,7 +38,7 @@ class Arrays:
         self.files = files = Files(copies or paths, name, context.progress)
         self.originals = files if copies in (None, paths) else Files(paths)
         self.names = Paths([f"{path} ({member})" for path in paths]) if member else files.paths
-        self._reader = RowReader(files, context.scattered)
+        self._reader = RowReader(files, context.access == "scattered")
 
         def header_of(number: int) -> Header:
             extent = (

@@ -13,9 +13,9 @@ from pipelines.sources.npy.archives import is_archive, open_archives
 from pipelines.sources.npy.arrays import ArrayOptions, Arrays
 from pipelines.sources.npy.header import MAX_HEADER_BYTES
 from pipelines.sources.npy.pairing import PairBy, pair_files
-from pipelines.sources.numbering import Numbering
 from pipelines.storage.copies import MAX_UNPACKED_GB
 from pipelines.storage.listing import list_files
+from pipelines.storage.numbering import Numbering
 
 # From here on, copying a batch takes long enough to be worth a thread.
 _LONG_SAMPLE_BYTES = 32 * 1024

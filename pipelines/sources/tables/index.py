@@ -85,7 +85,7 @@ class FileIndexer:
                 facts.quoting = facts.quoting if quoted else "none"
                 return facts
         # The reading that got furthest is most likely the one that was meant.
-        raise self._refusal(max(faults, key=lambda fault: fault.line), head)
+        raise refusal(max(faults, key=lambda fault: fault.line), self._path, head, self._form)
 
     def _scanner(self, head: Head, lenient: bool = False) -> Scanner:
         return Scanner(self._read, self._size, len(head.columns), self._form.max_row_bytes, lenient)
@@ -112,20 +112,25 @@ class FileIndexer:
         except (Malformed, Undecodable):
             return
         if literal_rows != rows:
-            raise DataError(
-                f"{self._path}, line {line}: a quote opens here and closes on a later line, so "
-                f"the file holds either {rows:,} or {literal_rows:,} rows.\n"
-                "Pass source.quoting=csv if cells span lines, or source.quoting=none if quotes "
-                "are plain text."
-            )
-
-    def _refusal(self, fault: Malformed, head: Head) -> DataError:
-        return DataError(
-            f"{self._path}, line {fault.line}: {fault.cause}.\n"
-            f"Fix the line, or check source.delimiter (now {head.dialect.delimiter!r}), "
-            f"source.quoting (now {self._form.quoting}) and source.names."
-        )
+            raise ambiguous(f"{self._path}, line {line}", rows, literal_rows)
 
     def _count_up_to(self, offset: int) -> None:
         self._counter.update(max(0, offset - self._counted))
         self._counted = max(offset, self._counted)
+
+
+def ambiguous(place: str, rows: int, literal_rows: int) -> DataError:
+    return DataError(
+        f"{place}: a quote opens here and closes on a later line, so the file holds either "
+        f"{rows:,} or {literal_rows:,} rows.\n"
+        "Pass source.quoting=csv if cells span lines, or source.quoting=none if quotes are plain "
+        "text."
+    )
+
+
+def refusal(fault: Malformed, path: str, head: Head, form: Format) -> DataError:
+    return DataError(
+        f"{path}, line {fault.line}: {fault.cause}.\n"
+        f"Fix the line, or check source.delimiter (now {head.dialect.delimiter!r}), "
+        f"source.quoting (now {form.quoting}) and source.names."
+    )

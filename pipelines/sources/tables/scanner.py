@@ -74,17 +74,17 @@ class Scanner:
             last = start + len(data) == self.size
             if last:
                 data += newline
-            scanned = self._scan(data, data.rfind(newline) + 1, last, dialect, start, line)
+            scanned = self.scan(data, data.rfind(newline) + 1, last, dialect, start, line)
             if scanned is not None:
                 chunk, line = scanned
                 yield chunk
                 start, length = chunk.stop, CHUNK_BYTES
             elif length > self.max_row_bytes:
-                raise self._too_long(line)
+                raise self.too_long(line)
             else:
                 length = min(4 * length, self.max_row_bytes + 3)
 
-    def _scan(
+    def scan(
         self, data: bytes, length: int, last: bool, dialect: Dialect, offset: int, line: int
     ) -> tuple[Chunk, int] | None:
         """The whole rows in `data[:length]` and the line after them, or None if there is none."""
@@ -139,7 +139,7 @@ class Scanner:
         if not length:
             return None
         for row in np.flatnonzero(stops - starts > self.max_row_bytes)[:1]:
-            raise self._too_long(line_at(starts[row]))
+            raise self.too_long(line_at(starts[row]))
 
         spans = np.stack([starts, stops], axis=1)[filled] + offset
         # The line ending added above makes an empty row of its own after a final one.
@@ -148,7 +148,7 @@ class Scanner:
         stop = min(offset + length, self.size)
         return Chunk(offset, stop, line, spans, blank, quoted, continued), line_at(length)
 
-    def _too_long(self, line: int) -> Malformed:
+    def too_long(self, line: int) -> Malformed:
         return Malformed(line, f"the row exceeds source.max_row_bytes={self.max_row_bytes}")
 
 

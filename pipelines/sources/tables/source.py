@@ -1,36 +1,32 @@
 """The `tsv` and `csv` sources."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pydantic
 
-from pipelines.errors import ConfigError, DataError, quoted, suggest
+from pipelines.columns import merged
+from pipelines.errors import ConfigError, DataError
 from pipelines.options import Positive
-from pipelines.protocols import Column, Columns, Context, Indices, Work
+from pipelines.protocols import Columns, Context, Indices, Work
 from pipelines.registry import register
+from pipelines.sources.tables.choosing import Chosen, Wanted
 from pipelines.sources.tables.dialect import Dialect, Quoting
 from pipelines.sources.tables.head import Format
-from pipelines.sources.tables.table import Table, find_column
-from pipelines.sources.tables.values import Converter, TypeName, UnreadableCell
+from pipelines.sources.tables.piped import PipedTable
+from pipelines.sources.tables.table import Table
+from pipelines.sources.tables.values import TypeName
 from pipelines.storage.copies import MAX_UNPACKED_GB
 from pipelines.storage.listing import list_files
-from pipelines.storage.text import PACKED_SUFFIXES
+from pipelines.storage.pipes import Pipe, is_pipe
+from pipelines.storage.text import packed_or_not
 
 MAX_ROW_BYTES = 64 << 20
 
 
-@register.source("tsv")
-class Tsv:
-    """The rows of tab-separated files. Cells are text unless `types` says otherwise."""
-
-    work = Work.LIGHT
-    _delimiter = "\t"
-    _suffixes: tuple[str, ...] = (".tsv", ".tab")
-
-    def __init__(
-        self,
+def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
+    def open_table(
         context: Context,
         path: str | list[str],
         columns: list[str] | None = None,
@@ -43,65 +39,54 @@ class Tsv:
         first_line: Positive | None = None,
         max_row_bytes: Positive = MAX_ROW_BYTES,
         max_unpacked_gb: pydantic.PositiveFloat = MAX_UNPACKED_GB,
-    ) -> None:
+    ) -> "TableSource | PipedTable":
+        """The rows of delimited text. Cells are text unless `types` says otherwise."""
         for option, given in (("columns", columns), ("names", names)):
             if given is not None and (not given or len(set(given)) < len(given)):
                 raise ConfigError(f"source.{option} is {given}.\nList each column once.")
-        delimiter = _one_character(delimiter)
+        delimiter, lenient = _one_character(delimiter), context.skips_bad_samples
         form = Format(
-            self._delimiter,
-            delimiter,
-            quoting,
-            names,
-            first_line,
-            max_row_bytes,
-            context.skips_bad_samples,
+            usual_delimiter, delimiter, quoting, names, first_line, max_row_bytes, lenient
         )
-        suffixes = tuple(
-            kind + packing for packing in ("", *PACKED_SUFFIXES) for kind in self._suffixes
+        typed = {name: kind for name, kind in (types or {}).items() if kind is not None}
+        wanted = Wanted(columns, typed, fill or {})
+        if is_pipe(path):
+            return PipedTable(Pipe(str(path), encoding), form, wanted)
+        listing = list_files(
+            path, packed_or_not(suffixes), option="source.path", progress=context.progress
         )
-        listing = list_files(path, suffixes, option="source.path", progress=context.progress)
-        self._table = table = Table(listing.paths, form, encoding, context, max_unpacked_gb)
+        table = Table(listing.paths, form, encoding, context, max_unpacked_gb)
+        return TableSource(table, wanted, listing.passed_over)
+
+    return open_table
+
+
+register.source("tsv")(_table_format("\t", ".tsv", ".tab"))
+register.source("csv")(_table_format(",", ".csv"))
+
+
+class TableSource:
+    work = Work.LIGHT
+
+    def __init__(self, table: Table, wanted: Wanted, passed_over: int) -> None:
+        self._table, first = table, table.files.paths[0]
         table.tell_assumptions()
         if not table.columns:
-            raise DataError(f"{listing.paths[0]} is empty.\nSet source.path to a table with rows.")
+            raise DataError(f"{first} is empty.\nSet source.path to a table with rows.")
         self.file_sizes = table.numbering.file_sizes
-
-        # A column takes the spelling that the config gives it.
-        typed = {name: kind for name, kind in (types or {}).items() if kind is not None}
-        spellings = self._positions(typed, "types") | self._positions(columns or [], "columns")
-        kept = list(self._positions(columns, "columns") if columns else range(len(table.columns)))
-        self._names = [spellings.get(at, table.columns[at]) for at in kept]
-        self._selection = table.select([table.columns[at] for at in kept], exactly=not columns)
-        kinds = {at: typed[name] for at, name in self._positions(typed, "types").items()}
-        fills = {at: (fill or {})[name] for at, name in self._positions(fill or {}, "fill").items()}
-        self._converters = [
-            _converter(name, kinds.get(at, "str"), fills.get(at))
-            for at, name in zip(kept, self._names, strict=True)
-        ]
+        self._chosen = Chosen(wanted, table.columns, first)
+        kept = [table.columns[at] for at in self._chosen.positions]
+        self._selection = table.select(kept, exactly=not wanted.columns)
 
         filled = [facts for facts in table.file_facts if facts.columns]
         self.facts = {
-            "files": len(listing.paths),
-            "files passed over": listing.passed_over,
+            "files": len(table.files),
+            "files passed over": passed_over,
             "delimiter": _all_of(repr(facts.dialect.delimiter) for facts in filled),
             "quoting": _all_of(facts.quoting for facts in filled) or "none",
             "encoding": _all_of(table.encodings),
             "blank rows": sum(facts.blank_rows for facts in filled),
         }
-
-    def _positions(self, names: Iterable[str], option: str) -> dict[int, str]:
-        positions = {}
-        for name in names:
-            at = find_column(name, self._table.columns)
-            if at is None:
-                raise ConfigError(
-                    f'source.{option}: {self._table.files.paths[0]} has no column "{name}". '
-                    f"{suggest(name, self._table.columns)}\n"
-                    "If the file has no header, name its columns with source.names=[NAME,...]."
-                )
-            positions[at] = name
-        return positions
 
     def __len__(self) -> int:
         return self._table.numbering.size
@@ -113,26 +98,10 @@ class Tsv:
         if len(parts) == 1:
             return parts[0]
         order = np.argsort(np.concatenate([at for at, _, _ in groups]))
-        return {name: _merged([part[name] for part in parts], order) for name in self._names}
+        return {name: merged([part[name] for part in parts], order) for name in parts[0]}
 
     def _typed(self, indices: Indices, dialect: Dialect, columns: list[list[str]]) -> Columns:
-        typed: Columns = {}
-        for name, converter, cells in zip(self._names, self._converters, columns, strict=True):
-            if converter is None:
-                typed[name] = cells
-                continue
-            try:
-                typed[name] = converter.convert(cells, decimal_comma=dialect.delimiter == ";")
-            except UnreadableCell as error:
-                cell, article = cells[error.position], "an" if converter.dtype.kind == "i" else "a"
-                raise DataError(
-                    f'{self.locate(int(indices[error.position]))}, column "{name}": '
-                    f"{quoted(cell) if cell.strip() else 'an empty cell'} is not {article} "
-                    f"{converter.dtype}.\n"
-                    f"Fix the line, drop source.types.{name}, set source.fill.{name}, or pass "
-                    "loader.on_error=skip."
-                ) from None
-        return typed
+        return self._chosen.typed(columns, dialect, lambda at: self.locate(int(indices[at])))
 
     def read_ahead(self, indices: Indices) -> None:
         self._table.announce(indices)
@@ -147,14 +116,6 @@ class Tsv:
         return self._table.files.fingerprint()
 
 
-@register.source("csv")
-class Csv(Tsv):
-    """The rows of comma-separated files. Cells are text unless `types` says otherwise."""
-
-    _delimiter = ","
-    _suffixes = (".csv",)
-
-
 def _one_character(delimiter: str | None) -> str | None:
     if delimiter in ("\\t", "tab"):
         return "\t"
@@ -163,26 +124,6 @@ def _one_character(delimiter: str | None) -> str | None:
     ):
         return delimiter
     raise ConfigError(f'source.delimiter is {delimiter!r}.\nGive one ASCII character, or "tab".')
-
-
-def _converter(name: str, kind: TypeName, fill: float | None) -> Converter | None:
-    if kind == "str" and fill is not None:
-        raise ConfigError(
-            f"source.fill.{name} is for a typed column.\nSet source.types.{name} too."
-        )
-    try:
-        return None if kind == "str" else Converter(kind, fill)
-    except UnreadableCell:
-        raise ConfigError(
-            f"source.fill.{name} is {fill}.\nGive a value that fits {kind}."
-        ) from None
-
-
-def _merged(parts: list[Column], order: Indices) -> Column:
-    if not isinstance(parts[0], list):
-        return np.concatenate(parts)[order]
-    cells = [cell for part in parts for cell in part]
-    return [cells[at] for at in order.tolist()]
 
 
 def _all_of(values: Iterable[str]) -> str:

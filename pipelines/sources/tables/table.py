@@ -9,13 +9,13 @@ import numpy as np
 from pipelines.errors import DataError, listed
 from pipelines.progress import bar, notice
 from pipelines.protocols import Context, Indices
-from pipelines.sources.numbering import Numbering
 from pipelines.sources.tables.dialect import Dialect, split_columns
 from pipelines.sources.tables.head import Format
 from pipelines.sources.tables.index import FileFacts, FileIndexer
 from pipelines.storage.cache import cached_index, entry_path
 from pipelines.storage.copies import MAX_UNPACKED_GB
 from pipelines.storage.files import Files, joined_spans
+from pipelines.storage.numbering import Numbering
 from pipelines.storage.spans import SpanReader
 from pipelines.storage.text import as_utf8, undecodable
 

@@ -1,0 +1,3 @@
+type: hdf5
+path: ???
+columns: null # which datasets to read

@@ -1,0 +1,4 @@
+type: parquet
+path: ???
+columns: null # which to keep
+fill: null # values for nulls

@@ -1,0 +1,1 @@
+"""Makes sources and streams of the objects that people already have."""

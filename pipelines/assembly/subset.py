@@ -1,0 +1,57 @@
+"""The `subset` section: a split of one source, and a limit."""
+
+from collections.abc import Callable, Iterator
+from itertools import compress, count, islice
+
+import numpy as np
+
+from pipelines.config.settings import SubsetSettings
+from pipelines.errors import ConfigError, suggest
+from pipelines.plan.dealing import Numbered
+from pipelines.plan.subsets import Members, in_span, span_of, split, split_by_class
+from pipelines.protocols import Indices
+
+
+class Subset:
+    def __init__(self, settings: SubsetSettings, split: str) -> None:
+        self._settings, self._split, splits = settings, split, settings.splits
+        if splits and split not in splits:
+            raise ConfigError(
+                f'split is "{split}", which subset.splits does not have. {suggest(split, splits)}\n'
+                "For a split with files of its own, pass subset.splits=null."
+            )
+        self._span = span_of(splits, split) if splits else None
+        self.is_everything = not (splits or settings.limit)
+        self.files_of = "train" if splits else split
+        """The split that the source reads."""
+
+    @property
+    def name(self) -> str:
+        """For saved states."""
+        seed, stratify, limit = self._settings.seed, self._settings.stratify, self._settings.limit
+        return "" if self.is_everything else f"subset={self._span},{seed},{stratify},{limit}"
+
+    def members(self, size: int, classes_of: Callable[[str, str], Indices]) -> Members:
+        settings, span = self._settings, self._span
+        if settings.stratify and not self.is_everything:
+            classes = classes_of(settings.stratify, "subset.stratify")
+            members = split_by_class(classes, span or (0, 1), settings.seed, settings.limit)
+        else:
+            whole = split(size, span, settings.seed) if span else Members.first(size)
+            members = whole.limited(settings.limit)
+        if not len(members):
+            raise ConfigError(
+                f"subset.splits.{self._split} gets none of the {size:,} samples.\nRaise its share."
+            )
+        return members
+
+    def of_stream(self, samples: Iterator[Numbered]) -> Iterator[Numbered]:
+        if self._settings.stratify:
+            raise ConfigError("subset.stratify needs a source with a length.\nLeave it out.")
+        if self._span:
+            samples = compress(samples, self._chances(self._span))
+        return islice(samples, self._settings.limit)
+
+    def _chances(self, span: tuple[float, float]) -> Iterator[bool]:
+        for start in count(0, 1024):
+            yield from in_span(np.arange(start, start + 1024), span, self._settings.seed).tolist()

@@ -1,0 +1,112 @@
+"""The transforms of a config, and the reader that feeds them, split where a cache step stands."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from pipelines.adapters.stream import Stream
+from pipelines.caching.identity import Component, identify, records_path
+from pipelines.caching.step import CachedReader
+from pipelines.config.settings import Settings, take_settings
+from pipelines.config.transforms import transforms_in_order
+from pipelines.errors import ConfigError
+from pipelines.execution.read_ahead import ReadAhead
+from pipelines.execution.reading import Reader, StreamedReader
+from pipelines.options import options_of
+from pipelines.protocols import Columns, Context, Step
+from pipelines.registry import TRANSFORMS
+from pipelines.storage.records import RecordFile
+from pipelines.targets import resolve
+from pipelines.transforms.cache import CachePoint
+from pipelines.transforms.chain import Chain
+from pipelines.transforms.choosing import Fields
+from pipelines.transforms.foreign import Input, library_of, on_fields
+
+Steps: TypeAlias = dict[str, Component]
+
+
+@dataclass(frozen=True)
+class _Calling:
+    fields: Fields = None
+    input: Input = "auto"
+
+
+def make_transforms(settings: Settings, live: Iterable[Any], context: Context) -> Steps:
+    steps: Steps = {}
+    for name, section, runs in transforms_in_order(settings.transforms or {}, settings.split):
+        transform = _create(name, section, context)
+        if runs:
+            steps[name] = transform, section
+    for number, each in enumerate([live] if callable(live) else live):
+        steps[f"transforms[{number}]"] = _adapted(each, _Calling()), None
+    _refuse_uncacheable(steps)
+    return steps
+
+
+def _create(name: str, section: dict[str, Any], context: Context) -> Any:
+    where, calling = f"transforms.{name}", _Calling()
+    if target := section.get("_target_"):
+        made = resolve(target, f"{where}._target_")
+        if not (inspect.isclass(made) and "fields" in [each.name for each in options_of(made)]):
+            calling, section = take_settings(_Calling, section, where)
+    return _adapted(TRANSFORMS.create(section, where, context, default=name), calling)
+
+
+def _adapted(transform: Any, calling: _Calling) -> Any:
+    """A callable takes a whole sample, unless it is told of fields or known to take pictures."""
+    takes_pictures = library_of(transform) in ("torchvision", "albumentations", "PIL")
+    if takes_pictures or calling != _Calling():
+        return on_fields(transform, calling.fields, input=calling.input)
+    return transform
+
+
+def _refuse_uncacheable(steps: Steps) -> None:
+    """Before the source is indexed, which may take minutes."""
+    cached, _, rest = _split_at_cache(steps)
+    _chain(cached, None)
+    _chain(rest, 0)
+
+
+class Stages(NamedTuple):
+    read: Callable[[Step], Columns]
+    transform: Chain
+    read_ahead: ReadAhead
+
+
+def make_stages(origin: Component, steps: Steps, seed: int, context: Context) -> Stages:
+    source = origin[0]
+    cached, point, rest = _split_at_cache(steps)
+    if isinstance(source, Stream):
+        if point:
+            raise ConfigError("The cache step cannot follow a stream.\nRemove transforms.cache.")
+        return Stages(StreamedReader(), _chain(rest, seed), ReadAhead(None))
+    read = Reader(source, seed)
+    if point is None:
+        return Stages(read, _chain(rest, seed), ReadAhead(getattr(source, "read_ahead", None)))
+    identity = identify([origin], list(cached.values()), point.key, context)
+    if identity is None:
+        raise ConfigError(
+            f"The cache step cannot tell this {type(getattr(source, 'wrapped', source)).__name__} "
+            "from another.\n"
+            "Name its contents with transforms.cache.key=NAME, or give it a fingerprint method."
+        )
+    path = records_path(identity, context.cache_dir)
+    records = RecordFile(path, len(source), int(point.max_gb * 1e9))
+    reader = CachedReader(read, _chain(cached, None), records)
+    return Stages(reader, _chain(rest, seed), ReadAhead(None))
+
+
+def _split_at_cache(steps: Steps) -> tuple[Steps, CachePoint | None, Steps]:
+    items = list(steps.items())
+    places = [at for at, (step, _) in enumerate(steps.values()) if isinstance(step, CachePoint)]
+    if not places:
+        return {}, None, steps
+    if len(places) > 1:
+        raise ConfigError("transforms has more than one cache step.\nKeep only the last.")
+    _, (point, _) = items[places[0]]
+    return dict(items[: places[0]]), point, dict(items[places[0] + 1 :])
+
+
+def _chain(steps: Mapping[str, Component], seed: int | None) -> Chain:
+    return Chain({name: transform for name, (transform, _) in steps.items()}, seed)

@@ -1,0 +1,44 @@
+"""What the loader needs of a feed."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from pipelines.protocols import Step
+from pipelines.ranks import Placement
+from pipelines.state import Position, States
+
+Execute: TypeAlias = Callable[[Iterator[Step]], Iterator[tuple[Step, Any]]]
+"""Gives each step with its batch, in order."""
+
+
+class Pass(NamedTuple):
+    steps: int | None
+    """How many are left for this rank, if that is known."""
+    batches: Iterator[tuple[Step, Any, Position]]
+    """Each step with its batch and the position after it."""
+
+
+class Feed(Protocol):
+    states: States
+
+    def layout(self, place: Placement) -> str | None:
+        """What a position within an epoch depends on, or None if it holds on any ranks."""
+
+    def steps(self, place: Placement, epoch: int) -> int | None: ...
+
+    def samples(self, place: Placement, epoch: int) -> int | None: ...
+
+    def dropped(self, place: Placement) -> int | None:
+        """The samples that the tail leaves out of an epoch."""
+
+    def position_at(self, place: Placement, epoch: int, step: int) -> Position: ...
+
+    def run(self, place: Placement, start: Position, execute: Execute) -> Pass: ...
+
+    def close(self) -> None: ...
+
+
+def position_of(epoch: int, done: int | None, layout: str | None) -> Position:
+    if done is None:
+        return Position(epoch, finished=True)
+    return Position(epoch, done, layout=layout if done else None)

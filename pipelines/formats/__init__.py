@@ -1,0 +1,1 @@
+"""What plugins build file formats from: `pipelines.Files`, and the sources that it makes."""

@@ -1,0 +1,82 @@
+"""The form in which existing code gives a sample: a mapping, a tuple or a bare value.
+
+Transforms see named fields, and batches get the form back.
+"""
+
+from collections.abc import Iterable, Mapping
+from numbers import Number
+from typing import Any, NamedTuple
+
+from pipelines.protocols import Sample
+
+_BARE = "data"
+
+
+class TupleBatch(tuple[Any, ...]):
+    """Unpacks as the Dataset's samples do. Added fields go by name: `batch["_index"]`."""
+
+    added: dict[str, Any]
+
+    def __new__(cls, items: Iterable[Any], added: dict[str, Any] | None = None) -> "TupleBatch":
+        batch = super().__new__(cls, items)
+        batch.added = added or {}
+        return batch
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.added[key] if isinstance(key, str) else super().__getitem__(key)
+
+
+class Form(NamedTuple):
+    kind: type | None
+    """`dict`, `tuple` or a named tuple's class, or None for a bare value."""
+    names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, item: Any) -> "Form":
+        if isinstance(item, Mapping):
+            return cls(dict)
+        if isinstance(item, tuple) and hasattr(item, "_fields"):
+            return cls(type(item), item._fields)
+        if isinstance(item, tuple) or (isinstance(item, list) and not _is_sequence(item)):
+            return cls(tuple, tuple(map(str, range(len(item)))))
+        return cls(None, (_BARE,))
+
+    def restore(self, fields: dict[str, Any]) -> Any:
+        """A sample or a batch in this form, unless a transform has taken one of its fields."""
+        if self.kind is dict or not fields.keys() >= set(self.names):
+            return fields
+        items = [fields[name] for name in self.names]
+        added = {name: value for name, value in fields.items() if name not in self.names}
+        if self.kind is None:
+            return fields if added else items[0]
+        if added:
+            return TupleBatch(items, added)
+        return tuple(items) if self.kind is tuple else self.kind(*items)
+
+
+def as_fields(item: Any) -> Sample:
+    """A sample or a batch of any form, by field."""
+    if isinstance(item, Mapping):
+        return dict(item)
+    form = Form.of(item)
+    if form.kind is None:
+        return {_BARE: item}
+    return dict(zip(form.names, item, strict=True)) | getattr(item, "added", {})
+
+
+def flat_fields(batch: Any) -> dict[str, Any]:
+    """A batch by field, with what is nested under names such as `1.boxes`."""
+    fields: dict[str, Any] = {}
+    for name, value in ({_BARE: batch} if type(batch) is list else as_fields(batch)).items():
+        if isinstance(value, Mapping | tuple):
+            fields |= {f"{name}.{key}": item for key, item in flat_fields(value).items()}
+        else:
+            fields[str(name)] = value
+    return fields
+
+
+def _is_sequence(items: list[Any]) -> bool:
+    """Such as token ids or words, where `[picture, label]` is a pair."""
+    return all(isinstance(item, Number) for item in items) or all(
+        isinstance(item, str) for item in items
+    )

@@ -1,0 +1,85 @@
+"""Which samples of a source belong to a split. Saved states rely on these never changing."""
+
+from collections.abc import Mapping
+from itertools import accumulate
+
+import numpy as np
+
+from pipelines.hashing import hashed, key_of
+from pipelines.plan.permutation import permute
+from pipelines.protocols import Array, Indices
+
+# Beyond this many samples, runs of neighbours stay together, so that the list of them stays short.
+_MOST_RUNS = 1 << 22
+_GOLDEN = 0.6180339887498949
+
+
+class Members:
+    """Some samples of a source, in its order: `size` of them, in runs that begin at `starts`."""
+
+    def __init__(self, starts: Indices, run: int, size: int) -> None:
+        self._starts, self._run, self._size = starts, run, size
+
+    @classmethod
+    def first(cls, size: int) -> "Members":
+        return cls(np.zeros(1, np.int64), max(1, size), size)
+
+    @classmethod
+    def listed(cls, numbers: Indices) -> "Members":
+        return cls(numbers, 1, len(numbers))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, positions: Indices) -> Indices:
+        runs, offsets = np.divmod(positions, self._run)
+        return self._starts[runs] + offsets
+
+    def limited(self, limit: int | None) -> "Members":
+        return Members(self._starts, self._run, min(self._size, limit or self._size))
+
+    def count_below(self, numbers: Indices) -> Indices:
+        runs = np.maximum(self._starts.searchsorted(numbers) - 1, 0)
+        within = np.clip(numbers - self._starts[runs], 0, self._run)
+        counts: Indices = np.minimum(runs * self._run + within, self._size)
+        return counts
+
+
+def span_of(splits: Mapping[str, float], name: str) -> tuple[float, float]:
+    """Where a split lies between 0 and 1. The order in which the splits are given has no effect."""
+    names = sorted(splits)
+    edges = [round(edge, 12) for edge in accumulate((splits[each] for each in names), initial=0.0)]
+    return edges[names.index(name)], edges[names.index(name) + 1]
+
+
+def split(size: int, span: tuple[float, float], seed: int) -> Members:
+    run = -(-size // _MOST_RUNS)
+    runs = -(-size // run)
+    first, last = (round(edge * runs) for edge in span)
+    starts = np.sort(permute(np.arange(first, last), runs, key_of(seed, "subset"))) * run
+    overhang = max(0, int(starts[-1]) + run - size) if len(starts) else 0
+    return Members(starts, run, len(starts) * run - overhang)
+
+
+def split_by_class(
+    classes: Indices, span: tuple[float, float], seed: int, limit: int | None
+) -> Members:
+    """Takes that span of each class, to within a sample. So does `limit`."""
+    shuffled = permute(np.arange(len(classes)), len(classes), key_of(seed, "subset"))
+    by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    counts = np.bincount(classes)
+    ends = np.cumsum(counts)
+    # Each class rounds at another point, so that classes of one sample go to all splits.
+    rounding = (np.arange(len(counts)) * _GOLDEN + 0.5) % 1
+    first, last = (np.floor(edge * counts + rounding).astype(np.int64) for edge in span)
+    taken = last - first
+    if limit and limit < taken.sum():
+        taken = np.diff(np.cumsum(taken) * limit // taken.sum(), prepend=0)
+    ranks = np.arange(len(classes)) - np.repeat(ends - counts + first, counts)
+    return Members.listed(np.sort(by_class[(ranks >= 0) & (ranks < np.repeat(taken, counts))]))
+
+
+def in_span(positions: Indices, span: tuple[float, float], seed: int) -> Array:
+    """For a stream, whose size is unknown: each position falls into a split by chance."""
+    draws = (hashed(key_of(seed, "subset"), positions) >> np.uint64(11)) * 2.0**-53
+    return (span[0] <= draws) & (draws < span[1])

@@ -1,0 +1,144 @@
+"""A table that comes through a pipe, as a stream of rows."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from pipelines.columns import to_samples
+from pipelines.errors import DataError
+from pipelines.progress import notice
+from pipelines.protocols import Sample
+from pipelines.sources.tables.choosing import Chosen, Wanted
+from pipelines.sources.tables.dialect import Dialect, split_columns
+from pipelines.sources.tables.head import Format, Head, read_head
+from pipelines.sources.tables.index import ambiguous, refusal
+from pipelines.sources.tables.scanner import Chunk, Malformed, Scanner, Undecodable
+from pipelines.storage.pipes import Pipe
+from pipelines.storage.text import undecodable
+
+_LINES_FOR_THE_HEAD = 64
+# Quoting is decided from at least this much around the first quoted cell.
+_BYTES_TO_DECIDE = 4 << 20
+
+
+class PipedTable:
+    """`quoting=auto` cannot see the end of a pipe. What it decides must hold, or it is an error."""
+
+    piped = True
+
+    def __init__(self, pipe: Pipe, form: Format, wanted: Wanted) -> None:
+        self._pipe, self._form, self._wanted = pipe, form, wanted
+
+    def __iter__(self) -> Iterator[Sample | DataError]:
+        chunks, data, name = self._pipe.chunks(), b"", self._pipe.name
+        lines = _LINES_FOR_THE_HEAD + (self._form.first_line or 0)
+        ended = False
+        while not ended and max(data.count(b"\n"), data.count(b"\r")) <= lines:
+            data, ended = _more(data, chunks)
+            if len(data) > self._form.max_row_bytes:
+                break
+        head = read_head(data, ended, self._form, name)
+        if head is None:
+            return
+        for note in head.notes:
+            notice(note)
+        try:
+            yield from self._rows(head, data[head.start :], chunks, ended)
+        except Malformed as fault:
+            raise refusal(fault, name, head, self._form) from None
+        except Undecodable as error:
+            raise undecodable(f"{name}, line {error.line}", "utf-8") from None
+
+    def _rows(
+        self, head: Head, data: bytes, chunks: Iterator[bytes], ended: bool
+    ) -> Iterator[Sample | DataError]:
+        form, line, newline = self._form, head.line, head.dialect.newline.encode()
+        chosen = Chosen(self._wanted, head.columns, self._pipe.name)
+        scanner = Scanner(
+            lambda *_: b"", sys.maxsize, len(head.columns), form.max_row_bytes, form.lenient
+        )
+        quoted = {"auto": None, "csv": True, "none": False}[form.quoting]
+        while True:
+            if quoted is None and _has_quoted_cell(data, head.dialect):
+                while not ended and len(data) < _BYTES_TO_DECIDE:
+                    data, ended = _more(data, chunks)
+                quoted = self._is_quoted(scanner, data + newline * ended, ended, head.dialect, line)
+            data += newline * ended
+            dialect = head.dialect._replace(quoted=bool(quoted))
+            scanned = scanner.scan(data, data.rfind(newline) + 1, ended, dialect, 0, line)
+            if scanned:
+                chunk, line = scanned
+                yield from self._samples(chosen, data, chunk, dialect)
+                data = data[chunk.stop :]
+            if ended:
+                return
+            if len(data) > form.max_row_bytes:
+                raise scanner.too_long(line)
+            data, ended = _more(data, chunks, least=len(data) if len(data) > 65536 else 1)
+
+    def _is_quoted(
+        self, scanner: Scanner, data: bytes, last: bool, dialect: Dialect, line: int
+    ) -> bool:
+        length, readings = data.rfind(dialect.newline.encode()) + 1, {}
+        strict = replace(scanner, lenient=False)
+        for quoted in (True, False):
+            with suppress(Malformed, Undecodable):
+                scanned = strict.scan(data, length, last, dialect._replace(quoted=quoted), 0, line)
+                if scanned:
+                    readings[quoted] = scanned[0]
+        if len(readings) < 2:
+            return False not in readings
+        as_csv, literal = readings[True], readings[False]
+        if as_csv.continued_line and dialect.delimiter == "\t":
+            place = f"{self._pipe.name}, line {as_csv.continued_line}"
+            raise ambiguous(place, len(as_csv.spans), len(literal.spans))
+        return as_csv.stop == literal.stop or dialect.delimiter != "\t"
+
+    def _samples(
+        self, chosen: Chosen, data: bytes, chunk: Chunk, dialect: Dialect
+    ) -> Iterator[Sample | DataError]:
+        def typed(spans: list[list[int]]) -> list[Sample]:
+            locate = partial(self._locate, data, chunk.line, dialect, spans)
+            try:
+                cells = split_columns([data[a:b] for a, b in spans], dialect, chosen.positions)
+            except UnicodeDecodeError:
+                raise undecodable(locate(0), "utf-8") from None
+            if cells is None or any(start == stop for start, stop in spans):
+                raise DataError(
+                    f"{locate(0)}: the row has too few or too many fields.\nFix the line."
+                )
+            return to_samples(chosen.typed(cells, dialect, locate), len(spans))
+
+        spans = chunk.spans.tolist()
+        try:
+            yield from typed(spans) if spans else ()
+        except DataError:
+            for span in spans:
+                try:
+                    yield from typed([span])
+                except DataError as error:
+                    yield error
+
+    def _locate(
+        self, data: bytes, line: int, dialect: Dialect, spans: list[list[int]], position: int
+    ) -> str:
+        above = data.count(dialect.newline.encode(), 0, spans[position][0])
+        return f"{self._pipe.name}, line {line + above}"
+
+
+def _more(data: bytes, chunks: Iterator[bytes], least: int = 1) -> tuple[bytes, bool]:
+    """The data with at least that much more, and whether the pipe has ended."""
+    parts = [data]
+    for chunk in chunks:
+        parts.append(chunk)
+        least -= len(chunk)
+        if least <= 0:
+            return b"".join(parts), False
+    return b"".join(parts), True
+
+
+def _has_quoted_cell(data: bytes, dialect: Dialect) -> bool:
+    openings = (f'{mark}"'.encode() for mark in (dialect.delimiter, dialect.newline))
+    return data.startswith(b'"') or any(opening in data for opening in openings)

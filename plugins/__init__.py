@@ -1,0 +1,1 @@
+"""Formats written against the public API alone, as anyone else would write them."""

@@ -1,0 +1,137 @@
+"""JSON Lines: an object on each line."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from pipelines import ConfigError, Context, DataError, Files, register
+
+SUFFIXES = (".jsonl", ".ndjson", ".json")
+LINES_TRIED_FOR_KEYS = 100
+
+
+@register.source("jsonl")
+def jsonl(
+    context: Context,
+    path: str | list[str],
+    columns: list[str] | None = None,
+    types: dict[str, str] | None = None,
+    fill: dict[str, Any] | None = None,
+    encoding: str | None = None,
+) -> Any:
+    """The keys of each line's object. In `columns`, `meta.lang` reaches into a nested one."""
+    parse = Parser(columns, types or {}, fill or {})
+    source = Files(context, path, SUFFIXES).lines(parse, encoding=encoding, skip_blank=True)
+    # The first good line decides the keys, whichever a shuffle or a worker reads first.
+    for index in range(min(len(source), LINES_TRIED_FOR_KEYS) if hasattr(source, "read") else 0):
+        with suppress(DataError):
+            source.read(np.array([index]))
+            break
+    return source
+
+
+class Parser:
+    work = "light"
+
+    def __init__(
+        self, columns: list[str] | None, types: dict[str, str], fill: dict[str, Any]
+    ) -> None:
+        self.columns, self.is_complete, self.fill = columns, not columns, fill
+        self.types = {name: _number_type(name, kind) for name, kind in types.items()}
+        self.is_number: dict[str, bool] | None = None
+
+    def __call__(self, line: str) -> dict[str, Any]:
+        record = _object(line)
+        if self.is_number is None:
+            self._learn_from(record)
+        assert self.is_number is not None
+        sample = {name: self._value(record, name, kind) for name, kind in self.is_number.items()}
+        if self.is_complete and not record.keys() <= sample.keys():
+            extra = next(key for key in record if key not in sample)
+            raise DataError(
+                f'it has the key "{extra}", which the first line lacks.\n'
+                f"Choose the keys with source.columns, or set source.fill.{extra}."
+            )
+        return sample
+
+    def _learn_from(self, record: dict[str, Any]) -> None:
+        names = self.columns or list({**record, **self.fill})
+        values = {name: _found(record, name, self.fill.get(name, _ABSENT)) for name in names}
+        for option, given in (("columns", self.columns or ()), ("types", self.types)):
+            for name in given:
+                if values.get(name, _ABSENT) is _ABSENT:
+                    raise ConfigError(
+                        f'source.{option}: there is no key "{name}" among {", ".join(record)}.\n'
+                        f"If only some lines have it, set source.fill.{name}."
+                    )
+        self.is_number = {name: isinstance(value, int | float) for name, value in values.items()}
+
+    def _value(self, record: dict[str, Any], name: str, is_number: bool) -> Any:
+        value = record[name] if name in record else _found(record, name, _ABSENT)
+        if value is None or value is _ABSENT:
+            value = self.fill.get(name, value)
+        if value is _ABSENT:
+            raise DataError(
+                f'it has no key "{name}".\nSet source.fill.{name}, or leave it out of '
+                "source.columns."
+            )
+        if name in self.types:
+            return _as_numbers(value, self.types[name], name)
+        if is_number and not isinstance(value, int | float) and name not in self.fill:
+            raise DataError(
+                f'"{name}" is {json.dumps(value)[:40]}, but a number on the first line.\n'
+                f"Fix the line, or for null set source.fill.{name}."
+            )
+        return value
+
+
+_ABSENT: Any = ...
+
+
+def _object(line: str) -> dict[str, Any]:
+    try:
+        record = json.loads(line, strict=False)
+    except json.JSONDecodeError as error:
+        raise DataError(
+            f"this is not JSON: {error.msg.lower()} at column {error.colno}.\n"
+            "Write one whole object on each line, or pass loader.on_error=skip."
+        ) from None
+    if not isinstance(record, dict):
+        raise DataError(
+            f"it holds a JSON {type(record).__name__}.\nWrite one object on each line: {{...}}."
+        )
+    return record
+
+
+def _found(value: Any, name: str, otherwise: Any) -> Any:
+    """A key with a dot in it wins over a nested one. A number picks an item of a list."""
+    if isinstance(value, list):
+        value = {str(at): item for at, item in enumerate(value)}
+    if not isinstance(value, dict):
+        return otherwise
+    first, _, rest = name.partition(".")
+    if name in value or first not in value:
+        return value.get(name, otherwise)
+    return _found(value[first], rest, otherwise)
+
+
+def _number_type(name: str, kind: str) -> np.dtype[Any]:
+    with suppress(TypeError):
+        if np.dtype(kind).kind in "biuf":
+            return np.dtype(kind)
+    raise ConfigError(f'source.types.{name} is "{kind}".\nGive a type such as int64 or float32.')
+
+
+def _as_numbers(value: Any, dtype: np.dtype[Any], name: str) -> Any:
+    with suppress(TypeError, ValueError, ArithmeticError), np.errstate(all="raise", under="ignore"):
+        exact = np.array(value)
+        if exact.dtype.kind in "biuf":
+            typed = exact.astype(dtype)
+            if dtype.kind == "f" or (typed == exact).all():
+                return typed[()]
+    raise DataError(
+        f'"{name}" is {json.dumps(value)[:40]}, which is no {dtype}.\n'
+        f"Fix the line, drop source.types.{name}, or for null set source.fill.{name}."
+    )

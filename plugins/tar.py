@@ -1,0 +1,119 @@
+"""Tar shards in the WebDataset convention, read in place: `7.jpg` and `7.cls` make sample 7."""
+
+import io
+import json
+import tarfile
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, Literal
+
+import numpy as np
+
+from pipelines import Context, DataError, Files, decode_image, register
+
+PICTURES = {"jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "avif"}
+TEXTS = {"txt", "text", "transcript"}
+WHOLE_NUMBERS = {"cls", "cls2", "class", "index", "inx", "id"}
+
+
+@register.source("tar")
+def tar(
+    context: Context,
+    path: str | list[str],
+    fields: dict[str, str | list[str]] | None = None,
+    decode: bool = True,
+    color: Literal["rgb", "gray", "rgba"] = "rgb",
+) -> Any:
+    """A field for each extension, or `fields: {name: [extension, ...]}`, and the `__key__`."""
+    return Files(context, path, (".tar", ".tgz")).records(scan, Parser(fields, decode, color))
+
+
+def scan(path: str) -> Iterator[tuple[int, int, Any]]:
+    with tarfile.open(path, "r:") as archive:
+        members = [(*_split(each.name), each) for each in archive if _is_data(each)]
+        archive.fileobj.seek(archive.offset)
+        # tarfile takes a cut or a damaged header for the end.
+        ending = archive.fileobj.read(tarfile.BLOCKSIZE)
+        if ending != bytes(tarfile.BLOCKSIZE):
+            raise DataError("it is cut short or damaged.\nCopy it again.")
+    seen = set()
+    for key, group in groupby(members, lambda member: member[0]):
+        parts = [(extension, member) for _, extension, member in group]
+        start = parts[0][1].offset_data
+        spans = {extension: (each.offset_data - start, each.size) for extension, each in parts}
+        if key in seen or len(spans) < len(parts):
+            raise DataError(
+                f'the files of the sample "{key}" lie apart, or repeat.\n'
+                "Pack it again with tar --sort=name."
+            )
+        seen.add(key)
+        yield start, parts[-1][1].offset_data + parts[-1][1].size, (key, spans)
+
+
+def _is_data(member: tarfile.TarInfo) -> bool:
+    *folders, name = member.name.split("/")
+    if member.isdir() or name.startswith(".") or "." not in name or "__MACOSX" in folders:
+        return False
+    if not member.isreg() or member.issparse():
+        raise DataError(
+            f"{member.name} is a link or a sparse file.\n"
+            "Pack it again with tar --dereference --hard-dereference."
+        )
+    return True
+
+
+def _split(name: str) -> tuple[str, str]:
+    """The key, and all that follows the first dot of the file's own name."""
+    dot = name.index(".", name.rfind("/") + 1)
+    return name[:dot], name[dot + 1 :].lower()
+
+
+class Parser:
+    work = "native"
+
+    def __init__(self, fields: dict[str, str | list[str]] | None, decode: bool, color: Any) -> None:
+        self.fields = {
+            name: [each] if isinstance(each, str) else each for name, each in (fields or {}).items()
+        }
+        self.decode, self.color = decode, color
+
+    def __call__(self, data: bytes, note: Any) -> dict[str, Any]:
+        key, spans = note
+        sample = {"__key__": key}
+        for name, wanted in (self.fields or {each: [each] for each in spans}).items():
+            extension = next((each for each in wanted if each in spans), None)
+            if extension is None:
+                raise DataError(
+                    f'"{key}" has no {" or ".join(wanted)}, only {", ".join(spans)}.\n'
+                    f"Add one to source.fields.{name}, or pass loader.on_error=skip."
+                )
+            start, size = spans[extension]
+            try:
+                sample[name] = self._value(data[start : start + size], name, extension)
+            except (ValueError, EOFError, DataError) as error:
+                raise DataError(f"{key}.{extension}: {error}") from None
+        return sample
+
+    def _value(self, data: bytes, name: str, extension: str) -> Any:
+        kind = extension.rpartition(".")[2] if self.decode else ""
+        if kind in PICTURES:
+            return (
+                _mask(data) if name.rpartition("_")[2] == "mask" else decode_image(data, self.color)
+            )
+        if kind in TEXTS:
+            return data.decode("utf-8-sig")
+        if kind in WHOLE_NUMBERS:
+            return int(data)
+        if kind == "npy":
+            return np.load(io.BytesIO(data), allow_pickle=False)
+        return json.loads(data) if kind == "json" else data
+
+
+def _mask(data: bytes) -> np.ndarray:
+    """Class numbers as they are stored: a palette's colours would say nothing."""
+    from PIL import Image
+
+    with Image.open(io.BytesIO(data), formats=("PNG", "BMP", "GIF", "TIFF")) as picture:
+        if len(picture.getbands()) > 1:
+            raise ValueError("a mask holds colours.\nSave it as a grey or palette picture.")
+        return np.array(picture, np.int64)

@@ -1,0 +1,292 @@
+import random
+from collections import namedtuple
+
+import datasets
+import numpy as np
+import pandas
+import pytest
+import torch
+from helpers import assert_same_batches, cli, column, loader_of, noise, succeeded, write
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset
+
+import pipelines
+from pipelines import ConfigError, DataError
+
+Pair = namedtuple("Pair", "x y")
+EXECUTIONS = [{}, {"workers": 3, "mode": "process"}, {"workers": 2, "mode": "thread"}]
+
+
+class Made(Dataset):
+    def __init__(self, make, size=10):
+        self.make, self.size = make, size
+
+    def __len__(self):
+        return self.size
+
+    def __getitem__(self, index):
+        return self.make(index)
+
+
+def pair(index):
+    return torch.full((2,), float(index)), index
+
+
+def noisy(index):
+    return {"i": index, "a": random.random(), "b": np.random.rand(), "c": torch.rand(())}
+
+
+def global_states():
+    return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+
+
+def live(source, **options):
+    return pipelines.build({"loader": {"workers": 0, "batch_size": 4, **options}}, source=source)
+
+
+def plain(value):
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return (value.dtype, value.tolist()) if isinstance(value, torch.Tensor) else value
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pair,
+        lambda i: [np.full(3, i, np.int16), i / 2],
+        lambda i: Pair(i, f"word {i}"),
+        lambda i: {"x": i, "meta": {"name": str(i), "flag": i % 2 == 0}},
+        lambda i: ((torch.tensor(i), torch.tensor(-i)), {"y": i}),
+        lambda i: torch.tensor([i, i], dtype=torch.bfloat16),
+        lambda i: f"text {i}",
+    ],
+)
+def test_a_dataset_gives_the_batches_that_dataloader_gives(make):
+    assert plain(list(live(Made(make)))) == plain(list(DataLoader(Made(make), 4)))
+
+
+@pytest.mark.parametrize("execution", EXECUTIONS)
+def test_pairs_unpack_even_with_added_fields(execution):
+    loader = live(Made(pair), with_index=True, shuffle=True, device="cpu", **execution)
+    seen = []
+    for batch in loader:
+        x, y = batch
+        assert x[:, 0].tolist() == y.tolist() == batch["_index"].tolist()
+        seen += y.tolist()
+    assert sorted(seen) == list(range(10)) != seen
+
+
+def test_a_named_tuple_keeps_its_class_and_the_loader_its_dataset():
+    dataset = Made(lambda i: Pair(i, -i))
+    loader = live(dataset)
+    assert next(iter(loader)).y.tolist() == [0, -1, -2, -3]
+    assert loader.source is dataset
+
+
+def test_getitems_is_asked_for_whole_batches():
+    class Batched(Made):
+        def __getitems__(self, indices):
+            asked.append(indices)
+            return [pair(index) for index in indices]
+
+    asked = []
+    assert [y.tolist() for _, y in live(Batched(None, 6))] == [[0, 1, 2, 3], [4, 5]] == asked
+
+
+def test_a_dataset_is_not_touched_outside_the_workers():
+    class Lazy(Made):
+        opened = False
+
+        def read(self, path):
+            raise AssertionError("its own helper is no source's read")
+
+        def __getitem__(self, index):
+            self.opened = True
+            return index, index
+
+    dataset = Lazy(None)
+    with live(dataset, workers=2) as loader:
+        assert len(list(loader)) == 3
+        loader.state_dict()
+    assert not dataset.opened
+
+
+def test_a_collate_function_gets_the_samples_as_the_dataset_made_them():
+    dataset = Made(lambda i: (Image.new("L", (i + 1, 1)), torch.arange(i)))
+    loader = pipelines.build({"loader": {"workers": 0}}, source=dataset, collate=lambda s: s)
+    picture, numbers = next(iter(loader))[3]
+    assert (picture.size, numbers.tolist(), type(numbers)) == ((4, 1), [0, 1, 2], torch.Tensor)
+
+
+def test_transforms_see_the_items_of_a_tuple_as_fields():
+    dataset = Made(lambda i: (Image.fromarray(noise(20, 30, i)), i))
+    x, y = next(iter(loader_of(dataset, {"scale": {"size": 10}, "to_tensor": {}})))
+    assert (x.shape, x.dtype, y.tolist()) == ((10, 3, 10, 15), torch.float32, list(range(10)))
+    renamed = next(iter(loader_of(dataset, {"select": {"fields": {"1": "label"}}})))
+    assert list(renamed) == ["label"]
+
+
+def test_a_failing_item_is_named_or_skipped():
+    dataset = Made(lambda i: (i, 1 / (i - 5)))
+    with pytest.raises(DataError, match=r"Made\[5\] failed: ZeroDivisionError"):
+        list(live(dataset))
+    kept = [x for xs, _ in live(dataset, on_error="skip") for x in xs.tolist()]
+    assert kept == [0, 1, 2, 3, 4, 6, 7, 8, 9]
+
+
+@pytest.mark.parametrize("execution", EXECUTIONS)
+def test_a_random_dataset_is_reproducible_and_leaves_the_global_generators_alone(execution):
+    expected = list(live(Made(noisy), batch_size=10))
+    before = global_states()
+    with live(Made(noisy), batch_size=3, shuffle=True, **execution) as loader:
+        first, second = list(loader), list(loader)
+    assert global_states() == before
+    for name in "abc":
+        by_index = dict(zip(column(first, "i"), column(first, name), strict=True))
+        assert [by_index[i] for i in range(10)] == column(expected, name)
+        assert len({*column(first, name), *column(second, name)}) == 20
+    assert column(first, "a") != column(first, "b")
+
+
+def test_a_random_collate_function_is_reproducible():
+    def batches(workers):
+        config = {"source": {"type": "synthetic", "size": 64}, "loader": {"workers": workers}}
+        return list(pipelines.build(config, collate=lambda samples: random.random()))
+
+    assert batches(0) == batches(2)
+    assert len(set(batches(0))) == 2
+
+
+def test_a_random_dataset_is_refused_before_the_cache_step(cache):
+    with pytest.raises(ConfigError, match="before the cache step draws random numbers"):
+        list(loader_of(Made(noisy), {"cache": {"key": "a"}}))
+
+
+def test_a_cached_dataset_keeps_its_form(cache):
+    for _ in range(2):
+        x, y = next(iter(loader_of(Made(pair), {"cache": {"key": "a"}})))
+        assert x[:, 0].tolist() == y.tolist() == list(range(10))
+
+
+def test_a_dataset_is_sharded_and_resumed():
+    def on(rank, world):
+        sharding = {"rank": rank, "world_size": world}
+        return loader_of(
+            Subset(Made(pair, 50), range(40)), None, sharding, batch_size=3, shuffle=True
+        )
+
+    first = [on(rank, 2) for rank in range(2)]
+    seen = [y for loader in first for y in next(iter(loader))[1].tolist()]
+    for rank in range(3):
+        loader = on(rank, 3)
+        loader.load_state_dict(first[0].state_dict())
+        seen += [y for _, ys in loader for y in ys.tolist()]
+    assert sorted(seen) == list(range(40))
+
+
+def test_arrays_in_memory():
+    x, y = np.arange(12.0).reshape(6, 2), torch.arange(6)
+    assert column(list(live(x)), "data") == x.tolist()
+    batch = next(iter(live({"x": x, "y": y, "name": list("abcdef")})))
+    assert (batch["y"].tolist(), batch["name"]) == ([0, 1, 2, 3], list("abcd"))
+    batch["x"] += 1
+    assert x[0, 0] == 0
+    for source in ((x, y), TensorDataset(torch.from_numpy(x), y)):
+        xs, ys = list(live(source))[1]
+        assert (xs.tolist(), ys.tolist()) == (x[4:].tolist(), [4, 5])
+    assert column(list(live([{"n": 1}, {"n": 2}])), "n") == [1, 2]
+
+
+def test_a_dataframe_goes_by_position_and_keeps_its_values():
+    frame = pandas.DataFrame(
+        {
+            "n": [1, 2, 3],
+            "text": ["NA", None, "c"],
+            "maybe": pandas.array([None, 5, 6], "Int64"),
+            "kind": pandas.Categorical(["b", "a", "b"]),
+            "day": pandas.to_datetime(["2024-01-01"] * 3),
+            7: [np.ones(2), np.ones(2), np.zeros(2)],
+        },
+        index=[2, 0, 1],
+    )
+    assert plain(next(iter(live(frame)))) == {
+        "n": (torch.int64, [1, 2, 3]),
+        "text": ["NA", None, "c"],
+        "maybe": [None, 5, 6],
+        "kind": ["b", "a", "b"],
+        "day": [pandas.Timestamp("2024-01-01")] * 3,
+        "7": (torch.float64, [[1, 1], [1, 1], [0, 0]]),
+    }
+    assert column(list(live(frame["n"])), "n") == [1, 2, 3]
+
+
+@pytest.mark.parametrize("execution", EXECUTIONS[:2])
+def test_a_hugging_face_dataset(execution):
+    rows = {
+        "text": list("abcde"),
+        "ids": [[i] * (i + 1) for i in range(5)],
+        "label": [0, 1] * 2 + [0],
+    }
+    dataset = datasets.Dataset.from_dict(rows).cast_column(
+        "label", datasets.ClassLabel(names=["no", "yes"])
+    )
+    loader = loader_of(datasets.DatasetDict(train=dataset), {"pad": {}}, **execution)
+    (batch,) = loader
+    assert (batch["text"], batch["label"].tolist()) == (rows["text"], rows["label"])
+    assert batch["ids"][1].tolist() == [1, 1, 0, 0, 0]
+    assert loader.classes == ["no", "yes"]
+
+
+@pytest.mark.parametrize("make", [dict, pandas.DataFrame, datasets.Dataset.from_dict])
+def test_a_state_fits_equal_data_in_memory_and_no_other(make):
+    def of(last):
+        return pipelines.build(source=make({"n": [1, 2, last]}))
+
+    of(3).load_state_dict(of(3).state_dict())
+    with pytest.raises(ConfigError, match="other data"):
+        of(4).load_state_dict(of(3).state_dict())
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("data.tsv", "str is not a source"),
+        (7, "int is not a source"),
+        (Made, "Made is not a source"),
+        ({"x": [1, 2], "y": [1]}, "x: 2, y: 1"),
+        ({"type": "tsv"}, r"build\(config\)"),
+    ],
+)
+def test_what_is_no_source_is_refused(source, message):
+    with pytest.raises(ConfigError, match=message):
+        pipelines.build(source=source)
+
+
+def test_targets_in_yaml_may_nest_and_the_command_line_reports_tuples():
+    for name in ("cat/1", "dog/1", "dog/2"):
+        write(f"pets/{name}.png", noise(12, 16))
+    config = """
+source:
+  _target_: torchvision.datasets.ImageFolder
+  root: pets
+  transform:
+    _target_: torchvision.transforms.Compose
+    transforms:
+      - {_target_: torchvision.transforms.RandomCrop, _args_: [8]}
+      - {_target_: torchvision.transforms.ToTensor}
+"""
+    loader = pipelines.build(write("pets.yaml", config))
+    assert loader.classes == ["cat", "dog"]
+    assert next(iter(loader))[1].tolist() == [0, 1, 1]
+    assert "[3, 3, 8, 8] float32" in succeeded(cli("pets.yaml"))
+
+
+def test_a_function_may_be_the_target():
+    write("t.csv", "n\n1\n2\n")
+    source = {"_target_": "pandas.read_csv", "filepath_or_buffer": "t.csv"}
+    assert_same_batches(list(loader_of(source)), [{"n": torch.tensor([1, 2])}])
+    with pytest.raises(ConfigError, match=r"source: pandas.read_csv failed: FileNotFoundError"):
+        loader_of({**source, "filepath_or_buffer": "none.csv"})
