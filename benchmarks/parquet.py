@@ -15,7 +15,7 @@ from benchmarks.harness import OURS, Bench, Result, race, time_to_first_batch
 def _write(bench: Bench, folder: Path) -> None:
     text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(tables.COLUMNS, pyarrow.string()))
     table = pyarrow.csv.read_csv(
-        tables.passages(bench), None, pyarrow.csv.ParseOptions("\t"), convert_options=text
+        tables.passages(bench), None, pyarrow.csv.ParseOptions(delimiter="\t"), convert_options=text
     )
     rows = -(-len(table) // 4)
     for number in range(4):

@@ -8,7 +8,6 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -51,7 +50,7 @@ class Parquet:
             self.store: Any = Decoded(self.paths, self.columns, None if fits else memory_mb * 1e6)
         else:
             name, unpack = f"arrow {self.columns}", partial(_as_arrow, columns=self.columns)
-            self.store = Mapped([files.copy(n, name, unpack) for n in range(len(self.paths))])
+            self.store = Mapped(files.copies(name, unpack))
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -59,15 +58,19 @@ class Parquet:
     def read(self, indices: np.ndarray) -> dict[str, Any]:
         import pyarrow
 
-        order = np.argsort(indices, kind="stable")
-        groups = self.starts.searchsorted(indices[order], "right") - 1
-        rows = indices[order] - self.starts[groups]
-        edges = [0, *(np.flatnonzero(np.diff(groups)) + 1).tolist(), len(rows)]
-        parts = [
-            _rows_of(self.store.group(*self.groups[groups[start]].tolist()), rows[start:stop])
-            for start, stop in pairwise(edges)
-        ]
-        batch = pyarrow.concat_batches(parts).take(np.argsort(order))
+        groups = self.starts.searchsorted(indices, "right") - 1
+        # A slice for each run of rows costs far less than a `take` for each group.
+        firsts = np.flatnonzero(
+            (np.diff(indices, prepend=-2) != 1) | (np.diff(groups, prepend=-1) != 0)
+        )
+        groups, lengths = groups[firsts], np.diff(firsts, append=len(indices))
+        runs = np.column_stack(
+            [self.groups[groups], indices[firsts] - self.starts[groups], lengths]
+        )
+        group = self.store.group
+        batch = pyarrow.concat_batches(
+            [group(file, number).slice(row, length) for file, number, row, length in runs.tolist()]
+        )
         return {name: self._column(name, batch[name], indices) for name in self.columns}
 
     def _column(self, name: str, array: Any, indices: np.ndarray) -> Any:
@@ -152,7 +155,8 @@ def _decode(path: str, group: int, columns: list[str]) -> Any:
         with pyarrow.parquet.ParquetFile(path) as file:
             table = file.read_row_group(group, columns)
         plain = [table[name].cast(_plain_type(table[name].type)) for name in columns]
-        return pa.record_batch([each.combine_chunks() for each in plain], names=columns)
+        whole = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in plain]
+        return pa.record_batch(whole, names=columns)
     except (pa.ArrowException, OSError) as error:
         raise DataError(
             f"{path}, row group {group} cannot be read: {error}\nCopy the file again."
@@ -210,11 +214,6 @@ class Mapped:
         return self.files[file][number]
 
 
-def _rows_of(batch: Any, rows: np.ndarray) -> Any:
-    is_run = len(rows) == 1 or (np.diff(rows) == 1).all()
-    return batch.slice(rows[0], len(rows)) if is_run else batch.take(rows)
-
-
 def _is_number(kind: Any) -> bool:
     from pyarrow import types
 
@@ -233,4 +232,6 @@ def _values(array: Any) -> Any:
             if lengths.min() == lengths.max():
                 return items.reshape(len(array), lengths[0], *items.shape[1:])
             return np.split(items, np.cumsum(lengths)[:-1])
+    if types.is_large_string(array.type):  # several times faster than to_pylist
+        return array.to_numpy(zero_copy_only=False).tolist()
     return array.to_pylist()

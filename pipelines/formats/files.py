@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -24,6 +25,8 @@ from pipelines.storage.pipes import Pipe, is_pipe
 from pipelines.storage.text import packed_or_not, unpacked
 
 Scan = Callable[[str], Iterable[Any]]
+
+_COPIES_AT_A_TIME = 4
 
 
 class Files:
@@ -91,15 +94,26 @@ class Files:
         values = iter(entries.at(np.arange(entries.numbering.size)))
         return [[next(values) for _ in range(size)] for size in entries.numbering.file_sizes]
 
-    def copy(self, number: int, name: str, make: Callable[[str], Iterable[bytes]]) -> str:
-        """The path of a file in the cache with the bytes that `make(path)` yields for a file."""
+    def copies(self, name: str, make: Callable[[str], Iterable[bytes]]) -> list[str]:
+        """For each file, the path of one in the cache with the bytes that `make(path)` yields."""
 
-        def write(out: IO[bytes], check: Check) -> None:
-            for chunk in make(self.paths[number]):
-                out.write(chunk)
-                check()
+        def copy(path: str) -> str:
+            def write(out: IO[bytes], check: Check) -> None:
+                for chunk in make(path):
+                    out.write(chunk)
+                    check()
 
-        return cached_copy(self.paths[number], name, write, self._max_gb, self._context)
+            made = cached_copy(path, name, write, self._max_gb, self._context)
+            counter.update()
+            return made
+
+        total, shown = len(self.paths), self._context.progress
+        pool = ThreadPoolExecutor(_COPIES_AT_A_TIME)
+        try:
+            with bar("Unpacking", unit="files", total=total, shown=shown) as counter:
+                return list(pool.map(copy, self.paths))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _require_files(self) -> None:
         if self._pipe:
