@@ -9,7 +9,7 @@ from pathlib import Path
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # before datasets is imported: nothing here needs a network
 
-from benchmarks import arrays, many_files, modes, parquet, pictures, report, scale, tables
+from benchmarks import arrays, many_files, modes, parquet, pictures, report, scale, tables, tokens
 from benchmarks.harness import Bench, log
 
 BESIDE_PEERS = {
@@ -19,6 +19,7 @@ BESIDE_PEERS = {
     "many-files": many_files.run,
     "tsv": tables.run,
     "parquet": parquet.run,
+    "tokens": tokens.run,
     "small-jpeg": pictures.run_small,
     "large-jpeg": pictures.run_large,
     "cached-jpeg": pictures.run_cached,
@@ -31,7 +32,7 @@ RACES = BESIDE_PEERS | {
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    everything = [*RACES, "memory"]
+    everything = [*RACES, "planning", "memory"]
     parser.add_argument("--jobs", nargs="+", choices=everything, default=everything)
     parser.add_argument("--scratch", type=Path, help="keeps the data; default: a temporary folder")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of the data")
@@ -50,6 +51,8 @@ def main() -> None:
             log(report.table(finished))
         if results:
             print(report.table(results), end="\n\n")
+        if "planning" in options.jobs:
+            print(tokens.planning(bench), end="\n\n")
         if "memory" in options.jobs:
             print(scale.run(bench))
     if options.chart:

@@ -42,11 +42,11 @@ def size(batch: Any) -> int:
     return len(batch["text"])
 
 
-def convert(path: Path) -> Any:
-    text = datasets.Features({name: datasets.Value("string") for name in COLUMNS})
-    cache = str(path.parent / "arrow")
+def convert(path: Path, columns: tuple[str, ...] = COLUMNS, cache: Path | None = None) -> Any:
+    text = datasets.Features({name: datasets.Value("string") for name in columns})
+    folder = str(cache or path.parent / "arrow")
     return datasets.Dataset.from_csv(
-        str(path), features=text, cache_dir=cache, sep="\t", na_filter=False
+        str(path), features=text, cache_dir=folder, sep="\t", na_filter=False
     )
 
 

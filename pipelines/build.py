@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pipelines.transforms  # noqa: F401  (importing registers the built-in ones)
 from pipelines.adapters.stream import Stream
+from pipelines.assembly.batching import check_batching, make_batcher
+from pipelines.assembly.selection import make_selection
 from pipelines.assembly.sources import make_source
 from pipelines.assembly.subset import Subset
 from pipelines.assembly.survey import Survey
@@ -32,7 +34,6 @@ from pipelines.feeds.streamed import Streamed, StreamSettings
 from pipelines.options import instantiate
 from pipelines.plan.order import BlockShuffled, InOrder, Order, Shuffled
 from pipelines.plan.plan import Rules
-from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Interleaved
 from pipelines.protocols import Context
 from pipelines.ranks import RankFinder
@@ -75,23 +76,21 @@ def build(
     tail = ranks.tail_with(options.drop_last)
     rules = Rules(seed, order, _sharding(strategy, context), tail, options.batch_size)
     steps = make_transforms(settings, transforms, context)
+    check_batching(options, rules, steps)
     context = replace(context, split=subset.files_of)
     origin = make_source(settings.source, source, context)
     source = origin[0]
 
     feed: Feed
     if isinstance(source, Stream):
-        buffer = None if order == InOrder() else options.shuffle_buffer
-        how = StreamSettings(
-            buffer, options.stream_parts, subset.of_stream, subset.name, shown, skips
-        )
-        feed = Streamed(source, rules, how, wishes)
+        feed, arrange = _streamed(source, options, rules, subset, wishes), None
     else:
         survey = Survey(origin, seed, wishes, context)
-        members = None if subset.is_everything else subset.members(len(source), survey.classes)
-        feed = Planned(rules, Selection(source, members, subset.name))
+        selection = make_selection(survey, subset, options.balance, rules)
+        batcher, arrange = make_batcher(options, rules, selection, steps, survey)
+        feed = Planned(rules, selection, batcher)
     read, chain, read_ahead = make_stages(origin, steps, seed, context)
-    collator = Collator(source, collate, options.with_index, seed)
+    collator = Collator(source, collate, options.with_index, seed, arrange)
     job = Job(source, read, chain, collator, skips, read_ahead)
 
     # These import torch, which takes seconds that a refused config need not wait for.
@@ -106,6 +105,21 @@ def build(
         progress=options.progress is True,
         max_bad_share=options.max_bad_share,
     )
+
+
+def _streamed(
+    stream: Stream, options: LoaderSettings, rules: Rules, subset: Subset, wishes: Wishes
+) -> Streamed:
+    for option in ("max_tokens", "pack", "balance"):
+        if getattr(options, option):
+            raise ConfigError(
+                f"loader.{option} plans ahead, which a stream does not allow.\n"
+                "Save the data to files, or leave the option out."
+            )
+    buffer = None if rules.order == InOrder() else options.shuffle_buffer
+    shown, skips = options.progress is not False, options.on_error == "skip"
+    how = StreamSettings(buffer, options.stream_parts, subset.of_stream, subset.name, shown, skips)
+    return Streamed(stream, rules, how, wishes)
 
 
 def _order(options: LoaderSettings, split: str) -> Order:

@@ -38,6 +38,11 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}{where}"
 
 
+def place_of(source: object, index: int) -> str:
+    locate = getattr(source, "locate", None)
+    return str(locate(index)) if locate else f"Sample {index}"
+
+
 def suggest(word: object, known: Iterable[str], most: int = 20) -> str:
     """A sentence that offers the nearest known word, or else all of them."""
     words = list(known)

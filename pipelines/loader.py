@@ -9,7 +9,7 @@ from pipelines.errors import ConfigError, DataError
 from pipelines.execution.delivery import Delivery
 from pipelines.execution.executor import Executor
 from pipelines.execution.skipping import Partial, SkipCount, marking_repeats
-from pipelines.feeds.feed import Feed
+from pipelines.feeds.feed import Feed, Pass
 from pipelines.progress import bar
 from pipelines.protocols import Step
 from pipelines.ranks import Placement, RankFinder
@@ -85,7 +85,7 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         """Does nothing until the first `next()`, which ends any earlier pass."""
         place, start = self._place(), self._next
-        start.require_layout(self._feed.layout(place))
+        start.require_layout(self._feed.layout(place, start.epoch))
         self._passes += 1
         own_number, epoch = self._passes, start.epoch
         self._position, self._next = start, Position(epoch + 1)
@@ -93,10 +93,12 @@ class Loader:
         if start.finished:
             return
 
-        steps, batches = self._feed.run(place, start, self._execute)
+        run = self._feed.run(place, start, self._execute)
         deliver = self._delivery.for_a_pass()
-        with bar(f"Epoch {epoch}", unit="batches", total=steps, shown=self._progress) as counter:
-            for taken, batch, position in self._without_skipped(batches, place, start):
+        with bar(
+            f"Epoch {epoch}", unit="batches", total=run.steps, shown=self._progress
+        ) as counter:
+            for taken, batch, position in self._without_skipped(run, place, start):
                 batch = deliver(batch)
                 self._position = position
                 counter.update(taken - counter.n)
@@ -129,7 +131,7 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass goes on from `state`."""
         position = self._feed.states.read(state)
-        position.require_layout(self._feed.layout(self._ranks.find()))
+        position.require_layout(self._feed.layout(self._ranks.find(), position.epoch))
         self._restore(position)
 
     def close(self) -> None:
@@ -150,12 +152,13 @@ class Loader:
         return self._executor.map(steps)
 
     def _without_skipped(
-        self, batches: Iterator[tuple[Step, Any, Position]], place: Placement, start: Position
+        self, run: Pass, place: Placement, start: Position
     ) -> Iterator[tuple[int, Any, Position]]:
         """Each batch after the steps taken so far. A rank that is alone leaves out an empty one."""
-        size = self._feed.samples(place, start.epoch) or math.inf
+        size = run.size or math.inf
+        self._skipped += len(run.skipped) * (place.rank == 0)
         count, seen, any_good = SkipCount(self._max_bad_share, size / place.world_size), 0, False
-        for taken, (step, batch, position) in enumerate(batches, 1):
+        for taken, (step, batch, position) in enumerate(run.batches, 1):
             seen += len(step.indices)
             if isinstance(batch, Partial):
                 self._skipped += len(batch.causes)

@@ -48,19 +48,28 @@ class Step(NamedTuple):
     indices: Indices
     repeats: Indices | None
     """Where the plan pads: 0 for a real sample, n for its n-th repeat as filling."""
+    laps: Indices | None = None
+    """In a mixture: how often each sample has been drawn before."""
+    pieces: Indices | None = None
+    """When packing, for each sample: its row, the start and stop of its piece, and its length."""
     streamed: dict[int, Any] | None = None
     """A stream's samples by number, since they cannot be asked for again."""
     seeded: bool = False
     """Whether the global generators are seeded for each call of other people's code."""
 
-    def part(self, positions: list[int]) -> "Step":
-        repeats = None if self.repeats is None else self.repeats[positions]
-        return self._replace(indices=self.indices[positions], repeats=repeats)
+    def part(self, positions: list[int] | slice) -> "Step":
+        repeats, laps, pieces = (
+            None if each is None else each[positions]
+            for each in (self.repeats, self.laps, self.pieces)
+        )
+        indices = self.indices[positions]
+        return Step(self.epoch, indices, repeats, laps, pieces, self.streamed, self.seeded)
 
     def keys(self, seed: int, *purpose: str) -> Keys:
         """A random key for each sample, whatever batch it is in."""
         keys = hashed(key_of(seed, self.epoch, *purpose), self.indices)
-        return hashed(keys, _NO_REPEATS if self.repeats is None else self.repeats)
+        keys = hashed(keys, _NO_REPEATS if self.repeats is None else self.repeats)
+        return keys if self.laps is None else hashed(keys, self.laps)
 
 
 class Work(IntEnum):

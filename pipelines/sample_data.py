@@ -85,6 +85,27 @@ def _write_passages(folder: Path, rng: np.random.Generator) -> None:
             table.writerow([number, " ".join(sentences[n].format(title) for n in chosen), title])
 
 
+def _write_translations(folder: Path, rng: np.random.Generator) -> None:
+    people = {"Ram": "राम", "Mohan": "मोहन", "The boy": "लड़का", "My brother": "मेरा भाई"}
+    deeds = {"reads": "पढ़ता है", "sleeps": "सोता है", "sings": "गाता है", "works": "काम करता है"}
+    places = {"": "", "at home": "घर पर", "in the garden": "बगीचे में", "in Delhi": "दिल्ली में"}
+    times = {"": "", "every day": "हर दिन", "at night": "रात को", "in the morning": "सुबह"}
+    choices = [list(words.items()) for words in (people, deeds, places, times)]
+
+    def sentence() -> tuple[str, str]:
+        who, does, where, when = (words[rng.integers(len(words))] for words in choices)
+        english, hindi = (who, does, where, when), (who, when, where, does)
+        return (
+            " ".join(word for word, _ in english if word) + ".",
+            " ".join(word for _, word in hindi if word) + "।",
+        )
+
+    with open(folder / "en-hi.tsv", "w", encoding="utf-8") as file:
+        for count in rng.choice([1, 1, 1, 2, 3], 3000):
+            sides = zip(*(sentence() for _ in range(count)), strict=True)
+            print(*map(" ".join, sides), sep="\t", file=file)
+
+
 def _write_pictures(folder: Path, rng: np.random.Generator) -> None:
     for split, count in (("train", 64), ("val", 8), ("test", 16)):
         for shape, corners in (("hexagon", 6), ("square", 4), ("triangle", 3)):
@@ -102,5 +123,6 @@ def _write_pictures(folder: Path, rng: np.random.Generator) -> None:
 _SETS = {
     "en-hi": (_write_token_pairs, "FOLDER, with <split>/{source,target}/*.pt.npy in it"),
     "wiki-passages": (_write_passages, "FILE, a TSV with a header"),
+    "translation": (_write_translations, "FILE, with a source, a tab and a target on each line"),
     "images": (_write_pictures, "FOLDER, with train/ and test/ in it"),
 }

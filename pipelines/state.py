@@ -76,7 +76,8 @@ class States:
         return (
             all(type(count) is int and count >= 0 for count in counts)
             and type(state["finished"]) is bool
-            and (size is None or state["done"] < size)
+            # Packing counts rows, of which long samples make several.
+            and (size is None or state["done"] < size or "pack=" in str(state["order"]))
         )
 
 

@@ -21,6 +21,7 @@ class Subset:
                 "For a split with files of its own, pass subset.splits=null."
             )
         self._span = span_of(splits, split) if splits else None
+        self.limit = settings.limit
         self.is_everything = not (splits or settings.limit)
         self.files_of = "train" if splits else split
         """The split that the source reads."""
@@ -35,7 +36,7 @@ class Subset:
         settings, span = self._settings, self._span
         if settings.stratify and not self.is_everything:
             classes = classes_of(settings.stratify, "subset.stratify")
-            members = split_by_class(classes, span or (0, 1), settings.seed, settings.limit)
+            members = split_by_class(classes + 1, span or (0, 1), settings.seed, settings.limit)
         else:
             whole = split(size, span, settings.seed) if span else Members.first(size)
             members = whole.limited(settings.limit)

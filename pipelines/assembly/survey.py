@@ -7,13 +7,14 @@ from typing import IO, Any
 import numpy as np
 
 from pipelines.assembly.transforms import Steps, make_stages
-from pipelines.caching.identity import Component, identify
+from pipelines.caching.identity import Component, components_of, identify
 from pipelines.columns import as_numbers
 from pipelines.errors import ConfigError, suggest
 from pipelines.execution.choice import Wishes
 from pipelines.execution.executor import Executor
 from pipelines.execution.job import Job
 from pipelines.execution.skipping import Partial
+from pipelines.plan.subsets import Members
 from pipelines.progress import bar
 from pipelines.protocols import Column, Columns, Context, Indices, Step, Work, work_of
 from pipelines.storage.cache import Builder, Index, cached_index, entry_path, index_in_memory
@@ -31,7 +32,7 @@ class Survey:
     context: Context
 
     def classes(self, field: str, option: str) -> Indices:
-        """A number for each sample's value of a field, in the order of their first appearance."""
+        """A number for each sample's value of a field, by first appearance. -1 if it is skipped."""
         source = self.origin[0]
         known = source.column(field) if hasattr(source, "column") else None
         numbers: dict[Any, int] = {}
@@ -44,64 +45,69 @@ class Survey:
 
         def build(out: IO[bytes]) -> None:
             classes = np.full(len(source), -1)
-            for indices, values in self.measured({}, [field], option, _hashable, "classes"):
+            measure = Measuring([field], option, _hashable)
+            for indices, values, _ in self.measured(
+                {}, measure, Members.first(len(source)), "classes"
+            ):
                 classes[indices] = numbered(values[0])
-            classes[classes < 0] = len(numbers)  # what was skipped makes a class of its own
             out.write(classes.data)
 
         return self.cached({}, f"classes {field}", build).values
 
     def cached(self, steps: Steps, what: str, build: Builder) -> Index:
         """Kept for later runs, unless the user made a part that cannot be told from another."""
-        identity = identify([self.origin], list(steps.values()), None, self.context)
-        if identity is None or any(given is None for _, given in (self.origin, *steps.values())):
+        identity = identify(self.origin, list(steps.values()), None, self.context)
+        if identity is None or any(
+            given is None for _, given in (*components_of(self.origin), *steps.values())
+        ):
             return index_in_memory(build)
         recipe = identity.recipe + ascii((what, self.context.skips_bad_samples)).encode()
         path = entry_path(self.context.cache_dir, "index", "survey", recipe)
         return cached_index(path, f"{_VERSION} {identity.contents}", build)
 
     def measured(
-        self,
-        steps: Steps,
-        fields: list[str],
-        option: str,
-        measure: Callable[[Column], Any],
-        label: str,
-    ) -> Iterator[tuple[Indices, list[Any]]]:
-        """The readable samples of each batch, and `measure` of each of their fields."""
+        self, steps: Steps, measure: "Measuring", members: Members, label: str
+    ) -> Iterator[tuple[Indices, list[Any], list[str]]]:
+        """For each batch: its readable samples, their fields' measures, and why others are bad."""
         source, skips = self.origin[0], self.context.skips_bad_samples
         read, transform, read_ahead = make_stages(self.origin, steps, self.seed, self.context)
-        job = Job(source, read, transform, _Measuring(fields, option, measure), skips, read_ahead)
-        executor, size = Executor(job, self.wishes), len(source)
+        job = Job(source, read, transform, measure, skips, read_ahead)
+        executor, size = Executor(job, self.wishes), len(members)
         stride = _SAMPLES_AT_A_TIME if work_of(read) is Work.LIGHT else _PICTURES_AT_A_TIME
         starts = range(0, size, stride)
-        plan = (Step(0, np.arange(start, min(start + stride, size)), None) for start in starts)
+        plan = (
+            Step(0, members[np.arange(start, min(start + stride, size))], None) for start in starts
+        )
         shown = self.context.progress
         try:
             with bar(
                 f"Finding {label}", unit="samples", total=size, shown=shown, any_rank=True
             ) as b:
                 for step, answer in executor.map(plan):
-                    if measures := answer.batch if isinstance(answer, Partial) else answer:
-                        yield measures
+                    partial = answer if isinstance(answer, Partial) else Partial(answer, [], False)
+                    indices, measures = partial.batch or (
+                        step.indices[:0],
+                        [[]] * len(measure.fields),
+                    )
+                    yield indices, measures, partial.causes
                     b.update(len(step.indices))
         finally:
             executor.close()
 
 
-class _Measuring:
+class Measuring:
     work = Work.LIGHT
 
     def __init__(self, fields: list[str], option: str, measure: Callable[[Column], Any]) -> None:
-        self._fields, self._option, self._measure = fields, option, measure
+        self.fields, self._option, self._measure = fields, option, measure
 
     def __call__(self, columns: Columns, step: Step) -> tuple[Indices, list[Any]]:
-        for field in self._fields:
+        for field in self.fields:
             if field not in columns:
                 raise ConfigError(
                     f'{self._option}: there is no field "{field}". {suggest(field, columns)}'
                 )
-        return step.indices, [self._measure(columns[field]) for field in self._fields]
+        return step.indices, [self._measure(columns[field]) for field in self.fields]
 
 
 def _hashable(column: Column) -> list[Any]:

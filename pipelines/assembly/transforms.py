@@ -84,7 +84,7 @@ def make_stages(origin: Component, steps: Steps, seed: int, context: Context) ->
     read = Reader(source, seed)
     if point is None:
         return Stages(read, _chain(rest, seed), ReadAhead(getattr(source, "read_ahead", None)))
-    identity = identify([origin], list(cached.values()), point.key, context)
+    identity = identify(origin, list(cached.values()), point.key, context)
     if identity is None:
         raise ConfigError(
             f"The cache step cannot tell this {type(getattr(source, 'wrapped', source)).__name__} "

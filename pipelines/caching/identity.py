@@ -30,10 +30,20 @@ class Identity(NamedTuple):
     """Changes when the data or the code behind the recipe does."""
 
 
+def components_of(source: Component) -> list[Component]:
+    """The sources of a mix, whose weights change no sample, or else the source itself."""
+    return (
+        source[0].components
+        if is_built_in(source[0]) and hasattr(source[0], "origins")
+        else [source]
+    )
+
+
 def identify(
-    sources: list[Component], steps: list[Component], key: str | None, context: Context
+    source: Component, steps: list[Component], key: str | None, context: Context
 ) -> Identity | None:
     """None if the user made a source that cannot be told from another."""
+    sources = components_of(source)
     parts: list[Component] = [
         (getattr(part, "wrapped", part), given) for part, given in (*sources, *steps)
     ]

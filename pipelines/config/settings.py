@@ -38,6 +38,10 @@ class LoaderSettings:
     shuffle_window: Positive = 64
     shuffle_buffer: Positive = 1000
     stream_parts: Positive | None = None
+    max_tokens: Positive | None = None
+    pack: Positive | None = None
+    length_of: list[str] | str | None = None
+    balance: str | None = None
     drop_last: bool = False
     workers: Count | Literal["auto"] = "auto"
     mode: Mode = "auto"
@@ -56,6 +60,16 @@ class LoaderSettings:
                 "loader.shuffle_block is set, but loader.shuffle is false.\n"
                 "Pass loader.shuffle=true, or leave shuffle_block out."
             )
+        rivals = [name for name in ("max_tokens", "pack", "shuffle_block") if getattr(self, name)]
+        if len(rivals) > 1:
+            raise ConfigError(
+                f"loader.{rivals[0]} and loader.{rivals[1]} each decide which samples share a "
+                f"batch.\nPass loader.{rivals[0]}=null, or leave the other out."
+            )
+
+    @property
+    def length_fields(self) -> list[str]:
+        return [self.length_of] if isinstance(self.length_of, str) else self.length_of or []
 
 
 @dataclass(frozen=True)

@@ -17,23 +17,33 @@ class Collator:
     """Samples from existing code get their form back, and what they nest is stacked too."""
 
     def __init__(
-        self, source: Any, custom: Callable[[list[Any]], Any] | None, with_index: bool, seed: int
+        self,
+        source: Any,
+        custom: Callable[[list[Any]], Any] | None,
+        with_index: bool,
+        seed: int,
+        arrange: Callable[[Columns, Step], Columns] | None,
     ) -> None:
-        self._source, self._custom, self._with_index, self._seed = source, custom, with_index, seed
-        self._is_adapted = hasattr(source, "wrapped")
+        self._source, self._custom, self._with_index = source, custom, with_index
+        self._seed, self._arrange = seed, arrange
+        self._is_adapted = hasattr(source, "wrapped") or hasattr(source, "origins")
         self.work = Work.UNKNOWN if custom else Work.LIGHT
 
     def __call__(self, columns: Columns, step: Step) -> Any:
-        if self._with_index:
+        if self._with_index and hasattr(self._source, "origins"):
+            columns["_source"], columns["_index"] = self._source.origins(step.indices)
+        elif self._with_index:
             columns["_index"] = step.indices.copy()
         if step.repeats is not None:
             columns["_valid"] = step.repeats == 0
+        if self._arrange:
+            columns = self._arrange(columns, step)
         form = self._form(step)
         if self._custom is None:
-            stack = _nested if form else _stacked
+            stack = _nested if form else stacked
             batch = {name: stack(name, column) for name, column in columns.items()}
             return form.restore(batch) if form else batch
-        samples = to_samples(columns, len(step.indices))
+        samples = to_samples(columns, len(next(iter(columns.values()), step.indices)))
         if step.seeded:
             seed_all(int(step.keys(self._seed, "collate")[0]))
         return self._custom([form.restore(each) for each in samples] if form else samples)
@@ -54,13 +64,13 @@ def _nested(name: str, column: Any) -> Any:
         form, parts = Form.of(first), zip(*column, strict=True)
         pairs = zip(form.names, parts, strict=True)
         return form.restore({key: _nested(f"{name}.{key}", list(part)) for key, part in pairs})
-    return _stacked(name, column)
+    return stacked(name, column)
 
 
-def _stacked(name: str, column: Column) -> Any:
+def stacked(name: str, column: Column) -> Any:
     if isinstance(column, np.ndarray):
         if not is_numeric(column):
-            return _stacked(name, list(column)) if column.dtype == object else column.tolist()
+            return stacked(name, list(column)) if column.dtype == object else column.tolist()
         flags = column.flags
         if flags.c_contiguous and flags.writeable and flags.aligned and column.dtype.isnative:
             return column

@@ -7,7 +7,7 @@ from typing import Any
 
 from pipelines import global_generators
 from pipelines.columns import with_pixels
-from pipelines.errors import DataError, SampleError, listed
+from pipelines.errors import DataError, SampleError, listed, place_of
 from pipelines.execution.read_ahead import ReadAhead
 from pipelines.execution.skipping import without_bad_samples
 from pipelines.protocols import Columns, Step, Work, work_of
@@ -61,13 +61,9 @@ class Job:
         try:
             return self.collate(with_pixels(self.transform(self.read(step), step)), step)
         except SampleError as error:
-            place = self.locate(int(step.indices[error.position]))
+            place = place_of(self.source, int(step.indices[error.position]))
             raise DataError(f"{place}: {error.message}") from error.__cause__
 
     def name_batch(self, step: Step) -> str:
-        first = f" (the first: {self.locate(int(step.indices[0]))})"
+        first = f" (the first: {place_of(self.source, int(step.indices[0]))})"
         return f"the samples {listed(step.indices, 64)}" + first * hasattr(self.source, "locate")
-
-    def locate(self, index: int) -> str:
-        locate = getattr(self.source, "locate", None)
-        return str(locate(index)) if locate else f"Sample {index}"

@@ -36,7 +36,9 @@ def without_bad_samples(make: Callable[[Step], Any], step: Step, source: Any) ->
     if step.repeats is None:
         return Partial(None, reported, emptied=True)
     for index in step.streamed or range(0, len(source), max(1, len(source) // 64)):
-        repeat = step.part([0])._replace(indices=np.array([index]), repeats=np.ones(1, np.int64))
+        repeat = step._replace(
+            indices=np.array([index]), repeats=np.ones(1, np.int64), laps=None, pieces=None
+        )
         if _cause(make, repeat) is None:
             return Partial(make(repeat), reported, emptied=True)
     raise DataError(f"No readable sample could be found. The first cause:\n{causes[0]}")
@@ -58,13 +60,13 @@ def _cause(make: Callable[[Step], Any], step: Step) -> str | None:
 class SkipCount:
     """Reports what a pass skips, and ends the pass when that is too much."""
 
-    def __init__(self, max_share: float, epoch_size: float) -> None:
-        self._max_share, self._epoch_size = max_share, epoch_size
+    def __init__(self, max_share: float, epoch_size: float, any_rank: bool = True) -> None:
+        self._max_share, self._epoch_size, self._any_rank = max_share, epoch_size, any_rank
         self._skipped = 0
 
     def add(self, causes: list[str], seen: int) -> None:
         for cause in causes:
-            notice(f"Skipped: {first_line(cause)}", any_rank=True)
+            notice(f"Skipped: {first_line(cause)}", any_rank=self._any_rank)
         self._skipped += len(causes)
         judged = max(seen, min(_SAMPLES_BEFORE_JUDGING, self._epoch_size))
         if self._skipped > max(_ALWAYS_ALLOWED, self._max_share * judged):

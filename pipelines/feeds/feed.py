@@ -16,12 +16,16 @@ class Pass(NamedTuple):
     """How many are left for this rank, if that is known."""
     batches: Iterator[tuple[Step, Any, Position]]
     """Each step with its batch and the position after it."""
+    size: int | None = None
+    """The samples of the whole epoch."""
+    skipped: tuple[str, ...] = ()
+    """Why samples were found bad before the plan was made."""
 
 
 class Feed(Protocol):
     states: States
 
-    def layout(self, place: Placement) -> str | None:
+    def layout(self, place: Placement, epoch: int) -> str | None:
         """What a position within an epoch depends on, or None if it holds on any ranks."""
 
     def steps(self, place: Placement, epoch: int) -> int | None: ...

@@ -59,7 +59,7 @@ class Streamed:
         sharding = self._rules.sharding
         return sharding.seat(place) if isinstance(sharding, Interleaved) else ALONE
 
-    def layout(self, place: Placement) -> str | None:
+    def layout(self, place: Placement, epoch: int) -> str | None:
         if not self._is_divided(place):
             return None
         name = "files" if isinstance(self._rules.sharding, WholeFiles) else "self"
@@ -76,7 +76,7 @@ class Streamed:
 
     def position_at(self, place: Placement, epoch: int, step: int) -> Position:
         stride = self._rules.batch_size * self._seat(place).world_size
-        return position_of(epoch, step * stride, self.layout(place))
+        return position_of(epoch, step * stride, self.layout(place, epoch))
 
     def close(self) -> None:
         self._parts.close()
@@ -110,7 +110,7 @@ class Streamed:
             except (ConfigError, DataError) as error:
                 failure.append(error)
 
-        made, done, layout = execute(steps()), start.done, self.layout(place)
+        made, done, layout = execute(steps()), start.done, self.layout(place, start.epoch)
         while True:
             step, batch = next(made, (None, None))
             if step is None and failure:
@@ -191,7 +191,7 @@ def _as_step(epoch: int, hand: Hand, spares: dict[int, Any], marked: bool) -> St
     indices = np.array([number for number, _ in hand.samples], np.int64)
     repeats = hand.repeats or ([0] * len(indices) if marked else None)
     streamed = spares | dict(hand.samples)
-    return Step(epoch, indices, None if repeats is None else np.array(repeats), streamed)
+    return Step(epoch, indices, None if repeats is None else np.array(repeats), streamed=streamed)
 
 
 def _check(stream: Stream, rules: Rules, parts: int) -> None:

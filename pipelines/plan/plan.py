@@ -7,7 +7,7 @@ import numpy as np
 
 from pipelines.errors import ConfigError, counted
 from pipelines.hashing import hashed, key_of
-from pipelines.plan.order import Order
+from pipelines.plan.order import InOrder, Order
 from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Interleaved
 from pipelines.plan.shares import InTurn, Joined
@@ -41,7 +41,7 @@ class Plan:
     def __init__(self, rules: Rules, selection: Selection, place: Placement) -> None:
         self.rules, self._selection, self.size = rules, selection, len(selection)
         self.layout: str | None = None
-        sharding, order = rules.sharding, rules.order
+        sharding, order = rules.sharding, rules.order if selection.is_fixed else InOrder()
         in_turn = getattr(sharding, "in_turn", False)
         if isinstance(sharding, Interleaved):
             self._seat, self._seats = sharding.seat(place)
@@ -86,9 +86,13 @@ class Plan:
             not self.layout,
         )
 
-    @property
-    def delivered(self) -> int:
+    def delivered(self, epoch: int) -> int:
         return sum(cut.delivered for cut in self.cuts())
+
+    def dropped(self, epoch: int) -> Indices:
+        """What the tail leaves out of this rank's share."""
+        rest = self.rest(epoch)
+        return rest.share.samples(np.arange(rest.cut.delivered, rest.cut.size), rest.key)
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,14 @@ class Rest:
     skipped: int
     first_step: int
     counts_samples: bool
+
+    @property
+    def steps(self) -> int:
+        return self.cut.steps
+
+    @property
+    def tail(self) -> Tail:
+        return self.cut.tail
 
     def __len__(self) -> int:
         return max(0, self.cut.steps_of(self.seat) - self.first_step)
@@ -124,10 +136,10 @@ class Rest:
             ends = np.cumsum(sizes)
             shifts = np.array([batch.stop for batch in batches]) - ends + self.skipped
             indices, repeats = self._samples(np.arange(ends[-1]) + np.repeat(shifts, sizes))
-            indices = self.selection.samples(self.epoch, indices)
+            indices, laps = self.selection.samples(self.epoch, indices)
+            together = Step(self.epoch, indices, repeats, laps)
             for end, batch in zip(ends.tolist(), batches, strict=True):
-                part = slice(end - len(batch), end)
-                yield Step(self.epoch, indices[part], None if repeats is None else repeats[part])
+                yield together.part(slice(end - len(batch), end))
 
     def _samples(self, positions: Indices) -> tuple[Indices, Indices | None]:
         if self.cut.tail != "pad":

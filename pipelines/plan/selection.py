@@ -5,27 +5,33 @@ from typing import Any
 import numpy as np
 
 from pipelines.plan.subsets import Members
-from pipelines.protocols import Indices, Source
+from pipelines.protocols import Indices
 
 
 class Selection:
-    """A whole source, or some `members` of it. It has the `file_sizes` that sharding may need."""
+    """A whole source, or some `members` of it. `name` tells saved states which."""
 
-    def __init__(self, source: Source, members: Members | None = None, name: str = "") -> None:
-        self.source, self._members, self.name = source, members, name
+    is_fixed = True
+    """Whether every epoch has the same samples, for the plan to put in order."""
+
+    def __init__(self, source: Any, members: Members | None = None, name: str = "") -> None:
+        self.source, self._is_whole = source, members is None
+        self.name = self.subset_name = name
+        self.members = Members.first(len(source)) if members is None else members
 
     def __len__(self) -> int:
-        return len(self.source if self._members is None else self._members)
+        return len(self.members)
 
-    def samples(self, epoch: int, numbers: Indices) -> Indices:
-        return numbers if self._members is None else self._members[numbers]
+    def samples(self, epoch: int, numbers: Indices) -> tuple[Indices, Indices | None]:
+        """Their numbers in the source, and their laps if they can come more than once."""
+        return numbers if self._is_whole else self.members[numbers], None
 
     def for_sharding(self) -> Any:
-        if self._members is None:
+        if self._is_whole:
             return self.source
         sizes = getattr(self.source, "file_sizes", None)
         if sizes is not None:
-            sizes = np.diff(self._members.count_below(np.cumsum(sizes)), prepend=0)
+            sizes = np.diff(self.members.count_below(np.cumsum(sizes)), prepend=0)
         return Outline(len(self), sizes)
 
 

@@ -32,11 +32,19 @@ class Members:
         return self._size
 
     def __getitem__(self, positions: Indices) -> Indices:
+        if len(self._starts) == 1:
+            return positions + int(self._starts[0])
         runs, offsets = np.divmod(positions, self._run)
         return self._starts[runs] + offsets
 
     def limited(self, limit: int | None) -> "Members":
         return Members(self._starts, self._run, min(self._size, limit or self._size))
+
+    def shifted(self, offset: int) -> "Members":
+        return Members(self._starts + offset, self._run, self._size)
+
+    def all(self) -> Indices:
+        return self[np.arange(self._size)]
 
     def count_below(self, numbers: Indices) -> Indices:
         runs = np.maximum(self._starts.searchsorted(numbers) - 1, 0)

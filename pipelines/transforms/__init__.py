@@ -1,5 +1,5 @@
 """Transforms and the chain that runs them. A transform knows no rank, worker or file."""
 
-from pipelines.transforms import cache, fields, geometry, padding, tensors
+from pipelines.transforms import cache, fields, geometry, padding, tensors, tokenize
 
-__all__ = ["cache", "fields", "geometry", "padding", "tensors"]
+__all__ = ["cache", "fields", "geometry", "padding", "tensors", "tokenize"]

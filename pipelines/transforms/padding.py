@@ -1,4 +1,6 @@
-"""The `pad` transform."""
+"""The `pad` transform, and `trim`, which undoes padding that was stored."""
+
+from typing import Literal
 
 import numpy as np
 
@@ -47,6 +49,14 @@ class Pad:
             padded[name], padded[f"{name}_mask"] = self._padded(name, columns[name])
         return padded
 
+    def lengths_after(self, field: str, lengths: Array) -> Array:
+        """The least to which each sample's field is padded. A negative length stays."""
+        named = [self._fields] if isinstance(self._fields, str) else self._fields
+        if named is not None and field not in named:
+            return lengths
+        padded = -(-np.maximum(lengths, self._length or 0) // self._multiple_of) * self._multiple_of
+        return np.where(lengths < 0, lengths, padded)
+
     def _padded(self, name: str, column: Column) -> tuple[Array, Array]:
         axes, rows = self._axes, [as_numbers(value) for value in column]
         for position, row in enumerate(rows):
@@ -85,3 +95,38 @@ class Pad:
                 "Put a cast to int64 before pad, or choose another value."
             )
         return filling
+
+
+@register.transform("trim")
+class Trim:
+    """Strips `value` from the end of each row of `fields`, or from its start."""
+
+    work = Work.LIGHT
+
+    def __init__(
+        self, fields: Fields = None, value: int | float = 0, side: Literal["end", "start"] = "end"
+    ) -> None:
+        self._fields, self._value, self._from_end = fields, value, side == "end"
+
+    def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        trimmed = dict(columns)
+        for name, first in numeric_fields(columns, self._fields).items():
+            if first.ndim == 0 and self._fields is not None:
+                raise OptionError(f'fields: "{name}" holds single numbers, not rows.')
+            if first.ndim and (self._fields is not None or first.dtype != bool):
+                column = columns[name]
+                blocks = (
+                    [column]
+                    if isinstance(column, np.ndarray)
+                    else (as_numbers(row)[None] for row in column)
+                )
+                trimmed[name] = [row for block in blocks for row in self._trimmed(block)]
+        return trimmed
+
+    def _trimmed(self, rows: Array) -> list[Array]:
+        width = rows.shape[1]
+        is_data = (rows != self._value).any(axis=tuple(range(2, rows.ndim)))
+        is_data = is_data if self._from_end else is_data[:, ::-1]
+        lengths = (is_data * np.arange(1, width + 1)).max(axis=1, initial=0).tolist()
+        pairs = zip(rows, lengths, strict=True)
+        return [row[:n] if self._from_end else row[width - n :] for row, n in pairs]

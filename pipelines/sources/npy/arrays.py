@@ -103,6 +103,13 @@ class Arrays:
                     "Pass source.unit=file to make each file a sample."
                 )
 
+    def row_lengths(self) -> Indices | None:
+        """For each file. None if some rows are single values."""
+        lengths = np.array([(each.row_shape or (-1,))[0] for each in self._layouts])[
+            self._layout_of
+        ]
+        return None if (lengths[self.rows > 0] < 0).any() else lengths
+
     def announce_rows(self, files: Indices, rows: Indices) -> None:
         lengths = self._strides[self._layout_of[files]]
         starts = self._offsets[files] + rows * lengths

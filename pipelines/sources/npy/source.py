@@ -118,6 +118,15 @@ class Npy:
             for arrays in self._fields.values():
                 arrays.announce_rows(files, rows)
 
+    def lengths(self, field: str) -> Indices | None:
+        arrays = self._fields.get(field)
+        if arrays is None or arrays.dtype.names or arrays.dtype.hasobject:
+            return None
+        if not self._by_row:
+            return arrays.rows
+        lengths = arrays.row_lengths()
+        return None if lengths is None else np.repeat(lengths, arrays.rows)
+
     def signature(self) -> Any:
         return [arrays.files.signature for arrays in self._fields.values()]
 

@@ -30,6 +30,13 @@ class Format:
     lenient: bool = False
     """Whether a malformed row is a bad sample, to be skipped, and not the end of the scan."""
 
+    def names_for(self, cells: list[str]) -> list[str]:
+        """A last name of "..." stands for any further columns."""
+        if not self.names or self.names[-1] != "...":
+            return self.names or cells
+        further = range(len(self.names), len(cells) + 1)
+        return [*self.names[:-1], *(f"column_{number}" for number in further)]
+
 
 class Head(NamedTuple):
     dialect: Dialect
@@ -72,8 +79,11 @@ def read_head(top: bytes, whole: bool, form: Format, path: str) -> Head | None:
     if not records:
         return None
     if form.names:
-        columns, first = form.names, records[0]
-        has_header = _folded(first.cells) == _folded(columns)
+        first = records[0]
+        columns, named = form.names_for(first.cells), form.names_for([])
+        has_header = _folded(first.cells[: len(named) if named != form.names else None]) == _folded(
+            named
+        )
         if has_header:
             notes.append(
                 f"{path}, line {first.line} repeats source.names and is taken as a header."
@@ -126,7 +136,7 @@ def _choose_delimiter(samples: dict[str, list[_Record]], form: Format) -> str:
         may_have_title = not form.names and (delimiter != "," or delimiter == form.usual_delimiter)
         titles = _count_titles(records) if may_have_title else 0
         records = records[titles:]
-        if not records or (width := len(form.names or records[0].cells)) < 2:
+        if not records or (width := len(form.names_for(records[0].cells))) < 2:
             return 0.0
         fitting = sum(len(record.cells) == width for record in records) / len(records)
         return fitting - (0.25 if titles else 0.0)  # a reading that drops no line is likelier

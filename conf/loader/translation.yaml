@@ -1,0 +1,6 @@
+defaults:
+  - training
+  - _self_
+
+max_tokens: 4096
+length_of: [source, target]

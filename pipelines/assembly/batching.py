@@ -1,0 +1,112 @@
+"""How batches are made: by sample count, by token budget or by packing."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import TypeAlias
+
+import numpy as np
+
+from pipelines.assembly.lengths import measure_lengths, sequence_fields
+from pipelines.assembly.survey import Survey
+from pipelines.assembly.transforms import Steps
+from pipelines.config.settings import LoaderSettings
+from pipelines.errors import ConfigError, DataError, first_line, listed, place_of
+from pipelines.execution.packing import BudgetCheck, Packer
+from pipelines.execution.skipping import SkipCount
+from pipelines.plan.batchers import Batcher, EpochPlan, Measured
+from pipelines.plan.budget import BudgetPlan
+from pipelines.plan.packing import PackedPlan
+from pipelines.plan.plan import Plan, Rules
+from pipelines.plan.selection import Selection
+from pipelines.plan.sharding import Interleaved
+from pipelines.protocols import Columns, Indices, Step
+from pipelines.ranks import Placement
+from pipelines.transforms.padding import Pad
+
+Arrange: TypeAlias = Callable[[Columns, Step], Columns]
+
+
+def check_batching(options: LoaderSettings, rules: Rules, steps: Steps) -> None:
+    """What can be refused before the source is indexed."""
+    option = "loader.pack" if options.pack else "loader.max_tokens" if options.max_tokens else None
+    if option and not isinstance(rules.sharding, Interleaved):
+        raise ConfigError(f"{option} plans for all ranks at once.\nUse sharding=interleaved.")
+    for name, (transform, _) in steps.items():
+        if options.pack and isinstance(transform, Pad):
+            raise ConfigError(f"loader.pack would pack the padding.\nPass transforms.{name}=null.")
+
+
+def make_batcher(
+    options: LoaderSettings, rules: Rules, selection: Selection, steps: Steps, survey: Survey
+) -> tuple[Batcher, Arrange | None]:
+    if not (options.pack or options.max_tokens):
+        return Batcher(_ByCount(rules, selection)), None
+    pad = next((transform for transform, _ in steps.values() if isinstance(transform, Pad)), None)
+    steps = dict(takewhile(lambda item: item[1][0] is not pad, steps.items()))
+    fields = options.length_fields or sequence_fields(survey, steps, selection)
+    table, causes = measure_lengths(survey, steps, selection, fields)
+    if pad:
+        table = np.stack([pad.lengths_after(*each) for each in zip(fields, table, strict=True)])
+    lengths = table.max(axis=0)
+    limit = options.pack or options.max_tokens or 0
+
+    def locate(position: int) -> str:
+        return place_of(selection.source, int(selection.members[np.array([position])][0]))
+
+    if options.pack:
+        _require_one_length(table, fields, locate)
+    else:
+        too_long = np.flatnonzero(lengths > limit)
+        # One more than is allowed is enough to fail on, and finding a place takes time.
+        for at in too_long[: 21 + int(options.max_bad_share * max(len(lengths), 1000))].tolist():
+            causes.append(
+                f'{locate(at)}: "{fields[table[:, at].argmax()]}" has {lengths[at]:,} elements, '
+                f"more than loader.max_tokens={limit}.\n"
+                "Raise that, set transforms.tokenize.max_length, or pass loader.on_error=skip."
+            )
+            if options.on_error != "skip":
+                raise DataError(causes[-1])
+        lengths[too_long] = -1
+    SkipCount(options.max_bad_share, len(lengths), any_rank=False).add(causes, len(lengths))
+    if lengths.max() < 0:
+        raise DataError("Every sample of the epoch is bad.\nSee the causes above.")
+    kind = "pack" if options.pack else "max_tokens"
+    name = f"{kind}={limit} lengths={zlib.crc32(lengths.astype('<i8', copy=False)):08x}"
+    planner = _ByLength(rules, selection, lengths, limit, bool(options.pack))
+    batcher = Batcher(planner, name, selection.is_fixed, tuple(map(first_line, causes)))
+    return batcher, (Packer if options.pack else BudgetCheck)(fields, limit)
+
+
+def _require_one_length(table: Indices, fields: list[str], locate: Callable[[int], str]) -> None:
+    for at in np.flatnonzero((table != table[0]).any(axis=0))[:1].tolist():
+        raise DataError(
+            f"{locate(at)}: {listed(fields)} have the lengths {listed(table[:, at])}, and "
+            "loader.pack needs one.\nKeep one with select, or tokenize them as a pair."
+        )
+
+
+@dataclass(frozen=True)
+class _ByCount:
+    rules: Rules
+    selection: Selection
+
+    def __call__(self, place: Placement, epoch: int) -> EpochPlan:
+        return Plan(self.rules, self.selection, place)
+
+
+@dataclass(frozen=True)
+class _ByLength:
+    rules: Rules
+    selection: Selection
+    lengths: Indices
+    limit: int
+    packs: bool
+
+    def __call__(self, place: Placement, epoch: int) -> EpochPlan:
+        samples = Measured.of(self.selection, self.lengths, epoch)
+        if self.packs:
+            return PackedPlan(self.rules, samples, self.limit, place)
+        assert isinstance(self.rules.sharding, Interleaved)
+        return BudgetPlan(self.rules, samples, self.limit, self.rules.sharding.seat(place))

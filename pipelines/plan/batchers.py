@@ -1,0 +1,97 @@
+"""What the ways of making batches have in common. `plan.py` is the one that counts samples."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from pipelines.hashing import key_of
+from pipelines.plan.order import InOrder
+from pipelines.plan.permutation import permute
+from pipelines.plan.plan import Rules
+from pipelines.plan.selection import Selection
+from pipelines.protocols import Array, Indices, Step, Tail
+from pipelines.ranks import Placement
+
+# Few enough to stay in the processor's cache.
+_AT_A_TIME = 1 << 16
+
+
+class Remainder(Protocol):
+    """The steps of one rank from some point of an epoch to its end."""
+
+    @property
+    def steps(self) -> int:
+        """The most that any rank has."""
+
+    @property
+    def tail(self) -> Tail: ...
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Step]: ...
+
+    def done_after(self, steps: int) -> int | None: ...
+
+
+class EpochPlan(Protocol):
+    layout: str | None
+
+    def rest(self, epoch: int, done: int = 0) -> Remainder: ...
+
+    def delivered(self, epoch: int) -> int: ...
+
+
+Planner: TypeAlias = Callable[[Placement, int], EpochPlan]
+"""Makes the plan of a rank for an epoch."""
+
+
+class Batcher(NamedTuple):
+    plan: Planner
+    name: str = ""
+    """For saved states."""
+    is_fixed: bool = True
+    """Whether one plan serves all epochs."""
+    skipped: tuple[str, ...] = ()
+    """Why each sample that no plan holds is bad."""
+
+
+class Measured(NamedTuple):
+    """The samples of an epoch with their lengths."""
+
+    indices: Indices
+    laps: Indices | None
+    lengths: Indices
+
+    @classmethod
+    def of(cls, selection: Selection, lengths: Indices, epoch: int) -> "Measured":
+        """`lengths` are those of the selection's members. A negative one leaves a sample out."""
+        indices, laps = selection.members.all(), None
+        if not selection.is_fixed:
+            parts = [selection.samples(epoch, each) for each in _in_parts(len(selection))]
+            indices, laps = (np.concatenate(each) for each in zip(*parts, strict=True))
+            lengths = lengths[selection.members.count_below(indices)]
+        kept = slice(None) if lengths.min() >= 0 else lengths >= 0
+        return cls(indices[kept], None if laps is None else laps[kept], lengths[kept])
+
+    def step(self, epoch: int, positions: Indices, repeats: Indices | None) -> Step:
+        laps = None if self.laps is None else self.laps[positions]
+        return Step(epoch, self.indices[positions], repeats, laps)
+
+
+def epoch_key(rules: Rules, epoch: int) -> int:
+    """Without a shuffle, every epoch has the same batches."""
+    return 0 if rules.order == InOrder() else key_of(rules.seed, epoch, "batches")
+
+
+def by_class(classes: Array, key: int) -> Indices:
+    """Positions sorted by class, and shuffled within each."""
+    size = len(classes)
+    shuffled = np.concatenate([permute(each, size, key) for each in _in_parts(size)])
+    # NumPy sorts 16-bit numbers in linear time.
+    narrow = classes.astype(np.min_scalar_type(classes.max()))
+    return shuffled[np.argsort(narrow[shuffled], kind="stable")]
+
+
+def _in_parts(size: int) -> Iterator[Indices]:
+    return (np.arange(at, min(at + _AT_A_TIME, size)) for at in range(0, size, _AT_A_TIME))

@@ -1,0 +1,99 @@
+"""Draws from groups of samples by weight. Saved states rely on these values never changing.
+
+The draws of all epochs form one endless sequence. Arithmetic alone tells which group draw t goes
+to, and how many draws that group has had, so nothing needs to be counted or stored.
+"""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from pipelines.hashing import hashed, key_of
+from pipelines.plan.order import InOrder, Order
+from pipelines.plan.selection import Outline, Selection
+from pipelines.plan.subsets import Members
+from pipelines.protocols import Indices
+
+_FINEST_SHARE = 1 << 24
+
+
+class Mixture(Selection):
+    """Each group is gone through completely, in a new order each lap, before any of it repeats."""
+
+    is_fixed = False
+
+    def __init__(
+        self,
+        whole: Selection,
+        groups: list[Members],
+        weights: list[int],
+        size: int,
+        order: Order,
+        seed: int,
+    ) -> None:
+        digest = key_of(*weights, *map(len, groups)) >> 32
+        super().__init__(whole.source, whole.members, whole.name)
+        self.name = f"{whole.name} mixture={digest:08x}".strip()
+        self._groups = [group for group, weight in zip(groups, weights, strict=True) if weight]
+        self._weights = [weight for weight in weights if weight]
+        self._size, self._order, self._key = size, order, key_of(seed, "mixture")
+
+    def __len__(self) -> int:
+        return self._size
+
+    def for_sharding(self) -> Any:
+        return Outline(self._size)
+
+    def samples(self, epoch: int, numbers: Indices) -> tuple[Indices, Indices]:
+        groups, turns = self._scheduled(epoch * self._size + numbers)
+        sizes = np.array([len(group) for group in self._groups])
+        laps, places = np.divmod(turns, sizes[groups])
+        by_lap = np.lexsort((laps, groups))
+        changes = (np.diff(groups[by_lap]) != 0) | (np.diff(laps[by_lap]) != 0)
+        indices = np.empty_like(numbers)
+        for alike in np.split(by_lap, np.flatnonzero(changes) + 1):
+            number, lap = int(groups[alike[0]]), int(laps[alike[0]])
+            group, key = self._groups[number], key_of(self._key, number, lap)
+            indices[alike] = group[self._order.arrange(places[alike], len(group), key)]
+        return indices, laps
+
+    def _scheduled(self, draws: Indices) -> tuple[Indices, Indices]:
+        """The group of each draw, and the number of draws that it has had before."""
+        count = len(self._weights)
+        if len(set(self._weights)) > 1:
+            return _by_weight(draws, self._weights)
+        turns, groups = np.divmod(draws, count)
+        if self._order == InOrder():
+            return groups, turns
+        # Equal groups take turns in a new order each round, or the same would always share a batch.
+        rounds, inverse = np.unique(turns, return_inverse=True)
+        orders = np.argsort(hashed(hashed(self._key, rounds)[:, None], np.arange(count)), axis=1)
+        return orders[inverse, groups], turns
+
+
+def _by_weight(draws: Indices, weights: list[int]) -> tuple[Indices, Indices]:
+    """Halves the groups again and again, and divides the draws between the halves evenly."""
+    exact = np.int64 if sum(weights) < 1 << 31 else object
+    edges, turns = np.cumsum([0, *weights]).astype(exact), draws.astype(exact)
+    low, high = np.zeros_like(draws), np.full_like(draws, len(weights))
+    for _ in range((len(weights) - 1).bit_length()):
+        middle = (low + high + 1) // 2
+        share, total = edges[middle] - edges[low], edges[high] - edges[low]
+        rest = turns % total * share + total // 2
+        before = turns // total * share + rest // total
+        goes_left = rest % total + share >= total
+        turns = np.where(goes_left, before, turns - before)
+        low, high = np.where(goes_left, low, middle), np.where(goes_left, middle, high)
+    return low, turns.astype(np.int64)
+
+
+def whole_weights(weights: Sequence[float]) -> list[int]:
+    """Whole numbers in the same proportions: exactly for weights such as 0.7 and 0.3."""
+    exact = [Fraction(str(weight)) for weight in weights]
+    scale = Fraction(math.lcm(*(each.denominator for each in exact)))
+    scale = min(scale, Fraction(_FINEST_SHARE) / sum(exact))
+    whole = [max(1, round(each * scale)) if each else 0 for each in exact]
+    return [each // math.gcd(*whole) for each in whole]
