@@ -148,6 +148,13 @@ def test_a_budget_holds_for_every_field_once_padded():
     assert sum(len(batch["a"]) for batch in batches) == 3000
 
 
+def test_the_shorter_field_of_a_large_corpus_is_batched_by_length_too():
+    shorter = np.random.default_rng(0).integers(1, 50, 3000)
+    source = Arrays(a=[[1] * 50] * 3000, b=[[1] * n for n in shorter])
+    batches = loader_of(source, {"pad": {}}, max_tokens=1000)
+    assert shorter.sum() > 0.9 * sum(batch["b"].numel() for batch in batches)
+
+
 def test_budgeted_batches_differ_between_epochs_and_come_unsorted():
     def epochs(shuffle):
         options = {"max_tokens": 2000, "shuffle": shuffle, "with_index": True}

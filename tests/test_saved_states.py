@@ -4,6 +4,7 @@ Later releases must honour them: add to the fixture files, and never change an e
 """
 
 import json
+from operator import length_hint
 
 import pytest
 from helpers import ROOT, write
@@ -26,6 +27,8 @@ def write_data():
             b"\x93NUMPY\1\0" + bytes([len(header), 0]) + header + bytes(range(2 * rows)),
         )
     write("large.tsv", "id\ttext\n" + "".join(f"{n}\t{'한' * (n % 500)}\n" for n in range(3000)))
+    write("lines.txt", "".join("x" * (n * n % 131) + "\n" for n in range(1500)))
+    write("lines.jsonl", "".join(f'{{"n": {n}}}\n' for n in range(40)))
     for number in range(70):
         write(
             f"pictures/{number % 3}/{number}.pgm",
@@ -33,16 +36,20 @@ def write_data():
         )
 
 
+def counting():
+    yield from ({"value": value} for value in range(200))
+
+
 def going_on(config, state):
     """The first two and the last batch of the resumed pass, or three of a very long one."""
     loader = pipelines.build(config)
     loader.load_state_dict(state)
     batches = iter(loader)
-    batches = list(batches) if len(loader) < 10**4 else [next(batches) for _ in range(3)]
+    batches = list(batches) if length_hint(loader) < 10**4 else [next(batches) for _ in range(3)]
     return [
         {
             name: batch[name].flatten().tolist()
-            for name in ("_index", "_valid", "image")
+            for name in ("_index", "_source", "_valid", "image")
             if name in batch
         }
         for batch in batches[:2] + batches[-1:]

@@ -49,7 +49,7 @@ def make_batcher(
     table, causes = measure_lengths(survey, steps, selection, fields)
     if pad:
         table = np.stack([pad.lengths_after(*each) for each in zip(fields, table, strict=True)])
-    lengths = table.max(axis=0)
+    table, lengths = table.copy(), table.max(axis=0)
     limit = options.pack or options.max_tokens or 0
 
     def locate(position: int) -> str:
@@ -68,13 +68,13 @@ def make_batcher(
             )
             if options.on_error != "skip":
                 raise DataError(causes[-1])
-        lengths[too_long] = -1
+        table[:, too_long] = -1
     SkipCount(options.max_bad_share, len(lengths), any_rank=False).add(causes, len(lengths))
-    if lengths.max() < 0:
+    if table.max() < 0:
         raise DataError("Every sample of the epoch is bad.\nSee the causes above.")
     kind = "pack" if options.pack else "max_tokens"
-    name = f"{kind}={limit} lengths={zlib.crc32(lengths.astype('<i8', copy=False)):08x}"
-    planner = _ByLength(rules, selection, lengths, limit, bool(options.pack))
+    name = f"{kind}={limit} lengths={zlib.crc32(table.astype('<i8', copy=False)):08x}"
+    planner = _ByLength(rules, selection, table, limit, bool(options.pack))
     batcher = Batcher(planner, name, selection.is_fixed, tuple(map(first_line, causes)))
     return batcher, (Packer if options.pack else BudgetCheck)(fields, limit)
 
@@ -100,12 +100,12 @@ class _ByCount:
 class _ByLength:
     rules: Rules
     selection: Selection
-    lengths: Indices
+    table: Indices
     limit: int
     packs: bool
 
     def __call__(self, place: Placement, epoch: int) -> EpochPlan:
-        samples = Measured.of(self.selection, self.lengths, epoch)
+        samples = Measured.of(self.selection, self.table, epoch)
         if self.packs:
             return PackedPlan(self.rules, samples, self.limit, place)
         assert isinstance(self.rules.sharding, Interleaved)

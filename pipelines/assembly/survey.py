@@ -73,7 +73,7 @@ class Survey:
         read, transform, read_ahead = make_stages(self.origin, steps, self.seed, self.context)
         job = Job(source, read, transform, measure, skips, read_ahead)
         executor, size = Executor(job, self.wishes), len(members)
-        stride = _SAMPLES_AT_A_TIME if work_of(read) is Work.LIGHT else _PICTURES_AT_A_TIME
+        stride = _SAMPLES_AT_A_TIME if work_of(source) is Work.LIGHT else _PICTURES_AT_A_TIME
         starts = range(0, size, stride)
         plan = (
             Step(0, members[np.arange(start, min(start + stride, size))], None) for start in starts

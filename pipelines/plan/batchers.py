@@ -62,17 +62,27 @@ class Measured(NamedTuple):
     indices: Indices
     laps: Indices | None
     lengths: Indices
+    """Of the longest field."""
+    shortest: Indices
 
     @classmethod
-    def of(cls, selection: Selection, lengths: Indices, epoch: int) -> "Measured":
-        """`lengths` are those of the selection's members. A negative one leaves a sample out."""
+    def of(cls, selection: Selection, table: Indices, epoch: int) -> "Measured":
+        """`table` has a row of the members' lengths for each field. -1 leaves a sample out."""
         indices, laps = selection.members.all(), None
         if not selection.is_fixed:
             parts = [selection.samples(epoch, each) for each in _in_parts(len(selection))]
             indices, laps = (np.concatenate(each) for each in zip(*parts, strict=True))
-            lengths = lengths[selection.members.count_below(indices)]
-        kept = slice(None) if lengths.min() >= 0 else lengths >= 0
-        return cls(indices[kept], None if laps is None else laps[kept], lengths[kept])
+            table = table[:, selection.members.count_below(indices)]
+        if table.min() < 0:
+            kept = table[0] >= 0
+            indices, laps, table = (
+                indices[kept],
+                None if laps is None else laps[kept],
+                table[:, kept],
+            )
+        if len(table) == 1:
+            return cls(indices, laps, table[0], table[0])
+        return cls(indices, laps, table.max(axis=0), table.min(axis=0))
 
     def step(self, epoch: int, positions: Indices, repeats: Indices | None) -> Step:
         laps = None if self.laps is None else self.laps[positions]

@@ -22,6 +22,7 @@ from pipelines.ranks import Placement
 
 # Lengths within one part in this many count as alike.
 _FINENESS = 50
+_GRADES = 16
 
 
 class BudgetPlan:
@@ -31,8 +32,9 @@ class BudgetPlan:
 
     def __init__(self, rules: Rules, samples: Measured, max_tokens: int, seat: Placement) -> None:
         self.rules, self.samples, self.seat = rules, samples, seat
-        self.classes = _classes(samples.lengths)
-        self._sizes = _batch_sizes(self.classes, samples.lengths, max_tokens)
+        classes = _classes(samples.lengths)
+        self._sizes = _batch_sizes(classes, samples.lengths, max_tokens)
+        self.classes = _by_shortest_too(classes, samples, max_tokens)
         self._whole: BudgetRest | None = None
         if not self.rest(0).steps:
             raise ConfigError(
@@ -126,6 +128,16 @@ def _classes(lengths: Indices) -> Array:
     of_length = len(ceilings) - 1 - np.searchsorted(ceilings, np.arange(longest + 1))
     classes: Array = of_length.astype(np.uint16)[lengths]
     return classes
+
+
+def _by_shortest_too(classes: Array, samples: Measured, max_tokens: int) -> Array:
+    """Spares padding in the shorter fields, in classes so large that batches will still vary."""
+    if np.array_equal(samples.shortest, samples.lengths):
+        return classes
+    is_large = np.bincount(classes, samples.lengths) >= 4 * _GRADES * max_tokens
+    grades = samples.shortest * _GRADES // (samples.lengths + 1) * is_large[classes]
+    finer: Array = classes * _GRADES + grades.astype(np.uint16)
+    return finer
 
 
 def _batch_sizes(classes: Array, lengths: Indices, max_tokens: int) -> Indices:

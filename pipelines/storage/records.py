@@ -51,11 +51,16 @@ class RecordFile:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with open(self.path, "ab", 0) as tail, open(self.path, "r+b", 0) as slots:
                 self._make_room(slots.fileno(), sum(map(len, records)))
-                for number, record in zip(numbers.tolist(), records, strict=True):
-                    if tail.write(record.data) != len(record):
-                        raise Full("the disk is full")
-                    slot = [tail.tell() - len(record), len(record), _checksum(number, record)]
-                    os.pwrite(slots.fileno(), np.array(slot, np.uint64).data, number * SLOT_BYTES)
+                data = np.concatenate(records)
+                if tail.write(data.data) != len(data):
+                    raise Full("the disk is full")
+                lengths = np.array([len(record) for record in records], np.uint64)
+                offsets = tail.tell() - len(data) + np.cumsum(lengths) - lengths
+                sums = np.array(list(map(_checksum, numbers.tolist(), records)), np.uint64)
+                table = np.column_stack([offsets, lengths, sums])
+                firsts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1)
+                for first, run in zip(firsts, np.split(table, firsts[1:]), strict=True):
+                    os.pwrite(slots.fileno(), run.tobytes(), int(numbers[first]) * SLOT_BYTES)
         except OSError as error:
             raise Full(f"{self.path.parent} cannot be written ({error.strerror})") from None
 
