@@ -73,7 +73,7 @@ def make_batcher(
     if table.max() < 0:
         raise DataError("Every sample of the epoch is bad.\nSee the causes above.")
     kind = "pack" if options.pack else "max_tokens"
-    name = f"{kind}={limit} lengths={zlib.crc32(table.astype('<i8', copy=False)):08x}"
+    name = f"{kind}={limit} lengths={zlib.crc32(table.astype('<i8', copy=False).data):08x}"
     planner = _ByLength(rules, selection, table, limit, bool(options.pack))
     batcher = Batcher(planner, name, selection.is_fixed, tuple(map(first_line, causes)))
     return batcher, (Packer if options.pack else BudgetCheck)(fields, limit)
