@@ -5,11 +5,13 @@ import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
+from pipelines.assembly.pipeline import Pipeline
 from pipelines.errors import ConfigError, DataError
-from pipelines.execution.delivery import Delivery
 from pipelines.execution.executor import Executor
 from pipelines.execution.skipping import Partial, SkipCount, marking_repeats
-from pipelines.feeds.feed import Feed, Pass
+from pipelines.execution.stats import Stats
+from pipelines.execution.timing import TimedExecutor
+from pipelines.feeds.feed import Pass
 from pipelines.progress import bar
 from pipelines.protocols import Step
 from pipelines.ranks import Placement, RankFinder
@@ -24,24 +26,23 @@ class Loader:
 
     batch_sampler = None
 
-    def __init__(
-        self,
-        feed: Feed,
-        ranks: RankFinder,
-        executor: Executor,
-        delivery: Delivery,
-        progress: bool,
-        max_bad_share: float,
-    ) -> None:
-        self._feed, self._ranks, self._progress = feed, ranks, progress
-        self._executor, self._delivery = executor, delivery
+    def __init__(self, pipeline: Pipeline) -> None:
+        # This imports torch, which takes seconds that a refused config need not wait for.
+        from pipelines.execution.delivery import Delivery
+
+        self._feed, self._options = pipeline.feed, pipeline.options
+        self._ranks = RankFinder(pipeline.ranks.rank, pipeline.ranks.world_size)
+        kind = TimedExecutor if self._options.timing else Executor
+        self._executor = kind(pipeline.job, pipeline.wishes)
+        pin, device = self._options.pin_memory, self._options.device
+        self._delivery = Delivery(pin, device, collated_here=not pipeline.has_own_collate)
+        self._stats = Stats()
         self._position = Position(0)
         self._next = Position(0)
         self._restored: Position | None = None
         """What was restored or sought since the last pass began."""
         self._sought: tuple[int, Placement] | None = None
-        self._max_bad_share = max_bad_share
-        self._passes = self._skipped = 0
+        self._passes = 0
 
     @property
     def source(self) -> Any:
@@ -93,16 +94,17 @@ class Loader:
         if start.finished:
             return
 
+        self._stats.begin_pass()
         run = self._feed.run(place, start, self._execute)
-        deliver = self._delivery.for_a_pass()
-        with bar(
-            f"Epoch {epoch}", unit="batches", total=run.steps, shown=self._progress
-        ) as counter:
+        deliver, shown = self._delivery.for_a_pass(), self._options.progress is True
+        with bar(f"Epoch {epoch}", unit="batches", total=run.steps, shown=shown) as counter:
             for taken, batch, position in self._without_skipped(run, place, start):
                 batch = deliver(batch)
                 self._position = position
                 counter.update(taken - counter.n)
+                self._stats.answered()
                 yield batch
+                self._stats.asked()
                 if self._passes != own_number:
                     return
         if self._position.epoch == epoch and self._restored is None:
@@ -134,6 +136,16 @@ class Loader:
         position.require_layout(self._feed.layout(self._ranks.find(), position.epoch))
         self._restore(position)
 
+    def stats(self, reset: bool = False) -> dict[str, Any]:
+        """This rank's running figures, since the start or the last `reset`."""
+        mode, workers, reason = self._executor.choice
+        figures = self._stats.figures() | {"mode": mode, "workers": workers, "mode_reason": reason}
+        if isinstance(self._executor, TimedExecutor):
+            figures["stages"] = self._executor.stage_seconds(reset)
+        if reset:
+            self._stats.reset()
+        return figures
+
     def close(self) -> None:
         """Ends the current pass and stops the workers. Another pass would start new ones."""
         self._passes += 1
@@ -155,13 +167,14 @@ class Loader:
         self, run: Pass, place: Placement, start: Position
     ) -> Iterator[tuple[int, Any, Position]]:
         """Each batch after the steps taken so far. A rank that is alone leaves out an empty one."""
-        size = run.size or math.inf
-        self._skipped += len(run.skipped) * (place.rank == 0)
-        count, seen, any_good = SkipCount(self._max_bad_share, size / place.world_size), 0, False
+        share = (run.size or math.inf) / place.world_size
+        count, seen, any_good = SkipCount(self._options.max_bad_share, share), 0, False
+        self._stats.skipped += len(run.skipped) * (place.rank == 0)
         for taken, (step, batch, position) in enumerate(run.batches, 1):
             seen += len(step.indices)
+            self._stats.count(batch.kept if isinstance(batch, Partial) else step)
             if isinstance(batch, Partial):
-                self._skipped += len(batch.causes)
+                self._stats.skipped += len(batch.causes)
                 count.add(batch.causes, seen)
                 if batch.emptied and place.world_size == 1:
                     continue

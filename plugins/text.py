@@ -56,7 +56,9 @@ class Parallel:
         ]
         first = self.sides[0]
         self.file_sizes, self.locate = first.file_sizes, first.locate
-        self.facts = {**first.facts, "files": sum(len(files.paths) for files in sides.values())}
+        self.facts = first.facts | {
+            name: sum(side.facts[name] for side in self.sides) for name in ("files", "bytes")
+        }
         paths = [files.paths for files in sides.values()]
         for name, own, side in zip(sides, paths, self.sides, strict=True):
             if len(own) != len(paths[0]):

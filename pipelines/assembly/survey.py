@@ -84,7 +84,9 @@ class Survey:
                 f"Finding {label}", unit="samples", total=size, shown=shown, any_rank=True
             ) as b:
                 for step, answer in executor.map(plan):
-                    partial = answer if isinstance(answer, Partial) else Partial(answer, [], False)
+                    partial = (
+                        answer if isinstance(answer, Partial) else Partial(answer, [], False, step)
+                    )
                     indices, measures = partial.batch or (
                         step.indices[:0],
                         [[]] * len(measure.fields),

@@ -9,9 +9,11 @@ from typing import NoReturn
 
 from omegaconf import DictConfig
 
-from pipelines.cli import cache, listing, run  # noqa: F401  (importing registers the actions)
+from pipelines.cli import actions  # noqa: F401  (importing registers them)
+from pipelines.cli.actions.run import Run
 from pipelines.cli.group import process_group
 from pipelines.cli.overview import overview
+from pipelines.cli.terminal import labelled
 from pipelines.config.arguments import parse_arguments
 from pipelines.config.compose import to_plain
 from pipelines.config.launch import launch
@@ -36,7 +38,13 @@ def main() -> NoReturn:
         with _reported(codes):  # a job that fails does not end a multirun
             plain = to_plain(config)
             section = read_settings(plain).action or {}
-            ACTIONS.create(section, "action", default="run")(plain, swept)
+            action = ACTIONS.create(section, "action", default="run")
+            if isinstance(action, Run):
+                action(plain, swept)
+                return
+            if swept is not None:
+                print(labelled({"job": [" ".join(swept)]}))
+            codes.append(action(plain) or 0)
 
     try:
         with _reported(codes), process_group():

@@ -7,7 +7,7 @@ import textwrap
 from pipelines.config.search import Search
 from pipelines.discovery import import_plugins
 from pipelines.progress import notice
-from pipelines.registry import SHARDINGS, SOURCES, TRANSFORMS
+from pipelines.registry import ACTIONS, SHARDINGS, SOURCES, TRANSFORMS
 
 _EXAMPLES = (
     "dataset=en_hi loader.workers=8",
@@ -17,6 +17,8 @@ _EXAMPLES = (
     "dataset=images transforms.random_crop.size=128",
     "-m dataset=images loader.workers=0,2,8",
     "dataset=images --cfg job",
+    "action=inspect dataset=wiki_passages",
+    "action=preview dataset=images action.out=batch.png",
     "action=list",
 )
 
@@ -36,6 +38,7 @@ def overview() -> str:
             ("Sources", SOURCES),
             ("Transforms", TRANSFORMS),
             ("Sharding", SHARDINGS),
+            ("Actions", ACTIONS),
         )
     ]
     return "\n".join(

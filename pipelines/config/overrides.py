@@ -9,7 +9,7 @@ _PLAIN = re.compile("|".join(SCALARS[tag] for tag in ("bool", "int", "float")) +
 _QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
 _SWEEP = re.compile(r"(?:range|choice|glob|interval|sort|shuffle|tag|int|float)\(.*\)")
 # Under these keys, 1.10 and true are names.
-_TEXT_KEY = re.compile(r"split|cache_dir|source\.(?:path|root|labels|masks|fields\..*)")
+_TEXT_KEY = re.compile(r"split|cache_dir|action\.out|source\.(?:path|root|labels|masks|fields\..*)")
 
 
 def spell_value(key: str, text: str, sweeping: bool) -> str:

@@ -52,6 +52,7 @@ class LoaderSettings:
     with_index: bool = False
     pin_memory: bool = False
     device: str | None = None
+    timing: bool = False
     progress: bool | Literal["auto"] = "auto"
 
     def __post_init__(self) -> None:

@@ -20,6 +20,8 @@ class Partial(NamedTuple):
     """If none was left: a readable repeat where the step marks repeats, else None."""
     causes: list[str]
     emptied: bool
+    kept: Step
+    """The samples in `batch`."""
 
 
 def without_bad_samples(make: Callable[[Step], Any], step: Step, source: Any) -> Any:
@@ -32,15 +34,15 @@ def without_bad_samples(make: Callable[[Step], Any], step: Step, source: Any) ->
     real = np.ones(len(causes), bool) if step.repeats is None else step.repeats == 0
     reported = [cause for cause, counts in zip(causes, real, strict=True) if cause and counts]
     if good:
-        return Partial(make(step.part(good)), reported, emptied=False)
+        return Partial(make(step.part(good)), reported, False, step.part(good))
     if step.repeats is None:
-        return Partial(None, reported, emptied=True)
+        return Partial(None, reported, True, step.part([]))
     for index in step.streamed or range(0, len(source), max(1, len(source) // 64)):
         repeat = step._replace(
             indices=np.array([index]), repeats=np.ones(1, np.int64), laps=None, pieces=None
         )
         if _cause(make, repeat) is None:
-            return Partial(make(repeat), reported, emptied=True)
+            return Partial(make(repeat), reported, True, repeat)
     raise DataError(f"No readable sample could be found. The first cause:\n{causes[0]}")
 
 

@@ -16,10 +16,10 @@ from pipelines.formats.lines import Lines, PipedLines
 from pipelines.formats.records import Entries, Records
 from pipelines.progress import bar
 from pipelines.protocols import Context, Sample
-from pipelines.retrying import retried
 from pipelines.storage import files as stored
 from pipelines.storage.cache import cached_index, entry_path, index_in_memory
 from pipelines.storage.copies import MAX_UNPACKED_GB, Check, cached_copy
+from pipelines.storage.faults import Faults
 from pipelines.storage.listing import list_files
 from pipelines.storage.pipes import Pipe, is_pipe
 from pipelines.storage.text import packed_or_not, unpacked
@@ -58,7 +58,11 @@ class Files:
     @property
     def facts(self) -> dict[str, Any]:
         """For the summary."""
-        return {"files": len(self.paths), "files passed over": self._passed_over}
+        return {
+            "files": len(self.paths),
+            "bytes": int(self._stored.sizes.sum()),
+            "files passed over": self._passed_over,
+        }
 
     def fingerprint(self) -> str:
         """Names the contents, wherever they lie."""
@@ -135,10 +139,12 @@ class Files:
                 ) from error
 
         def build(out: IO[bytes]) -> Any:
+            faults = Faults(name_all=self._context.skips_bad_samples)
             numbers, shown = range(len(files)), self._context.progress
             with bar("Indexing", unit="files", total=len(files), shown=shown, any_rank=True) as b:
-                scanned = (retried(encoded, number) for number in numbers)
-                return Entries.write(out, scanned, b.update)
+                counts = Entries.write(out, map(faults.guarded(encoded, []), numbers), b.update)
+            faults.raise_any()
+            return counts
 
         name, code = _identity(scan)
         if code is None:

@@ -43,6 +43,9 @@ class Link:
                 "Give it a method __call__(self, sample, rng) that returns the sample."
             )
         self._takes_rng = not self._whole_batch and _takes_rng(transform)
+        is_foreign = hasattr(transform, "wrapped")
+        self.may_vary = self._takes_rng or is_foreign or not getattr(transform, "cacheable", True)
+        """Whether a cache step had better stand before it."""
 
     def __call__(self, columns: Columns, draws: Draws, count: int) -> Columns:
         columns = columns if self._lazy else with_pixels(columns)

@@ -1,7 +1,7 @@
 """Any callable as a transform on named fields, torchvision's and albumentations' among them."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -87,7 +87,7 @@ class _Torchvision(_OnFields):
     """Gives version 2 tensors, all fields in one call, and version 1 PIL images."""
 
     def __init__(self, function: Callable[..., Any], fields: Fields, input: Input) -> None:
-        parts = list(_parts(function))
+        parts = list(parts_of(function))
         names = {type(part).__name__ for part in parts}
         self._joint = ".v2." in type(function).__module__ and all(
             ".v2." in type(part).__module__ for part in parts if library_of(part) == "torchvision"
@@ -158,10 +158,11 @@ class _Albumentations(_OnFields):
         return {name: results[names[name]] for name in values}
 
 
-def _parts(transform: Any) -> Iterator[Any]:
+def parts_of(transform: Any) -> Iterator[Any]:
     yield transform
-    for part in getattr(transform, "transforms", ()):
-        yield from _parts(part)
+    parts = getattr(transform, "transforms", ())
+    for part in parts if isinstance(parts, Iterable) else ():
+        yield from parts_of(part)
 
 
 def _is_interleaved(value: Any) -> bool:

@@ -87,9 +87,9 @@ class Normalize:
         std: float | tuple[float, ...] = (0.229, 0.224, 0.225),
         fields: Fields = None,
     ) -> None:
-        self._mean, self._std = np.atleast_1d(np.float32(mean), np.float32(std))  # type: ignore[arg-type]
+        self.mean, self.std = np.atleast_1d(np.float32(mean), np.float32(std))  # type: ignore[arg-type]
         self._fields = fields
-        if not self._std.all():
+        if not self.std.all():
             raise OptionError("std holds 0, and nothing can be divided by that.")
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
@@ -105,7 +105,7 @@ class Normalize:
         for name, first in firsts.items():
             planar, column = name in pictures and has_channels_first(first), columns[name]
             channels = first.shape[0 if planar else -1] if first.ndim else 1
-            for option, values in (("mean", self._mean), ("std", self._std)):
+            for option, values in (("mean", self.mean), ("std", self.std)):
                 if len(values) not in (1, channels):
                     raise OptionError(
                         f'{option} has {len(values)} values, but "{name}" has {channels} '
@@ -121,6 +121,6 @@ class Normalize:
         """Works in place where it can: the arrays of a batch belong to the chain."""
         values = np.require(values, None if values.dtype.kind == "f" else np.float32, "W")
         shape = (-1, 1, 1) if planar else (-1,) if values.ndim else ()
-        values -= self._mean.reshape(shape)
-        values /= self._std.reshape(shape)
+        values -= self.mean.reshape(shape)
+        values /= self.std.reshape(shape)
         return values

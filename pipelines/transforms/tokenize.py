@@ -45,6 +45,12 @@ class Tokenize:
         """For caches, since a name or a path may come to mean another vocabulary."""
         return self._encoder.signature()
 
+    def decoded(self, field: str, ids: Array) -> str | None:
+        """The text of a field's ids, if this transform made that field."""
+        named = [self._fields] if isinstance(self._fields, str) else self._fields or []
+        is_own = field in (*named, *self._pairs) or (self._fields is None and not self._pairs)
+        return self._encoder.decode(ids.tolist()) if is_own else None
+
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         if self._fields is not None:
             names = named_fields(columns, self._fields)
@@ -102,6 +108,9 @@ class _Bytes:
     def signature(self) -> str:
         return "bytes"
 
+    def decode(self, ids: list[int]) -> str:
+        return bytes(each % 256 for each in ids).decode(errors="replace")
+
     def encode(self, texts: list[list[str]], with_types: bool) -> tuple[list[Array], list[Array]]:
         try:
             sides = [[text.encode() for text in side] for side in texts]
@@ -139,6 +148,9 @@ class _HuggingFace:
 
     def signature(self) -> str:
         return hashlib.sha256(self._tokenizer.to_str().encode()).hexdigest()
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode([max(0, each) for each in ids], False))
 
     def encode(self, texts: list[list[str]], with_types: bool) -> tuple[list[Array], list[Array]]:
         inputs = texts[0] if len(texts) == 1 else list(zip(*texts, strict=True))

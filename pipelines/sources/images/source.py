@@ -27,6 +27,7 @@ from pipelines.storage.files import Files, Paths
 from pipelines.storage.listing import absolute, fixed_folder, list_files, own_subfolders
 
 _FINGERPRINTED_PICTURES = 64
+_WEIGHED_PICTURES = 256
 
 
 @register.source("images")
@@ -66,7 +67,11 @@ class Images:
             paths = [picture for picture in paths if not picture.startswith(layout.masks + os.sep)]
         self._paths = Paths(paths)
         self.file_sizes = np.broadcast_to(np.int64(1), len(paths))
-        self.facts = {"files": len(paths), "files passed over": listing.passed_over}
+        self.facts = {
+            "files": len(paths),
+            **_bytes_of(paths),
+            "files passed over": listing.passed_over,
+        }
 
         self._masks = _masks_of(paths, layout) if layout.masks else None
         self._classes: Classes | None = None
@@ -133,6 +138,15 @@ class Images:
         """Of some pictures only, since even the sizes of millions are slow to look up."""
         spread = range(0, len(self), -(-len(self) // _FINGERPRINTED_PICTURES))
         return Files([self._paths[number] for number in spread]).fingerprint()
+
+
+def _bytes_of(paths: list[str]) -> dict[str, int]:
+    """Looking up the sizes of millions would take longer than listing them."""
+    spread = paths[:: -(-len(paths) // _WEIGHED_PICTURES)] if paths else []
+    total = sum(os.path.getsize(path) for path in spread if os.path.exists(path))
+    if len(spread) == len(paths):
+        return {"bytes": total}
+    return {"estimated bytes": total * len(paths) // len(spread)}
 
 
 def _masks_of(paths: list[str], layout: Layout) -> Paths:

@@ -11,6 +11,7 @@ from pipelines.sources.npy.archives import member_extent
 from pipelines.sources.npy.header import Header, Layout, read_header, row_bytes
 from pipelines.sources.npy.objects import Unpickler
 from pipelines.storage.cache import cached_index, entry_path
+from pipelines.storage.faults import Faults
 from pipelines.storage.files import Files, Paths, for_each_file
 from pipelines.storage.rows import RowReader
 
@@ -51,10 +52,13 @@ class Arrays:
         def build(out: IO[bytes]) -> list[Layout]:
             numbers: dict[Layout, int] = {}
             label = f"Indexing {name}"
-            headers = for_each_file(header_of, len(paths), label, context.progress, any_rank=True)
+            faults = Faults(name_all=context.skips_bad_samples)
+            visit = faults.guarded(header_of, None)
+            headers = for_each_file(visit, len(paths), label, context.progress, any_rank=True)
             table = [
-                (h.rows, h.offset, numbers.setdefault(h.layout, len(numbers))) for h in headers
+                (h.rows, h.offset, numbers.setdefault(h.layout, len(numbers))) for h in headers if h
             ]
+            faults.raise_any()
             out.write(np.array(table, np.int64).T.tobytes())
             return list(numbers)
 

@@ -80,8 +80,11 @@ class Npy:
             for arrays in self._fields.values()
         )
         self.work = Work.NATIVE if sample_bytes >= _LONG_SAMPLE_BYTES else Work.LIGHT
+        # The arrays of an npz file share it.
+        originals = {each.originals.signature: each.originals for each in self._fields.values()}
         self.facts = {
             "files": sum(len(paths) for paths in paired.values()),
+            "bytes": sum(int(each.sizes.sum()) for each in originals.values()),
             "files passed over": sum(listing.passed_over for listing in listings.values()),
         }
 

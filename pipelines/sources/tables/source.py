@@ -81,6 +81,7 @@ class TableSource:
         filled = [facts for facts in table.file_facts if facts.columns]
         self.facts = {
             "files": len(table.files),
+            "bytes": int(table.files.sizes.sum()),
             "files passed over": passed_over,
             "delimiter": _all_of(repr(facts.dialect.delimiter) for facts in filled),
             "quoting": _all_of(facts.quoting for facts in filled) or "none",

@@ -17,7 +17,7 @@ class Cache:
 
     clear: bool | Literal["index", "copies", "steps", "samples"] = False
 
-    def __call__(self, config: dict[str, Any], swept: list[str] | None) -> None:
+    def __call__(self, config: dict[str, Any]) -> None:
         folder = cache_folder(read_settings(config).cache_dir)
         print(folder)
         for section, purpose in SECTIONS.items():

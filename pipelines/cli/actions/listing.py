@@ -25,7 +25,7 @@ _TITLES = {"Sources": SOURCES, "Transforms": TRANSFORMS, "Sharding": SHARDINGS, 
 class List:
     """Shows every component with its options, their defaults, and where it comes from."""
 
-    def __call__(self, config: dict[str, Any], swept: list[str] | None) -> None:
+    def __call__(self, config: dict[str, Any]) -> None:
         failures: list[ConfigError] = []
         import_plugins(read_settings(config).plugin_names, failures.append)
         for title, registry in _TITLES.items():

@@ -1,0 +1,3 @@
+type: inspect
+samples: 3 # how many to show
+json: false

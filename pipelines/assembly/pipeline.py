@@ -1,0 +1,120 @@
+"""All the parts of a loader, made from a config."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pipelines.transforms  # noqa: F401  (importing registers the built-in ones)
+from pipelines.adapters.stream import Stream
+from pipelines.assembly.batching import check_batching, make_batcher
+from pipelines.assembly.selection import make_selection
+from pipelines.assembly.sources import make_source
+from pipelines.assembly.subset import Subset
+from pipelines.assembly.survey import Survey
+from pipelines.assembly.transforms import Steps, make_stages, make_transforms
+from pipelines.config.settings import (
+    LoaderSettings,
+    ShardingSettings,
+    SubsetSettings,
+    read_settings,
+    take_settings,
+)
+from pipelines.discovery import import_plugins
+from pipelines.errors import ConfigError
+from pipelines.execution.choice import Wishes
+from pipelines.execution.collate import Collator
+from pipelines.execution.job import Job
+from pipelines.feeds.feed import Feed
+from pipelines.feeds.planned import Planned
+from pipelines.feeds.streamed import Streamed, StreamSettings
+from pipelines.options import instantiate
+from pipelines.plan.order import BlockShuffled, InOrder, Order, Shuffled
+from pipelines.plan.plan import Rules
+from pipelines.plan.sharding import Interleaved
+from pipelines.protocols import Context
+from pipelines.registry import SHARDINGS
+from pipelines.storage.cache import cache_folder
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    feed: Feed
+    job: Job
+    wishes: Wishes
+    options: LoaderSettings
+    ranks: ShardingSettings
+    transforms: Steps
+    has_own_collate: bool
+
+
+def assemble(
+    config: Mapping[str, Any],
+    source: Any = None,
+    transforms: Iterable[Callable[..., Any]] = (),
+    collate: Callable[[list[Any]], Any] | None = None,
+) -> Pipeline:
+    settings = read_settings(config)
+    options = instantiate(LoaderSettings, settings.loader or {}, "loader")
+    ranks, strategy = take_settings(ShardingSettings, settings.sharding or {}, "sharding")
+    subset = Subset(instantiate(SubsetSettings, settings.subset or {}, "subset"), settings.split)
+    import_plugins(settings.plugin_names)
+    seed, order = settings.seed, _order(options, settings.split)
+    cache_dir, shown = cache_folder(settings.cache_dir), options.progress is not False
+    skips = options.on_error == "skip"
+    context = Context(settings.split, cache_dir, shown, skips, order.access)
+    wishes = Wishes(options.mode, options.workers, options.prefetch, options.timeout)
+
+    # The source comes last: it may take minutes to index, and a typo should not wait for that.
+    tail = ranks.tail_with(options.drop_last)
+    rules = Rules(seed, order, _sharding(strategy, context), tail, options.batch_size)
+    steps = make_transforms(settings, transforms, context)
+    check_batching(options, rules, steps)
+    context = replace(context, split=subset.files_of)
+    origin = make_source(settings.source, source, context)
+    source = origin[0]
+
+    feed: Feed
+    if isinstance(source, Stream):
+        feed, arrange = _streamed(source, options, rules, subset, wishes), None
+    else:
+        survey = Survey(origin, seed, wishes, context)
+        selection = make_selection(survey, subset, options.balance, rules)
+        batcher, arrange = make_batcher(options, rules, selection, steps, survey)
+        feed = Planned(rules, selection, batcher)
+    read, chain, read_ahead = make_stages(origin, steps, seed, context)
+    collator = Collator(source, collate, options.with_index, seed, arrange)
+    job = Job(source, read, chain, collator, skips, read_ahead)
+    return Pipeline(feed, job, wishes, options, ranks, steps, collate is not None)
+
+
+def _streamed(
+    stream: Stream, options: LoaderSettings, rules: Rules, subset: Subset, wishes: Wishes
+) -> Streamed:
+    for option in ("max_tokens", "pack", "balance"):
+        if getattr(options, option):
+            raise ConfigError(
+                f"loader.{option} plans ahead, which a stream does not allow.\n"
+                "Save the data to files, or leave the option out."
+            )
+    buffer = None if rules.order == InOrder() else options.shuffle_buffer
+    shown, skips = options.progress is not False, options.on_error == "skip"
+    how = StreamSettings(buffer, options.stream_parts, subset.of_stream, subset.name, shown, skips)
+    return Streamed(stream, rules, how, wishes)
+
+
+def _order(options: LoaderSettings, split: str) -> Order:
+    if not (split == "train" if options.shuffle == "auto" else options.shuffle):
+        return InOrder()
+    if options.shuffle_block is None:
+        return Shuffled()
+    return BlockShuffled(options.shuffle_block, options.shuffle_window)
+
+
+def _sharding(section: dict[str, Any], context: Context) -> Any:
+    sharding = SHARDINGS.create(section, "sharding", context, default="interleaved")
+    if not (isinstance(sharding, Interleaved) or hasattr(sharding, "shares")):
+        raise ConfigError(
+            f"{type(sharding).__name__} is not a sharding strategy.\nGive it a method "
+            "shares(source, world_size) that returns a list of ranges for each rank."
+        )
+    return sharding

@@ -1,0 +1,25 @@
+"""The `check` action."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from pipelines.diagnostics.checking import Findings
+from pipelines.errors import counted, printable
+from pipelines.progress import Bar, fitted
+from pipelines.registry import ACTIONS
+
+
+@ACTIONS.add("check")
+@dataclass(frozen=True)
+class Check:
+    """Reads and transforms every sample, and lists all that are bad or hold NaN or infinity."""
+
+    def __call__(self, config: dict[str, Any]) -> int:
+        faults, count = Findings(config), 0
+        for fault in faults:
+            Bar.write(fitted(printable(fault), sys.stdout), file=sys.stdout)
+            count += 1
+        found = counted(count, "fault") if count else "No faults"
+        print(f"{found} in {counted(faults.samples, 'sample')}.")
+        return 1 if count else 0

@@ -1,0 +1,134 @@
+"""The `inspect` action."""
+
+import json
+import os
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from pipelines.assembly.pipeline import assemble
+from pipelines.cli.terminal import (
+    LABEL_WIDTH,
+    WIDTH,
+    aligned,
+    clipped,
+    labelled,
+    spelled_facts,
+    spelled_fields,
+)
+from pipelines.diagnostics.inspection import inspect
+from pipelines.errors import counted
+from pipelines.options import Count
+from pipelines.registry import ACTIONS
+
+_ROOM = WIDTH - LABEL_WIDTH
+_MOST_CLASSES = 20
+
+
+@ACTIONS.add("inspect")
+@dataclass(frozen=True)
+class Inspect:
+    """Describes the data from a sample of it, and shows the first `samples`."""
+
+    samples: Count = 3
+    json: bool = False
+
+    def __call__(self, config: dict[str, Any]) -> None:
+        report, error = inspect(assemble(config), self.samples)
+        print(json.dumps(report) if self.json else _for_people(report), flush=True)
+        if error:
+            raise error
+
+
+def _for_people(report: dict[str, Any]) -> str:
+    fields, classes, bad = report["fields"], report["classes"], report["unreadable"]
+    looked_at = report["looked_at"] + len(bad)
+    basis = "" if looked_at == report["samples"] else f"in {counted(looked_at, 'sample')}"
+    counts = {name: each["counts"] for name, each in fields.items() if "counts" in each}
+    if classes:
+        counts.pop(classes["field"], None)
+    return labelled(
+        {
+            "source": [spelled_facts(report["source"])],
+            "samples": [_samples(report)],
+            "steps": _steps(report["steps"]),
+            "fields": aligned({name: _kind(each) for name, each in fields.items()}),
+            "batch": spelled_fields(report["batch"]),
+            "classes": _classes(classes, report["samples"]) if classes else [],
+            "values": [
+                *aligned({n: _counts(each) for n, each in counts.items()}),
+                basis * bool(counts),
+            ],
+            "lengths": _percentiles(fields, basis),
+            "bad": [f"{len(bad):,} {basis or 'in all'}; action=check lists them", bad[0]]
+            if bad
+            else [],
+            "types": _types(report["types"]),
+            "first": _first(report["first"]),
+        }
+    )
+
+
+def _samples(report: dict[str, Any]) -> str:
+    total, per_epoch = report["samples"], report["samples_per_epoch"]
+    if total is None:
+        return "unknown, since this is a stream"
+    return f"{total:,}" if per_epoch == total else f"{total:,}, and {per_epoch:,} in an epoch"
+
+
+def _steps(steps: list[int] | None) -> list[str]:
+    if not steps or len(steps) == 1:
+        return [f"{each:,} an epoch" for each in steps or ()]
+    if len(set(steps)) == 1:
+        return [f"{steps[0]:,} an epoch on each of {len(steps)} ranks"]
+    return [", ".join(f"rank {rank}: {count:,}" for rank, count in enumerate(steps))]
+
+
+def _kind(field: dict[str, Any]) -> str:
+    shape = ", ".join("varies" if size is None else str(size) for size in field.get("shape", ()))
+    return f"[{shape}] " * bool(shape) + str(field["type"])
+
+
+def _classes(classes: dict[str, Any], samples: int | None) -> list[str]:
+    basis = "" if classes["of"] == samples else f" in {counted(classes['of'], 'sample')}"
+    return [f"{len(classes['counts']):,}{basis}", _counts(classes["counts"])]
+
+
+def _counts(counts: dict[str, int]) -> str:
+    """Of many, the commonest and the rarest."""
+    parts = [
+        f"{clipped(name, 24) or '(empty)'}: {n:,}" for name, n in Counter(counts).most_common()
+    ]
+    half = _MOST_CLASSES // 2
+    return ", ".join(
+        parts if len(parts) <= _MOST_CLASSES else [*parts[:half], "...", *parts[-half:]]
+    )
+
+
+def _percentiles(fields: dict[str, Any], basis: str) -> list[str]:
+    rows = {
+        f"{name}, {what}": numbers
+        for name, each in fields.items()
+        for what, numbers in each.get("percentiles", {}).items()
+    }
+    lines = [(basis or "in all samples", ["least", "median", "90%", "99%", "most"])] * bool(rows)
+    lines += [(name, [f"{n:,}" for n in numbers]) for name, numbers in rows.items()]
+    return [f"{clipped(name, 26):<26}" + "".join(f"{c:>8}" for c in cells) for name, cells in lines]
+
+
+def _types(types: dict[str, dict[str, Any]]) -> list[str]:
+    overrides = []
+    for name, each in types.items():
+        overrides.append(f"source.types.{name}={each['type']}")
+        overrides += [f"source.fill.{name}=0"] * each["has_empty_cells"]
+    return ["Some columns look numeric. To read them so, pass", *overrides] if types else []
+
+
+def _first(samples: list[dict[str, Any]]) -> list[str]:
+    lines = []
+    for sample in samples:
+        lines.append(
+            clipped(sample["place"].removeprefix(os.getcwd() + os.sep), _ROOM, keep_end=True)
+        )
+        lines += [clipped(f"  {line}", _ROOM) for line in aligned(sample["values"])]
+    return lines

@@ -1,0 +1,52 @@
+"""The `profile` action."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pydantic
+
+from pipelines.assembly.pipeline import assemble
+from pipelines.cli.output import checked_output, write_output
+from pipelines.cli.pages.profile import chrome_trace, profile_page
+from pipelines.cli.terminal import aligned, duration, execution, labelled
+from pipelines.diagnostics.profiling import profile
+from pipelines.diagnostics.verdict import verdict
+from pipelines.errors import counted
+from pipelines.execution.cores import usable_cores
+from pipelines.options import Positive, Seconds
+from pipelines.registry import ACTIONS
+
+
+@ACTIONS.add("profile")
+@dataclass(frozen=True)
+class Profile:
+    """Times each stage beside a training step of `step_time`, and says what to change."""
+
+    out: str | None = None
+    step_time: Seconds = 0.0
+    max_batches: Positive = 200
+    seconds: pydantic.PositiveFloat = 10.0
+
+    def __call__(self, config: dict[str, Any]) -> None:
+        path = checked_output(self.out, (".html",)) if self.out else None
+        pipeline = assemble(config)
+        found = profile(pipeline, self.step_time, self.max_batches, self.seconds)
+        sentence, stats, written = verdict(found, pipeline, usable_cores()), found.stats, []
+        if path:
+            written = [path, trace := path.with_suffix(".trace.json")]
+            write_output(path, profile_page(found, sentence, trace.name))
+            write_output(trace, chrome_trace(found))
+        stages = {
+            name: f"{duration(seconds):>9}{seconds / found.batch_seconds:>6.0%}"
+            for name, seconds, _ in found.stages
+        }
+        rate = f"{stats['samples_per_second']:,.0f} samples/s"
+        sections = {
+            "a batch": aligned(stages),
+            "speed": [f"{rate} over {counted(stats['batches'], 'batch', 'batches')}"],
+            "waiting": [f"{stats['waiting_share']:.0%} of the time"],
+            "mode": [execution(stats)],
+            "wrote": map(str, written),
+            "verdict": [sentence],
+        }
+        print(labelled(sections))

@@ -1,0 +1,107 @@
+"""The default action: goes through the data as a training loop would, and reports."""
+
+import json
+import time
+from dataclasses import dataclass
+from itertools import islice
+from operator import length_hint
+from typing import Any
+
+from pipelines.assembly.pipeline import assemble
+from pipelines.cli.group import gathered
+from pipelines.cli.terminal import execution, labelled, spelled_facts, spelled_fields
+from pipelines.diagnostics.inspection import describe_batch, facts_of
+from pipelines.diagnostics.stepping import without_epoch_bar, world_of
+from pipelines.errors import counted
+from pipelines.forms import flat_fields
+from pipelines.loader import Loader
+from pipelines.options import Positive, Seconds
+from pipelines.progress import bar
+from pipelines.registry import ACTIONS
+
+
+@ACTIONS.add("run")
+@dataclass(frozen=True)
+class Run:
+    """Runs `epochs` epochs, or until `max_batches`. `step_time` imitates a training step."""
+
+    epochs: Positive = 1
+    max_batches: Positive | None = None
+    step_time: Seconds = 0.0
+    json: bool = False
+
+    def __call__(self, config: dict[str, Any], swept: list[str] | None) -> None:
+        """`swept` are this job's overrides in a multirun."""
+        pipeline = assemble(config)
+        # The epoch's bar is drawn here, where `max_batches` is known.
+        with Loader(without_epoch_bar(pipeline)) as loader:
+            own = self._go_through(loader, pipeline.options.progress is not False)
+        if ranks := gathered(own):
+            summary = ({} if swept is None else {"overrides": swept}) | _summarise(ranks)
+            summary["dropped_per_epoch"] = pipeline.feed.dropped(world_of(pipeline))
+            summary |= {"classes": len(loader.classes or ()), "source": facts_of(loader.source)}
+            print(json.dumps(summary) if self.json else _for_people(summary), flush=True)
+
+    def _go_through(self, loader: Loader, shown: bool) -> dict[str, Any]:
+        epochs, batches, size, started = 0, 0, 0, time.perf_counter()
+        fields: dict[str, Any] = {}
+        while epochs < self.epochs and batches != self.max_batches:
+            left = self.max_batches - batches if self.max_batches else None
+            total = min(filter(None, (length_hint(loader), left)), default=None)
+            with bar(f"Epoch {loader.epoch}", unit="batches", total=total, shown=shown) as counter:
+                for batch in islice(loader, left):
+                    batches, fields = batches + 1, fields or describe_batch(batch)
+                    size += sum(map(_bytes_of, flat_fields(batch).values()))
+                    counter.update()
+                    if self.step_time:
+                        time.sleep(self.step_time)
+            epochs += 1
+        seconds = time.perf_counter() - started
+        return loader.stats() | {
+            "epochs": epochs,
+            "bytes": size,
+            "fields": fields,
+            "seconds": seconds,
+        }
+
+
+def _summarise(ranks: list[dict[str, Any]]) -> dict[str, Any]:
+    def total(name: str) -> Any:
+        return sum(rank[name] for rank in ranks)
+
+    seconds = max(rank["seconds"] for rank in ranks)
+    return {
+        **{name: total(name) for name in ("samples", "batches", "skipped", "padding")},
+        **{name: ranks[0][name] for name in ("epochs", "fields", "mode", "workers", "mode_reason")},
+        "ranks": len(ranks),
+        "seconds": seconds,
+        "samples_per_second": total("samples") / seconds,
+        "mb_per_second": total("bytes") / seconds / 1e6,
+        "waiting_share": total("waiting_seconds") / total("seconds"),
+    }
+
+
+def _bytes_of(value: Any) -> int:
+    if not isinstance(value, list):
+        return int(value.nbytes)
+    texts = (each.encode(errors="replace") if isinstance(each, str) else each for each in value)
+    return sum(len(text) for text in texts if isinstance(text, bytes))
+
+
+def _for_people(s: dict[str, Any]) -> str:
+    scope = counted(s["epochs"], "epoch") + (f" on {s['ranks']} ranks" if s["ranks"] > 1 else "")
+    speed = f"{s['samples_per_second']:,.0f} samples/s, {s['mb_per_second']:,.1f} MB/s"
+    sections = {
+        "job": [" ".join(s.get("overrides", ()))],
+        "source": [spelled_facts({**s["source"], "classes": s["classes"]})],
+        "samples": [f"{s['samples']:,} in {scope}"],
+        "dropped": [f"{s['dropped_per_epoch']:,} an epoch" if s["dropped_per_epoch"] else ""],
+        "skipped": [counted(s["skipped"], "bad sample") if s["skipped"] else ""],
+        "padding": [counted(s["padding"], "repeat") if s["padding"] else ""],
+        "batches": [f"{s['batches']:,}"],
+        "fields": spelled_fields(s["fields"]),
+        "speed": [f"{speed} over {s['seconds']:.2f} s"],
+        "waiting": [f"{s['waiting_share']:.0%} of the time"],
+        "mode": [execution(s)],
+    }
+    return labelled(sections) + "\n" * ("overrides" in s)

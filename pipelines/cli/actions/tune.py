@@ -1,0 +1,50 @@
+"""The `tune` action."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pydantic
+
+from pipelines.assembly.pipeline import assemble
+from pipelines.diagnostics.tuning import Tuner
+from pipelines.errors import ConfigError
+from pipelines.execution.choice import Wishes
+from pipelines.execution.cores import usable_cores
+from pipelines.options import Seconds
+from pipelines.registry import ACTIONS
+
+
+@ACTIONS.add("tune")
+@dataclass(frozen=True)
+class Tune:
+    """Tries workers, modes and prefetch depths for about `seconds`, and prints the best."""
+
+    seconds: pydantic.PositiveFloat = 20.0
+    step_time: Seconds = 0.0
+
+    def __call__(self, config: dict[str, Any]) -> None:
+        pipeline = assemble(config)
+        if getattr(pipeline.job.source, "once", False):
+            raise ConfigError("Tuning reads the data several times.\nSave the pipe to a file.")
+        tuner = Tuner(pipeline, self.seconds, self.step_time, usable_cores())
+        print(f"{'samples/s':>11}{'waiting':>9}  settings")
+        for trial in tuner.run():
+            settings = "as configured" if trial is tuner.trials[0] else _overrides(trial.wishes)
+            print(
+                f"{trial.samples_per_second:>11,.0f}{trial.waiting_share:>9.0%}  {settings}",
+                flush=True,
+            )
+        best, own = tuner.best(), tuner.trials[0]
+        if best is own:
+            print("\nNothing beat the config's own settings by more than noise:")
+        else:
+            gain = best.samples_per_second / (own.samples_per_second or 1)
+            print(f"\nBest, at {gain:.2f} times the speed of the config's own settings:")
+        print(_overrides(best.wishes))
+
+
+def _overrides(wishes: Wishes) -> str:
+    if wishes.workers == 0:
+        return "loader.workers=0"
+    prefetch = f" loader.prefetch={wishes.prefetch}" * (wishes.prefetch != "auto")
+    return f"loader.workers={wishes.workers} loader.mode={wishes.mode}{prefetch}"

@@ -1,0 +1,1 @@
+"""The files that actions write. A page is one file that needs no network."""

@@ -1,0 +1,106 @@
+"""The pictures of a batch as one PNG, each with its label and its file."""
+
+import io
+import math
+from contextlib import suppress
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from pipelines.cli.terminal import Origins
+from pipelines.diagnostics.display import Shown
+from pipelines.diagnostics.replay import Replayed
+from pipelines.errors import printable
+
+_TILE, _GAP, _MARGIN, _LINE = 224, 14, 24, 19
+_MOST_TILES_ACROSS = 8
+_INK, _SOFT, _ALERT = "#1c2430", "#5d6877", "#c8372d"
+# Pillow's own font has only Latin letters, and it falls back to no other.
+_FONTS = {
+    range(0x0900, 0x0980): (
+        "NotoSansDevanagari-Regular.ttf",
+        "Lohit-Devanagari.ttf",
+        "Kohinoor.ttc",
+    ),
+    range(0x1100, 0xD800): ("NotoSansCJK-Regular.ttc", "NanumGothic.ttf", "AppleSDGothicNeo.ttc"),
+}
+_USUAL_FONTS = ("DejaVuSans.ttf", "NotoSans-Regular.ttf", "Helvetica.ttc")
+
+
+def picture_grid(replayed: Replayed, rows: list[Shown], notes: list[str]) -> bytes:
+    origins, beside = Origins(replayed.origins), len(rows[0].pictures)
+    tallest = max(p.height / max(p.size) for row in rows for p in row.pictures.values())
+    size = beside * (_TILE + 4) - 4, round(_TILE * tallest)
+    across = min(
+        len(rows),
+        max(1, min(_MOST_TILES_ACROSS // beside, math.ceil((2 * len(rows) / beside) ** 0.5))),
+    )
+    lines = [(line, _SOFT) for line in [origins.heading] if line] + [(n, _ALERT) for n in notes]
+    cell, top = (size[0] + _GAP, size[1] + 2 * _LINE + 6 + _GAP), _MARGIN + 42 + _LINE * len(lines)
+    width = max(480, across * cell[0] - _GAP) + 2 * _MARGIN
+    height = top + math.ceil(len(rows) / across) * cell[1] - _GAP + _MARGIN
+    sheet = Image.new("RGB", (width, height), "white")
+    draw = ImageDraw.Draw(sheet)
+    _write(draw, (_MARGIN, _MARGIN), replayed.title, 22, _INK, width)
+    for number, (line, colour) in enumerate(lines):
+        _write(
+            draw, (_MARGIN, _MARGIN + 32 + number * _LINE), line, 13, colour, width - 2 * _MARGIN
+        )
+    for number, row in enumerate(rows):
+        left, upper = _MARGIN + number % across * cell[0], top + number // across * cell[1]
+        for at, picture in enumerate(row.pictures.values()):
+            sheet.paste(_fitted(picture, (_TILE, size[1])), (left + at * (_TILE + 4), upper))
+        caption = f"{number}  {row.label}" + "  (padding)" * row.is_padding
+        _write(draw, (left, upper + size[1] + 4), caption, 14, _INK, size[0], keep_end=False)
+        _write(
+            draw, (left, upper + size[1] + 5 + _LINE), origins.short[number][0], 12, _SOFT, size[0]
+        )
+    file = io.BytesIO()
+    sheet.save(file, "PNG")
+    return file.getvalue()
+
+
+def _fitted(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
+    method = (
+        Image.Resampling.NEAREST if max(picture.size) <= _TILE / 2 else Image.Resampling.LANCZOS
+    )
+    return ImageOps.pad(picture, size, method, "#eef0f3")
+
+
+def _write(
+    draw: ImageDraw.ImageDraw,
+    corner: tuple[int, int],
+    text: str,
+    size: int,
+    colour: str,
+    room: int,
+    keep_end: bool = True,
+) -> None:
+    """Each run of one script in a font that has it. What does not fit is cut."""
+
+    def runs(text: str) -> list[tuple[str, Any]]:
+        return [("".join(run), _font(names, size)) for names, run in groupby(text, _fonts_for)]
+
+    whole = text = printable(text).replace("\n", " ")[-400:]
+    kept = len(whole)
+    while kept and sum(font.getlength(run) for run, font in runs(text)) > room:
+        kept -= 1
+        text = "..." + whole[len(whole) - kept :] if keep_end else whole[:kept] + "..."
+    left = float(corner[0])
+    for run, font in runs(text):
+        draw.text((left, corner[1] + size), run, colour, font, anchor="ls")
+        left += font.getlength(run)
+
+
+def _fonts_for(character: str) -> tuple[str, ...]:
+    return next((names for codes, names in _FONTS.items() if ord(character) in codes), _USUAL_FONTS)
+
+
+@cache
+def _font(names: tuple[str, ...], size: int) -> Any:
+    for name in (*names, *_USUAL_FONTS):
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)

@@ -1,0 +1,76 @@
+"""Lays results out for a terminal of 80 columns."""
+
+import os
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pipelines.errors import counted, printable
+
+WIDTH, LABEL_WIDTH = 80, 11
+
+
+def labelled(sections: Mapping[str, Iterable[str]]) -> str:
+    """Each label beside its lines. Those with nothing to say are left out."""
+    wrapper, blocks = textwrap.TextWrapper(WIDTH - LABEL_WIDTH, break_on_hyphens=False), []
+    for label, lines in sections.items():
+        if wrapped := [part for line in lines for part in wrapper.wrap(printable(line))]:
+            blocks.append(f"{label:<{LABEL_WIDTH}}" + f"\n{'':<{LABEL_WIDTH}}".join(wrapped))
+    return "\n".join(blocks)
+
+
+def clipped(text: str, room: int, keep_end: bool = False) -> str:
+    """On one line. Korean letters take two columns."""
+    text = printable(re.sub(r"\s", " ", text[-4 * room :] if keep_end else text[: 4 * room]))
+    widths = [1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text]
+    if sum(widths) <= room:
+        return text
+    widths = widths[::-1] if keep_end else widths
+    count = max(n for n in range(len(widths)) if sum(widths[:n]) <= room - 3)
+    return "..." + text[len(text) - count :] if keep_end else text[:count] + "..."
+
+
+def aligned(rows: Mapping[str, str]) -> list[str]:
+    widest = min(24, max(map(len, rows), default=0))
+    return [f"{name:<{widest}}  {value}" for name, value in rows.items()]
+
+
+def spelled_fields(fields: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    return aligned({name: f"{each['shape']} {each['dtype']}" for name, each in fields.items()})
+
+
+def spelled_facts(facts: Mapping[str, Any]) -> str:
+    def spelled(name: str, value: Any) -> str:
+        if name in ("bytes", "estimated_bytes"):
+            return f"size: {'about ' * (name != 'bytes')}{size(value)}"
+        return f"{name.replace('_', ' ')}: {value:{',' if isinstance(value, int) else ''}}"
+
+    return ", ".join(spelled(name, value) for name, value in facts.items() if value)
+
+
+def execution(stats: Mapping[str, Any]) -> str:
+    workers = f", {counted(stats['workers'], 'worker')}" if stats["workers"] else ""
+    return f"{stats['mode']}{workers} ({stats['mode_reason']})"
+
+
+def size(count: int) -> str:
+    power = min(5, (len(str(count)) - 1) // 3)
+    return f"{count / 1000**power:.1f} {' kMGTP'[power]}B" if power else counted(count, "byte")
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.3g} s" if seconds < 1000 else f"{seconds:,.0f} s"
+    return f"{seconds * 1000:.3g} ms" if seconds >= 0.001 else f"{seconds * 1000:.2f} ms"
+
+
+class Origins:
+    """The places of some samples, without the folder that they share."""
+
+    def __init__(self, places: list[list[str]]) -> None:
+        shared = os.path.commonprefix([place for row in places for place in row])  # noqa: RUF071
+        folder = shared[: shared.rfind(os.sep) + 1] if os.path.isabs(shared) else ""
+        self.heading = f"From {folder}" if folder else ""
+        self.short = [[place.removeprefix(folder) for place in row] for row in places]

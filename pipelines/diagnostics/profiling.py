@@ -1,0 +1,119 @@
+"""Runs an imagined training loop over a timed loader."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import length_hint
+from typing import Any, NamedTuple
+
+from pipelines.assembly.pipeline import Pipeline
+from pipelines.diagnostics.stepping import without_epoch_bar
+from pipelines.errors import ConfigError
+from pipelines.execution.timing import Span, TimedExecutor, own_lane
+from pipelines.loader import Loader
+from pipelines.progress import bar
+
+WAIT, TRAIN, HAND_OVER = "wait", "training step", "hand-over"
+
+
+class Stage(NamedTuple):
+    name: str
+    seconds: float
+    """For each batch."""
+    cpu_seconds: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    stats: dict[str, Any]
+    stages: list[Stage]
+    spans: list[Span]
+    first_batch_seconds: float
+    step_time: float
+
+    @property
+    def batch_seconds(self) -> float:
+        """The work in one batch, however many workers share it."""
+        return sum(stage.seconds for stage in self.stages)
+
+    @property
+    def slowest(self) -> Stage:
+        return max(self.stages, key=lambda stage: stage.seconds)
+
+    @property
+    def busy_cores(self) -> float:
+        cpu_seconds = sum(stage.cpu_seconds for stage in self.stages) * self.stats["batches"]
+        return float(cpu_seconds / self.stats["seconds"])
+
+    def lanes(self) -> dict[str, list[Span]]:
+        """The training loop first."""
+        lanes: dict[Any, list[Span]] = defaultdict(list, {own_lane(): []})
+        for span in sorted(self.spans, key=lambda span: (span.start, span.depth)):
+            lanes[span.lane].append(span)
+        names = ["training loop", *(f"worker {number}" for number in range(1, len(lanes)))]
+        return dict(zip(names, lanes.values(), strict=True))
+
+
+def epochs_of(loader: Loader, pipeline: Pipeline) -> Iterator[Any]:
+    """Batches without end, unless the data can be read only once."""
+    while length_hint(loader, 1):
+        yield from loader
+        if getattr(pipeline.job.source, "once", False):
+            return
+
+
+def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: float) -> Profile:
+    """The first batch, which includes starting the workers, is left out unless it is alone."""
+    own: list[Span] = []
+
+    def note(stage: str, start: float) -> float:
+        now = time.perf_counter()
+        own.append(Span(stage, own_lane(), start, now, now - start, 0.0, -1))
+        return now
+
+    shown = pipeline.options.progress is not False
+    with (
+        Loader(without_epoch_bar(pipeline, timing=True)) as loader,
+        bar("Profiling", unit="batches", total=max_batches, shown=shown) as counter,
+    ):
+        executor = loader._executor
+        assert isinstance(executor, TimedExecutor)
+        asked, first = time.perf_counter(), None
+        for _ in epochs_of(loader, pipeline):
+            answered = note(WAIT, asked)
+            if first is None:
+                first = list(executor.spans), loader.stats(reset=True)
+            if len(own) > 2 * max_batches or answered - own[0].stop > seconds:
+                break
+            if step_time:
+                time.sleep(step_time)
+            asked = note(TRAIN, answered)
+            counter.update()
+        counter.total = counter.n
+        spans, stats = list(executor.spans), loader.stats()
+    if first is None:
+        raise ConfigError("This rank has no batch to profile.\nChoose another sharding.rank.")
+    everything = [*first[0], *spans, *own]
+    if not stats["batches"]:
+        spans, stats = first
+    return Profile(stats, _stages(spans, stats), everything, own[0].seconds, step_time)
+
+
+def _stages(spans: list[Span], stats: dict[str, Any]) -> list[Stage]:
+    """In the order in which they first run."""
+    cpu: dict[str, float] = defaultdict(float)
+    kept: dict[str, float] = defaultdict(float)
+    for span in spans:
+        cpu[span.stage] += span.cpu_seconds
+        kept[span.stage] += span.seconds
+    batches = stats["batches"]
+    # Only the latest spans are kept, so they give just the processor's share of each total.
+    stages = [
+        Stage(name, seconds / batches, seconds / batches * cpu[name] / (kept[name] or 1))
+        for name, seconds in stats["stages"].items()
+    ]
+    if stats["mode"] == "inline":
+        rest = max(0.0, stats["waiting_seconds"] / batches - sum(stage.seconds for stage in stages))
+        stages.append(Stage(HAND_OVER, rest, rest))
+    return stages

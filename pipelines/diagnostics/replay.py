@@ -1,0 +1,64 @@
+"""Makes one batch again, exactly as training saw it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pipelines.assembly.pipeline import Pipeline
+from pipelines.diagnostics.stepping import steps_from, world_of
+from pipelines.errors import ConfigError, place_of
+from pipelines.execution.skipping import Partial, marking_repeats
+from pipelines.forms import flat_fields
+from pipelines.protocols import Sample
+from pipelines.ranks import Placement, RankFinder
+
+
+@dataclass(frozen=True)
+class Replayed:
+    epoch: int
+    step: int
+    place: Placement
+    batch: Any
+    rows: list[Sample]
+    origins: list[list[str]]
+    """For each row, where its samples came from. Only a packed row has several."""
+    skipped: list[str]
+
+    @property
+    def title(self) -> str:
+        rank = f", rank {self.place.rank} of {self.place.world_size}" * (self.place.world_size > 1)
+        return f"Epoch {self.epoch}, step {self.step:,}{rank}"
+
+
+def replay(pipeline: Pipeline, epoch: int | None, step: int) -> Replayed:
+    """Without an epoch, `step` counts from the start of training."""
+    place, job = RankFinder(*world_of(pipeline)).find(), pipeline.job
+    if epoch is None:
+        epoch = 0
+        while (steps := pipeline.feed.steps(place, epoch)) and step >= steps:
+            epoch, step = epoch + 1, step - steps
+    start = pipeline.feed.position_at(place, epoch, step)
+    planned = None if start.finished else next(steps_from(pipeline, place, start), None)
+    if planned is None:
+        raise ConfigError(
+            f"Rank {place.rank} has no step {step:,} in epoch {epoch}.\nSteps count from 0."
+        )
+    if job.skips and place.world_size > 1:
+        planned = marking_repeats(planned)
+    batch = job(planned)
+    skipped: list[str] = []
+    if isinstance(batch, Partial):
+        batch, skipped, _, planned = batch
+    pieces = planned.pieces
+    numbers = (
+        range(len(planned.indices))
+        if pieces is None
+        else np.unique(pieces[:, 0], return_inverse=True)[1]
+    )
+    origins: list[list[str]] = [[] for _ in set(numbers)]
+    for number, index in zip(numbers, planned.indices.tolist(), strict=True):
+        origins[number].append(place_of(job.source, index))
+    fields = flat_fields(batch) if origins else {}
+    rows = [{name: column[at] for name, column in fields.items()} for at in range(len(origins))]
+    return Replayed(epoch, step, place, batch, rows, origins, skipped)

@@ -1,0 +1,75 @@
+"""Says in one sentence what holds a pipeline back, and what to try."""
+
+import math
+
+from pipelines.assembly.pipeline import Pipeline
+from pipelines.diagnostics.profiling import HAND_OVER, Profile
+from pipelines.execution.timing import COLLATE, DECODE, PLAN, READ, RESIZE
+
+_TOLERABLE_WAITING = 0.05
+_MOST_WORKERS = 64
+_TINY_BATCH_SECONDS = 0.0005
+_DOING = {
+    READ: "reading",
+    DECODE: "decoding pictures",
+    RESIZE: "resizing and cropping",
+    COLLATE: "collating",
+    PLAN: "planning",
+    HAND_OVER: "handing batches over",
+}
+
+
+def verdict(profile: Profile, pipeline: Pipeline, cores: int) -> str:
+    waiting, slowest = profile.stats["waiting_share"], profile.slowest
+    if profile.step_time and waiting < _TOLERABLE_WAITING:
+        return (
+            f"The loader keeps up: training waits only {waiting:.0%} of the time, so the training "
+            "step is the bottleneck and no override will help."
+        )
+    doing = _DOING.get(slowest.name, f'the transform "{slowest.name}"')
+    lead = f"Training waits {waiting:.0%} of the time, and the" if profile.step_time else "The"
+    share = slowest.seconds / profile.batch_seconds
+    advice = _advice(profile, pipeline, cores)
+    return f"{lead} bottleneck is {doing} ({share:.0%} of the work): {advice}."
+
+
+def _advice(profile: Profile, pipeline: Pipeline, cores: int) -> str:
+    mode, workers, busy = profile.stats["mode"], profile.stats["workers"], profile.busy_cores
+    is_stream = not hasattr(pipeline.job.source, "read")
+    if profile.batch_seconds < _TINY_BATCH_SECONDS:
+        for option in ("max_tokens", "batch_size"):
+            if size := getattr(pipeline.options, option):
+                return f"try loader.{option}={4 * size}, since each batch has a fixed cost"
+    if is_stream and profile.slowest.name == READ:
+        return f"try loader.stream_parts={max(4, cores)}, if the stream can split itself"
+    if mode == "thread" and workers > 1 and cores > 1 and 0.7 < busy < 1.2:
+        return "try loader.mode=process, since the threads share one core"
+    if busy < 0.5 * min(max(1, workers), cores):  # the workers sleep
+        needed = (
+            profile.batch_seconds / profile.step_time * 1.25 if profile.step_time else 4 * workers
+        )
+        if workers < _MOST_WORKERS:
+            return (
+                f"try loader.workers={min(_MOST_WORKERS, max(math.ceil(needed), 2 * workers, 8))}"
+            )
+        if profile.slowest.name == READ and not pipeline.options.shuffle_block:
+            return "try loader.shuffle_block=256, to seek less"
+    elif workers < cores:
+        return f"try loader.workers={cores}{' loader.mode=process' * (mode == 'inline')}"
+    if not is_stream and (override := _cache_override(profile.slowest.name, pipeline)):
+        return f"try {override}, to do it only once"
+    return f"all {cores} cores are in use, so it must get cheaper or have more cores"
+
+
+def _cache_override(stage: str, pipeline: Pipeline) -> str | None:
+    """A cache step after the stage and before anything random, if there is such a place."""
+    links = getattr(pipeline.job.transform, "links", [])
+    if len(links) < len(pipeline.transforms) or stage in (COLLATE, PLAN, HAND_OVER):
+        return None
+    names = [link.name for link in links]
+    # Floats would take four times the room.
+    stops = [at for at, link in enumerate(links) if link.may_vary or link.name == "to_tensor"]
+    done_after = names.index(stage) if stage in names else 0 if stage == RESIZE else -1
+    if stops and stops[0] <= done_after:
+        return None
+    return f"transforms.cache.before={names[stops[0]]}" if stops else "transforms.cache.max_gb=100"
