@@ -77,7 +77,10 @@ def _are_alike(arrays: list[Any]) -> bool:
 
 
 def digest(value: Any) -> str:
-    """Names a value by its contents. An object of another kind counts by its type alone."""
+    """Names a value by its contents. Saved states rely on it, so it must never change.
+
+    An object that is no number, text or container counts by its type alone.
+    """
     if isinstance(value, Mapping):
         value = [f"{name}={digest(item)}" for name, item in value.items()]
     elif isinstance(value, list | tuple):

@@ -5,8 +5,8 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterable
-from functools import partial
-from importlib.metadata import entry_points
+from functools import lru_cache, partial
+from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 
 from pipelines.errors import ConfigError, describe
@@ -24,9 +24,7 @@ def import_plugins(
 ) -> None:
     """Imports the shipped plugins, the installed ones, and the named files, folders or modules."""
     imports = [partial(import_file, path) for path in _files_in(shipped_folder("plugins"))]
-    imports += [
-        partial(_guarded, each.value, each.load) for each in entry_points(group=ENTRY_POINT_GROUP)
-    ]
+    imports += [partial(_guarded, each.value, each.load) for each in _installed(_search_path())]
     for name in named:
         path = Path(name).expanduser()
         if path.exists():
@@ -44,13 +42,23 @@ def import_plugins(
             on_failure(error)
 
 
+def _search_path() -> tuple[tuple[str, int], ...]:
+    """Changes when a package is installed, as may happen while a notebook runs."""
+    return tuple((each, os.stat(each).st_mtime_ns) for each in sys.path if os.path.exists(each))
+
+
+@lru_cache(1)
+def _installed(search_path: object) -> EntryPoints:
+    return entry_points(group=ENTRY_POINT_GROUP)
+
+
 def import_file(path: Path) -> None:
     path = path.resolve()
-    if any(_is_file_of(module, path) for module in list(sys.modules.values())):
-        return
     # The path is part of the name, so a plugin called json.py shadows nothing.
     stem = path.stem.replace(".", "_")
     name = f"pipelines_plugin_{stem}_{key_of(ascii(path)) >> 32:08x}"
+    if name in sys.modules or any(_is_file_of(each, path) for each in list(sys.modules.values())):
+        return
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None:
         raise ConfigError(f"plugins: {path} is not Python code.\nGive a file that ends in .py.")

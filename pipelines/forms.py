@@ -7,9 +7,13 @@ from collections.abc import Iterable, Mapping
 from numbers import Number
 from typing import Any, NamedTuple
 
-from pipelines.protocols import Sample
+from pipelines.columns import to_columns
+from pipelines.errors import SampleError
+from pipelines.protocols import Columns, Sample
 
 _BARE = "data"
+WHOLE = "_whole"
+"""The one column of samples that go to a collate function as they are, whatever they are."""
 
 
 class TupleBatch(tuple[Any, ...]):
@@ -21,6 +25,18 @@ class TupleBatch(tuple[Any, ...]):
         batch = super().__new__(cls, items)
         batch.added = added or {}
         return batch
+
+    def to(self, *arguments: Any, **options: Any) -> "TupleBatch":
+        """Lightning and Accelerate call this, where they would rebuild a tuple without `added`."""
+
+        def moved(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: moved(item) for name, item in value.items()}
+            if isinstance(value, tuple):
+                return Form.of(value).restore(moved(as_fields(value)))
+            return value.to(*arguments, **options) if hasattr(value, "to") else value
+
+        return TupleBatch(map(moved, self), moved(self.added))
 
     def __getitem__(self, key: Any) -> Any:
         return self.added[key] if isinstance(key, str) else super().__getitem__(key)
@@ -62,6 +78,12 @@ def as_fields(item: Any) -> Sample:
     if form.kind is None:
         return {_BARE: item}
     return dict(zip(form.names, item, strict=True)) | getattr(item, "added", {})
+
+
+def columns_of(items: list[Any]) -> Columns:
+    for position in (at for at, item in enumerate(items) if item is None):
+        raise SampleError(position, "it is None.\nPass loader.on_error=skip to leave such out.")
+    return to_columns([as_fields(item) for item in items])
 
 
 def flat_fields(batch: Any) -> dict[str, Any]:

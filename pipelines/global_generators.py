@@ -7,7 +7,7 @@ touch them. A worker thread would race with the loop and with its fellows.
 import random
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -30,6 +30,13 @@ def seed_all(key: int) -> None:
     np.random.seed(key >> 32)
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(key & 0xFFFFFFFF)  # manual_seed would seed CUDA too
+
+
+def seed_own_generators(objects: Iterable[Any]) -> None:
+    """Ties those that have generators of their own, as albumentations' have, to a global one."""
+    for each in objects:
+        if hasattr(each, "set_random_seed"):
+            each.set_random_seed(random.getrandbits(32))
 
 
 class Snapshot:

@@ -12,7 +12,7 @@ from pipelines.execution.skipping import Partial, SkipCount, marking_repeats
 from pipelines.execution.stats import Stats
 from pipelines.execution.timing import TimedExecutor
 from pipelines.feeds.feed import Pass
-from pipelines.progress import bar
+from pipelines.progress import bar, notice
 from pipelines.protocols import Step
 from pipelines.ranks import Placement, RankFinder
 from pipelines.state import Position
@@ -43,6 +43,7 @@ class Loader:
         """What was restored or sought since the last pass began."""
         self._sought: tuple[int, Placement] | None = None
         self._passes = 0
+        self._length_given: int | None = None
 
     @property
     def source(self) -> Any:
@@ -78,6 +79,7 @@ class Loader:
         steps = self._feed.steps(self._place(), self._current_epoch)
         if steps is None:
             raise TypeError("A stream has no length.")
+        self._length_given = steps
         return steps
 
     def __bool__(self) -> bool:
@@ -96,6 +98,7 @@ class Loader:
 
         self._stats.begin_pass()
         run = self._feed.run(place, start, self._execute)
+        self._tell_if_longer(run.steps, epoch)
         deliver, shown = self._delivery.for_a_pass(), self._options.progress is True
         with bar(f"Epoch {epoch}", unit="batches", total=run.steps, shown=shown) as counter:
             for taken, batch, position in self._without_skipped(run, place, start):
@@ -157,6 +160,15 @@ class Loader:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _tell_if_longer(self, steps: int | None, epoch: int) -> None:
+        if steps and self._length_given and steps > self._length_given:
+            notice(
+                f"Epoch {epoch} has {steps:,} steps, but len(loader) was {self._length_given:,} "
+                "when last asked. A loop that stops there leaves samples out.\nAsk again for each "
+                "epoch: in Lightning, with reload_dataloaders_every_n_epochs=1."
+            )
+            self._length_given = None
 
     def _execute(self, steps: Iterator[Step]) -> Iterator[tuple[Step, Any]]:
         if self._executor.job.skips and self._ranks.find().world_size > 1:

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from os import PathLike
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -86,12 +87,15 @@ def _annotation(factory: Callable[..., Any], parameter: inspect.Parameter) -> An
         return Any
 
 
+def _adapter_for(annotation: Any) -> pydantic.TypeAdapter[Any]:
+    for config in (_VALIDATION, None):  # models and dataclasses bring their own
+        with suppress(pydantic.PydanticUserError):
+            return pydantic.TypeAdapter(annotation, config=config)
+    return pydantic.TypeAdapter(Any)  # other people's annotations need not suit pydantic
+
+
 def _checked(value: Any, annotation: Any, key: str) -> Any:
-    adapter: pydantic.TypeAdapter[Any]
-    try:
-        adapter = pydantic.TypeAdapter(annotation, config=_VALIDATION)
-    except pydantic.PydanticUserError:  # models and dataclasses bring their own
-        adapter = pydantic.TypeAdapter(annotation)
+    adapter = _adapter_for(annotation)
     try:
         checked = adapter.validate_python(value)
     except pydantic.ValidationError as error:

@@ -123,6 +123,6 @@ def _write_pictures(folder: Path, rng: np.random.Generator) -> None:
 _SETS = {
     "en-hi": (_write_token_pairs, "FOLDER, with <split>/{source,target}/*.pt.npy in it"),
     "wiki-passages": (_write_passages, "FILE, a TSV with a header"),
-    "translation": (_write_translations, "FILE, with a source, a tab and a target on each line"),
+    "translation": (_write_translations, "FILE, of source, tab and target lines"),
     "images": (_write_pictures, "FOLDER, with train/ and test/ in it"),
 }

@@ -4,6 +4,7 @@ import io
 import json
 import tarfile
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, Literal
 
@@ -25,7 +26,11 @@ def tar(
     color: Literal["rgb", "gray", "rgba"] = "rgb",
 ) -> Any:
     """A field for each extension, or `fields: {name: [extension, ...]}`, and the `__key__`."""
-    return Files(context, path, (".tar", ".tgz")).records(scan, Parser(fields, decode, color))
+    parse = Parser(fields, decode, color)
+    source = Files(context, path, (".tar", ".tgz")).records(scan, parse)
+    with suppress(DataError):  # the first sample decides the fields, whichever is read first
+        source.read(np.arange(min(1, len(source))))
+    return source
 
 
 def scan(path: str) -> Iterator[tuple[int, int, Any]]:
@@ -75,12 +80,18 @@ class Parser:
         self.fields = {
             name: [each] if isinstance(each, str) else each for name, each in (fields or {}).items()
         }
-        self.decode, self.color = decode, color
+        self.decode, self.color, self.is_complete = decode, color, not fields
 
     def __call__(self, data: bytes, note: Any) -> dict[str, Any]:
         key, spans = note
         sample = {"__key__": key}
-        for name, wanted in (self.fields or {each: [each] for each in spans}).items():
+        self.fields = self.fields or {each: [each] for each in spans}
+        if self.is_complete and spans.keys() != self.fields.keys():
+            raise DataError(
+                f'"{key}" has {", ".join(spans)}, but the first sample {", ".join(self.fields)}.\n'
+                "Choose with source.fields={image:[jpg,png],...}, or pass loader.on_error=skip."
+            )
+        for name, wanted in self.fields.items():
             extension = next((each for each in wanted if each in spans), None)
             if extension is None:
                 raise DataError(

@@ -1,6 +1,6 @@
 """Plain text with a sample on each line, and parallel files paired line by line."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +15,7 @@ def text(
     path: str | list[str] | None = None,
     fields: dict[str, str | list[str] | None] | None = None,
     root: str | None = None,
+    pair_by: Literal["name", "order"] = "name",
     encoding: str | None = None,
     skip_blank: bool = False,
 ) -> Any:
@@ -34,6 +35,14 @@ def text(
         name: Files(context, each, SUFFIXES, root=root or ".", option=f"source.fields.{name}")
         for name, each in named.items()
     }
+    first, *others = sides.values()
+    for other in others if pair_by == "name" else ():
+        for at, (name, other_name) in enumerate(zip(first.names, other.names, strict=False)):
+            if name != other_name:
+                raise DataError(
+                    f"{first.paths[at]} would pair with {other.paths[at]}.\nAdd the missing file, "
+                    "or pass source.pair_by=order if partners are named differently."
+                )
     return Parallel(sides, encoding)
 
 

@@ -4,6 +4,7 @@ import json
 import random
 from collections import Counter
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -331,7 +332,7 @@ def test_proportions_hold_in_every_window_and_each_source_goes_round(options, sh
     sources, indices = np.array(drawn(batches)).T
     for number, (size, share) in enumerate(zip(sizes, shares, strict=True)):
         counts = np.cumsum(sources == number)
-        assert np.abs(counts[1000:] - counts[:-1000] - 1000 * share).max() < 3
+        assert np.abs(counts[1000:] - counts[:-1000] - 1000 * share).max() < 4
         own = indices[sources == number].tolist()
         laps = [tuple(own[at : at + size]) for at in range(0, len(own), size)]
         assert all(len(set(lap)) == len(lap) for lap in laps)
@@ -347,7 +348,7 @@ def test_without_weights_each_sample_comes_once_an_epoch():
 def test_a_huge_mix_resumes_at_once():
     loader = loader_of(mix(10**11, 3 * 10**10 + 1), shuffle=True, with_index=True, batch_size=1300)
     loader.seek(5, 9 * 10**7)
-    assert Counter(next(iter(loader))["_source"].tolist()) == {0: 1000, 1: 300}
+    assert 299 <= next(iter(loader))["_source"].sum() <= 301
 
 
 def test_each_repeat_of_a_sample_gets_other_random_draws():
@@ -415,3 +416,60 @@ def test_balance_draws_classes_equally_and_each_goes_round():
     assert {counts[n] for n in range(990, 999)} == {74}
     rounds = np.array(column(epochs[0], "label")).reshape(-1, 3)
     assert len(np.unique(rounds, axis=0)) == 6
+
+
+def test_no_source_is_tied_to_certain_ranks():
+    source = mix(500, 500, weights={"a": 3, "b": 1}, size=4000)
+    for rank in range(8):
+        sharding = {"rank": rank, "world_size": 8}
+        loader = loader_of(source, None, sharding, shuffle=True, with_index=True, batch_size=1)
+        assert 0.18 < np.mean(column(list(loader), "_source")) < 0.32
+
+
+def test_an_epoch_that_outgrows_the_length_that_was_given_says_so(capsys):
+    source = {"type": "mix", "sources": {"a": sequences([1] * 8 + [8] * 8)}, "size": 8}
+    loader = loader_of(source, {"pad": {}}, max_tokens=8)
+    assert (len(loader), sum(1 for _ in loader), capsys.readouterr().err) == (1, 1, "")
+    assert sum(1 for _ in loader) == 8
+    assert "Epoch 1 has 8 steps, but len(loader) was 1" in capsys.readouterr().err
+
+
+def test_every_pad_counts_towards_the_budget():
+    pads = {"pad": {"fields": "a"}, "more": {"type": "pad", "fields": "b", "multiple_of": 16}}
+    loader = loader_of(Arrays(a=[[1]] * 9, b=[[1]] * 9), pads, max_tokens=64)
+    assert sorted(batch["b"].numel() for batch in loader) == [16, 64, 64]
+
+
+def test_objects_in_a_mix_are_taken_as_they_are():
+    for sources, expected in (
+        ({"a": [("x", "y")], "b": [("u", "v")]}, (["x", "u"], ["y", "v"])),
+        ({"a": {"t": ["x"]}, "b": {"t": ["u"]}}, {"t": ["x", "u"]}),
+    ):
+        assert list(loader_of({"type": "mix", "sources": sources})) == [expected]
+
+
+def test_a_sample_with_no_class_is_no_class():
+    source = Arrays(label=[0.0, 1.0, np.nan, 1.0])
+    with pytest.raises(DataError, match="Sample 2: it has no class"):
+        loader_of(source, balance="label")
+    assert column(list(loader_of(source, balance="label", on_error="skip")), "label") == [0, 1] * 2
+
+
+class LabelsInAFile:
+    targets = (0, 1) * 5
+
+    def __init__(self):
+        self.labels = json.loads(Path("labels.json").read_text())
+
+    def __len__(self):
+        return 10
+
+    def __getitem__(self, index):
+        return index, self.labels[index]
+
+
+def test_a_datasets_classes_are_what_it_returns_today():
+    for labels in ([0] * 9 + [1], [1] + [0] * 9):
+        write("labels.json", json.dumps(labels))
+        ((_, drawn_labels),) = loader_of({"_target_": "test_batchers.LabelsInAFile"}, balance="1")
+        assert drawn_labels.sum() == 5

@@ -12,7 +12,6 @@ import webdataset
 from helpers import Arrays, loader_of, noise, write
 from torchvision.transforms import v2
 
-from pipelines import on_fields
 from pipelines.discovery import import_plugins
 from pipelines.registry import SOURCES, TRANSFORMS
 from pipelines.testing import check_source, check_transform
@@ -83,7 +82,7 @@ def test_every_shipped_transform_passes(name):
 
 
 def test_a_random_torchvision_transform_passes():
-    check_transform(on_fields(v2.RandomCrop(4)), {"image": noise(9, 9)})
+    check_transform(v2.RandomCrop(4), {"image": noise(9, 9)})
 
 
 class Good:

@@ -40,7 +40,7 @@ def test_every_preset_runs_on_sample_data_and_says_so(preset, split, capsys):
         f"dataset={preset.stem}", f"split={split}", "loader.with_index=true"
     ) as loader:
         indices = next(iter(loader))["_index"].tolist()
-    assert (indices == sorted(indices)) == (split != "train")
+    assert (indices == sorted(indices)) == (split != "train" and preset.stem != "translation")
     assert "sample data" in capsys.readouterr().err
     assert not os.listdir()
 

@@ -290,3 +290,25 @@ def test_a_function_may_be_the_target():
     assert_same_batches(list(loader_of(source)), [{"n": torch.tensor([1, 2])}])
     with pytest.raises(ConfigError, match=r"source: pandas.read_csv failed: FileNotFoundError"):
         loader_of({**source, "filepath_or_buffer": "none.csv"})
+
+
+def test_a_collate_function_may_deal_with_any_sample_itself():
+    def collated(source, **options):
+        config = {"loader": {"workers": 0, **options}}
+        return next(iter(pipelines.build(config, source=source, collate=list)))
+
+    odd = [{"a": 1}, None, {"a": 2, "b": 3}]
+    assert collated(odd) == collated(iter(odd)) == odd
+    assert collated(odd, with_index=True)[2] == {"a": 2, "b": 3, "_index": 2}
+    assert type(collated(TensorDataset(torch.arange(3)))[0][0]) is torch.Tensor
+    assert column(list(live([{"a": 1}, None], on_error="skip")), "a") == [1]
+
+
+def test_added_fields_survive_the_trainers_moves_to_a_device():
+    from accelerate.utils import send_to_device
+    from lightning.fabric.utilities import move_data_to_device
+
+    batch = next(iter(live(Made(pair), with_index=True)))
+    for move in (send_to_device, move_data_to_device):
+        moved = move(batch, torch.device("meta"))
+        assert [each.device.type for each in (*moved, moved["_index"])] == ["meta"] * 3

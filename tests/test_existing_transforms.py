@@ -7,6 +7,7 @@ import torch
 from helpers import Arrays, assert_same_batches, column, loader_of, noise
 from PIL import Image, ImageOps
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import pipelines
@@ -117,3 +118,47 @@ def test_the_wrong_input_or_field_is_explained():
 def test_a_plugin_class_as_a_target_keeps_its_own_fields_option():
     config = {"a": {"_target_": "pipelines.transforms.fields.Select", "fields": ["value"]}}
     assert list(next(iter(loader_of({"type": "synthetic"}, config)))) == ["value"]
+
+
+@pytest.mark.parametrize("flip", [v2.RandomHorizontalFlip(1), albumentations.HorizontalFlip(p=1)])
+@pytest.mark.parametrize("wrap", [False, True])
+def test_every_named_field_is_transformed_as_what_it_is(flip, wrap):
+    compose = v2.Compose if isinstance(flip, v2.Transform) else albumentations.Compose
+    sample = {"left": PICTURES[0], "right": PICTURES[1], "truth": MASKS[0], "seg_mask": MASKS[1]}
+    changed = on_fields(compose([flip]) if wrap else flip, list(sample))(sample)
+    for name, value in sample.items():
+        assert np.asarray(changed[name]).tolist() == value[:, ::-1].tolist()
+
+
+def test_boxes_move_with_their_picture():
+    boxes = tv_tensors.BoundingBoxes([[0, 0, 2, 2]], format="XYXY", canvas_size=(24, 32))
+    source = [(PICTURES[0], {"boxes": boxes, "labels": torch.tensor([7])})]
+    config = {"loader": {"workers": 0}}
+    ((_, target),) = pipelines.build(config, source=source, transforms=[v2.RandomHorizontalFlip(1)])
+    assert (target["boxes"].tolist(), target["labels"].tolist()) == ([[[30, 0, 32, 2]]], [[7]])
+    params = albumentations.BboxParams("pascal_voc", ["labels"])
+    flip = albumentations.Compose([albumentations.HorizontalFlip(p=1)], bbox_params=params)
+    source = [{"image": PICTURES[0], "bboxes": [[0, 0, 2, 2]], "labels": [7]}]
+    (batch,) = pipelines.build(config, source=source, transforms=[flip])
+    assert batch["bboxes"].round().tolist() == [[[30, 0, 32, 2]]]
+
+
+def test_torchvision_in_a_sequential():
+    assert batches(torch.nn.Sequential(v1.CenterCrop(8)))[0]["image"].shape == (3, 8, 8, 3)
+
+
+def test_albumentations_inside_a_dataset_is_seeded():
+    class Augmenting(torch.utils.data.Dataset):
+        def __init__(self):
+            self.augment = albumentations.Compose([albumentations.RandomCrop(4, 4)])
+
+        def __len__(self):
+            return 8
+
+        def __getitem__(self, index):
+            return self.augment(image=PICTURES[0])
+
+    dataset = torch.utils.data.Subset(Augmenting(), range(8))
+    inline, forked = (list(loader_of(dataset, batch_size=4, workers=n)) for n in (0, 2))
+    assert_same_batches(inline, forked)
+    assert not torch.equal(inline[0]["image"], inline[1]["image"])

@@ -19,6 +19,7 @@ TRAINING = """
 import multiprocessing, sys, time, pipelines
 for batch in pipelines.load("dataset=images", "loader.mode=" + sys.argv[1], "loader.workers=3"):
     print(*[worker.pid for worker in multiprocessing.active_children()], flush=True)
+    sys.stdin.read()  # until the test has looked at the workers
     if sys.argv[2] == "break":
         break
     time.sleep(60) if sys.argv[2].startswith("SIG") else 1 / 0
@@ -44,6 +45,7 @@ def is_running(pid):
 def test_however_training_ends_nothing_is_left(mode, ending, code, tmp_path):
     with subprocess.Popen(
         [sys.executable, "-c", TRAINING, mode, ending],
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         env={**os.environ, "TMPDIR": str(tmp_path)},
@@ -54,6 +56,7 @@ def test_however_training_ends_nothing_is_left(mode, ending, code, tmp_path):
         for pid in workers if sys.platform == "linux" else ():
             with open(f"/proc/{pid}/maps") as maps:
                 assert all("(deleted)" in line for line in maps if "/dev/shm" in line)
+        process.stdin.close()
         if ending.startswith("SIG"):
             process.send_signal(getattr(signal, ending))
         assert process.wait(60) == code

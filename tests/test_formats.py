@@ -296,3 +296,34 @@ def test_broken_shards_are_refused():
             read("tar", write("cut.tar", broken))
     with pytest.raises(DataError, match=r"record 0: 1\.jpg: The picture cannot be decoded"):
         read("tar", write_tar("bad.tar", [("1.jpg", b"no")]))
+
+
+def test_a_tar_sample_unlike_the_first_is_named_or_skipped():
+    path = write_tar("a.tar", [("1.cls", b"1"), ("1.txt", b"a"), ("2.cls", b"2")])
+    with pytest.raises(DataError, match='"2" has cls, but the first sample cls, txt'):
+        read("tar", path, {"batch_size": 1})
+    assert read("tar", path, {"on_error": "skip"})["cls"] == [1]
+
+
+def test_parallel_files_pair_by_name():
+    for name in ("a.en", "b.en", "b.hi", "c.hi"):
+        write(name, name)
+    fields = {"en": "*.en", "hi": "*.hi"}
+    with pytest.raises(DataError, match=r"a\.en would pair with .*b\.hi"):
+        read("text", fields=fields)
+    assert read("text", fields=fields, pair_by="order")["hi"] == ["b.hi", "c.hi"]
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "transforms"),
+    [
+        ([1, 2], None, {"pad": {"fields": "v"}}),
+        ("a", None, {"tokenize": {"tokenizer": "bytes"}}),
+        ("a", 42, {"tokenize": {"tokenizer": "bytes", "fields": "v"}}),
+    ],
+)
+def test_a_value_that_a_transform_cannot_take_is_named_or_skipped(good, bad, transforms):
+    path = write("a.jsonl", json_lines([{"v": good}, {"v": bad}]))
+    with pytest.raises(DataError, match=r'line 2: "v" is'):
+        read("jsonl", path, None, transforms)
+    assert len(read("jsonl", path, {"on_error": "skip"}, transforms)["v"]) == 1

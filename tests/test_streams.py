@@ -339,6 +339,35 @@ def test_ranks_that_share_standard_input_are_refused():
     assert "share standard input" in result.stderr
 
 
+def test_the_splits_of_a_stream_do_not_depend_on_its_order():
+    def augmented():
+        return ({**sample, "noise": random.random()} for sample in self_shuffling())
+
+    def of(stream, split, seed, **subset):
+        subset["splits"] = {"train": 0.7, "val": 0.3}
+        config = {"split": split, "seed": seed, "subset": subset, "loader": {"workers": 0}}
+        loader = pipelines.build(config, source=stream)
+        return {frozenset(column(list(loader), "value")) for _ in range(3)}
+
+    for stream, key in (
+        (self_shuffling, None),
+        (hugging_face().shuffle(1), None),
+        (augmented, "value"),
+    ):
+        (train,), (val,) = of(stream, "train", 0, key=key), of(stream, "val", 1, key=key)
+        assert sorted([*train, *val]) == list(range(100))
+
+
+def test_hugging_face_streams_give_the_samples_that_they_give_alone():
+    whole = hugging_face()
+    plain = [whole.map(dict).filter(bool), whole.shuffle(1), whole.select_columns("value")]
+    counted = [whole.take(30), whole.skip(30), datasets.interleave_datasets([whole, whole.take(9)])]
+    for stream in plain + counted:
+        loader = loader_of(stream)
+        assert sorted(column(list(loader), "value")) == sorted(each["value"] for each in stream)
+        assert ("parts=1 " in loader.state_dict()["order"]) == (stream in counted)
+
+
 def test_a_stream_can_be_split_and_limited():
     def of(split, **subset):
         config = {"split": split, "subset": subset, "loader": {"workers": 0}}

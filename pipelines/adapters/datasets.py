@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from pipelines.adapters.memory import fingerprint_of
-from pipelines.columns import as_numbers, to_columns
+from pipelines.columns import as_numbers
 from pipelines.errors import ConfigError, DataError, SampleError, describe
-from pipelines.forms import Form, as_fields
+from pipelines.forms import WHOLE, Form, columns_of
+from pipelines.global_generators import seed_own_generators
 from pipelines.protocols import Columns, Indices
 
 
 class MapStyleSource:
-    def __init__(self, dataset: Any) -> None:
-        self.wrapped = dataset
+    def __init__(self, dataset: Any, whole: bool = False) -> None:
+        self.wrapped, self._whole = dataset, whole
+        self._transforms = _own_transforms(dataset)
         self._form: Form | None = None
         classes = getattr(dataset, "classes", None)
         self.classes = list(classes) if isinstance(classes, list | tuple) else None
@@ -31,6 +33,7 @@ class MapStyleSource:
 
     def read(self, indices: Indices) -> Columns:
         numbers = indices.tolist()
+        seed_own_generators(self._transforms)
         if many := getattr(self.wrapped, "__getitems__", None):
             items = many(numbers)
             if not isinstance(items, list) or len(items) != len(numbers):
@@ -40,14 +43,20 @@ class MapStyleSource:
                 )
         else:
             items = [self._item(position, number) for position, number in enumerate(numbers)]
-        if items:
-            self._form = Form.of(items[0])
-        return to_columns([as_fields(item) for item in items])
+        if self._whole:
+            return {WHOLE: items}
+        columns = columns_of(items)
+        self._form = Form.of(items[0]) if items else self._form
+        return columns
 
     def column(self, field: str) -> Any:
         """torchvision's datasets list their labels, which spares decoding every picture."""
-        targets = getattr(self.wrapped, "targets", ())
-        return as_numbers(targets) if field == "1" and len(targets) == len(self) else None
+        dataset, method = self.wrapped, getattr(type(self.wrapped), "__getitem__", None)
+        is_plain = getattr(method, "__module__", "").startswith("torchvision.datasets")
+        targets = getattr(dataset, "targets", ()) if is_plain else ()
+        if field != "1" or len(targets) != len(self) or dataset.target_transform:
+            return None
+        return as_numbers(targets)
 
     def _item(self, position: int, number: int) -> Any:
         try:
@@ -57,6 +66,18 @@ class MapStyleSource:
         except Exception as error:
             name = type(self.wrapped).__name__
             raise SampleError(position, f"{name}[{number}] failed: {describe(error)}") from error
+
+
+def _own_transforms(dataset: Any) -> list[Any]:
+    """Those with generators of their own, also behind a Subset or a ConcatDataset."""
+    held = getattr(dataset, "__dict__", {})
+    inner = [held["dataset"]] if "dataset" in held else held.get("datasets")
+    found = [each for each in held.values() if hasattr(type(each), "set_random_seed")]
+    return (
+        found + [t for each in inner for t in _own_transforms(each)]
+        if isinstance(inner, list)
+        else found
+    )
 
 
 class HuggingFaceSource:

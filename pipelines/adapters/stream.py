@@ -8,6 +8,10 @@ from typing import Any
 from pipelines.errors import ConfigError
 
 _MOST_AUTO_PARTS = 8
+_STAGES_THAT_ADD_UP = (
+    "", "Arrow", "RebatchedArrow", "SelectColumns", "Mapped", "Filtered", "Formatted",
+    "BufferShuffled", "InterleavedShards", "VerticallyConcatenatedMultiSources",
+)  # fmt: skip
 
 
 class Stream:
@@ -27,7 +31,8 @@ class Stream:
 
     @property
     def usual_parts(self) -> int:
-        return min(self.shards or 1, _MOST_AUTO_PARTS)
+        is_safe = _parts_add_up(getattr(self.wrapped, "_ex_iterable", None))
+        return min(self.shards or 1, _MOST_AUTO_PARTS) if is_safe else 1
 
     def fingerprint(self) -> Any:
         return getattr(self.wrapped, "fingerprint", lambda: None)()
@@ -65,6 +70,15 @@ class Stream:
 
 
 _END = object()
+
+
+def _parts_add_up(stage: Any) -> bool:
+    """Hugging Face's take, skip and interleaving give other samples in parts than in one piece."""
+    if stage is None:
+        return True
+    inner = getattr(stage, "ex_iterables", None) or [getattr(stage, "ex_iterable", None)]
+    name = type(stage).__name__.removesuffix("Iterable").removesuffix("Examples")
+    return name in _STAGES_THAT_ADD_UP and all(map(_parts_add_up, inner))
 
 
 def _iterate(data: Any) -> Iterator[Any]:

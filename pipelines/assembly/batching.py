@@ -43,11 +43,11 @@ def make_batcher(
 ) -> tuple[Batcher, Arrange | None]:
     if not (options.pack or options.max_tokens):
         return Batcher(_ByCount(rules, selection)), None
-    pad = next((transform for transform, _ in steps.values() if isinstance(transform, Pad)), None)
-    steps = dict(takewhile(lambda item: item[1][0] is not pad, steps.items()))
+    pads = [transform for transform, _ in steps.values() if isinstance(transform, Pad)]
+    steps = dict(takewhile(lambda item: not isinstance(item[1][0], Pad), steps.items()))
     fields = options.length_fields or sequence_fields(survey, steps, selection)
     table, causes = measure_lengths(survey, steps, selection, fields)
-    if pad:
+    for pad in pads:
         table = np.stack([pad.lengths_after(*each) for each in zip(fields, table, strict=True)])
     table, lengths = table.copy(), table.max(axis=0)
     limit = options.pack or options.max_tokens or 0

@@ -1,5 +1,6 @@
 """The `mix` source: several sources laid end to end. The plan draws from them by weight."""
 
+import re
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from pipelines.adapters.stream import Stream
 from pipelines.assembly.sources import make_source
 from pipelines.caching.identity import Component
 from pipelines.columns import as_numbers, is_numeric, merged, with_pixels
+from pipelines.config.settings import Live
 from pipelines.errors import ConfigError, DataError, SampleError, listed, suggest
 from pipelines.execution.reading import Reader
 from pipelines.options import Positive
@@ -154,11 +156,14 @@ class Mix:
 
 
 def _made(name: str, section: Any, context: Context) -> Component:
-    is_live = not isinstance(section, dict)
+    live = section.value if isinstance(section, Live) else None
+    if isinstance(live, str) or not (live is not None or isinstance(section, dict)):
+        raise ConfigError(f"source.sources.{name} is no section.\nWrite {{type: ..., path: ...}}.")
     try:
-        made = make_source(None if is_live else section, section if is_live else None, context)
+        made = make_source(section, live, context)
     except ConfigError as error:
-        raise ConfigError(str(error).replace("source.", f"source.sources.{name}.")) from None
+        text = re.sub(r"\bsource(?=\.\w| has no type)", f"source.sources.{name}", str(error))
+        raise ConfigError(text) from None
     if isinstance(made[0], Stream | Mix):
         raise ConfigError(
             f"source.sources.{name} is a stream or a mix itself.\nList sources with a length."

@@ -81,7 +81,8 @@ def assemble(
         selection = make_selection(survey, subset, options.balance, rules)
         batcher, arrange = make_batcher(options, rules, selection, steps, survey)
         feed = Planned(rules, selection, batcher)
-    read, chain, read_ahead = make_stages(origin, steps, seed, context)
+    whole = collate is not None and not steps and arrange is None
+    read, chain, read_ahead = make_stages(origin, steps, seed, context, whole)
     collator = Collator(source, collate, options.with_index, seed, arrange)
     job = Job(source, read, chain, collator, skips, read_ahead)
     return Pipeline(feed, job, wishes, options, ranks, steps, collate is not None)

@@ -1,14 +1,15 @@
 """The `subset` section: a split of one source, and a limit."""
 
 from collections.abc import Callable, Iterator
-from itertools import compress, count, islice
+from itertools import islice
 
-import numpy as np
-
+from pipelines.columns import digest
 from pipelines.config.settings import SubsetSettings
-from pipelines.errors import ConfigError, suggest
+from pipelines.errors import ConfigError, DataError, suggest
+from pipelines.forms import as_fields
+from pipelines.hashing import key_of
 from pipelines.plan.dealing import Numbered
-from pipelines.plan.subsets import Members, in_span, span_of, split, split_by_class
+from pipelines.plan.subsets import Members, span_of, split, split_by_class
 from pipelines.protocols import Indices
 
 
@@ -30,10 +31,13 @@ class Subset:
     def name(self) -> str:
         """For saved states."""
         seed, stratify, limit = self._settings.seed, self._settings.stratify, self._settings.limit
-        return "" if self.is_everything else f"subset={self._span},{seed},{stratify},{limit}"
+        by = stratify or self._settings.key
+        return "" if self.is_everything else f"subset={self._span},{seed},{by},{limit}"
 
     def members(self, size: int, classes_of: Callable[[str, str], Indices]) -> Members:
         settings, span = self._settings, self._span
+        if settings.key:
+            raise ConfigError("subset.key is for streams, and this source has a length.\nDrop it.")
         if settings.stratify and not self.is_everything:
             classes = classes_of(settings.stratify, "subset.stratify")
             members = split_by_class(classes + 1, span or (0, 1), settings.seed, settings.limit)
@@ -50,9 +54,15 @@ class Subset:
         if self._settings.stratify:
             raise ConfigError("subset.stratify needs a source with a length.\nLeave it out.")
         if self._span:
-            samples = compress(samples, self._chances(self._span))
+            samples = filter(self._holds, samples)
         return islice(samples, self._settings.limit)
 
-    def _chances(self, span: tuple[float, float]) -> Iterator[bool]:
-        for start in count(0, 1024):
-            yield from in_span(np.arange(start, start + 1024), span, self._settings.seed).tolist()
+    def _holds(self, numbered: Numbered) -> bool:
+        """By content, since a stream may give its samples in another order each time."""
+        (_, sample), key = numbered, self._settings.key
+        if key is not None and not isinstance(sample, DataError):
+            if key not in (fields := as_fields(sample)):
+                raise ConfigError(f'subset.key: there is no field "{key}". {suggest(key, fields)}')
+            sample = fields[key]
+        assert self._span is not None
+        return self._span[0] <= key_of(self._settings.seed, digest(sample)) / 2**64 < self._span[1]

@@ -1,6 +1,7 @@
 """One pass over a whole source, for what the plan must know before anything else is read."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from pipelines.assembly.transforms import Steps, make_stages
 from pipelines.caching.identity import Component, components_of, identify
 from pipelines.columns import as_numbers
-from pipelines.errors import ConfigError, suggest
+from pipelines.errors import ConfigError, SampleError, suggest
 from pipelines.execution.choice import Wishes
 from pipelines.execution.executor import Executor
 from pipelines.execution.job import Job
@@ -41,7 +42,8 @@ class Survey:
             return [numbers.setdefault(value, len(numbers)) for value in values]
 
         if known is not None:
-            return np.array(numbered(_hashable(known)), np.int64)
+            with suppress(SampleError):  # the pass will name or skip it
+                return np.array(numbered(_hashable(known)), np.int64)
 
         def build(out: IO[bytes]) -> None:
             classes = np.full(len(source), -1)
@@ -55,11 +57,16 @@ class Survey:
         return self.cached({}, f"classes {field}", build).values
 
     def cached(self, steps: Steps, what: str, build: Builder) -> Index:
-        """Kept for later runs, unless the user made a part that cannot be told from another."""
-        identity = identify(self.origin, list(steps.values()), None, self.context)
-        if identity is None or any(
-            given is None for _, given in (*components_of(self.origin), *steps.values())
-        ):
+        """Kept for later runs, if a change to the data or the steps would be noticed."""
+        sources = components_of(self.origin)
+        is_named = all(given is not None for _, given in (*sources, *steps.values()))
+        is_watched = all(
+            hasattr(each, "fingerprint") and not hasattr(each, "wrapped") for each, _ in sources
+        )
+        identity = (
+            is_named and is_watched and identify(self.origin, [*steps.values()], None, self.context)
+        )
+        if not identity:
             return index_in_memory(build)
         recipe = identity.recipe + ascii((what, self.context.skips_bad_samples)).encode()
         path = entry_path(self.context.cache_dir, "index", "survey", recipe)
@@ -116,5 +123,7 @@ def _hashable(column: Column) -> list[Any]:
     if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "biuU":
         return list(column.tolist())
     values = (value if type(value) is str else as_numbers(value) for value in column)
-    plain = (value.tolist() if isinstance(value, np.ndarray) else value for value in values)
+    plain = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
+    for position in (at for at, value in enumerate(plain) if value is None or value != value):
+        raise SampleError(position, "it has no class.\nGive it one, or pass loader.on_error=skip.")
     return [value if isinstance(value, str | int) else repr(value) for value in plain]

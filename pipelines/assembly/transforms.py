@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from pipelines.adapters.datasets import MapStyleSource
 from pipelines.adapters.stream import Stream
 from pipelines.caching.identity import Component, identify, records_path
 from pipelines.caching.step import CachedReader
@@ -21,7 +22,7 @@ from pipelines.targets import resolve
 from pipelines.transforms.cache import CachePoint
 from pipelines.transforms.chain import Chain
 from pipelines.transforms.choosing import Fields
-from pipelines.transforms.foreign import Input, library_of, on_fields
+from pipelines.transforms.foreign import Input, adapted
 
 Steps: TypeAlias = dict[str, Component]
 
@@ -39,7 +40,7 @@ def make_transforms(settings: Settings, live: Iterable[Any], context: Context) -
         if runs:
             steps[name] = transform, section
     for number, each in enumerate([live] if callable(live) else live):
-        steps[f"transforms[{number}]"] = _adapted(each, _Calling()), None
+        steps[f"transforms[{number}]"] = adapted(each), None
     _refuse_uncacheable(steps)
     return steps
 
@@ -50,15 +51,9 @@ def _create(name: str, section: dict[str, Any], context: Context) -> Any:
         made = resolve(target, f"{where}._target_")
         if not (inspect.isclass(made) and "fields" in [each.name for each in options_of(made)]):
             calling, section = take_settings(_Calling, section, where)
-    return _adapted(TRANSFORMS.create(section, where, context, default=name), calling)
-
-
-def _adapted(transform: Any, calling: _Calling) -> Any:
-    """A callable takes a whole sample, unless it is told of fields or known to take pictures."""
-    takes_pictures = library_of(transform) in ("torchvision", "albumentations", "PIL")
-    if takes_pictures or calling != _Calling():
-        return on_fields(transform, calling.fields, input=calling.input)
-    return transform
+    return adapted(
+        TRANSFORMS.create(section, where, context, default=name), calling.fields, calling.input
+    )
 
 
 def _refuse_uncacheable(steps: Steps) -> None:
@@ -74,13 +69,20 @@ class Stages(NamedTuple):
     read_ahead: ReadAhead
 
 
-def make_stages(origin: Component, steps: Steps, seed: int, context: Context) -> Stages:
+def make_stages(
+    origin: Component, steps: Steps, seed: int, context: Context, whole: bool = False
+) -> Stages:
+    """`whole` leaves the samples of existing code as they are, since no stage needs fields."""
     source = origin[0]
+    if whole and (
+        isinstance(source, MapStyleSource) or hasattr(getattr(source, "wrapped", None), "tensors")
+    ):
+        source = MapStyleSource(source.wrapped, whole=True)
     cached, point, rest = _split_at_cache(steps)
     if isinstance(source, Stream):
         if point:
             raise ConfigError("The cache step cannot follow a stream.\nRemove transforms.cache.")
-        return Stages(StreamedReader(), _chain(rest, seed), ReadAhead(None))
+        return Stages(StreamedReader(whole), _chain(rest, seed), ReadAhead(None))
     read = Reader(source, seed)
     if point is None:
         return Stages(read, _chain(rest, seed), ReadAhead(getattr(source, "read_ahead", None)))

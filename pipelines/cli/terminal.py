@@ -10,21 +10,33 @@ from typing import Any
 from pipelines.errors import counted, printable
 
 WIDTH, LABEL_WIDTH = 80, 11
+_FILLER, _TIE = "\1", "\2"  # `printable` leaves no such code in a line
 
 
 def labelled(sections: Mapping[str, Iterable[str]]) -> str:
     """Each label beside its lines. Those with nothing to say are left out."""
     wrapper, blocks = textwrap.TextWrapper(WIDTH - LABEL_WIDTH, break_on_hyphens=False), []
     for label, lines in sections.items():
-        if wrapped := [part for line in lines for part in wrapper.wrap(printable(line))]:
+        parts = (part for line in lines for part in wrapper.wrap(_measurable(line)))
+        if wrapped := [part.replace(_FILLER, "").replace(_TIE, " ") for part in parts]:
             blocks.append(f"{label:<{LABEL_WIDTH}}" + f"\n{'':<{LABEL_WIDTH}}".join(wrapped))
     return "\n".join(blocks)
+
+
+def _measurable(line: str) -> str:
+    """With a character for each column, and each name tied to its value."""
+    tied = re.sub(r": (?=\S{1,16}(,|$))", f":{_TIE}", printable(line))
+    return "".join(letter + _FILLER * _is_wide(letter) for letter in tied)
+
+
+def _is_wide(letter: str) -> bool:
+    return unicodedata.east_asian_width(letter) in ("W", "F")
 
 
 def clipped(text: str, room: int, keep_end: bool = False) -> str:
     """On one line. Korean letters take two columns."""
     text = printable(re.sub(r"\s", " ", text[-4 * room :] if keep_end else text[: 4 * room]))
-    widths = [1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text]
+    widths = [1 + _is_wide(letter) for letter in text]
     if sum(widths) <= room:
         return text
     widths = widths[::-1] if keep_end else widths
@@ -66,11 +78,15 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.3g} ms" if seconds >= 0.001 else f"{seconds * 1000:.2f} ms"
 
 
+def nearby(path: str) -> str:
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
 class Origins:
     """The places of some samples, without the folder that they share."""
 
     def __init__(self, places: list[list[str]]) -> None:
         shared = os.path.commonprefix([place for row in places for place in row])  # noqa: RUF071
         folder = shared[: shared.rfind(os.sep) + 1] if os.path.isabs(shared) else ""
-        self.heading = f"From {folder}" if folder else ""
+        self.heading = f"From {nearby(folder) or os.curdir}" if folder else ""
         self.short = [[place.removeprefix(folder) for place in row] for row in places]

@@ -15,7 +15,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from pipelines.config.arguments import Request, file_request
 from pipelines.config.search import PRIMARY
-from pipelines.config.settings import Settings
+from pipelines.config.settings import Live, Settings
 from pipelines.errors import ConfigError
 
 
@@ -52,7 +52,8 @@ def to_plain(config: Mapping[Any, Any] | str | os.PathLike[str] | None) -> dict[
         if not isinstance(config, DictConfig):
             referable = {"seed": Settings.seed, "split": Settings.split}
             config = OmegaConf.create(
-                {**referable, **(config or {})}, flags={"allow_objects": True}
+                {**referable, **_with_live_sources_held(config or {})},
+                flags={"allow_objects": True},
             )
         plain = _resolved(config)
         if isinstance(plain.get("subset"), dict) and plain["subset"].get("splits"):
@@ -67,6 +68,22 @@ def to_plain(config: Mapping[Any, Any] | str | os.PathLike[str] | None) -> dict[
             'In a YAML file write `defaults: [{dataset: NAME}]`; in Python, load("dataset=NAME").'
         )
     return plain
+
+
+def _with_live_sources_held(config: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """OmegaConf would take the lists, tuples and dicts that a mix is given for config."""
+    source = config.get("source")
+    if not (isinstance(source, dict) and isinstance(source.get("sources"), dict)):
+        return config
+
+    def held(each: Any) -> Any:
+        is_section = isinstance(each, Mapping) and any(
+            isinstance(each.get(key), str) for key in ("type", "_target_")
+        )
+        return each if each is None or is_section or isinstance(each, Live) else Live(each)
+
+    sources = {name: held(each) for name, each in source["sources"].items()}
+    return {**config, "source": {**source, "sources": sources}}
 
 
 def _resolved(config: DictConfig) -> dict[str, Any]:

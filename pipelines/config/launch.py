@@ -22,12 +22,16 @@ Task = Callable[[DictConfig, list[str] | None], None]
 """Takes a job's config and, in a multirun, that job's overrides."""
 
 
-def launch(request: Request, task: Task) -> None:
-    class OurConfigs(SearchPathPlugin):
-        def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
-            search_path.append("pipelines", request.search.url)
+class _OurConfigs(SearchPathPlugin):
+    url = ""
 
-    Plugins.instance().register(OurConfigs)
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        search_path.append("pipelines", self.url)
+
+
+def launch(request: Request, task: Task) -> None:
+    _OurConfigs.url = request.search.url  # Hydra makes the instance, with no arguments
+    Plugins.instance().register(_OurConfigs)
 
     @hydra.main(config_path=None, config_name=PRIMARY, version_base="1.3")
     def job(config: DictConfig) -> None:

@@ -11,6 +11,16 @@ from pipelines.protocols import Mode, Tail
 T = TypeVar("T")
 
 
+class Live:
+    """An object within a config, which OmegaConf is to neither look into nor copy."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __deepcopy__(self, memo: Any) -> "Live":
+        return self
+
+
 @dataclass(frozen=True)
 class Settings:
     seed: int = 0
@@ -77,6 +87,7 @@ class LoaderSettings:
 class SubsetSettings:
     splits: dict[str, Share] | None = None
     stratify: str | None = None
+    key: str | None = None
     limit: Positive | None = None
     seed: int = 0
 

@@ -64,7 +64,7 @@ class Display:
             numbers[name] = _spelled(value)
             if name in _LABELS and (named := self._label(value)):
                 label = named
-                numbers[name] += f" ({named})" * bool(self._classes)
+                texts |= {name: named} if self._classes else {}
             elif words := self._decoded(name, value, values.get("segment_ids")):
                 texts[name] = words
         label = label or next((texts[name] for name in _LABELS if name in texts), "")

@@ -118,7 +118,9 @@ def _single_steps(source: Any, steps: list[Step], first: int) -> Iterator[Step]:
         return
     size = len(source)
     spread = permute(np.arange(min(size, _MOST_SAMPLES)), size, 0).tolist()
-    for index in dict.fromkeys([*range(min(first, size)), *spread]):
+    for index in list(dict.fromkeys([*range(min(first, size)), *spread]))[
+        : max(first, _MOST_SAMPLES)
+    ]:
         yield Step(0, np.array([index]), None)
 
 

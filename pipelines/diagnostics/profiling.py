@@ -55,7 +55,7 @@ class Profile:
         return dict(zip(names, lanes.values(), strict=True))
 
 
-def epochs_of(loader: Loader, pipeline: Pipeline) -> Iterator[Any]:
+def _epochs_of(loader: Loader, pipeline: Pipeline) -> Iterator[Any]:
     """Batches without end, unless the data can be read only once."""
     while length_hint(loader, 1):
         yield from loader
@@ -80,7 +80,7 @@ def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: flo
         executor = loader._executor
         assert isinstance(executor, TimedExecutor)
         asked, first = time.perf_counter(), None
-        for _ in epochs_of(loader, pipeline):
+        for _ in _epochs_of(loader, pipeline):
             answered = note(WAIT, asked)
             if first is None:
                 first = list(executor.spans), loader.stats(reset=True)

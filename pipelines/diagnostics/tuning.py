@@ -3,18 +3,22 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, count, islice, takewhile
 from typing import NamedTuple
 
 from pipelines.assembly.pipeline import Pipeline
-from pipelines.diagnostics.profiling import epochs_of
-from pipelines.diagnostics.stepping import without_epoch_bar
+from pipelines.diagnostics.stepping import steps_from, world_of
 from pipelines.execution.choice import Wishes
-from pipelines.loader import Loader
-from pipelines.protocols import Work
+from pipelines.execution.executor import Executor
+from pipelines.execution.stats import Stats
+from pipelines.protocols import Step, Work
+from pipelines.state import Position
 
 # Rates that differ by less are a tie on most machines.
 _NOISE = 0.05
 _PREFETCH_TRIALS = 2
+_FEEDING_SHARE = 0.6
+"""Of a trial's turn. The rest is for starting the workers and letting them finish."""
 
 
 class Trial(NamedTuple):
@@ -29,6 +33,7 @@ class Tuner:
         self._candidates = _candidates(pipeline, cores)
         self.planned = len(self._candidates) + _PREFETCH_TRIALS + 1
         self.trials: list[Trial] = []
+        self._steps = self._endless_steps()
 
     def run(self) -> Iterator[Trial]:
         """The config's own settings come first, after a turn that warms the machine up."""
@@ -52,23 +57,34 @@ class Tuner:
                 yield self.trials[-1]
 
     def _try(self, wishes: Wishes) -> Trial:
-        """A third of its turn lets the workers start and uses up what they made meanwhile."""
-        turn, started = self._seconds / (self.planned + 1), time.perf_counter()
-        with Loader(replace(without_epoch_bar(self._pipeline), wishes=wishes)) as loader:
-            # Other samples for each trial, or later ones would find theirs in the page cache.
-            loader.set_epoch(1000 * len(self.trials))
-            measuring = False
-            for _ in epochs_of(loader, self._pipeline):
-                elapsed = time.perf_counter() - started
-                if measuring and elapsed > turn:
-                    break
-                if not measuring and elapsed > turn / 3:
-                    measuring, started = True, time.perf_counter() - turn / 3
-                    loader.stats(reset=True)
+        """Times whole runs, from the first step given out to the last batch back.
+
+        A window within a run would credit many workers with what they had begun before it.
+        """
+        executor, stats = Executor(self._pipeline.job, wishes), Stats()
+        turn = self._seconds / (self.planned + 1)
+        try:
+            for _ in executor.map(islice(self._steps, max(1, executor.choice.workers))):
+                pass  # lets each worker start
+            stats.reset()
+            end = time.perf_counter() + turn * _FEEDING_SHARE
+            fed = takewhile(lambda _: time.perf_counter() < end, self._steps)
+            for step, _ in executor.map(chain(islice(self._steps, 1), fed)):
+                stats.answered()
+                stats.count(step)
                 if self._step_time:
                     time.sleep(self._step_time)
-            stats = loader.stats()
-        return Trial(wishes, stats["samples_per_second"], stats["waiting_share"])
+                stats.asked()
+        finally:
+            executor.close()
+        figures = stats.figures()
+        return Trial(wishes, figures["samples_per_second"], figures["waiting_share"])
+
+    def _endless_steps(self) -> Iterator[Step]:
+        """Trials go on from each other, or later ones would find all in the page cache."""
+        place = world_of(self._pipeline)._replace(rank=0)
+        for epoch in count():
+            yield from steps_from(self._pipeline, place, Position(epoch))
 
 
 def _candidates(pipeline: Pipeline, cores: int) -> list[Wishes]:
@@ -76,7 +92,8 @@ def _candidates(pipeline: Pipeline, cores: int) -> list[Wishes]:
     usual = replace(pipeline.wishes, prefetch="auto")
     counts = sorted({cores, max(8, 2 * cores), max(16, 2 * cores)})
     threads = [1] if pipeline.job.work is Work.UNKNOWN else sorted({1, *counts})
-    tried = [replace(usual, mode="thread", workers=count) for count in threads]
-    tried += [replace(usual, mode="process", workers=count) for count in counts]
-    tried.sort(key=lambda wishes: wishes.workers != cores)  # the likeliest, in case time runs out
-    return [*tried, replace(usual, mode="auto", workers=0)]
+    tried = [replace(usual, mode="thread", workers=n) for n in threads]
+    tried += [replace(usual, mode="process", workers=n) for n in counts]
+    tried.append(replace(usual, mode="auto", workers=0))
+    # The dearest trials come last, in case time runs out.
+    return sorted(tried, key=lambda wishes: wishes.workers)

@@ -8,7 +8,7 @@ import numpy as np
 from pipelines import buffers
 from pipelines.columns import as_numbers, is_numeric, is_tensor, to_samples
 from pipelines.errors import SampleError
-from pipelines.forms import Form
+from pipelines.forms import WHOLE, Form, as_fields
 from pipelines.global_generators import seed_all
 from pipelines.protocols import Column, Columns, Step, Work
 
@@ -38,20 +38,28 @@ class Collator:
             columns["_valid"] = step.repeats == 0
         if self._arrange:
             columns = self._arrange(columns, step)
-        form = self._form(step)
         if self._custom is None:
+            form = self._form(step)
             stack = _nested if form else stacked
             batch = {name: stack(name, column) for name, column in columns.items()}
             return form.restore(batch) if form else batch
         samples = to_samples(columns, len(next(iter(columns.values()), step.indices)))
+        if WHOLE in columns:
+            samples = [_with_added(each.pop(WHOLE), each) for each in samples]
+        elif form := self._form(step):
+            samples = [form.restore(each) for each in samples]
         if step.seeded:
             seed_all(int(step.keys(self._seed, "collate")[0]))
-        return self._custom([form.restore(each) for each in samples] if form else samples)
+        return self._custom(samples)
 
     def _form(self, step: Step) -> Form | None:
         if step.streamed is not None:
             return Form.of(step.streamed[int(step.indices[0])])
         return getattr(self._source, "form", None) if self._is_adapted else None
+
+
+def _with_added(item: Any, added: dict[str, Any]) -> Any:
+    return Form.of(item).restore(as_fields(item) | added) if added and item is not None else item
 
 
 def _nested(name: str, column: Any) -> Any:
@@ -97,4 +105,6 @@ def _explain(name: str, shape: tuple[int, ...], other: tuple[int, ...]) -> str:
     fix = "Add the pad transform (transforms.pad.value=0)."
     if len(shape) == 3:
         fix = "Bring pictures to one size with scale and a crop, or add the pad transform."
+    if len(shape) == 3 and shape[:2] == other[:2]:
+        fix = "Give all pictures the same channels, as source.color does, or add the pad transform."
     return f'"{name}" has the shape {shape}, and {other} elsewhere in the batch.\n{fix}'

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipelines.columns import merged, owned, to_columns
 from pipelines.errors import ConfigError, DataError, SampleError, describe, listed
-from pipelines.forms import as_fields
+from pipelines.forms import WHOLE, columns_of
 from pipelines.global_generators import seed_all
 from pipelines.protocols import Columns, Indices, Source, Step, Work, is_built_in, work_of
 
@@ -64,11 +64,14 @@ class StreamedReader:
 
     work = Work.LIGHT
 
+    def __init__(self, whole: bool = False) -> None:
+        self._whole = whole
+
     def __call__(self, step: Step) -> Columns:
         assert step.streamed is not None
         items = [step.streamed[index] for index in step.indices.tolist()]
         for item in items:
             if isinstance(item, DataError):
                 raise item
-        columns = to_columns([as_fields(item) for item in items])
+        columns = {WHOLE: items} if self._whole else columns_of(items)
         return {field: owned(column) for field, column in columns.items()}

@@ -48,11 +48,14 @@ class Files:
         self._context, self._max_gb = context, max_unpacked_gb
         self._pipe = str(path) if is_pipe(path) and root is None else None
         self.paths: list[str] = []
+        self.names: list[str] = []
+        """For each file, the part of its path that the wildcards matched."""
         self._passed_over = 0
         if self._pipe is None:
             kinds = packed_or_not((suffixes,) if isinstance(suffixes, str) else tuple(suffixes))
             listing = list_files(path, kinds, option=option, root=root, progress=context.progress)
-            self.paths, self._passed_over = listing.paths, listing.passed_over
+            self.paths, self.names = listing.paths, listing.names
+            self._passed_over = listing.passed_over
         self._stored = stored.Files(self.paths)
 
     @property

@@ -48,7 +48,8 @@ class Mixture(Selection):
         return Outline(self._size)
 
     def samples(self, epoch: int, numbers: Indices) -> tuple[Indices, Indices]:
-        groups, turns = self._scheduled(epoch * self._size + numbers)
+        jitter = None if self._order == InOrder() else self._key
+        groups, turns = _scheduled(epoch * self._size + numbers, self._weights, jitter)
         sizes = np.array([len(group) for group in self._groups])
         laps, places = np.divmod(turns, sizes[groups])
         by_lap = np.lexsort((laps, groups))
@@ -60,33 +61,33 @@ class Mixture(Selection):
             indices[alike] = group[self._order.arrange(places[alike], len(group), key)]
         return indices, laps
 
-    def _scheduled(self, draws: Indices) -> tuple[Indices, Indices]:
-        """The group of each draw, and the number of draws that it has had before."""
-        count = len(self._weights)
-        if len(set(self._weights)) > 1:
-            return _by_weight(draws, self._weights)
-        turns, groups = np.divmod(draws, count)
-        if self._order == InOrder():
-            return groups, turns
-        # Equal groups take turns in a new order each round, or the same would always share a batch.
-        rounds, inverse = np.unique(turns, return_inverse=True)
-        orders = np.argsort(hashed(hashed(self._key, rounds)[:, None], np.arange(count)), axis=1)
-        return orders[inverse, groups], turns
 
+def _scheduled(draws: Indices, weights: list[int], jitter: int | None) -> tuple[Indices, Indices]:
+    """The group of each draw, and the number of draws that this group has had before.
 
-def _by_weight(draws: Indices, weights: list[int]) -> tuple[Indices, Indices]:
-    """Halves the groups again and again, and divides the draws between the halves evenly."""
+    The groups are halved again and again. The lighter half gets one draw in each of as many equal
+    stretches, at a place that `jitter` picks: a fixed one would tie a group to certain ranks.
+    """
     exact = np.int64 if sum(weights) < 1 << 31 else object
     edges, turns = np.cumsum([0, *weights]).astype(exact), draws.astype(exact)
     low, high = np.zeros_like(draws), np.full_like(draws, len(weights))
-    for _ in range((len(weights) - 1).bit_length()):
-        middle = (low + high + 1) // 2
-        share, total = edges[middle] - edges[low], edges[high] - edges[low]
-        rest = turns % total * share + total // 2
-        before = turns // total * share + rest // total
-        goes_left = rest % total + share >= total
-        turns = np.where(goes_left, before, turns - before)
-        low, high = np.where(goes_left, low, middle), np.where(goes_left, middle, high)
+    while len(at := np.flatnonzero(high - low > 1)):
+        middle = (low[at] + high[at]) // 2
+        left, total = edges[middle] - edges[low[at]], edges[high[at]] - edges[low[at]]
+        lighter, place = np.minimum(left, total - left), turns[at] % total
+        stretch = place * lighter // total
+        chosen, stop = (-(-each * total // lighter) for each in (stretch, stretch + 1))
+        number = turns[at] // total * lighter + stretch
+        if jitter is not None:
+            chance = hashed(hashed(jitter, middle), number.astype(np.int64)) >> np.uint64(1)
+            chosen += chance.astype(np.int64).astype(exact) % (stop - chosen)
+        is_lighter = place == chosen
+        turns[at] = np.where(is_lighter, number, turns[at] - number - (place > chosen))
+        goes_left = is_lighter == (left == lighter)
+        low[at], high[at] = (
+            np.where(goes_left, low[at], middle),
+            np.where(goes_left, middle, high[at]),
+        )
     return low, turns.astype(np.int64)
 
 

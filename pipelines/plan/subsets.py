@@ -5,9 +5,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from pipelines.hashing import hashed, key_of
+from pipelines.hashing import key_of
 from pipelines.plan.permutation import permute
-from pipelines.protocols import Array, Indices
+from pipelines.protocols import Indices
 
 # Beyond this many samples, runs of neighbours stay together, so that the list of them stays short.
 _MOST_RUNS = 1 << 22
@@ -85,9 +85,3 @@ def split_by_class(
         taken = np.diff(np.cumsum(taken) * limit // taken.sum(), prepend=0)
     ranks = np.arange(len(classes)) - np.repeat(ends - counts + first, counts)
     return Members.listed(np.sort(by_class[(ranks >= 0) & (ranks < np.repeat(taken, counts))]))
-
-
-def in_span(positions: Indices, span: tuple[float, float], seed: int) -> Array:
-    """For a stream, whose size is unknown: each position falls into a split by chance."""
-    draws = (hashed(key_of(seed, "subset"), positions) >> np.uint64(11)) * 2.0**-53
-    return (span[0] <= draws) & (draws < span[1])

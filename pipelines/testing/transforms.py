@@ -18,6 +18,7 @@ from pipelines.testing.findings import (
     through_a_pickle,
 )
 from pipelines.transforms.chain import Chain
+from pipelines.transforms.foreign import adapted
 
 _FEWEST_SAMPLES = 8
 _ROUNDS_ON_THREADS = 60
@@ -31,6 +32,7 @@ def check_transform(
     Also checks pickling and, unless `threads` is false, thread safety.
     """
     given = [dict(samples)] if isinstance(samples, Mapping) else list(samples)
+    transform = adapted(transform)
     findings = Findings(transform)
     everything = np.arange(max(len(given), _FEWEST_SAMPLES))
     # One that came through on_fields may draw globally, since it has no `rng`.

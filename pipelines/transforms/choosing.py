@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from pipelines.columns import as_numbers, is_lazy, is_numeric
-from pipelines.errors import listed, suggest
+from pipelines.errors import SampleError, listed, suggest
 from pipelines.lazy_image import LazyImage
 from pipelines.options import OptionError
 from pipelines.protocols import Array, Columns
@@ -26,8 +26,14 @@ def numeric_fields(columns: Columns, fields: Fields) -> dict[str, Array]:
     """The named fields, or else all that hold numbers, each with its first value."""
     firsts = {}
     for name in columns if fields is None else named_fields(columns, fields):
-        first = as_numbers(columns[name][0])
-        if is_numeric(first):
+        column = columns[name]
+        nulls = (
+            [at for at, value in enumerate(column) if value is None] if type(column) is list else []
+        )
+        first = as_numbers(next((value for value in column if value is not None), None))
+        if nulls and (fields is not None or (is_numeric(first) and first.ndim)):
+            raise SampleError(nulls[0], f'"{name}" is null.\nGive it a value with source.fill.')
+        if is_numeric(first) and not nulls:
             firsts[name] = first
         elif fields is not None:
             raise OptionError(

@@ -67,7 +67,8 @@ class Tokenize:
 
 
 def _only_text(columns: Columns) -> list[str]:
-    names = [name for name, column in columns.items() if isinstance(column[0], str)]
+    names = [name for name, column in columns.items() if str in map(type, column)]
+    names = names or [name for name, column in columns.items() if column[0] is None]
     if len(names) != 1:
         raise OptionError(
             f"fields is needed, since {len(names)} fields hold text.\n"
@@ -79,10 +80,13 @@ def _only_text(columns: Columns) -> list[str]:
 def _texts(columns: Columns, name: str) -> list[str]:
     texts = list(columns[name])
     for position, text in enumerate(texts):
-        if text is None:
-            raise SampleError(position, f'"{name}" is null.\nGive it a value with source.fill.')
+        if isinstance(text, np.ndarray | np.number):
+            raise OptionError(f'fields: "{name}" holds numbers, not text.')
         if not isinstance(text, str):
-            raise OptionError(f'fields: "{name}" holds {type(text).__name__}, not text.')
+            found = "null" if text is None else type(text).__name__
+            raise SampleError(
+                position, f'"{name}" is {found}, not text.\nMend it, or set source.fill.'
+            )
     return texts
 
 

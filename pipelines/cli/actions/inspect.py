@@ -1,7 +1,6 @@
 """The `inspect` action."""
 
 import json
-import os
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from pipelines.cli.terminal import (
     aligned,
     clipped,
     labelled,
+    nearby,
     spelled_facts,
     spelled_fields,
 )
@@ -127,8 +127,6 @@ def _types(types: dict[str, dict[str, Any]]) -> list[str]:
 def _first(samples: list[dict[str, Any]]) -> list[str]:
     lines = []
     for sample in samples:
-        lines.append(
-            clipped(sample["place"].removeprefix(os.getcwd() + os.sep), _ROOM, keep_end=True)
-        )
+        lines.append(clipped(nearby(sample["place"]), _ROOM, keep_end=True))
         lines += [clipped(f"  {line}", _ROOM) for line in aligned(sample["values"])]
     return lines

@@ -3,6 +3,8 @@
 import json
 import math
 import re
+from bisect import bisect_left
+from collections import defaultdict
 from itertools import cycle
 
 from pipelines.cli.pages.page import page, text
@@ -80,7 +82,7 @@ def _timeline(profile: Profile, colours: dict[str, str]) -> str:
     shown = 2 * max(_STEPS_SHOWN, 3 * profile.stats["workers"])
     start, stop = own[max(0, len(own) - shown)].start, own[-1].stop
     visible = {
-        name: inside
+        name: inside if name == "training loop" else _side_by_side(inside)
         for name, spans in {"training loop": own, **lanes}.items()
         if (inside := [span for span in spans if span.stop > start and span.start < stop])
     }
@@ -88,6 +90,8 @@ def _timeline(profile: Profile, colours: dict[str, str]) -> str:
 
     def box(span: Span, top: int) -> str:
         left, right = max(span.start, start), min(span.stop, stop)
+        if right < left:
+            return ""
         return (
             f'<rect x="{_LEFT + (left - start) * scale:.1f}" y="{top + 3}" height="{_LANE - 6}" '
             f'width="{max(0.3, (right - left) * scale - 0.6 * (span.depth < 0)):.1f}" '
@@ -105,6 +109,21 @@ def _timeline(profile: Profile, colours: dict[str, str]) -> str:
         parts.append(f'<text x="0" y="{number * _LANE + 17}">{name}</text>')
         parts += [box(span, number * _LANE) for span in spans]
     return f'<svg viewBox="0 0 {_WIDTH} {bottom + _AXIS}" role="img">{"".join(parts)}</svg>'
+
+
+def _side_by_side(spans: list[Span]) -> list[Span]:
+    """What alternates within a stage, picture by picture, would blur into one colour."""
+    blocks: list[Span] = []
+    for outer in (span for span in spans if span.depth == 0):
+        seconds: dict[str, float] = defaultdict(float)
+        first = bisect_left(spans, outer.start, key=lambda span: span.start)
+        last = bisect_left(spans, outer.stop, key=lambda span: span.start)
+        for span in sorted(spans[first:last], key=lambda span: -span.depth):
+            seconds[span.stage] += span.seconds
+        start = outer.start
+        for stage, length in seconds.items():
+            blocks.append(outer._replace(stage=stage, start=start, stop=(start := start + length)))
+    return blocks
 
 
 def _round_up(seconds: float) -> float:
