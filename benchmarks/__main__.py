@@ -9,7 +9,18 @@ from pathlib import Path
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # before datasets is imported: nothing here needs a network
 
-from benchmarks import arrays, many_files, modes, parquet, pictures, report, scale, tables, tokens
+from benchmarks import (
+    arrays,
+    existing,
+    many_files,
+    modes,
+    parquet,
+    pictures,
+    report,
+    scale,
+    tables,
+    tokens,
+)
 from benchmarks.harness import Bench, log
 
 BESIDE_PEERS = {
@@ -20,6 +31,7 @@ BESIDE_PEERS = {
     "tsv": tables.run,
     "parquet": parquet.run,
     "tokens": tokens.run,
+    "dataset": existing.run,
     "small-jpeg": pictures.run_small,
     "large-jpeg": pictures.run_large,
     "cached-jpeg": pictures.run_cached,

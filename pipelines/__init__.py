@@ -9,7 +9,7 @@ from pipelines.formats.files import Files
 from pipelines.protocols import Context
 from pipelines.registry import register
 from pipelines.sources.images.decoding import decode_image
-from pipelines.transforms.foreign import on_fields
+from pipelines.transforms.foreign.choice import on_fields
 
 __all__ = [
     "ConfigError",

@@ -12,6 +12,8 @@ from pipelines.errors import SampleError, listed
 from pipelines.lazy_image import LazyImage
 from pipelines.protocols import Column, Columns, Indices, Sample
 
+_IMMUTABLE = {str, bytes, int, float, bool, type(None)}
+
 
 def to_samples(columns: Columns, count: int) -> list[Sample]:
     return [{name: column[at] for name, column in columns.items()} for at in range(count)]
@@ -99,7 +101,8 @@ def owned(column: Any) -> Column:
     column = as_numbers(column) if is_tensor(column) else column
     if isinstance(column, np.ndarray) and column.dtype != object:
         return np.array(column)
-    return [value if type(value) is str else copied(value) for value in column]
+    values = list(column)
+    return values if set(map(type, values)) <= _IMMUTABLE else list(map(copied, values))
 
 
 def copied(value: Any) -> Any:

@@ -13,7 +13,7 @@ from pipelines.execution.stats import Stats
 from pipelines.execution.timing import TimedExecutor
 from pipelines.feeds.feed import Pass
 from pipelines.progress import bar, notice
-from pipelines.protocols import Step
+from pipelines.protocols import Step, unwrapped
 from pipelines.ranks import Placement, RankFinder
 from pipelines.state import Position
 
@@ -48,7 +48,7 @@ class Loader:
     @property
     def source(self) -> Any:
         source = self._executor.job.source
-        return getattr(source, "wrapped", source)
+        return unwrapped(source)
 
     @property
     def classes(self) -> list[str] | None:

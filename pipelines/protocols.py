@@ -1,6 +1,7 @@
 """What the floors agree on: sources, transforms and the values that pass between them."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -33,6 +34,22 @@ class Source(Protocol):
     def __len__(self) -> int: ...
 
     def read(self, indices: Indices) -> Columns: ...
+
+
+class Adapter:
+    """Stands in for other people's object, which is what messages name and `loader.source` is."""
+
+    wrapped: Any
+
+
+def unwrapped(component: Any) -> Any:
+    return component.wrapped if isinstance(component, Adapter) else component
+
+
+def optional(component: object, name: str) -> Callable[..., Any] | None:
+    """An optional method. A plugin may well keep data of its own under such a name."""
+    method = getattr(component, name, None)
+    return method if callable(method) else None
 
 
 class Sharding(Protocol):

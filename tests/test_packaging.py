@@ -42,6 +42,10 @@ def installed_command_runs(target):
     where = run(
         "../env/bin/python", "-c", "import pipelines; print(pipelines.__file__)", cwd="elsewhere"
     )
+    assert "jsonl  (plugins/jsonl.py)" in run(
+        "../env/bin/pipelines", "action=list", cwd="elsewhere"
+    )
+    assert (packages / "pipelines/cli/pages/style.css").is_file()
     assert where.startswith(str(packages))
     assert not os.listdir("elsewhere")
     return "[32, 128] int32" in output

@@ -169,3 +169,11 @@ def test_batches_never_share_a_plugins_memory():
     batch["x"] += 1
     assert batch["y"].sum() == batch["x"].sum() == 6
     assert not own.any()
+
+
+def test_a_plugins_own_attributes_are_not_taken_for_optional_members():
+    source = Arrays(ids=[[1], [1, 2]], label=[0, 1])
+    source.wrapped = source.lengths = source.column = source.origins = np.zeros(2)
+    loader = loader_of(source, {"pad": {}}, max_tokens=4, balance="label", with_index=True)
+    assert sorted(column(list(loader), "_index")) == [0, 1]
+    assert loader.source is source

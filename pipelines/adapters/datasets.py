@@ -9,10 +9,10 @@ from pipelines.columns import as_numbers
 from pipelines.errors import ConfigError, DataError, SampleError, describe
 from pipelines.forms import WHOLE, Form, columns_of
 from pipelines.global_generators import seed_own_generators
-from pipelines.protocols import Columns, Indices
+from pipelines.protocols import Adapter, Columns, Indices
 
 
-class MapStyleSource:
+class MapStyleSource(Adapter):
     def __init__(self, dataset: Any, whole: bool = False) -> None:
         self.wrapped, self._whole = dataset, whole
         self._transforms = _own_transforms(dataset)
@@ -80,7 +80,7 @@ def _own_transforms(dataset: Any) -> list[Any]:
     )
 
 
-class HuggingFaceSource:
+class HuggingFaceSource(Adapter):
     """Asks for a whole batch at once, in the format and with the transform that the dataset has."""
 
     form = Form(dict)

@@ -8,7 +8,7 @@ import numpy as np
 from pipelines.columns import as_numbers, digest, is_tensor, owned
 from pipelines.errors import ConfigError, listed
 from pipelines.forms import Form, as_fields
-from pipelines.protocols import Column, Columns, Indices, Work
+from pipelines.protocols import Adapter, Column, Columns, Indices, Work
 
 # Saved states hold fingerprints, so this must never change.
 _PROBES = 16
@@ -18,7 +18,7 @@ def fingerprint_of(read: Callable[[Indices], Any], size: int) -> str:
     return digest(read(np.arange(0, size, -(-size // _PROBES))))
 
 
-class ArraySource:
+class ArraySource(Adapter):
     """An array, a tuple of arrays, or a mapping from field to an array or a list."""
 
     work = Work.LIGHT

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pipelines.errors import ConfigError
+from pipelines.protocols import Adapter
 
 _MOST_AUTO_PARTS = 8
 _STAGES_THAT_ADD_UP = (
@@ -14,7 +15,7 @@ _STAGES_THAT_ADD_UP = (
 )  # fmt: skip
 
 
-class Stream:
+class Stream(Adapter):
     """An iterable, or a function that returns one. It may be read in several parts."""
 
     def __init__(self, data: Any) -> None:

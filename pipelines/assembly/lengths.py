@@ -10,7 +10,7 @@ from pipelines.assembly.transforms import Steps
 from pipelines.columns import as_numbers, is_numeric
 from pipelines.errors import ConfigError, SampleError
 from pipelines.plan.selection import Selection
-from pipelines.protocols import Column, Columns, Indices, Step
+from pipelines.protocols import Column, Columns, Indices, Step, optional
 
 _SAMPLES_TRIED_FOR_FIELDS = 8
 
@@ -43,7 +43,7 @@ def measure_lengths(
 ) -> tuple[Indices, list[str]]:
     """A row for each field and a column for each member, with -1 and a cause for the unreadable."""
     source, members = selection.source, selection.members
-    if not steps and hasattr(source, "lengths"):
+    if not steps and optional(source, "lengths"):
         known = [source.lengths(field) for field in fields]
         if all(each is not None for each in known):
             return np.stack([np.asarray(each, np.int64)[members.all()] for each in known]), []

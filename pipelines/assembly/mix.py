@@ -17,7 +17,7 @@ from pipelines.errors import ConfigError, DataError, SampleError, listed, sugges
 from pipelines.execution.reading import Reader
 from pipelines.options import Positive
 from pipelines.plan.mixture import whole_weights
-from pipelines.protocols import Columns, Context, Indices, work_of
+from pipelines.protocols import Adapter, Columns, Context, Indices, optional, work_of
 from pipelines.registry import register
 from pipelines.storage.numbering import Numbering
 
@@ -137,13 +137,13 @@ class Mix:
     @property
     def form(self) -> Any:
         return (
-            getattr(self.sources[0], "form", None) if hasattr(self.sources[0], "wrapped") else None
+            getattr(self.sources[0], "form", None) if isinstance(self.sources[0], Adapter) else None
         )
 
     def read_ahead(self, indices: Indices) -> None:
         numbers, inner = self.origins(indices)
         for number in np.unique(numbers).tolist():
-            if hint := getattr(self.sources[number], "read_ahead", None):
+            if hint := optional(self.sources[number], "read_ahead"):
                 hint(inner[numbers == number])
 
     def locate(self, index: int) -> str:

@@ -17,7 +17,17 @@ from pipelines.execution.job import Job
 from pipelines.execution.skipping import Partial
 from pipelines.plan.subsets import Members
 from pipelines.progress import bar
-from pipelines.protocols import Column, Columns, Context, Indices, Step, Work, work_of
+from pipelines.protocols import (
+    Adapter,
+    Column,
+    Columns,
+    Context,
+    Indices,
+    Step,
+    Work,
+    optional,
+    work_of,
+)
 from pipelines.storage.cache import Builder, Index, cached_index, entry_path, index_in_memory
 
 _VERSION = 1
@@ -35,7 +45,7 @@ class Survey:
     def classes(self, field: str, option: str) -> Indices:
         """A number for each sample's value of a field, by first appearance. -1 if it is skipped."""
         source = self.origin[0]
-        known = source.column(field) if hasattr(source, "column") else None
+        known = column(field) if (column := optional(source, "column")) else None
         numbers: dict[Any, int] = {}
 
         def numbered(values: list[Any]) -> list[int]:
@@ -61,7 +71,7 @@ class Survey:
         sources = components_of(self.origin)
         is_named = all(given is not None for _, given in (*sources, *steps.values()))
         is_watched = all(
-            hasattr(each, "fingerprint") and not hasattr(each, "wrapped") for each, _ in sources
+            optional(each, "fingerprint") and not isinstance(each, Adapter) for each, _ in sources
         )
         identity = (
             is_named and is_watched and identify(self.origin, [*steps.values()], None, self.context)

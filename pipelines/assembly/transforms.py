@@ -15,14 +15,15 @@ from pipelines.errors import ConfigError
 from pipelines.execution.read_ahead import ReadAhead
 from pipelines.execution.reading import Reader, StreamedReader
 from pipelines.options import options_of
-from pipelines.protocols import Columns, Context, Step
+from pipelines.protocols import Adapter, Columns, Context, Step, optional, unwrapped
 from pipelines.registry import TRANSFORMS
 from pipelines.storage.records import RecordFile
 from pipelines.targets import resolve
 from pipelines.transforms.cache import CachePoint
 from pipelines.transforms.chain import Chain
 from pipelines.transforms.choosing import Fields
-from pipelines.transforms.foreign import Input, adapted
+from pipelines.transforms.foreign.choice import adapted
+from pipelines.transforms.foreign.values import Input
 
 Steps: TypeAlias = dict[str, Component]
 
@@ -74,9 +75,8 @@ def make_stages(
 ) -> Stages:
     """`whole` leaves the samples of existing code as they are, since no stage needs fields."""
     source = origin[0]
-    if whole and (
-        isinstance(source, MapStyleSource) or hasattr(getattr(source, "wrapped", None), "tensors")
-    ):
+    is_dataset = isinstance(source, Adapter) and hasattr(source.wrapped, "tensors")
+    if whole and (is_dataset or isinstance(source, MapStyleSource)):
         source = MapStyleSource(source.wrapped, whole=True)
     cached, point, rest = _split_at_cache(steps)
     if isinstance(source, Stream):
@@ -85,11 +85,11 @@ def make_stages(
         return Stages(StreamedReader(whole), _chain(rest, seed), ReadAhead(None))
     read = Reader(source, seed)
     if point is None:
-        return Stages(read, _chain(rest, seed), ReadAhead(getattr(source, "read_ahead", None)))
+        return Stages(read, _chain(rest, seed), ReadAhead(optional(source, "read_ahead")))
     identity = identify(origin, list(cached.values()), point.key, context)
     if identity is None:
         raise ConfigError(
-            f"The cache step cannot tell this {type(getattr(source, 'wrapped', source)).__name__} "
+            f"The cache step cannot tell this {type(unwrapped(source)).__name__} "
             "from another.\n"
             "Name its contents with transforms.cache.key=NAME, or give it a fingerprint method."
         )

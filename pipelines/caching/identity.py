@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipelines.errors import ConfigError, DataError
-from pipelines.protocols import Context, is_built_in
+from pipelines.protocols import Context, is_built_in, optional, unwrapped
 from pipelines.storage.cache import entry_path
 from pipelines.storage.files import Files
 from pipelines.storage.listing import list_files
@@ -34,7 +34,7 @@ def components_of(source: Component) -> list[Component]:
     """The sources of a mix, whose weights change no sample, or else the source itself."""
     return (
         source[0].components
-        if is_built_in(source[0]) and hasattr(source[0], "origins")
+        if is_built_in(source[0]) and optional(source[0], "origins")
         else [source]
     )
 
@@ -44,9 +44,7 @@ def identify(
 ) -> Identity | None:
     """None if the user made a source that cannot be told from another."""
     sources = components_of(source)
-    parts: list[Component] = [
-        (getattr(part, "wrapped", part), given) for part, given in (*sources, *steps)
-    ]
+    parts: list[Component] = [(unwrapped(part), given) for part, given in (*sources, *steps)]
     recipe: list[Any] = [key, context.split, *map(version, _LIBRARIES)]
     recipe += [(_name_of(part), given) for part, given in parts]
     contents: list[Any] = [_VERSION]
@@ -84,8 +82,8 @@ def _name_of(part: Any) -> str:
 
 
 def _version_of(part: Any) -> Any:
-    methods = (getattr(part, name, None) for name in ("signature", "fingerprint"))
-    return next((method() for method in methods if callable(method)), None)
+    method = optional(part, "signature") or optional(part, "fingerprint")
+    return method() if method else None
 
 
 def _surroundings(plugin: Any, options: Mapping[str, Any] | None, cache_dir: Path) -> list[Any]:

@@ -9,9 +9,9 @@ from PIL import Image
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.columns import as_numbers, is_numeric, is_tensor
 from pipelines.diagnostics.values import brief
-from pipelines.protocols import Array, Sample
+from pipelines.protocols import Array, Sample, unwrapped
 from pipelines.transforms.choosing import has_channels_first, is_mask
-from pipelines.transforms.foreign import parts_of
+from pipelines.transforms.foreign.libraries import parts_of
 from pipelines.transforms.tokenize import Tokenize
 
 _MOST_NUMBERS = 4096
@@ -33,10 +33,8 @@ class Display:
         transforms = [transform for transform, _ in pipeline.transforms.values()]
         self._classes = getattr(source, "classes", None)
         self._tokenizers = [each for each in transforms if isinstance(each, Tokenize)]
-        own = getattr(getattr(source, "wrapped", None), "transform", None)  # of a Dataset
-        parts = (
-            part for each in (own, *transforms) for part in parts_of(getattr(each, "wrapped", each))
-        )
+        own = getattr(unwrapped(source), "transform", None)  # of a Dataset
+        parts = (part for each in (own, *transforms) for part in parts_of(unwrapped(each)))
         self._normalisations = [part for part in parts if type(part).__name__ == "Normalize"]
         self.stretched = False
         """Whether some picture's values had to be stretched to the visible range."""

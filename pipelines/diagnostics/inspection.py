@@ -18,7 +18,7 @@ from pipelines.execution.reading import Reader, StreamedReader
 from pipelines.execution.skipping import Partial
 from pipelines.forms import flat_fields
 from pipelines.plan.permutation import permute
-from pipelines.protocols import Sample, Step
+from pipelines.protocols import Sample, Step, optional, unwrapped
 from pipelines.ranks import Placement
 from pipelines.sources.tables.piped import PipedTable
 from pipelines.sources.tables.source import TableSource
@@ -136,7 +136,7 @@ def _class_counts(source: Any, columns: dict[str, list[Any]]) -> dict[str, Any] 
     field = next((name for name in ("label", "labels", "1") if name in columns), None)
     if not names or not field:
         return None
-    known = source.column(field) if hasattr(source, "column") else None
+    known = column(field) if (column := optional(source, "column")) else None
     labels = np.asarray(columns[field] if known is None else known)
     if labels.dtype.kind not in "iu":
         return None
@@ -150,7 +150,7 @@ def _class_counts(source: Any, columns: dict[str, list[Any]]) -> dict[str, Any] 
 
 
 def _suggested_types(source: Any, columns: dict[str, list[Any]]) -> dict[str, dict[str, Any]]:
-    if not isinstance(getattr(source, "wrapped", source), TableSource | PipedTable):
+    if not isinstance(unwrapped(source), TableSource | PipedTable):
         return {}
     comma = getattr(source, "facts", {}).get("delimiter") == "';'"
     return {

@@ -10,7 +10,7 @@ from pipelines.columns import as_numbers, is_numeric, is_tensor, to_samples
 from pipelines.errors import SampleError
 from pipelines.forms import WHOLE, Form, as_fields
 from pipelines.global_generators import seed_all
-from pipelines.protocols import Column, Columns, Step, Work
+from pipelines.protocols import Adapter, Column, Columns, Step, Work, optional
 
 
 class Collator:
@@ -26,11 +26,11 @@ class Collator:
     ) -> None:
         self._source, self._custom, self._with_index = source, custom, with_index
         self._seed, self._arrange = seed, arrange
-        self._is_adapted = hasattr(source, "wrapped") or hasattr(source, "origins")
+        self._is_adapted = isinstance(source, Adapter) or optional(source, "origins")
         self.work = Work.UNKNOWN if custom else Work.LIGHT
 
     def __call__(self, columns: Columns, step: Step) -> Any:
-        if self._with_index and hasattr(self._source, "origins"):
+        if self._with_index and optional(self._source, "origins"):
             columns["_source"], columns["_index"] = self._source.origins(step.indices)
         elif self._with_index:
             columns["_index"] = step.indices.copy()

@@ -8,7 +8,16 @@ from pipelines.columns import merged, owned, to_columns
 from pipelines.errors import ConfigError, DataError, SampleError, describe, listed
 from pipelines.forms import WHOLE, columns_of
 from pipelines.global_generators import seed_all
-from pipelines.protocols import Columns, Indices, Source, Step, Work, is_built_in, work_of
+from pipelines.protocols import (
+    Columns,
+    Indices,
+    Source,
+    Step,
+    Work,
+    is_built_in,
+    unwrapped,
+    work_of,
+)
 
 
 class Reader:
@@ -35,7 +44,7 @@ class Reader:
         if self._trusted:
             columns: Columns = getattr(source, "read_lazily", source.read)(indices)
             return columns
-        name = f"{type(getattr(source, 'wrapped', source)).__name__}.read"
+        name = f"{type(unwrapped(source)).__name__}.read"
         try:
             columns = source.read(indices.copy())
         except (ConfigError, DataError, SampleError):

@@ -6,6 +6,7 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
+from pipelines.columns import digest
 from pipelines.errors import DataError, first_line
 from pipelines.progress import notice
 from pipelines.ranks import Placement
@@ -14,9 +15,12 @@ _SECONDS_BEFORE_A_NOTICE = 60.0
 
 
 class RollCall:
-    def __init__(self) -> None:
+    """The ranks of a stream that is not `divided` must agree. Others may end at different steps."""
+
+    def __init__(self, name: str, divided: bool, until_all_end: bool) -> None:
         import torch.distributed as distributed
 
+        self._name, self._divided, self._until_all_end = name, divided, until_all_end
         self._group = _with_notice(_side_group, distributed.group.WORLD)
 
     @staticmethod
@@ -27,7 +31,31 @@ class RollCall:
             return False
         return place == (distributed.get_rank(), distributed.get_world_size())
 
-    def __call__(self, *numbers: int) -> list[tuple[int, int]]:
+    def check_start(self, firsts: list[Any]) -> None:
+        (fewest, _), (least, most) = self._ask(len(firsts), int(digest(firsts)[:15], 16))
+        if least != most and not self._divided:
+            raise self._unequal("start with different samples")
+        if not fewest:
+            raise DataError(
+                f"The stream {self._name} is empty on some rank.\nGive it some samples."
+            )
+
+    def agree(self, has_batch: bool, has_more: bool) -> tuple[bool, bool]:
+        """Whether this step takes place, and whether another follows."""
+        (all_have, any_has), (all_go_on, any_goes_on) = self._ask(has_batch, has_more)
+        if all_have != any_has and not self._divided:
+            raise self._unequal("end at different points")
+        if self._until_all_end:
+            return bool(any_has), bool(any_goes_on)
+        return bool(all_have), bool(all_go_on)
+
+    def _unequal(self, how: str) -> DataError:
+        return DataError(
+            f"The ranks' copies of {self._name} {how}, so samples would be lost.\n"
+            "If it gives each rank its own samples, pass sharding=self. Else make them equal."
+        )
+
+    def _ask(self, *numbers: int) -> list[tuple[int, int]]:
         """The least and the most that any rank said, for each number."""
         import torch
         import torch.distributed as distributed

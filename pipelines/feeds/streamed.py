@@ -7,13 +7,13 @@ resume exact. A stream that is divided between the ranks has to be kept in step 
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
 
 from pipelines.adapters.stream import Stream
-from pipelines.columns import digest
 from pipelines.errors import ConfigError, DataError
 from pipelines.execution.choice import Wishes
 from pipelines.feeds.feed import Execute, Pass, position_of
@@ -87,64 +87,48 @@ class Streamed:
     def _batches(
         self, place: Placement, start: Position, execute: Execute
     ) -> Iterator[tuple[Step, Any, Position]]:
-        seat, tail, divided = self._seat(place), self._rules.tail, self._is_divided(place)
-        roll_call = self._roll_call(place) if divided or seat.world_size > 1 else None
+        rules, seat, divided = self._rules, self._seat(place), self._is_divided(place)
+        roll_call = self._roll_call(place)
         samples = self._samples(place, start.epoch)
         firsts = list(islice(samples, _COMPARED_SAMPLES))
-        _check_start(self._stream.name, firsts, divided, roll_call)
+        if roll_call:
+            roll_call.check_start(firsts)
+        elif not firsts and not divided:
+            raise DataError(f"The stream {self._stream.name} is empty.\nGive it some samples.")
         samples = self._replayed(chain(firsts, samples), start.done, divided)
+
         # Any step of a divided stream may need a stand-in, so all get `_valid`.
-        marked = bool(roll_call) and divided and tail != "drop"
+        marked = bool(roll_call) and divided and rules.tail != "drop"
         spares = dict(firsts if self._settings.skips and place.world_size > 1 else ())
-        hands = deal(samples, start.done, seat, self._rules.batch_size, tail)
-
-        # The executor reads ahead. An error in the stream must wait for the batches before it.
-        dealt: deque[int | None] = deque()
-        failure: list[Exception] = []
-
-        def steps() -> Iterator[Step]:
-            try:
-                for hand in hands:
-                    dealt.append(hand.done)
-                    yield _as_step(start.epoch, hand, spares, marked)
-            except (ConfigError, DataError) as error:
-                failure.append(error)
-
-        made, done, layout = execute(steps()), start.done, self.layout(place, start.epoch)
-        while True:
-            step, batch = next(made, (None, None))
-            if step is None and failure:
-                raise failure[0]
-            done += self._rules.batch_size * seat.world_size
-            reached = dealt.popleft() if step else None
+        hands = deal(samples, start.done, seat, rules.batch_size, rules.tail)
+        made = _made(execute, hands, partial(_as_step, start.epoch, spares, marked))
+        layout = self.layout(place, start.epoch)
+        for taken in count():
+            step, batch, done = next(made, (None, None, None))
+            happens, goes_on = step is not None, done is not None
             if roll_call:
-                (all_have, any_has), (all_go_on, any_goes_on) = roll_call(
-                    step is not None, reached is not None
-                )
-                if all_have != any_has and not divided:
-                    raise _unequal(self._stream.name, "end at different points")
-                if not (all_have if tail == "drop" else any_has):
-                    break
-                if divided:
-                    reached = done if (all_go_on if tail == "drop" else any_goes_on) else None
-                if step is None:
-                    step, batch = next(execute(iter([self._filling(start.epoch, firsts)])))
-            if step is None:
+                happens, goes_on = roll_call.agree(happens, goes_on)
+            if not happens:
                 break
-            yield step, batch, position_of(start.epoch, reached, layout)
+            if step is None:
+                step, batch = next(execute(iter([self._filling(start.epoch, firsts)])))
+            if divided:  # this rank may be at its end while others are not
+                done = start.done + (taken + 1) * rules.batch_size if goes_on else None
+            yield step, batch, position_of(start.epoch, done, layout)
         self.close()
-        if done == self._rules.batch_size * seat.world_size and tail == "drop":
+        if rules.tail == "drop" and not (taken or start.done):
             raise ConfigError(
                 f"An epoch has no steps: {self._stream.name} does not give each rank a full batch."
                 "\nLower loader.batch_size, or keep the rest with loader.drop_last=false."
             )
 
     def _roll_call(self, place: Placement) -> RollCall | None:
-        if self._rules.tail == "uneven":
+        tail, divided = self._rules.tail, self._is_divided(place)
+        if tail == "uneven" or not (divided or self._seat(place).world_size > 1):
             return None
         if RollCall.is_possible(place):
-            return RollCall()
-        if self._is_divided(place):
+            return RollCall(self._stream.name, divided, until_all_end=tail != "drop")
+        if divided:
             raise ConfigError(
                 "Each rank has its own part of the stream, and only a process group of just these "
                 "ranks can keep their steps equal.\nStart one, or pass sharding.tail=uneven."
@@ -152,12 +136,12 @@ class Streamed:
         return None
 
     def _samples(self, place: Placement, epoch: int) -> Iterator[Numbered]:
-        rules, count, mine = self._rules, self._part_count, range(self._part_count)
+        rules, parts, mine = self._rules, self._part_count, range(self._part_count)
         key = key_of(rules.seed, epoch, "stream")
         if isinstance(rules.sharding, WholeFiles):
-            count = _parts_for_ranks(self._stream, count, place.world_size)
-            mine = range(place.rank, count, place.world_size)
-        samples = self._settings.subset(enumerate(self._parts.merged(epoch, mine, count, key)))
+            parts = _parts_for_ranks(self._stream, parts, place.world_size)
+            mine = range(place.rank, parts, place.world_size)
+        samples = self._settings.subset(enumerate(self._parts.merged(epoch, mine, parts, key)))
         if size := self._settings.shuffle_buffer:
             key = key_of(key, "buffer", place.rank if self._is_divided(place) else 0)
             return buffer_shuffled(samples, size, key)
@@ -169,9 +153,9 @@ class Streamed:
         shown = self._settings.progress and done > 0
         with bar("Replaying", unit="samples", total=done, shown=shown) as counter:
             passed = 0
-            while passed < done and (count := len(list(islice(samples, min(256, done - passed))))):
-                passed += count
-                counter.update(count)
+            while passed < done and (more := len(list(islice(samples, min(256, done - passed))))):
+                passed += more
+                counter.update(more)
         if passed < done and not divided:
             raise DataError(
                 f"The position is after {done:,} samples, but {self._stream.name} ends after "
@@ -181,13 +165,34 @@ class Streamed:
 
     def _filling(self, epoch: int, firsts: list[Numbered]) -> Step:
         """For a rank that has run out while others have not."""
-        count = self._rules.batch_size if self._rules.tail == "pad" else 1
+        size = self._rules.batch_size if self._rules.tail == "pad" else 1
         readable = [each for each in firsts if not isinstance(each[1], DataError)] or firsts
-        hand = Hand(readable[:1] * count, list(range(1, count + 1)), None)
-        return _as_step(epoch, hand, dict(firsts), marked=True)
+        hand = Hand(readable[:1] * size, list(range(1, size + 1)), None)
+        return _as_step(epoch, dict(firsts), True, hand)
 
 
-def _as_step(epoch: int, hand: Hand, spares: dict[int, Any], marked: bool) -> Step:
+def _made(
+    execute: Execute, hands: Iterator[Hand], as_step: Callable[[Hand], Step]
+) -> Iterator[tuple[Step, Any, int | None]]:
+    """The executor reads ahead, so an error in the stream is kept until its turn has come."""
+    dealt: deque[Hand] = deque()
+    failures: list[Exception] = []
+
+    def steps() -> Iterator[Step]:
+        try:
+            for hand in hands:
+                dealt.append(hand)
+                yield as_step(hand)
+        except (ConfigError, DataError) as error:
+            failures.append(error)
+
+    for step, batch in execute(steps()):
+        yield step, batch, dealt.popleft().done
+    if failures:
+        raise failures[0]
+
+
+def _as_step(epoch: int, spares: dict[int, Any], marked: bool, hand: Hand) -> Step:
     indices = np.array([number for number, _ in hand.samples], np.int64)
     repeats = hand.repeats or ([0] * len(indices) if marked else None)
     streamed = spares | dict(hand.samples)
@@ -214,23 +219,3 @@ def _parts_for_ranks(stream: Stream, parts: int, world_size: int) -> int:
             f"{stream.shards or 1}.\nUse sharding=interleaved."
         )
     return min(parts, (stream.shards or 1) // world_size) * world_size
-
-
-def _check_start(
-    name: str, firsts: list[Numbered], divided: bool, roll_call: RollCall | None
-) -> None:
-    fewest = len(firsts)
-    if roll_call:
-        (fewest, _), (least, most) = roll_call(len(firsts), int(digest(firsts)[:15], 16))
-        if least != most and not divided:
-            raise _unequal(name, "start with different samples")
-    if not fewest and (roll_call or not divided):
-        where = " on some rank" if roll_call else ""
-        raise DataError(f"The stream {name} is empty{where}.\nGive it at least one sample.")
-
-
-def _unequal(name: str, how: str) -> DataError:
-    return DataError(
-        f"The ranks' copies of {name} {how}, so samples would be lost.\n"
-        "If it gives each rank its own samples, pass sharding=self. Else make it the same on all."
-    )

@@ -12,7 +12,7 @@ import numpy as np
 from pipelines import global_generators
 from pipelines.columns import as_numbers
 from pipelines.errors import describe
-from pipelines.protocols import Sample
+from pipelines.protocols import Sample, unwrapped
 
 _THREADS = 4
 
@@ -23,7 +23,7 @@ class Finding(Exception):
 
 class Findings:
     def __init__(self, component: Any) -> None:
-        self._name = type(getattr(component, "wrapped", component)).__name__
+        self._name = type(unwrapped(component)).__name__
         self._found: list[str] = []
 
     @contextmanager

@@ -11,7 +11,7 @@ from pipelines.adapters.stream import Stream
 from pipelines.columns import to_samples, with_pixels
 from pipelines.errors import ConfigError, DataError
 from pipelines.execution.reading import Reader
-from pipelines.protocols import Indices, Sample, Step
+from pipelines.protocols import Adapter, Indices, Sample, Step
 from pipelines.testing.findings import (
     Finding,
     Findings,
@@ -65,7 +65,7 @@ def check_source(source: Any, *, threads: bool = True) -> None:
         "thread safety", "Keep no file position or buffer between calls, or guard it with a lock."
     ):
         batches = [np.sort(rng.permutation(everything)[:8]) for _ in range(_ROUNDS_ON_THREADS)]
-        if threads and not hasattr(source, "wrapped"):
+        if threads and not isinstance(source, Adapter):
             on_threads(lambda positions: compare(source, positions, "on threads"), batches)
     with findings.check("optional members", "See the table of them in docs/plugins.md."):
         _check_optional(source, numbers)
@@ -84,7 +84,7 @@ def _with_a_length(source: Any) -> Any:
 
 def _read(source: Any, indices: Indices) -> list[Sample]:
     # A Dataset may draw from the global generators, since the loader seeds them for it.
-    step = Step(0, indices, None, seeded=hasattr(source, "wrapped"))
+    step = Step(0, indices, None, seeded=isinstance(source, Adapter))
     try:
         return to_samples(with_pixels(Reader(source)(step)), len(indices))
     except (ConfigError, DataError) as error:

@@ -9,7 +9,7 @@ import numpy as np
 from pipelines.columns import to_columns, to_samples, with_pixels
 from pipelines.errors import ConfigError, SampleError
 from pipelines.global_generators import Snapshot
-from pipelines.protocols import Indices, Sample, Step
+from pipelines.protocols import Adapter, Indices, Sample, Step
 from pipelines.testing.findings import (
     Finding,
     Findings,
@@ -18,7 +18,7 @@ from pipelines.testing.findings import (
     through_a_pickle,
 )
 from pipelines.transforms.chain import Chain
-from pipelines.transforms.foreign import adapted
+from pipelines.transforms.foreign.choice import adapted
 
 _FEWEST_SAMPLES = 8
 _ROUNDS_ON_THREADS = 60
@@ -36,7 +36,7 @@ def check_transform(
     findings = Findings(transform)
     everything = np.arange(max(len(given), _FEWEST_SAMPLES))
     # One that came through on_fields may draw globally, since it has no `rng`.
-    seeded = hasattr(transform, "wrapped")
+    seeded = isinstance(transform, Adapter)
 
     def run(transform: Any, numbers: Indices) -> list[Sample]:
         columns = to_columns([copy.deepcopy(given[number % len(given)]) for number in numbers])

@@ -7,7 +7,7 @@ from pipelines.columns import to_columns, to_samples, with_pixels
 from pipelines.errors import ConfigError, DataError, SampleError, describe
 from pipelines.global_generators import seed_all
 from pipelines.options import OptionError, parameters_of
-from pipelines.protocols import Columns, Sample, Step, Work, work_of
+from pipelines.protocols import Adapter, Columns, Sample, Step, Work, work_of
 from pipelines.transforms.draws import Draws, not_cacheable
 
 
@@ -43,7 +43,7 @@ class Link:
                 "Give it a method __call__(self, sample, rng) that returns the sample."
             )
         self._takes_rng = not self._whole_batch and _takes_rng(transform)
-        is_foreign = hasattr(transform, "wrapped")
+        is_foreign = isinstance(transform, Adapter)
         self.may_vary = self._takes_rng or is_foreign or not getattr(transform, "cacheable", True)
         """Whether a cache step had better stand before it."""
 

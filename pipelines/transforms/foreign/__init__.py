@@ -1,0 +1,1 @@
+"""Other people's callables as transforms on named fields."""

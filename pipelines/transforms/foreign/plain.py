@@ -1,0 +1,60 @@
+"""A function of one value."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pipelines import global_generators
+from pipelines.errors import DataError, describe
+from pipelines.protocols import Adapter, Columns, Sample
+from pipelines.transforms.choosing import (
+    Fields,
+    image_fields,
+    named_fields,
+)
+from pipelines.transforms.foreign.values import (
+    Input,
+    as_input,
+    like,
+)
+
+
+class OnFields(Adapter):
+    """Each field gets the same global draws, so that a picture and its mask stay aligned."""
+
+    def __init__(self, function: Callable[..., Any], fields: Fields, input: Input) -> None:
+        self.wrapped = function
+        self._fields, self._input = fields, input
+
+    def __call__(self, sample: Sample) -> Sample:
+        columns: Columns = {name: [value] for name, value in sample.items()}
+        if self._fields is None:
+            beside = self._geometry_in(sample)
+            rest = {name: column for name, column in columns.items() if name not in beside}
+            names = [*image_fields(rest, None), *beside]
+        else:
+            names = named_fields(columns, self._fields)
+        return sample | self._changed({name: sample[name] for name in names})
+
+    def _geometry_in(self, sample: Sample) -> list[str]:
+        """Boxes and the like, which the library moves along with the picture."""
+        return []
+
+    def _changed(self, values: Sample) -> Sample:
+        start = global_generators.Snapshot() if len(values) > 1 else None
+        changed = {}
+        for name, value in values.items():
+            if start and global_generators.may_touch():
+                start.restore()
+            changed[name] = self._call(name, value, self._input)
+        return changed
+
+    def _call(self, name: str, value: Any, input: Input) -> Any:
+        given = as_input(value, input)
+        try:
+            result = self.wrapped(given)
+        except (AttributeError, TypeError) as error:
+            raise DataError(
+                f'it was given the {type(given).__name__} in "{name}": {describe(error)}\n'
+                "If it takes something else, set its `input` to numpy, tensor or pil."
+            ) from error
+        return like(value, result)
