@@ -81,9 +81,13 @@ def as_fields(item: Any) -> Sample:
 
 
 def columns_of(items: list[Any]) -> Columns:
-    for position in (at for at, item in enumerate(items) if item is None):
+    kinds = set(map(type, items))
+    if kinds == {tuple} and len(set(map(len, items))) == 1:
+        return {str(at): list(column) for at, column in enumerate(zip(*items, strict=True))}
+    if type(None) in kinds:
+        position = [item is None for item in items].index(True)
         raise SampleError(position, "it is None.\nPass loader.on_error=skip to leave such out.")
-    return to_columns([as_fields(item) for item in items])
+    return to_columns(items if kinds == {dict} else [as_fields(item) for item in items])
 
 
 def flat_fields(batch: Any) -> dict[str, Any]:

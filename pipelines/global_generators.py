@@ -62,10 +62,10 @@ class Snapshot:
 
 
 @contextmanager
-def borrowed() -> Iterator[Snapshot]:
+def borrowed() -> Iterator[None]:
     """Puts the generators back as they were."""
     before = Snapshot()
     try:
-        yield before
+        yield
     finally:
         before.restore()

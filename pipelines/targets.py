@@ -18,7 +18,7 @@ def resolve(name: object, where: str) -> Any:
         return pkgutil.resolve_name(str(name))
     except (ImportError, AttributeError, ValueError) as error:
         raise ConfigError(
-            f'{where}: cannot import "{name}": {error}.\n'
+            f'{where}: cannot import "{name}": {str(error).rstrip(".")}.\n'
             "Give the dotted name of a class or function that Python can import."
         ) from None
 

@@ -101,7 +101,7 @@ def test_check_lists_every_fault_with_its_place(act):
     *faults, total = act(*arguments, "dataset=wiki_passages", code=1).splitlines()
     assert [re.search(r"line (\d+)", fault)[1] for fault in faults] == ["12", "13", "2002", "3001"]
     assert '"x" is not an int64' in faults[0]
-    assert '"v" holds 1 value that is NaN or infinite' in faults[2]
+    assert '"v" holds 1 NaN or infinite value' in faults[2]
     assert total == "4 faults in 3,000 samples."
     assert act("action=check", "dataset=translation") == "No faults in 3,000 samples.\n"
 
@@ -113,7 +113,7 @@ def test_check_goes_through_the_transforms_and_sees_what_cannot_be_stacked(act):
     arguments = "action=check", "source=images", "source.path=p"
     cropped = act(*arguments, "transforms.center_crop.size=8", code=1)
     assert re.findall(r"\d\.png", cropped) == ["1.png", "3.png"]
-    assert '6.png: "image" is of the shape (9, 9, 3), but most often' in act(*arguments, code=1)
+    assert '6.png: "image" has the shape (9, 9, 3), but most often' in act(*arguments, code=1)
 
 
 def test_check_names_samples_over_the_budget_and_every_faulty_file(act):
@@ -126,6 +126,64 @@ def test_check_names_samples_over_the_budget_and_every_faulty_file(act):
         write(f"rows/{number}.npy", Path(write("whole.npy", np.zeros((4, 4)))).read_bytes()[:-8])
     act("action=check", "source=npy", "source.path=rows", code=1)
     assert len(set(re.findall(r"\d+\.npy", act.err))) == 30
+
+
+class Odd:
+    def __init__(self, kind):
+        self.kind = kind
+
+    def __len__(self):
+        return 60
+
+    def __getitem__(self, index):
+        odd = index % 20 == 7
+        return {
+            "nested": {"a": {"b": np.zeros(2 + odd)}},
+            "own mask": {"x": np.zeros(2 + odd), "x_mask": np.zeros(2 + odd, bool)},
+            "bfloat16": {"x": torch.tensor([np.nan if odd else 0], dtype=torch.bfloat16)},
+            "unequal": {"a": [1] * (1 + index), "b": [1] * (1 + index + odd)},
+            "long": {"a": np.ones((9 + 8 * odd, 1 + index % 2))},
+            "fields": {"a": 1, **({"b": 1} if odd else {})},
+        }[self.kind]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["source.kind=nested"],
+        ["source.kind=own mask"],
+        ["source.kind=bfloat16"],
+        ["source.kind=fields"],
+        ["source.kind=unequal", "loader.pack=99"],
+        ["source.kind=long", "loader.max_tokens=20", "transforms.pad={multiple_of:8,axes:2}"],
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_check_finds_just_the_samples_that_training_would_trip_over(act, arguments):
+    output = act("action=check", "source._target_=test_diagnostics.Odd", *arguments, code=1)
+    assert sorted(set(map(int, re.findall(r"Sample (\d+)", output)))) == [7, 27, 47]
+
+
+def failing_stream():
+    yield from ({"x": np.nan if number == 5 else 0.0} for number in range(100))
+    raise KeyError
+
+
+def test_check_keeps_its_findings_when_a_stream_fails_and_allows_nulls(act):
+    output = act("action=check", "source._target_=test_diagnostics.failing_stream", code=1)
+    assert "Sample 5: " in output
+    assert "failed after 100 samples" in act.err
+    act("action=check", "source=jsonl", f"source.path={write('a.jsonl', NULLABLE)}")
+
+
+NULLABLE = '{"v": null}\n{"v": 1}\n{"v": 2}'
+
+
+def test_inspect_suggests_a_type_that_loses_nothing(act):
+    path = write("t.csv", "time,my share\n1700000000.25,0.5\n1700000050.25,0.25")
+    output = act("action=inspect", "source=csv", f"source.path={path}")
+    assert "source.types.time=float64" in output
+    assert '"my share": float32' in output
 
 
 class Page(HTMLParser):
@@ -197,6 +255,12 @@ def test_data_in_a_page_stays_text(act):
     assert "<b>.jsonl, line 1" in page.text
 
 
+def test_a_preview_shows_the_datas_own_masks_and_the_rest_of_a_bad_batch(act):
+    path = write("a.jsonl", '{"t": [10, 20, 30], "t_mask": [1, 1, 0]}\n{oops')
+    act("action=preview", "source=jsonl", f"source.path={path}", "action.out=a.html", code=1)
+    assert all(part in Page("a.html").text for part in ("[10 20 30]", "[1 1 0]", "line 2: this is"))
+
+
 def test_a_preview_that_cannot_be_made_says_why(act):
     for arguments, message in (
         (["action.out=b.png"], "action.out=b.html"),
@@ -238,6 +302,24 @@ def test_the_verdict_names_a_planted_bottleneck(stage, named, execution):
     sentence = verdict(profile(pipeline, seconds("train") or 0.005, 4, 10), pipeline, cores=2)
     assert re.search(named, sentence)
     assert ("try loader.workers=" in sentence) == (stage != "train")
+
+
+def test_the_verdict_sees_a_loop_starved_of_the_gil_and_workers_starved_of_steps():
+    def spin(sample):
+        end = time.thread_time() + 0.03
+        while time.thread_time() < end:
+            pass
+        return sample
+
+    def verdict_for(transform, **options):
+        config = {"source": {"type": "synthetic"}, "loader": {"batch_size": 1, **options}}
+        pipeline = assemble(config, None, [transform])
+        return verdict(profile(pipeline, 0.002, 20, 10), pipeline, cores=2)
+
+    assert "keeps up" not in verdict_for(spin, workers=8, mode="thread")
+    assert "try loader.prefetch=16" in verdict_for(
+        Planted(0.02), workers=8, mode="thread", prefetch=1
+    )
 
 
 def test_decoding_is_blamed_for_itself_and_the_advice_is_a_valid_override():
@@ -308,6 +390,7 @@ def test_tune_prints_overrides_that_help(act):
     best = act("action=tune", *arguments, "action.seconds=4").splitlines()[-1].split()
     with pipelines.load(*arguments, *best) as loader:
         assert loader.stats()["workers"] >= 4
+    assert "Time ran out" in act("action=tune", *arguments, "action.seconds=0.01")
 
 
 def a_stream():

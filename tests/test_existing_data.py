@@ -312,3 +312,12 @@ def test_added_fields_survive_the_trainers_moves_to_a_device():
     for move in (send_to_device, move_data_to_device):
         moved = move(batch, torch.device("meta"))
         assert [each.device.type for each in (*moved, moved["_index"])] == ["meta"] * 3
+
+
+@pytest.mark.parametrize("transforms", [[], [lambda sample: {"x": sample["x"].add_(1)}]])
+def test_nothing_writes_into_a_datasets_own_memory(transforms):
+    rows = [{"x": torch.zeros(2)} for _ in range(3)]
+    config = {"loader": {"workers": 0, "batch_size": 1}}
+    for batch in pipelines.build(config, source=rows, transforms=transforms):
+        batch["x"] += 1
+    assert not any(row["x"].any() for row in rows)

@@ -42,7 +42,7 @@ class MapStyleSource(Adapter):
                     "\nReturn a list with one sample for each index, as DataLoader expects."
                 )
         else:
-            items = [self._item(position, number) for position, number in enumerate(numbers)]
+            items = self._one_by_one(numbers)
         if self._whole:
             return {WHOLE: items}
         columns = columns_of(items)
@@ -58,14 +58,17 @@ class MapStyleSource(Adapter):
             return None
         return as_numbers(targets)
 
-    def _item(self, position: int, number: int) -> Any:
+    def _one_by_one(self, numbers: list[int]) -> list[Any]:
+        dataset, items = self.wrapped, []
         try:
-            return self.wrapped[number]
+            for number in numbers:
+                items.append(dataset[number])
         except (ConfigError, DataError):
             raise
         except Exception as error:
-            name = type(self.wrapped).__name__
-            raise SampleError(position, f"{name}[{number}] failed: {describe(error)}") from error
+            cause = f"{type(dataset).__name__}[{numbers[len(items)]}] failed: {describe(error)}"
+            raise SampleError(len(items), cause) from error
+        return items
 
 
 def _own_transforms(dataset: Any) -> list[Any]:

@@ -82,8 +82,11 @@ def make_stages(
     if isinstance(source, Stream):
         if point:
             raise ConfigError("The cache step cannot follow a stream.\nRemove transforms.cache.")
-        return Stages(StreamedReader(whole), _chain(rest, seed), ReadAhead(None))
-    read = Reader(source, seed)
+        return Stages(
+            StreamedReader(whole, copies=whole or bool(steps)), _chain(rest, seed), ReadAhead(None)
+        )
+    # Stacking copies a Dataset's values anyway, unless other code gets at them first.
+    read = Reader(source, seed, whole or bool(steps) or not isinstance(source, MapStyleSource))
     if point is None:
         return Stages(read, _chain(rest, seed), ReadAhead(optional(source, "read_ahead")))
     identity = identify(origin, list(cached.values()), point.key, context)

@@ -38,6 +38,8 @@ def main() -> NoReturn:
         with _reported(codes):  # a job that fails does not end a multirun
             plain = to_plain(config)
             section = read_settings(plain).action or {}
+            for key in section.keys() & {"rank", "world_size"}:
+                raise ConfigError(f'action.{key} is not an option. Did you mean "sharding.{key}"?')
             action = ACTIONS.create(section, "action", default="run")
             if isinstance(action, Run):
                 action(plain, swept)

@@ -1,38 +1,31 @@
 """Reads and transforms every sample once, and finds all that is wrong."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from pipelines.assembly.pipeline import Pipeline, assemble
-from pipelines.columns import as_numbers, is_numeric
 from pipelines.config.settings import LoaderSettings
+from pipelines.diagnostics.examining import Examiner, Found, Variants
 from pipelines.diagnostics.stepping import changed, steps_from
-from pipelines.errors import DataError, counted, first_line, place_of
+from pipelines.errors import DataError, first_line, place_of
 from pipelines.execution.cores import usable_cores
 from pipelines.execution.executor import Executor
 from pipelines.execution.job import Job
 from pipelines.options import instantiate
 from pipelines.progress import bar
-from pipelines.protocols import Column, Columns, Step, Work, work_of
+from pipelines.protocols import Adapter, Step, Work, work_of
 from pipelines.ranks import ALONE
 from pipelines.state import Position
+from pipelines.transforms.padding import Pad
 
-_LIGHT_SAMPLES_AT_A_TIME = 1024
-_SAMPLES_KEPT_OF_A_LAYOUT = 1000
-
-_Layout: TypeAlias = tuple[tuple[str, tuple[int, ...] | None], ...]
-"""The fields of a sample, with the shapes of those that are to be stacked."""
-
-
-class _Found(NamedTuple):
-    faults: list[tuple[int, str]]
-    """Each after its sample's number, or after -1 if it names its own place."""
-    layouts: dict[_Layout, list[int]]
+_LIGHT_STEPS_JOINED = 32
+_SAMPLES_KEPT_OF_A_VARIANT = 1000
 
 
 class Findings:
@@ -41,31 +34,45 @@ class Findings:
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._asked = instantiate(LoaderSettings, config.get("loader") or {}, "loader")
         self._pipeline = _going_through_everything(config)
+        self._failure: DataError | None = None
         self.samples = 0
 
     def __iter__(self) -> Iterator[str]:
-        pipeline, asked = self._pipeline, self._asked
-        job, wishes = pipeline.job, pipeline.wishes
-        stacks = not asked.pack and (asked.batch_size > 1 or bool(asked.max_tokens))
-        examine = _Examining(asked.length_fields, asked.max_tokens, stacks)
+        source, executor, agreement = self._pipeline.job.source, self._executor(), _Agreement()
+        total, shown = self._pipeline.feed.samples(ALONE, 0), self._asked.progress is not False
+        try:
+            with bar("Checking", unit="samples", total=total, shown=shown) as counter:
+                for step, findings in executor.map(self._steps()):
+                    for found in findings:
+                        agreement.add(found.variants)
+                        yield from (_placed(source, *each) for each in sorted(found.faults))
+                    self.samples += len(step.indices)
+                    counter.update(len(step.indices))
+                yield from (_placed(source, *each) for each in sorted(agreement.misfits()))
+        finally:
+            executor.close()
+        if self._failure:
+            raise self._failure
+
+    def _executor(self) -> Executor:
+        job, wishes = self._pipeline.job, self._pipeline.wishes
+        pads = [each for each, _ in self._pipeline.transforms.values() if isinstance(each, Pad)]
+        examine = Examiner(self._asked, pads, isinstance(job.source, Adapter))
         if wishes.adaptive and job.work is Work.LIGHT and usable_cores() > 1:
             wishes = replace(wishes, mode="process")  # only findings travel back, so it pays
         checking = _CheckingJob(job.source, job.read, job.transform, examine, False, job.read_ahead)
-        executor, layouts = Executor(checking, wishes), _Layouts(job.source)
-        steps = _joined(steps_from(pipeline, ALONE, Position(0)), work_of(job.source))
-        total, shown = pipeline.feed.samples(ALONE, 0), asked.progress is not False
+        return Executor(checking, wishes)
+
+    def _steps(self) -> Iterator[Step]:
+        """Cheap samples go in larger batches, or handing them out would take longest."""
+        steps, source = steps_from(self._pipeline, ALONE, Position(0)), self._pipeline.job.source
         try:
-            with bar("Checking", unit="samples", total=total, shown=shown) as counter:
-                for step, findings in executor.map(steps):
-                    for found in findings:
-                        layouts.add(found.layouts)
-                        for index, fault in sorted(found.faults):
-                            yield f"{place_of(job.source, index)}: {fault}" if index >= 0 else fault
-                    self.samples += len(step.indices)
-                    counter.update(len(step.indices))
-        finally:
-            executor.close()
-        yield from layouts.misfits()
+            if work_of(source) is not Work.LIGHT:
+                yield from steps
+            while group := list(islice(steps, _LIGHT_STEPS_JOINED)):
+                yield Step(0, np.concatenate([step.indices for step in group]), None)
+        except DataError as error:  # a stream has failed, but what came before is still checked
+            self._failure = error
 
 
 def _going_through_everything(config: Mapping[str, Any]) -> Pipeline:
@@ -77,120 +84,47 @@ def _going_through_everything(config: Mapping[str, Any]) -> Pipeline:
     return assemble(config)
 
 
-def _joined(steps: Iterator[Step], work: Work) -> Iterator[Step]:
-    """Cheap samples go in larger batches, or handing them out would take longest."""
-    count = _LIGHT_SAMPLES_AT_A_TIME // 32 if work is Work.LIGHT else 1
-    while group := list(islice(steps, count)):
-        indices = np.concatenate([step.indices for step in group])
-        yield group[0] if count == 1 else Step(0, indices, None)
+def _placed(source: Any, index: int, fault: str) -> str:
+    place = place_of(source, index)
+    has_own_place = place in fault or re.match(r".*, line \d+", fault)
+    return fault if has_own_place else f"{place}: {fault}"
 
 
 class _CheckingJob(Job):
-    def _attempt(self, step: Step) -> list[_Found]:
+    def _attempt(self, step: Step) -> list[Found]:
         """Halves a batch that fails, until the samples to blame stand alone."""
         try:
             return [super()._attempt(step)]
         except DataError as error:
             if len(step.indices) == 1:
-                return [_Found([(-1, first_line(str(error)))], {})]
+                return [Found([(int(step.indices[0]), first_line(str(error)))], {})]
         half = len(step.indices) // 2
         return self._attempt(step.part(slice(half))) + self._attempt(step.part(slice(half, None)))
 
 
-@dataclass(frozen=True)
-class _Examining:
-    length_fields: list[str]
-    max_tokens: int | None
-    stacks: bool
-    work = Work.LIGHT
-
-    def __call__(self, columns: Columns, step: Step) -> _Found:
-        indices, faults, shapes = step.indices.tolist(), [], []
-        for name, column in columns.items():
-            values = column if isinstance(column, np.ndarray) else list(map(as_numbers, column))
-            problems = [*_not_finite(values), *self._too_long(name, values, columns)]
-            faults += [(indices[at], f'"{name}" {problem}.') for at, problem in problems]
-            is_padded = f"{name}_mask" in columns or str(name).removesuffix(
-                "_mask"
-            ) in columns.keys() - {name}
-            shapes.append(
-                _shapes(values) if self.stacks and not is_padded else [None] * len(indices)
-            )
-        layouts, names = defaultdict(list), list(map(str, columns))
-        for index, *own in zip(indices, *shapes, strict=True):
-            layouts[tuple(own)].append(index)
-        named = {tuple(sorted(zip(names, own, strict=True))): each for own, each in layouts.items()}
-        return _Found(faults, named)
-
-    def _too_long(self, name: str, values: Column, columns: Columns) -> Iterator[tuple[int, str]]:
-        mask = columns.get(f"{name}_mask")
-        if self.max_tokens and (
-            name in self.length_fields or (mask is not None and not self.length_fields)
-        ):
-            lengths = map(np.size, values) if mask is None else np.sum(mask, axis=1).tolist()
-            for at, length in enumerate(lengths):
-                if length > self.max_tokens:
-                    yield at, f"has {length:,} elements, more than loader.max_tokens"
-
-
-def _shapes(values: Column) -> list[tuple[int, ...] | None]:
-    if isinstance(values, np.ndarray):
-        return [values.shape[1:] if is_numeric(values) else None] * len(values)
-    return [value.shape if is_numeric(value) else None for value in values]
-
-
-def _not_finite(values: Column) -> Iterator[tuple[int, str]]:
-    if isinstance(values, np.ndarray) and values.dtype != object and not _count_odd(values):
-        return
-    for at, value in enumerate(values):
-        if type(value) is not str and (odd := _count_odd(value)):
-            yield (
-                at,
-                f"holds {counted(odd, 'value')} that {'is' if odd == 1 else 'are'} NaN or infinite",
-            )
-
-
-def _count_odd(value: Any) -> int:
-    value = as_numbers(value)
-    if isinstance(value, Mapping | list | tuple):
-        return sum(map(_count_odd, value.values() if isinstance(value, Mapping) else value))
-    is_float = isinstance(value, np.ndarray) and value.dtype.kind in "fc"
-    return int(value.size - np.count_nonzero(np.isfinite(value))) if is_float else 0
-
-
-class _Layouts:
+class _Agreement:
     """Samples that are fine alone may still not fit into one batch."""
 
-    def __init__(self, source: Any) -> None:
-        self._source = source
-        self._counts: dict[_Layout, int] = defaultdict(int)
-        self._samples: dict[_Layout, list[int]] = defaultdict(list)
+    def __init__(self) -> None:
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._samples: dict[tuple[str, str], list[int]] = defaultdict(list)
 
-    def add(self, layouts: dict[_Layout, list[int]]) -> None:
-        for layout, indices in layouts.items():
-            self._counts[layout] += len(indices)
-            self._samples[layout] += indices[
-                : _SAMPLES_KEPT_OF_A_LAYOUT - len(self._samples[layout])
-            ]
+    def add(self, variants: Variants) -> None:
+        for aspect, each in variants.items():
+            for variant, indices in each.items():
+                self._counts[aspect][variant] += len(indices)
+                kept = self._samples[aspect, variant]
+                kept += indices[: _SAMPLES_KEPT_OF_A_VARIANT - len(kept)]
 
-    def misfits(self) -> Iterator[str]:
-        if len(self._counts) < 2:
-            return
-        usual, total = max(self._counts, key=self._counts.__getitem__), sum(self._counts.values())
-        odd = sorted(
-            (index, each) for each in self._counts.keys() - {usual} for index in self._samples[each]
-        )
-        count = total - self._counts[usual]
-        is_widespread = count > len(odd) or count > max(20, total // 10)
-        for index, layout in odd[:1] if is_widespread else odd:
-            own, common = dict(layout), dict(usual)
-            name = next(n for n in {**own, **common} if own.get(n, 0) != common.get(n, 0))
-            line = f'"{name}" is {_spelled(own, name)}, but most often {_spelled(common, name)}.'
-            more = f" {count - 1:,} more samples differ: pad, scale or crop them." * is_widespread
-            yield f"{place_of(self._source, index)}: {line}{more}"
-
-
-def _spelled(layout: dict[str, tuple[int, ...] | None], name: str) -> str:
-    if name not in layout:
-        return "missing"
-    return "no number" if layout[name] is None else f"of the shape {layout[name]}"
+    def misfits(self) -> Iterator[tuple[int, str]]:
+        """Where most samples agree, each that does not. Else the config is to blame, once."""
+        for aspect, counts in self._counts.items():
+            (usual, count), *others = counts.most_common()
+            odd = sorted((at, each) for each, _ in others for at in self._samples[aspect, each])
+            named = odd if 2 * count > counts.total() else odd[:1]
+            unnamed = counts.total() - count - len(named)
+            for index, variant in named:
+                fault = f"{aspect} {variant}, but most often {usual}."
+                if unnamed and index == named[-1][0]:
+                    fault += f" {unnamed:,} more samples differ: pad, scale or crop them."
+                yield index, fault

@@ -12,6 +12,7 @@ from pipelines.diagnostics.values import brief
 from pipelines.protocols import Array, Sample, unwrapped
 from pipelines.transforms.choosing import has_channels_first, is_mask
 from pipelines.transforms.foreign.libraries import parts_of
+from pipelines.transforms.padding import Pad
 from pipelines.transforms.tokenize import Tokenize
 
 _MOST_NUMBERS = 4096
@@ -32,6 +33,7 @@ class Display:
         source = pipeline.job.source
         transforms = [transform for transform, _ in pipeline.transforms.values()]
         self._classes = getattr(source, "classes", None)
+        self._pads = [each for each in transforms if isinstance(each, Pad)]
         self._tokenizers = [each for each in transforms if isinstance(each, Tokenize)]
         own = getattr(unwrapped(source), "transform", None)  # of a Dataset
         parts = (part for each in (own, *transforms) for part in parts_of(unwrapped(each)))
@@ -42,6 +44,11 @@ class Display:
     def __call__(self, row: Sample) -> Shown:
         values = {name: _plain(value) for name, value in row.items()}
         is_padding = not values.pop("_valid", True)
+        for name in [name for name in values if any(pad.takes(name) for pad in self._pads)]:
+            mask = values.get(f"{name}_mask")
+            if isinstance(mask, np.ndarray) and mask.dtype == bool and name in values:
+                del values[f"{name}_mask"]
+                values[name] = values[name][mask] if mask.ndim == 1 else values[name]
         masks = {n: v for n, v in values.items() if is_numeric(v) and v.ndim == 2 and is_mask(n, v)}
         pictures = {
             n: self._picture(v) for n, v in values.items() if n not in masks and _is_picture(n, v)
@@ -52,13 +59,11 @@ class Display:
         }
         texts, numbers, label = {}, {}, ""
         for name, value in values.items():
-            mask: Any = values.get(f"{name}_mask")
-            if name in pictures or (name.endswith("_mask") and name[:-5] in values):
+            if name in pictures:
                 continue
             if not is_numeric(value):
                 texts[name] = brief(value)
                 continue
-            value = value[mask] if is_numeric(mask) and mask.ndim == 1 else value
             numbers[name] = _spelled(value)
             if name in _LABELS and (named := self._label(value)):
                 label = named

@@ -16,6 +16,8 @@ from pipelines.progress import bar
 
 WAIT, TRAIN, HAND_OVER = "wait", "training step", "hand-over"
 
+_USUAL_OVERSLEEP_SECONDS = 0.0005
+
 
 class Stage(NamedTuple):
     name: str
@@ -97,6 +99,11 @@ def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: flo
     everything = [*first[0], *spans, *own]
     if not stats["batches"]:
         spans, stats = first
+    elif step_time:
+        # A step that overruns has waited for the GIL or a core, which the loader was using.
+        training = stats["seconds"] - stats["waiting_seconds"]
+        overrun = training - stats["batches"] * (step_time + _USUAL_OVERSLEEP_SECONDS)
+        stats["waiting_share"] += max(0.0, overrun) / stats["seconds"]
     return Profile(stats, _stages(spans, stats), everything, own[0].seconds, step_time)
 
 

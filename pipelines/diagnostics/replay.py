@@ -1,6 +1,6 @@
 """Makes one batch again, exactly as training saw it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ def replay(pipeline: Pipeline, epoch: int | None, step: int) -> Replayed:
         )
     if job.skips and place.world_size > 1:
         planned = marking_repeats(planned)
-    batch = job(planned)
+    batch = replace(job, skips=True)(planned)  # to show the rest of a batch that fails
     skipped: list[str] = []
     if isinstance(batch, Partial):
         batch, skipped, _, planned = batch

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.diagnostics.stepping import steps_from, world_of
-from pipelines.execution.choice import Wishes
+from pipelines.execution.choice import Wishes, choose
 from pipelines.execution.executor import Executor
 from pipelines.execution.stats import Stats
-from pipelines.protocols import Step, Work
+from pipelines.protocols import Mode, Step, Work
 from pipelines.state import Position
 
 # Rates that differ by less are a tie on most machines.
 _NOISE = 0.05
-_PREFETCH_TRIALS = 2
+_PREFETCH_TRIALS, _REMATCH_TURNS = 2, 4
 _FEEDING_SHARE = 0.6
 """Of a trial's turn. The rest is for starting the workers and letting them finish."""
 
@@ -30,29 +30,47 @@ class Trial(NamedTuple):
 class Tuner:
     def __init__(self, pipeline: Pipeline, seconds: float, step_time: float, cores: int) -> None:
         self._pipeline, self._step_time, self._seconds = pipeline, step_time, seconds
-        self._candidates = _candidates(pipeline, cores)
-        self.planned = len(self._candidates) + _PREFETCH_TRIALS + 1
+        self._cores, self._steps = cores, self._endless_steps()
         self.trials: list[Trial] = []
-        self._steps = self._endless_steps()
+        self.untried: list[Wishes] = []
 
     def run(self) -> Iterator[Trial]:
-        """The config's own settings come first, after a turn that warms the machine up."""
+        """The config's own settings come first, then the likeliest, in case time runs out."""
+        self._probe()  # a first batch pays for imports
         self._deadline = time.perf_counter() + self._seconds
-        self._try(self._pipeline.wishes)
-        yield from self._try_each([self._pipeline.wishes, *self._candidates])
+        self._batch_seconds, waits = self._probe()
+        candidates = [self._pipeline.wishes, *_candidates(self._pipeline, self._cores, waits)]
+        self._turn = self._seconds / (len(candidates) + _PREFETCH_TRIALS + _REMATCH_TURNS)
+        yield from self._try_each(candidates)
         best = max(self.trials, key=lambda trial: trial.samples_per_second).wishes
-        if isinstance(best.workers, int) and best.workers:
-            yield from self._try_each([replace(best, prefetch=best.workers * n) for n in (1, 4)])
+        if workers := choose(best, self._pipeline.job.work).workers:
+            yield from self._try_each([replace(best, prefetch=workers * n) for n in (1, 4)])
 
-    def best(self) -> Trial:
-        """Of those that tie with the fastest: the config's own, else the one that needs least."""
-        enough = (1 - _NOISE) * max(trial.samples_per_second for trial in self.trials)
+    def _probe(self) -> tuple[float, bool]:
+        """The seconds that one batch takes, and whether it spends most of them asleep."""
+        started, cpu = time.perf_counter(), time.process_time()
+        self._pipeline.job(next(self._steps))
+        seconds = time.perf_counter() - started
+        return seconds, time.process_time() - cpu < seconds / 2
+
+    def conclude(self) -> tuple[Trial, Trial]:
+        """The best trial, and that of the config's own settings, which win a tie."""
+        own, enough = self.trials[0], max(t.samples_per_second for t in self.trials) * (1 - _NOISE)
         tied = [trial for trial in self.trials if trial.samples_per_second >= enough]
-        return tied[0] if tied[0] is self.trials[0] else min(tied, key=lambda t: t.wishes.workers)
+        if own is tied[0]:
+            return own, own
+        best = min(tied, key=lambda trial: trial.wishes.workers)
+        if best.samples_per_second < 2 * own.samples_per_second:
+            # The fastest of many short trials is often just the luckiest.
+            self._turn *= _REMATCH_TURNS / 2
+            best, own = self._try(best.wishes), self._try(own.wishes)
+        return best if best.samples_per_second * (1 - _NOISE) > own.samples_per_second else own, own
 
     def _try_each(self, candidates: list[Wishes]) -> Iterator[Trial]:
         for wishes in candidates:
-            if not self.trials or time.perf_counter() < self._deadline:
+            if self.trials and time.perf_counter() + self._batch_seconds > self._deadline:
+                self.untried.append(wishes)
+            else:
                 self.trials.append(self._try(wishes))
                 yield self.trials[-1]
 
@@ -62,12 +80,12 @@ class Tuner:
         A window within a run would credit many workers with what they had begun before it.
         """
         executor, stats = Executor(self._pipeline.job, wishes), Stats()
-        turn = self._seconds / (self.planned + 1)
         try:
-            for _ in executor.map(islice(self._steps, max(1, executor.choice.workers))):
+            mode, workers, _ = executor.choice
+            for _ in executor.map(islice(self._steps, workers if mode == "process" else 0)):
                 pass  # lets each worker start
             stats.reset()
-            end = time.perf_counter() + turn * _FEEDING_SHARE
+            end = time.perf_counter() + self._turn * _FEEDING_SHARE
             fed = takewhile(lambda _: time.perf_counter() < end, self._steps)
             for step, _ in executor.map(chain(islice(self._steps, 1), fed)):
                 stats.answered()
@@ -87,13 +105,11 @@ class Tuner:
             yield from steps_from(self._pipeline, place, Position(epoch))
 
 
-def _candidates(pipeline: Pipeline, cores: int) -> list[Wishes]:
+def _candidates(pipeline: Pipeline, cores: int, waits: bool) -> list[Wishes]:
     """Code that has not said that it is safe on threads is never given more than one."""
     usual = replace(pipeline.wishes, prefetch="auto")
-    counts = sorted({cores, max(8, 2 * cores), max(16, 2 * cores)})
-    threads = [1] if pipeline.job.work is Work.UNKNOWN else sorted({1, *counts})
-    tried = [replace(usual, mode="thread", workers=n) for n in threads]
-    tried += [replace(usual, mode="process", workers=n) for n in counts]
-    tried.append(replace(usual, mode="auto", workers=0))
-    # The dearest trials come last, in case time runs out.
-    return sorted(tried, key=lambda wishes: wishes.workers)
+    counts = dict.fromkeys([32, 16, 64, 8, cores] if waits else [cores, 2 * cores, 4 * cores])
+    modes: list[Mode] = ["process"] if pipeline.job.work is Work.UNKNOWN else ["thread", "process"]
+    many = [replace(usual, mode=mode, workers=n) for n in counts for mode in modes]
+    few = [replace(usual, mode="auto", workers=0), replace(usual, mode="thread", workers=1)]
+    return list(dict.fromkeys([*many, *few] if waits else [*many[:2], *few, *many[2:]]))

@@ -14,6 +14,7 @@ from pipelines.sources.tables.values import Converter, TypeName, UnreadableCell
 PERCENTILES = (0, 50, 90, 99, 100)
 
 _MOST_CLASSES = 20
+_FLOAT32_DIGITS = 7
 _LEADING_ZERO = re.compile(r"\s*0\d")
 
 
@@ -63,11 +64,14 @@ def numeric_type(values: list[Any], decimal_comma: bool) -> str | None:
     if not all(isinstance(value, str) for value in values) or any(map(_LEADING_ZERO.match, values)):
         return None
     cells = [value for value in values if value.strip()]
-    names: tuple[TypeName, ...] = ("int64", "float32")
+    names: tuple[TypeName, ...] = ("int64", "float64")
     for name in names if any(re.search(r"\d", cell) for cell in cells) else ():
         with suppress(UnreadableCell):
             Converter(name).convert(cells, decimal_comma)
-            return name if name != "int64" or not any("." in cell for cell in cells) else "float32"
+            if name == "int64" and not any("." in cell for cell in cells):
+                return name
+            digits = (re.sub(r"[eE].*|\D", "", cell).strip("0") for cell in cells)
+            return "float32" if max(map(len, digits)) <= _FLOAT32_DIGITS else "float64"
     return None
 
 

@@ -4,7 +4,8 @@ import math
 
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.diagnostics.profiling import HAND_OVER, Profile
-from pipelines.execution.timing import COLLATE, DECODE, PLAN, READ, RESIZE
+from pipelines.diagnostics.stepping import world_of
+from pipelines.execution.timing import COLLATE, DECODE, PLAN, READ, RESIZE, stage_of
 
 _TOLERABLE_WAITING = 0.05
 _MOST_WORKERS = 64
@@ -44,6 +45,12 @@ def _advice(profile: Profile, pipeline: Pipeline, cores: int) -> str:
         return f"try loader.stream_parts={max(4, cores)}, if the stream can split itself"
     if mode == "thread" and workers > 1 and cores > 1 and 0.7 < busy < 1.2:
         return "try loader.mode=process, since the threads share one core"
+    if isinstance(pipeline.wishes.prefetch, int) and pipeline.wishes.prefetch < workers - 1:
+        return f"try loader.prefetch={2 * workers}, since most workers have nothing to do"
+    steps = pipeline.feed.steps(world_of(pipeline), 0)
+    if steps and steps < workers:
+        size = max(1, pipeline.options.batch_size * steps // workers)
+        return f"try loader.batch_size={size}, since an epoch has fewer batches than workers"
     if busy < 0.5 * min(max(1, workers), cores):  # the workers sleep
         needed = (
             profile.batch_seconds / profile.step_time * 1.25 if profile.step_time else 4 * workers
@@ -52,13 +59,14 @@ def _advice(profile: Profile, pipeline: Pipeline, cores: int) -> str:
             return (
                 f"try loader.workers={min(_MOST_WORKERS, max(math.ceil(needed), 2 * workers, 8))}"
             )
-        if profile.slowest.name == READ and not pipeline.options.shuffle_block:
+        is_scattered = pipeline.options.shuffle and not pipeline.options.shuffle_block
+        if profile.slowest.name == READ and is_scattered:
             return "try loader.shuffle_block=256, to seek less"
     elif workers < cores:
         return f"try loader.workers={cores}{' loader.mode=process' * (mode == 'inline')}"
     if not is_stream and (override := _cache_override(profile.slowest.name, pipeline)):
         return f"try {override}, to do it only once"
-    return f"all {cores} cores are in use, so it must get cheaper or have more cores"
+    return "more workers will not help on this machine, so it has to get cheaper"
 
 
 def _cache_override(stage: str, pipeline: Pipeline) -> str | None:
@@ -69,7 +77,8 @@ def _cache_override(stage: str, pipeline: Pipeline) -> str | None:
     names = [link.name for link in links]
     # Floats would take four times the room.
     stops = [at for at, link in enumerate(links) if link.may_vary or link.name == "to_tensor"]
-    done_after = names.index(stage) if stage in names else 0 if stage == RESIZE else -1
+    stages = list(map(stage_of, names))
+    done_after = stages.index(stage) if stage in stages else 0 if stage == RESIZE else -1
     if stops and stops[0] <= done_after:
         return None
     return f"transforms.cache.before={names[stops[0]]}" if stops else "transforms.cache.max_gb=100"

@@ -1,6 +1,8 @@
 """Makes a batch of columns: an array for numbers, a list for anything else."""
 
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,9 @@ from pipelines.errors import SampleError
 from pipelines.forms import WHOLE, Form, as_fields
 from pipelines.global_generators import seed_all
 from pipelines.protocols import Adapter, Column, Columns, Step, Work, optional
+
+# Below this, turning each tensor into an array costs more than new memory for the batch.
+_SMALL_TENSOR_BYTES = 32 * 1024
 
 
 class Collator:
@@ -85,8 +90,12 @@ def stacked(name: str, column: Column) -> Any:
         return np.array(column, column.dtype.newbyteorder("="), order="C")
     if type(column[0]) is str:
         return column
-    if all(type(value) is type(column[0]) in (int, float, bool) for value in column):
+    kind, *other_kinds = set(map(type, column))
+    if not other_kinds and kind in (int, float, bool):
         return numbers if is_numeric(numbers := np.array(column)) else column
+    if not other_kinds and is_tensor(column[0]) and column[0].nbytes < _SMALL_TENSOR_BYTES:
+        with suppress(RuntimeError):  # shapes that differ are explained below
+            return as_numbers(sys.modules["torch"].stack(column))
     values = [as_numbers(value) for value in column]
     if not all(is_numeric(value) or is_tensor(value) for value in values):
         return [v.tolist() if isinstance(v, np.ndarray | np.generic) else v for v in column]

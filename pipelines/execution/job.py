@@ -40,17 +40,21 @@ class Job:
         if self.work is not Work.UNKNOWN or not global_generators.may_touch():
             return self._attempt(step)
         # Seeding costs more than many a sample, so it starts once something is seen to draw.
-        with global_generators.borrowed() as before:
+        before, untouched = global_generators.Snapshot(), False
+        try:
             if not self.draws_globally:
                 try:
                     batch = self._attempt(step)
-                    if not before.is_outdated():
+                    if untouched := not before.is_outdated():
                         return batch
                 except DataError:
                     if not before.is_outdated():
                         raise
                 self.draws_globally = True
             return self._attempt(step._replace(seeded=True))
+        finally:
+            if not untouched:
+                before.restore()
 
     def _attempt(self, step: Step) -> Any:
         if self.skips:

@@ -21,8 +21,8 @@ from pipelines.protocols import (
 
 
 class Reader:
-    def __init__(self, source: Source, seed: int = 0) -> None:
-        self._source, self._seed = source, seed
+    def __init__(self, source: Source, seed: int = 0, copies: bool = True) -> None:
+        self._source, self._seed, self._copies = source, seed, copies
         self.work, self._trusted = work_of(source), is_built_in(source)
 
     def __call__(self, step: Step) -> Columns:
@@ -65,7 +65,7 @@ class Reader:
                     f'{name} returned {length} items in "{field}" for {len(indices)} indices.\n'
                     "Return one item for each index, in the same order."
                 )
-        return {field: owned(column) for field, column in columns.items()}
+        return {name: owned(each) for name, each in columns.items()} if self._copies else columns
 
 
 class StreamedReader:
@@ -73,8 +73,8 @@ class StreamedReader:
 
     work = Work.LIGHT
 
-    def __init__(self, whole: bool = False) -> None:
-        self._whole = whole
+    def __init__(self, whole: bool = False, copies: bool = True) -> None:
+        self._whole, self._copies = whole, copies
 
     def __call__(self, step: Step) -> Columns:
         assert step.streamed is not None
@@ -82,5 +82,6 @@ class StreamedReader:
         for item in items:
             if isinstance(item, DataError):
                 raise item
-        columns = {WHOLE: items} if self._whole else columns_of(items)
-        return {field: owned(column) for field, column in columns.items()}
+        columns: Columns = {WHOLE: items} if self._whole else columns_of(items)
+        # A batch may be made twice, and a transform may work in place.
+        return {name: owned(each) for name, each in columns.items()} if self._copies else columns

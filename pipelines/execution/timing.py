@@ -35,6 +35,10 @@ class Span(NamedTuple):
     depth: int
 
 
+def stage_of(transform: str) -> str:
+    return f"{transform} (yours)" if transform in (READ, DECODE, COLLATE, PLAN) else transform
+
+
 def own_lane() -> tuple[int, str]:
     return os.getpid(), threading.current_thread().name
 
@@ -63,11 +67,11 @@ def _timed(stage: str, call: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class _Stage:
-    def __init__(self, name: str, call: Callable[..., Any]) -> None:
-        self.name, self._call, self.work = name, call, work_of(call)
+    def __init__(self, stage: str, call: Callable[..., Any], name: str = "") -> None:
+        self._stage, self._call, self.name, self.work = stage, call, name, work_of(call)
 
     def __call__(self, *arguments: Any) -> Any:
-        return _timed(self.name, self._call, *arguments)
+        return _timed(self._stage, self._call, *arguments)
 
 
 class _Reading(_Stage):
@@ -98,7 +102,7 @@ class _TimedJob(Job):
 class TimedExecutor(Executor):
     def __init__(self, job: Job, wishes: Wishes) -> None:
         chain: Any = copy.copy(job.transform)
-        chain.links = [_Stage(link.name, link) for link in chain.links]
+        chain.links = [_Stage(stage_of(link.name), link, link.name) for link in chain.links]
         read, collate = _Reading(READ, job.read), _Stage(COLLATE, job.collate)
         super().__init__(
             _TimedJob(job.source, read, chain, collate, job.skips, job.read_ahead), wishes

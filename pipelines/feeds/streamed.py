@@ -159,7 +159,7 @@ class Streamed:
         if passed < done and not divided:
             raise DataError(
                 f"The position is after {done:,} samples, but {self._stream.name} ends after "
-                f"{passed:,}.\nGive the stream that the state was saved with, from its start."
+                f"{passed:,}.\nGive the whole stream from its start, or an earlier position."
             )
         return samples
 

@@ -49,10 +49,13 @@ class Pad:
             padded[name], padded[f"{name}_mask"] = self._padded(name, columns[name])
         return padded
 
+    def takes(self, field: str) -> bool:
+        named = [self._fields] if isinstance(self._fields, str) else self._fields
+        return named is None or field in named
+
     def lengths_after(self, field: str, lengths: Array) -> Array:
         """The least to which each sample's field is padded. A negative length stays."""
-        named = [self._fields] if isinstance(self._fields, str) else self._fields
-        if named is not None and field not in named:
+        if not self.takes(field):
             return lengths
         padded = -(-np.maximum(lengths, self._length or 0) // self._multiple_of) * self._multiple_of
         return np.where(lengths < 0, lengths, padded)

@@ -117,11 +117,14 @@ def _percentiles(fields: dict[str, Any], basis: str) -> list[str]:
 
 
 def _types(types: dict[str, dict[str, Any]]) -> list[str]:
-    overrides = []
+    lines = []
     for name, each in types.items():
-        overrides.append(f"source.types.{name}={each['type']}")
-        overrides += [f"source.fill.{name}=0"] * each["has_empty_cells"]
-    return ["Some columns look numeric. To read them so, pass", *overrides] if types else []
+        values = {"types": each["type"]} | ({"fill": 0} if each["has_empty_cells"] else {})
+        if name.isascii() and name.isidentifier():
+            lines += [f"source.{option}.{name}={value}" for option, value in values.items()]
+        else:  # which the command line cannot spell
+            lines += [f'in YAML, under source.{o}: "{name}": {v}' for o, v in values.items()]
+    return ["Some columns look numeric. To read them so, pass", *lines] if types else []
 
 
 def _first(samples: list[dict[str, Any]]) -> list[str]:

@@ -27,7 +27,7 @@ class Preview:
     step: Count = 0
     out: str | None = None
 
-    def __call__(self, config: dict[str, Any]) -> None:
+    def __call__(self, config: dict[str, Any]) -> int:
         path = checked_output(self.out, (".png", ".html", ".pt")) if self.out else None
         pipeline = assemble(config)
         replayed = replay(pipeline, self.epoch, self.step)
@@ -39,10 +39,11 @@ class Preview:
             "batch": [replayed.title],
             "fields": spelled_fields(describe_batch(replayed.batch)) if places else [],
             "samples": [origins.heading, *places],
-            "skipped": map(first_line, replayed.skipped),
+            "bad": map(first_line, replayed.skipped),
             "wrote": [str(path or "")],
         }
         print(labelled(sections))
+        return 1 if replayed.skipped and not pipeline.job.skips else 0
 
 
 def _content(path: Path, replayed: Replayed, pipeline: Pipeline) -> bytes:
@@ -56,7 +57,7 @@ def _content(path: Path, replayed: Replayed, pipeline: Pipeline) -> bytes:
         return file.getvalue()
     display = Display(pipeline)
     rows = list(map(display, replayed.rows))
-    notes = [f"Skipped: {first_line(cause)}" for cause in replayed.skipped]
+    notes = [f"Bad, and left out: {first_line(cause)}" for cause in replayed.skipped]
     notes += ["Values outside 0 to 1 were stretched to be visible."] * display.stretched
     if path.suffix.lower() == ".html":
         return preview_page(replayed, rows, notes)

@@ -34,9 +34,11 @@ class Tune:
                 f"{trial.samples_per_second:>11,.0f}{trial.waiting_share:>9.0%}  {settings}",
                 flush=True,
             )
-        best, own = tuner.best(), tuner.trials[0]
+        if tuner.untried:
+            print(f"\nTime ran out for {len(tuner.untried)} more settings: raise action.seconds.")
+        best, own = tuner.conclude()
         if best is own:
-            print("\nNothing beat the config's own settings by more than noise:")
+            print("\nNothing tried beat the config's own settings by more than noise:")
         else:
             gain = best.samples_per_second / (own.samples_per_second or 1)
             print(f"\nBest, at {gain:.2f} times the speed of the config's own settings:")
