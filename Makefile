@@ -30,5 +30,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e '.[dev]'
+	$(BIN)/pip install -q $(PIP_OPTIONS) -e '.[dev]'
 	touch $@ .venv/.installed

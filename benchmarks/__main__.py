@@ -1,6 +1,7 @@
 """Generates the data, checks that all contenders deliver the same samples, and times them."""
 
 import argparse
+import gc
 import os
 import tempfile
 import warnings
@@ -52,6 +53,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1.0, help="the length of one timing")
     parser.add_argument("--chart", type=Path, help="a PNG file to write")
     options = parser.parse_args()
+    gc.freeze()  # or each collection between trials would walk all the imported libraries
     warnings.filterwarnings("ignore", "This DataLoader will create|The given NumPy array")
 
     with tempfile.TemporaryDirectory(prefix="pipelines-benchmarks-") as temporary:

@@ -6,6 +6,11 @@ import pytest
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for news
 
 
+def pytest_collection_modifyitems(items):
+    """The longest go first, or one worker would still be at them when the other has finished."""
+    items.sort(key=lambda item: not ("benchmarks" in item.name or "trainers" in item.path.name))
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, tmp_path_factory, monkeypatch):
     """Each test runs alone in an empty folder, with a cache outside it."""

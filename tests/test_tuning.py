@@ -209,6 +209,9 @@ def test_workers_use_one_torch_thread_and_the_training_loop_keeps_its_own(mode):
 
 def test_the_benchmarks_still_run():
     tiny = ["--scale", "0.001", "--rounds", "1", "--seconds", "0.001"]
+    # All but idle-modes, which is the code of busy-modes.
+    jobs = "short-rows long-rows cold many-files tsv parquet tokens dataset small-jpeg large-jpeg"
+    tiny += ["--jobs", *jobs.split(), "cached-jpeg", "busy-modes", "planning", "memory"]
     output = succeeded(
         python(
             "-m",
