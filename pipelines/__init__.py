@@ -3,6 +3,7 @@
 Only these names, and those of `pipelines.testing`, are public.
 """
 
+from pipelines import testing
 from pipelines.build import build, load
 from pipelines.errors import ConfigError, DataError
 from pipelines.formats.files import Files
@@ -21,4 +22,5 @@ __all__ = [
     "load",
     "on_fields",
     "register",
+    "testing",
 ]

@@ -28,6 +28,7 @@ def test_the_public_names_are_these():
         "load",
         "on_fields",
         "register",
+        "testing",
     ]
 
 

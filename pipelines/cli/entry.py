@@ -51,12 +51,10 @@ def main() -> NoReturn:
     try:
         with _reported(codes), process_group():
             launch(parse_arguments(arguments), job)
-        sys.stdout.flush()
+            sys.stdout.flush()
     except KeyboardInterrupt:
         notice("Interrupted.")
         codes.append(INTERRUPTED)
-    except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(max(codes))
 
 
@@ -67,3 +65,5 @@ def _reported(codes: list[int]) -> Iterator[None]:
     except (ConfigError, DataError) as error:
         notice(f"Error: {error}", any_rank=True)
         codes.append(BAD_CONFIG if isinstance(error, ConfigError) else BAD_DATA)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
