@@ -51,6 +51,7 @@ def make_batcher(
         table = np.stack([pad.lengths_after(*each) for each in zip(fields, table, strict=True)])
     table, lengths = table.copy(), table.max(axis=0)
     limit = options.pack or options.max_tokens or 0
+    skipped = SkipCount(options.max_bad_share, len(lengths), any_rank=False)
 
     def locate(position: int) -> str:
         return place_of(selection.source, int(selection.members[np.array([position])][0]))
@@ -60,7 +61,7 @@ def make_batcher(
     else:
         too_long = np.flatnonzero(lengths > limit)
         # One more than is allowed is enough to fail on, and finding a place takes time.
-        for at in too_long[: 21 + int(options.max_bad_share * max(len(lengths), 1000))].tolist():
+        for at in too_long[: skipped.allowed(len(lengths)) + 1].tolist():
             causes.append(
                 f'{locate(at)}: "{fields[table[:, at].argmax()]}" has {lengths[at]:,} elements, '
                 f"more than loader.max_tokens={limit}.\n"
@@ -69,7 +70,7 @@ def make_batcher(
             if options.on_error != "skip":
                 raise DataError(causes[-1])
         table[:, too_long] = -1
-    SkipCount(options.max_bad_share, len(lengths), any_rank=False).add(causes, len(lengths))
+    skipped.add(causes, len(lengths))
     if table.max() < 0:
         raise DataError("Every sample of the epoch is bad.\nSee the causes above.")
     kind = "pack" if options.pack else "max_tokens"

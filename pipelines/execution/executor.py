@@ -127,7 +127,7 @@ class Executor:
         self._choice = choice
         if self._pool is None:
             self._pool = _POOLS[choice.mode](self.job, choice.workers)
-            self._stop = weakref.finalize(self, _close_own, self._pool, os.getpid())
+            self._stop = weakref.finalize(self, close_own, [self._pool], os.getpid())
         self._pool.discard()
         for step in pending:
             self._pool.submit(step)
@@ -145,6 +145,8 @@ class Executor:
         buffers.release()
 
 
-def _close_own(pool: Pool, owner: int) -> None:
+def close_own(pools: Iterable[Pool], owner: int) -> None:
+    """A forked child must leave its parent's workers alone."""
     if owner == os.getpid():
-        pool.close()
+        for pool in pools:
+            pool.close()

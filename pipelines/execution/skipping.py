@@ -66,12 +66,15 @@ class SkipCount:
         self._max_share, self._epoch_size, self._any_rank = max_share, epoch_size, any_rank
         self._skipped = 0
 
+    def allowed(self, seen: int) -> int:
+        judged = max(seen, min(_SAMPLES_BEFORE_JUDGING, self._epoch_size))
+        return int(max(_ALWAYS_ALLOWED, self._max_share * judged))
+
     def add(self, causes: list[str], seen: int) -> None:
         for cause in causes:
             notice(f"Skipped: {first_line(cause)}", any_rank=self._any_rank)
         self._skipped += len(causes)
-        judged = max(seen, min(_SAMPLES_BEFORE_JUDGING, self._epoch_size))
-        if self._skipped > max(_ALWAYS_ALLOWED, self._max_share * judged):
+        if self._skipped > self.allowed(seen):
             raise DataError(
                 f"{self._skipped:,} of the {seen:,} samples so far are bad, more than "
                 f"loader.max_bad_share={self._max_share:g} allows. Raise it, or mend the data. "

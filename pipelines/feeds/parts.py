@@ -13,6 +13,7 @@ from pipelines.adapters.stream import Stream
 from pipelines.columns import copied
 from pipelines.errors import ConfigError, DataError, describe
 from pipelines.execution.choice import Wishes
+from pipelines.execution.executor import close_own
 from pipelines.execution.processes import ProcessPool
 from pipelines.hashing import key_of
 
@@ -93,7 +94,7 @@ class Parts:
         self.close()
         job: Any = self._reader
         self._pools.extend(ProcessPool(job, 1) for _ in range(self.readers(len(mine))))
-        self._stop = weakref.finalize(self, _close_all, self._pools, os.getpid())
+        self._stop = weakref.finalize(self, close_own, self._pools, os.getpid())
         firsts = [Request(epoch, part, parts, 0, self._chunk, key) for part in mine]
         answers = _Answers(self._pools, self._reader, self._wishes.timeout)
         for ahead in range(_CHUNKS_AHEAD):
@@ -155,8 +156,3 @@ def _in_turn(parts: list[Iterator[Any]]) -> Iterator[Any]:
             except StopIteration:
                 parts.remove(part)
     yield from parts[0] if parts else ()
-
-
-def _close_all(pools: list[ProcessPool], owner: int) -> None:
-    for pool in pools if owner == os.getpid() else ():
-        pool.close()

@@ -14,8 +14,12 @@ Fields: TypeAlias = str | list[str] | None
 _MOST_CHANNELS = 4
 
 
+def as_names(fields: str | Iterable[str]) -> list[str]:
+    return [fields] if isinstance(fields, str) else list(fields)
+
+
 def named_fields(columns: Columns, fields: str | Iterable[str]) -> list[str]:
-    names = [fields] if isinstance(fields, str) else list(fields)
+    names = as_names(fields)
     for name in names:
         if name not in columns:
             raise OptionError(f'fields: there is no field "{name}". {suggest(name, columns)}')

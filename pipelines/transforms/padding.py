@@ -9,7 +9,7 @@ from pipelines.errors import SampleError
 from pipelines.options import OptionError, Positive
 from pipelines.protocols import Array, Column, Columns, Work
 from pipelines.registry import register
-from pipelines.transforms.choosing import Fields, numeric_fields
+from pipelines.transforms.choosing import Fields, as_names, numeric_fields
 from pipelines.transforms.draws import Draws
 
 
@@ -50,8 +50,7 @@ class Pad:
         return padded
 
     def takes(self, field: str) -> bool:
-        named = [self._fields] if isinstance(self._fields, str) else self._fields
-        return named is None or field in named
+        return self._fields is None or field in as_names(self._fields)
 
     def lengths_after(self, field: str, lengths: Array) -> Array:
         """The least to which each sample's field is padded. A negative length stays."""

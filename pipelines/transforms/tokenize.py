@@ -6,7 +6,7 @@ from pipelines.errors import SampleError
 from pipelines.options import OptionError, Positive
 from pipelines.protocols import Array, Columns, Work
 from pipelines.registry import register
-from pipelines.transforms.choosing import Fields, named_fields
+from pipelines.transforms.choosing import Fields, as_names, named_fields
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.encoders import BytesEncoder, HuggingFaceEncoder, Truncation
 
@@ -41,7 +41,7 @@ class Tokenize:
 
     def decoded(self, field: str, ids: Array) -> str | None:
         """The text of a field's ids, if this transform made that field."""
-        named = [self._fields] if isinstance(self._fields, str) else self._fields or []
+        named = as_names(self._fields or [])
         is_own = field in (*named, *self._pairs) or (self._fields is None and not self._pairs)
         return self._encoder.decode(ids.tolist()) if is_own else None
 
