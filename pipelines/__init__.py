@@ -5,12 +5,12 @@ Only these names, and those of `pipelines.testing`, are public.
 
 from pipelines import testing
 from pipelines.build import build, load
-from pipelines.errors import ConfigError, DataError
-from pipelines.formats.files import Files
-from pipelines.protocols import Context
-from pipelines.registry import register
-from pipelines.sources.images.decoding import decode_image
-from pipelines.transforms.foreign.choice import on_fields
+from pipelines.components.registry import register
+from pipelines.core.errors import ConfigError, DataError
+from pipelines.core.protocols import Context
+from pipelines.decoders.images import decode_image
+from pipelines.sources.toolkit.files import Files
+from pipelines.transforms.foreign.adapting import on_fields
 
 __all__ = [
     "ConfigError",

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from pipelines.assembly.pipeline import Pipeline
-from pipelines.errors import ConfigError, DataError
-from pipelines.execution.executor import Executor
-from pipelines.execution.skipping import Partial, SkipCount, marking_repeats
-from pipelines.execution.stats import Stats
-from pipelines.execution.timing import TimedExecutor
+from pipelines.batch.skipping import PartialBatch, SkipCount, marking_repeats
+from pipelines.core.errors import ConfigError, DataError
+from pipelines.core.progress import bar, notice
+from pipelines.core.protocols import Step, unwrapped
+from pipelines.core.ranks import Placement, RankFinder
 from pipelines.feeds.feed import Pass
-from pipelines.progress import bar, notice
-from pipelines.protocols import Step, unwrapped
-from pipelines.ranks import Placement, RankFinder
-from pipelines.state import Position
+from pipelines.feeds.position import Position
+from pipelines.workers.executor import Executor
+from pipelines.workers.stats import Stats
+from pipelines.workers.timing import TimedExecutor
 
 
 class Loader:
@@ -28,12 +28,12 @@ class Loader:
 
     def __init__(self, pipeline: Pipeline) -> None:
         # This imports torch, which takes seconds that a refused config need not wait for.
-        from pipelines.execution.delivery import Delivery
+        from pipelines.batch.delivery import Delivery
 
         self._feed, self._options = pipeline.feed, pipeline.options
         self._ranks = RankFinder(pipeline.ranks.rank, pipeline.ranks.world_size)
         kind = TimedExecutor if self._options.timing else Executor
-        self._executor = kind(pipeline.job, pipeline.wishes)
+        self._executor = kind(pipeline.job, pipeline.worker_settings)
         pin, device = self._options.pin_memory, self._options.device
         self._delivery = Delivery(pin, device, collated_here=not pipeline.has_own_collate)
         self._stats = Stats()
@@ -184,8 +184,8 @@ class Loader:
         self._stats.skipped += len(run.skipped) * (place.rank == 0)
         for taken, (step, batch, position) in enumerate(run.batches, 1):
             seen += len(step.indices)
-            self._stats.count(batch.kept if isinstance(batch, Partial) else step)
-            if isinstance(batch, Partial):
+            self._stats.count(batch.kept if isinstance(batch, PartialBatch) else step)
+            if isinstance(batch, PartialBatch):
                 self._stats.skipped += len(batch.causes)
                 count.add(batch.causes, seen)
                 if batch.emptied and place.world_size == 1:

@@ -22,7 +22,7 @@ def jsonl(
     encoding: str | None = None,
 ) -> Any:
     """The keys of each line's object. In `columns`, `meta.lang` reaches into a nested one."""
-    parse = Parser(columns, types or {}, fill or {})
+    parse = JsonParser(columns, types or {}, fill or {})
     source = Files(context, path, SUFFIXES).lines(parse, encoding=encoding, skip_blank=True)
     # The first good line decides the keys, whichever a shuffle or a worker reads first.
     for index in range(min(len(source), LINES_TRIED_FOR_KEYS) if hasattr(source, "read") else 0):
@@ -32,7 +32,7 @@ def jsonl(
     return source
 
 
-class Parser:
+class JsonParser:
     work = "light"
 
     def __init__(

@@ -26,7 +26,7 @@ def tar(
     color: Literal["rgb", "gray", "rgba"] = "rgb",
 ) -> Any:
     """A field for each extension, or `fields: {name: [extension, ...]}`, and the `__key__`."""
-    parse = Parser(fields, decode, color)
+    parse = MemberParser(fields, decode, color)
     source = Files(context, path, (".tar", ".tgz")).records(scan, parse)
     with suppress(DataError):  # the first sample decides the fields, whichever is read first
         source.read(np.arange(min(1, len(source))))
@@ -73,7 +73,7 @@ def _split(name: str) -> tuple[str, str]:
     return name[:dot], name[dot + 1 :].lower()
 
 
-class Parser:
+class MemberParser:
     work = "native"
 
     def __init__(self, fields: dict[str, str | list[str]] | None, decode: bool, color: Any) -> None:

@@ -23,7 +23,7 @@ from helpers import (
 import pipelines
 from pipelines import ConfigError, DataError
 from pipelines.sources.images import source as images_module
-from pipelines.storage import records
+from pipelines.storage.cache import record_file as records
 
 CHAIN = {"scale": {"size": 20}, "cache": {}, "random_crop": {"size": 16}, "to_tensor": {}}
 SOURCE = {"type": "images", "path": "d"}
@@ -218,7 +218,7 @@ def test_damage_anywhere_in_the_file_only_costs_misses(cache):
 def test_writers_that_race_and_are_killed_leave_only_right_records(cache):
     script = """
 import sys, numpy as np, pathlib
-from pipelines.storage.records import RecordFile
+from pipelines.storage.cache.record_file import RecordFile
 file = RecordFile(pathlib.Path("records"), 5000, 10**8)
 for number in np.random.default_rng(int(sys.argv[1])).permutation(5000):
     file.put(np.array([number]), [np.full(8 * (1 + number % 300), number % 251, np.uint8)])

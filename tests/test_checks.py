@@ -12,8 +12,8 @@ import webdataset
 from helpers import Arrays, loader_of, noise, write
 from torchvision.transforms import v2
 
-from pipelines.discovery import import_plugins
-from pipelines.registry import SOURCES, TRANSFORMS
+from pipelines.components.discovery import import_plugins
+from pipelines.components.registry import SOURCES, TRANSFORMS
 from pipelines.testing import check_source, check_transform
 
 

@@ -16,9 +16,9 @@ from helpers import column, loader_of, noise, numbers, write
 from PIL import Image
 
 import pipelines
-from pipelines import progress
 from pipelines.assembly.pipeline import assemble
 from pipelines.cli import main
+from pipelines.core import progress
 from pipelines.diagnostics.profiling import profile
 from pipelines.diagnostics.verdict import verdict
 

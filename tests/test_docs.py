@@ -10,10 +10,10 @@ from helpers import ROOT, python, succeeded, write
 
 import pipelines
 from pipelines.cli import main
+from pipelines.components.discovery import import_plugins
+from pipelines.components.options import options_of
+from pipelines.components.registry import ACTIONS, SHARDINGS, SOURCES, TRANSFORMS
 from pipelines.config.settings import LoaderSettings, ShardingSettings, SubsetSettings
-from pipelines.discovery import import_plugins
-from pipelines.options import options_of
-from pipelines.registry import ACTIONS, SHARDINGS, SOURCES, TRANSFORMS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

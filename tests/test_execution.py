@@ -23,8 +23,8 @@ from test_plugins import SQUARES
 
 import pipelines
 from pipelines import DataError
-from pipelines.execution import choice
-from pipelines.protocols import Work
+from pipelines.core.protocols import Work
+from pipelines.workers import mode_choice as choice
 
 MODES = ["thread", "process"]
 
@@ -101,7 +101,8 @@ def test_eight_workers_wait_side_by_side(mode):
 def test_auto_chooses_from_what_components_declare(monkeypatch):
     monkeypatch.setattr(choice, "usable_cores", lambda: 4)
     chosen = {
-        work: choice.choose(choice.Wishes("auto", 8, "auto", None), work)[:2] for work in Work
+        work: choice.choose(choice.WorkerSettings("auto", 8, "auto", None), work)[:2]
+        for work in Work
     }
     assert chosen == {
         Work.LIGHT: ("inline", 0),

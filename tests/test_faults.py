@@ -69,8 +69,8 @@ def test_eight_processes_that_start_at_once_build_an_index_once(cache):
     write("t.tsv", "a\n" + "x\n" * 10**6)
     script = """
 import pathlib, sys
-from pipelines.protocols import Context
-from pipelines.registry import SOURCES
+from pipelines.core.protocols import Context
+from pipelines.components.registry import SOURCES
 print(flush=True)
 input()
 print(len(SOURCES.factories["tsv"](Context("train", pathlib.Path(sys.argv[1]), True), "t.tsv")))

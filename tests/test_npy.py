@@ -8,7 +8,7 @@ from helpers import ROOT, column, loader_of, python, succeeded, write
 
 import pipelines
 from pipelines import ConfigError, DataError
-from pipelines.storage import address_space
+from pipelines.system import address_space
 
 PAIRS = {"type": "npy", "fields": {"source": "source/*.pt.npy", "target": "target/*.pt.npy"}}
 

@@ -11,7 +11,7 @@ from backports import zstd
 from helpers import column, loader_of, write
 
 from pipelines import ConfigError, DataError
-from pipelines.storage import copies
+from pipelines.storage.cache import copies
 
 PACKERS = {"gz": gzip, "bz2": bz2, "xz": lzma, "zst": zstd}
 TEXT = "id\ttext\n" + "".join(f'{n}\t"한\n{n}"\n' for n in range(300))

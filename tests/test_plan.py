@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from pipelines import ConfigError
+from pipelines.core.ranks import Placement
 from pipelines.plan import plan as plan_module
 from pipelines.plan.order import BlockShuffled, InOrder, Shuffled
-from pipelines.plan.plan import Plan, Rules
+from pipelines.plan.plan import Plan, PlanSettings
 from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Contiguous, Interleaved, Unsharded, WholeFiles
-from pipelines.ranks import Placement
 
 TAILS = ["even", "pad", "drop", "uneven"]
 STRATEGIES = ["interleaved", "contiguous", "files"]
@@ -27,13 +27,13 @@ class Sized:
 
 
 def plans(source, world, batch_size, sharding=None, tail="even", order=None):
-    rules = Rules(3, order or InOrder(), sharding or Interleaved(), tail, batch_size)
+    rules = PlanSettings(3, order or InOrder(), sharding or Interleaved(), tail, batch_size)
     return [Plan(rules, Selection(source), Placement(rank, world)) for rank in range(world)]
 
 
 def batches(plan, done=0):
     """Each batch as a list of (sample, repeat)."""
-    rest = plan.rest(1, done)
+    rest = plan.remaining(1, done)
     steps = [
         list(
             zip(
@@ -115,9 +115,9 @@ def test_going_on_from_any_step_gives_the_remaining_batches(strategy, tail):
     for group in cases(strategy, tail, count=25):
         ranks = [batches(plan) for plan in group]
         steps = max(map(len, ranks))
-        assert {plan.rest(1).done_after(steps) for plan in group} == {None}
+        assert {plan.remaining(1).done_after(steps) for plan in group} == {None}
         for step in range(0, steps, 1 if steps < 20 else 7):
-            (done,) = {plan.rest(1).done_after(step) for plan in group}
+            (done,) = {plan.remaining(1).done_after(step) for plan in group}
             assert [batches(plan, done) for plan in group] == [rank[step:] for rank in ranks]
 
 
@@ -131,7 +131,7 @@ def test_interleaved_changes_ranks_and_batch_size_again_and_again_within_an_epoc
             group = plans(source, rng.randint(1, 5), rng.randint(1, 6), tail=tail, order=order)
             steps = rng.randint(0, 4)
             seen += real(batches(plan, done)[:steps] for plan in group)
-            done = group[0].rest(1, done).done_after(steps)
+            done = group[0].remaining(1, done).done_after(steps)
         assert sorted(seen) == list(range(len(source)))
 
 

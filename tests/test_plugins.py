@@ -7,8 +7,8 @@ from helpers import Arrays, cli, column, loader_of, python, succeeded, write
 
 import pipelines
 from pipelines import ConfigError, DataError, register
-from pipelines.discovery import import_plugins
-from pipelines.registry import SHARDINGS, SOURCES, TRANSFORMS
+from pipelines.components.discovery import import_plugins
+from pipelines.components.registry import SHARDINGS, SOURCES, TRANSFORMS
 
 SQUARES = """
 from __future__ import annotations

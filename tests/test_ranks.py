@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 import pipelines
 from pipelines import ConfigError, register
-from pipelines.registry import SHARDINGS
+from pipelines.components.registry import SHARDINGS
 
 
 def test_the_rank_is_found_at_use_not_at_building(monkeypatch):

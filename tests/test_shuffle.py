@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pipelines.hashing import key_of
+from pipelines.core.hashing import key_of
 from pipelines.plan.order import BlockShuffled, Shuffled
 
 AWKWARD = [1, 2, 3, 7, 1023, 1024, 1025, 1057, 4099, 65_536, 65_537, 100_003]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from helpers import assert_same_batches, cli, column, loader_of, noise, succeeded, values, write
 
-from pipelines import DataError, retrying
+from pipelines import DataError
+from pipelines.core import retrying
 
 
 class Spoiled:

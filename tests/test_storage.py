@@ -10,10 +10,10 @@ import pytest
 from helpers import column, loader_of, write
 
 from pipelines import ConfigError
-from pipelines.storage import address_space
-from pipelines.storage.files import Files, for_each_file
+from pipelines.storage.file_set import Files, for_each_file
 from pipelines.storage.listing import list_files
-from pipelines.storage.rows import RowReader
+from pipelines.storage.local.range_reader import RowReader
+from pipelines.system import address_space
 
 
 def listed(patterns, **options):

@@ -73,7 +73,7 @@ def test_stratified_splits_keep_each_class_share(cache):
     assert members(Arrays(label=LABELS), "val", splits=SPLITS, stratify="label") == parts["val"]
     limited = members(table, stratify="label", limit=25)
     assert Counter(LABELS[index] for index in limited) == {"a": 20, "b": 4, "c": 1}
-    assert len(list(cache.glob("index/survey-*[!k]"))) == 1
+    assert len(list(cache.glob("index/prepass-*[!k]"))) == 1
 
 
 def test_changed_labels_are_read_again(cache):

@@ -12,12 +12,14 @@ import torch
 from helpers import ROOT, assert_same_batches, loader_of, python, succeeded, values, write
 
 import pipelines
-from pipelines.execution import choice, cores, executor, pace
-from pipelines.execution.choice import Choice, Wishes
-from pipelines.execution.pace import Pace
-from pipelines.execution.read_ahead import ReadAhead
-from pipelines.protocols import Step, Work
-from pipelines.storage.files import joined_spans
+from pipelines.batch.read_ahead import ReadAhead
+from pipelines.core.protocols import Step, Work
+from pipelines.storage.file_set import joined_spans
+from pipelines.system import cores
+from pipelines.workers import executor, pace
+from pipelines.workers import mode_choice as choice
+from pipelines.workers.mode_choice import Choice, WorkerSettings
+from pipelines.workers.pace import Pace
 
 
 class Watched:
@@ -132,7 +134,10 @@ INLINE, THREADS = Choice("inline", 0, ""), Choice("thread", 2, "")
 def test_auto_reconsiders_from_the_pace(now, work, milliseconds, expected, monkeypatch):
     monkeypatch.setattr(choice, "start_method", lambda: "fork")
     measured = Pace(*(each / 1000 for each in milliseconds))
-    assert choice.reconsider(now, Wishes("auto", 8, "auto", None), work, measured)[:2] == expected
+    assert (
+        choice.reconsider(now, WorkerSettings("auto", 8, "auto", None), work, measured)[:2]
+        == expected
+    )
 
 
 def test_changing_workers_in_the_middle_of_a_pass_changes_no_batch(monkeypatch):

@@ -9,29 +9,29 @@ from typing import TypeAlias
 import numpy as np
 
 from pipelines.assembly.lengths import measure_lengths, sequence_fields
-from pipelines.assembly.survey import Survey
+from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.transforms import Steps
+from pipelines.batch.packed_rows import BudgetCheck, Packer
+from pipelines.batch.skipping import SkipCount
 from pipelines.config.settings import LoaderSettings
-from pipelines.errors import ConfigError, DataError, first_line, listed, place_of
-from pipelines.execution.packing import BudgetCheck, Packer
-from pipelines.execution.skipping import SkipCount
+from pipelines.core.errors import ConfigError, DataError, first_line, listed, place_of
+from pipelines.core.protocols import Columns, Indices, Step
+from pipelines.core.ranks import Placement
 from pipelines.plan.batchers import Batcher, EpochPlan, Measured
 from pipelines.plan.budget import BudgetPlan
 from pipelines.plan.packing import PackedPlan
-from pipelines.plan.plan import Plan, Rules
+from pipelines.plan.plan import Plan, PlanSettings
 from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Interleaved
-from pipelines.protocols import Columns, Indices, Step
-from pipelines.ranks import Placement
 from pipelines.transforms.padding import Pad
 
 Arrange: TypeAlias = Callable[[Columns, Step], Columns]
 
 
-def check_batching(options: LoaderSettings, rules: Rules, steps: Steps) -> None:
+def check_batching(options: LoaderSettings, plan_settings: PlanSettings, steps: Steps) -> None:
     """What can be refused before the source is indexed."""
     option = "loader.pack" if options.pack else "loader.max_tokens" if options.max_tokens else None
-    if option and not isinstance(rules.sharding, Interleaved):
+    if option and not isinstance(plan_settings.sharding, Interleaved):
         raise ConfigError(f"{option} plans for all ranks at once.\nUse sharding=interleaved.")
     for name, (transform, _) in steps.items():
         if options.pack and isinstance(transform, Pad):
@@ -39,14 +39,18 @@ def check_batching(options: LoaderSettings, rules: Rules, steps: Steps) -> None:
 
 
 def make_batcher(
-    options: LoaderSettings, rules: Rules, selection: Selection, steps: Steps, survey: Survey
+    options: LoaderSettings,
+    plan_settings: PlanSettings,
+    selection: Selection,
+    steps: Steps,
+    prepass: Prepass,
 ) -> tuple[Batcher, Arrange | None]:
     if not (options.pack or options.max_tokens):
-        return Batcher(_ByCount(rules, selection)), None
+        return Batcher(_ByCount(plan_settings, selection)), None
     pads = [transform for transform, _ in steps.values() if isinstance(transform, Pad)]
     steps = dict(takewhile(lambda item: not isinstance(item[1][0], Pad), steps.items()))
-    fields = options.length_fields or sequence_fields(survey, steps, selection)
-    table, causes = measure_lengths(survey, steps, selection, fields)
+    fields = options.length_fields or sequence_fields(prepass, steps, selection)
+    table, causes = measure_lengths(prepass, steps, selection, fields)
     for pad in pads:
         table = np.stack([pad.lengths_after(*each) for each in zip(fields, table, strict=True)])
     table, lengths = table.copy(), table.max(axis=0)
@@ -75,7 +79,7 @@ def make_batcher(
         raise DataError("Every sample of the epoch is bad.\nSee the causes above.")
     kind = "pack" if options.pack else "max_tokens"
     name = f"{kind}={limit} lengths={zlib.crc32(table.astype('<i8', copy=False).data):08x}"
-    planner = _ByLength(rules, selection, table, limit, bool(options.pack))
+    planner = _ByLength(plan_settings, selection, table, limit, bool(options.pack))
     batcher = Batcher(planner, name, selection.is_fixed, tuple(map(first_line, causes)))
     return batcher, (Packer if options.pack else BudgetCheck)(fields, limit)
 
@@ -90,16 +94,16 @@ def _require_one_length(table: Indices, fields: list[str], locate: Callable[[int
 
 @dataclass(frozen=True)
 class _ByCount:
-    rules: Rules
+    plan_settings: PlanSettings
     selection: Selection
 
     def __call__(self, place: Placement, epoch: int) -> EpochPlan:
-        return Plan(self.rules, self.selection, place)
+        return Plan(self.plan_settings, self.selection, place)
 
 
 @dataclass(frozen=True)
 class _ByLength:
-    rules: Rules
+    plan_settings: PlanSettings
     selection: Selection
     table: Indices
     limit: int
@@ -108,6 +112,8 @@ class _ByLength:
     def __call__(self, place: Placement, epoch: int) -> EpochPlan:
         samples = Measured.of(self.selection, self.table, epoch)
         if self.packs:
-            return PackedPlan(self.rules, samples, self.limit, place)
-        assert isinstance(self.rules.sharding, Interleaved)
-        return BudgetPlan(self.rules, samples, self.limit, self.rules.sharding.seat(place))
+            return PackedPlan(self.plan_settings, samples, self.limit, place)
+        assert isinstance(self.plan_settings.sharding, Interleaved)
+        return BudgetPlan(
+            self.plan_settings, samples, self.limit, self.plan_settings.sharding.seat(place)
+        )

@@ -5,19 +5,19 @@ from typing import IO, Any
 
 import numpy as np
 
-from pipelines.assembly.survey import Measuring, Survey
+from pipelines.assembly.prepass import Measuring, Prepass
 from pipelines.assembly.transforms import Steps
-from pipelines.columns import as_numbers, is_numeric
-from pipelines.errors import ConfigError, SampleError
+from pipelines.core.columns import as_numbers, is_numeric
+from pipelines.core.errors import ConfigError, SampleError
+from pipelines.core.protocols import Column, Columns, Indices, Step, optional
 from pipelines.plan.selection import Selection
-from pipelines.protocols import Column, Columns, Indices, Step, optional
 
 _SAMPLES_TRIED_FOR_FIELDS = 8
 
 
-def sequence_fields(survey: Survey, steps: Steps, selection: Selection) -> list[str]:
+def sequence_fields(prepass: Prepass, steps: Steps, selection: Selection) -> list[str]:
     first = selection.members.limited(_SAMPLES_TRIED_FOR_FIELDS)
-    quiet = replace(survey, context=replace(survey.context, progress=False))
+    quiet = replace(prepass, context=replace(prepass.context, progress=False))
     for _, found, _ in quiet.measured(steps, _FindingSequences(), first, ""):
         if found and found[0]:
             return list(found[0])
@@ -39,7 +39,7 @@ class _FindingSequences(Measuring):
 
 
 def measure_lengths(
-    survey: Survey, steps: Steps, selection: Selection, fields: list[str]
+    prepass: Prepass, steps: Steps, selection: Selection, fields: list[str]
 ) -> tuple[Indices, list[str]]:
     """A row for each field and a column for each member, with -1 and a cause for the unreadable."""
     source, members = selection.source, selection.members
@@ -51,13 +51,13 @@ def measure_lengths(
     def build(out: IO[bytes]) -> list[str]:
         table, causes = np.full((len(fields), len(members)), -1), []
         measure = Measuring(fields, "loader.length_of", _lengths_in)
-        for indices, lengths, bad in survey.measured(steps, measure, members, "lengths"):
+        for indices, lengths, bad in prepass.measured(steps, measure, members, "lengths"):
             table[:, members.count_below(indices)] = lengths
             causes += bad
         out.write(table.data)
         return causes
 
-    index = survey.cached(steps, f"lengths {fields} {selection.subset_name}", build)
+    index = prepass.cached(steps, f"lengths {fields} {selection.subset_name}", build)
     return index.values.reshape(len(fields), -1), list(index.facts)
 
 

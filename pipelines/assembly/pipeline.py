@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pipelines.transforms  # noqa: F401  (importing registers the built-in ones)
-from pipelines.adapters.stream import Stream
 from pipelines.assembly.batching import check_batching, make_batcher
-from pipelines.assembly.selection import make_selection
-from pipelines.assembly.sources import make_source
+from pipelines.assembly.prepass import Prepass
+from pipelines.assembly.sampling import make_selection
 from pipelines.assembly.subset import Subset
-from pipelines.assembly.survey import Survey
 from pipelines.assembly.transforms import Steps, make_stages, make_transforms
+from pipelines.batch.collate import Collator
+from pipelines.batch.job import Job
+from pipelines.components.discovery import import_plugins
+from pipelines.components.options import instantiate
+from pipelines.components.registry import SHARDINGS
 from pipelines.config.settings import (
     LoaderSettings,
     ShardingSettings,
@@ -19,28 +22,25 @@ from pipelines.config.settings import (
     read_settings,
     take_settings,
 )
-from pipelines.discovery import import_plugins
-from pipelines.errors import ConfigError
-from pipelines.execution.choice import Wishes
-from pipelines.execution.collate import Collator
-from pipelines.execution.job import Job
+from pipelines.core.errors import ConfigError
+from pipelines.core.protocols import Context
 from pipelines.feeds.feed import Feed
 from pipelines.feeds.planned import Planned
 from pipelines.feeds.streamed import Streamed, StreamSettings
-from pipelines.options import instantiate
 from pipelines.plan.order import BlockShuffled, InOrder, Order, Shuffled
-from pipelines.plan.plan import Rules
+from pipelines.plan.plan import PlanSettings
 from pipelines.plan.sharding import Interleaved
-from pipelines.protocols import Context
-from pipelines.registry import SHARDINGS
-from pipelines.storage.cache import cache_folder
+from pipelines.sources.creation import make_source
+from pipelines.sources.existing.stream import Stream
+from pipelines.storage.cache.indexes import cache_folder
+from pipelines.workers.mode_choice import WorkerSettings
 
 
 @dataclass(frozen=True)
 class Pipeline:
     feed: Feed
     job: Job
-    wishes: Wishes
+    worker_settings: WorkerSettings
     options: LoaderSettings
     ranks: ShardingSettings
     transforms: Steps
@@ -62,34 +62,42 @@ def assemble(
     cache_dir, shown = cache_folder(settings.cache_dir), options.progress is not False
     skips = options.on_error == "skip"
     context = Context(settings.split, cache_dir, shown, skips, order.access)
-    wishes = Wishes(options.mode, options.workers, options.prefetch, options.timeout)
+    worker_settings = WorkerSettings(
+        options.mode, options.workers, options.prefetch, options.timeout
+    )
 
     # The source comes last: it may take minutes to index, and a typo should not wait for that.
     tail = ranks.tail_with(options.drop_last)
-    rules = Rules(seed, order, _sharding(strategy, context), tail, options.batch_size)
+    plan_settings = PlanSettings(
+        seed, order, _sharding(strategy, context), tail, options.batch_size
+    )
     steps = make_transforms(settings, transforms, context)
-    check_batching(options, rules, steps)
+    check_batching(options, plan_settings, steps)
     context = replace(context, split=subset.files_of)
     origin = make_source(settings.source, source, context)
     source = origin[0]
 
     feed: Feed
     if isinstance(source, Stream):
-        feed, arrange = _streamed(source, options, rules, subset, wishes), None
+        feed, arrange = _streamed(source, options, plan_settings, subset, worker_settings), None
     else:
-        survey = Survey(origin, seed, wishes, context)
-        selection = make_selection(survey, subset, options.balance, rules)
-        batcher, arrange = make_batcher(options, rules, selection, steps, survey)
-        feed = Planned(rules, selection, batcher)
+        prepass = Prepass(origin, seed, worker_settings, context)
+        selection = make_selection(prepass, subset, options.balance, plan_settings)
+        batcher, arrange = make_batcher(options, plan_settings, selection, steps, prepass)
+        feed = Planned(plan_settings, selection, batcher)
     whole = collate is not None and not steps and arrange is None
     read, chain, read_ahead = make_stages(origin, steps, seed, context, whole)
     collator = Collator(source, collate, options.with_index, seed, arrange)
     job = Job(source, read, chain, collator, skips, read_ahead)
-    return Pipeline(feed, job, wishes, options, ranks, steps, collate is not None)
+    return Pipeline(feed, job, worker_settings, options, ranks, steps, collate is not None)
 
 
 def _streamed(
-    stream: Stream, options: LoaderSettings, rules: Rules, subset: Subset, wishes: Wishes
+    stream: Stream,
+    options: LoaderSettings,
+    plan_settings: PlanSettings,
+    subset: Subset,
+    worker_settings: WorkerSettings,
 ) -> Streamed:
     for option in ("max_tokens", "pack", "balance"):
         if getattr(options, option):
@@ -97,10 +105,10 @@ def _streamed(
                 f"loader.{option} plans ahead, which a stream does not allow.\n"
                 "Save the data to files, or leave the option out."
             )
-    buffer = None if rules.order == InOrder() else options.shuffle_buffer
+    buffer = None if plan_settings.order == InOrder() else options.shuffle_buffer
     shown, skips = options.progress is not False, options.on_error == "skip"
     how = StreamSettings(buffer, options.stream_parts, subset.of_stream, subset.name, shown, skips)
-    return Streamed(stream, rules, how, wishes)
+    return Streamed(stream, plan_settings, how, worker_settings)
 
 
 def _order(options: LoaderSettings, split: str) -> Order:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from pipelines.columns import digest
 from pipelines.config.settings import SubsetSettings
-from pipelines.errors import ConfigError, DataError, suggest
-from pipelines.forms import as_fields
-from pipelines.hashing import key_of
+from pipelines.core.columns import digest
+from pipelines.core.errors import ConfigError, DataError, suggest
+from pipelines.core.hashing import key_of
+from pipelines.core.protocols import Indices
+from pipelines.core.sample_structure import as_fields
 from pipelines.plan.dealing import Numbered
 from pipelines.plan.subsets import Members, span_of, split, split_by_class
-from pipelines.protocols import Indices
 
 
 class Subset:

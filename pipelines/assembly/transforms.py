@@ -5,25 +5,25 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from pipelines.adapters.datasets import MapStyleSource
-from pipelines.adapters.stream import Stream
-from pipelines.caching.identity import Component, identify, records_path
-from pipelines.caching.step import CachedReader
+from pipelines.batch.read_ahead import ReadAhead
+from pipelines.batch.reading import Reader, StreamedReader
+from pipelines.cache_step.cached_reader import CachedReader
+from pipelines.cache_step.identity import Component, identify, records_path
+from pipelines.components.options import options_of
+from pipelines.components.registry import TRANSFORMS
+from pipelines.components.targets import resolve
 from pipelines.config.settings import Settings, take_settings
-from pipelines.config.transforms import transforms_in_order
-from pipelines.errors import ConfigError
-from pipelines.execution.read_ahead import ReadAhead
-from pipelines.execution.reading import Reader, StreamedReader
-from pipelines.options import options_of
-from pipelines.protocols import Adapter, Columns, Context, Step, optional, unwrapped
-from pipelines.registry import TRANSFORMS
-from pipelines.storage.records import RecordFile
-from pipelines.targets import resolve
-from pipelines.transforms.cache import CachePoint
+from pipelines.config.transform_order import transforms_in_order
+from pipelines.core.errors import ConfigError
+from pipelines.core.protocols import Adapter, Columns, Context, Step, optional, unwrapped
+from pipelines.sources.existing.datasets import MapStyleSource
+from pipelines.sources.existing.stream import Stream
+from pipelines.storage.cache.record_file import RecordFile
+from pipelines.transforms.cache_point import CachePoint
 from pipelines.transforms.chain import Chain
-from pipelines.transforms.choosing import Fields
-from pipelines.transforms.foreign.choice import adapted
-from pipelines.transforms.foreign.values import Input
+from pipelines.transforms.field_choice import Fields
+from pipelines.transforms.foreign.adapting import adapted
+from pipelines.transforms.foreign.conversion import Input
 
 Steps: TypeAlias = dict[str, Component]
 

@@ -10,17 +10,17 @@ from typing import NoReturn
 from omegaconf import DictConfig
 
 from pipelines.cli import actions  # noqa: F401  (importing registers them)
-from pipelines.cli.actions.run import Run
-from pipelines.cli.group import process_group
+from pipelines.cli.actions.run import RunAction
 from pipelines.cli.overview import overview
+from pipelines.cli.process_group import process_group
 from pipelines.cli.terminal import labelled
+from pipelines.components.registry import ACTIONS
 from pipelines.config.arguments import parse_arguments
 from pipelines.config.compose import to_plain
 from pipelines.config.launch import launch
 from pipelines.config.settings import read_settings
-from pipelines.errors import ConfigError, DataError
-from pipelines.progress import notice
-from pipelines.registry import ACTIONS
+from pipelines.core.errors import ConfigError, DataError
+from pipelines.core.progress import notice
 
 BAD_DATA, BAD_CONFIG, INTERRUPTED = 1, 2, 130
 
@@ -41,7 +41,7 @@ def main() -> NoReturn:
             for key in section.keys() & {"rank", "world_size"}:
                 raise ConfigError(f'action.{key} is not an option. Did you mean "sharding.{key}"?')
             action = ACTIONS.create(section, "action", default="run")
-            if isinstance(action, Run):
+            if isinstance(action, RunAction):
                 action(plain, swept)
                 return
             if swept is not None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipelines.errors import ConfigError, listed
+from pipelines.core.errors import ConfigError, listed
 
 
 def checked_output(out: str, suffixes: tuple[str, ...]) -> Path:

@@ -4,10 +4,10 @@ import os
 import sys
 import textwrap
 
+from pipelines.components.discovery import import_plugins
+from pipelines.components.registry import ACTIONS, SHARDINGS, SOURCES, TRANSFORMS
 from pipelines.config.search import Search
-from pipelines.discovery import import_plugins
-from pipelines.progress import notice
-from pipelines.registry import ACTIONS, SHARDINGS, SOURCES, TRANSFORMS
+from pipelines.core.progress import notice
 
 _EXAMPLES = (
     "dataset=en_hi loader.workers=8",

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pipelines.errors import counted, printable
+from pipelines.core.errors import counted, printable
 
 WIDTH, LABEL_WIDTH = 80, 11
 _FILLER, _TIE = "\1", "\2"  # `printable` leaves no such code in a line

@@ -10,32 +10,32 @@ from typing import NoReturn
 
 from pipelines.config.overrides import spell_value
 from pipelines.config.search import GROUPS, YAML_SUFFIXES, Search
-from pipelines.errors import ConfigError, suggest
+from pipelines.core.errors import ConfigError, suggest
 
 _OVERRIDE = re.compile(r"(\+{0,2}|~)([\w./@$-]+)(?:=(.*))?", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Request:
+class Invocation:
     search: Search
     overrides: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     """Those for Hydra's own command line."""
 
 
-class _Parser(argparse.ArgumentParser):
+class _ArgumentParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message[0].upper()}{message[1:]}.\nSee --help.")
 
 
-def parse_arguments(arguments: Iterable[str | os.PathLike[str]]) -> Request:
+def parse_arguments(arguments: Iterable[str | os.PathLike[str]]) -> Invocation:
     words = list(arguments)
     if not all(isinstance(word, str | os.PathLike) for word in words):
         raise ConfigError(
             'load takes strings, as in load("dataset=en_hi", "loader.workers=8").\n'
             "For a dict or a DictConfig, use build."
         )
-    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser = _ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--config-dir", "-cd", "--config-path", "-cp", action="append", default=[])
     parser.add_argument("--config-name", "-cn")
@@ -59,11 +59,13 @@ def parse_arguments(arguments: Iterable[str | os.PathLike[str]]) -> Request:
     search = search._replace(chosen=chosen)
     flags = [f"--{flag}" for flag in ("multirun", "resolve") if getattr(given, flag)]
     flags += [f"--{f}={getattr(given, f)}" for f in ("cfg", "package", "info") if getattr(given, f)]
-    return Request(search, [_spell(*change, search, given.multirun) for change in changes], flags)
+    return Invocation(
+        search, [_spell(*change, search, given.multirun) for change in changes], flags
+    )
 
 
-def file_request(path: str | os.PathLike[str]) -> Request:
-    return Request(_search([os.fspath(path)], [], None))
+def file_invocation(path: str | os.PathLike[str]) -> Invocation:
+    return Invocation(_search([os.fspath(path)], [], None))
 
 
 def _is_file(word: str) -> bool:

@@ -13,18 +13,18 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, flag_override
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from pipelines.config.arguments import Request, file_request
+from pipelines.config.arguments import Invocation, file_invocation
 from pipelines.config.search import PRIMARY
 from pipelines.config.settings import Live, Settings
-from pipelines.errors import ConfigError
+from pipelines.core.errors import ConfigError
 
 
-def compose(request: Request) -> DictConfig:
-    if request.flags:
-        raise ConfigError(f"{request.flags[0]} works only on the command line.\nLeave it out.")
+def compose(invocation: Invocation) -> DictConfig:
+    if invocation.flags:
+        raise ConfigError(f"{invocation.flags[0]} works only on the command line.\nLeave it out.")
     path = ConfigSearchPathImpl()
     path.append("hydra", "pkg://hydra.conf")
-    path.append("pipelines", request.search.url)
+    path.append("pipelines", invocation.search.url)
     path.append("schema", "structured://")
     with as_config_errors():
         loader = ConfigLoaderImpl(path)
@@ -33,7 +33,7 @@ def compose(request: Request) -> DictConfig:
         schemas.store = copy.copy(schemas.store)
         schemas.store.repo = {"hydra": schemas.store.repo["hydra"]}
         config = loader.load_configuration(
-            PRIMARY, request.overrides, RunMode.RUN, from_shell=False
+            PRIMARY, invocation.overrides, RunMode.RUN, from_shell=False
         )
     OmegaConf.set_struct(config, False)
     del config["hydra"]
@@ -43,7 +43,7 @@ def compose(request: Request) -> DictConfig:
 def to_plain(config: Mapping[Any, Any] | str | os.PathLike[str] | None) -> dict[str, Any]:
     """A config of any accepted kind as plain values, with its interpolations resolved."""
     if isinstance(config, str | os.PathLike):
-        config = compose(file_request(config))
+        config = compose(file_invocation(config))
     if not isinstance(config, Mapping | None):
         raise ConfigError(
             f"The config is a {type(config).__name__}.\nGive a dict, a DictConfig or a YAML path."

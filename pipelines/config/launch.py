@@ -1,4 +1,4 @@
-"""Runs a request through `@hydra.main`, which does multiruns and prints configs."""
+"""Runs an invocation through `@hydra.main`, which does multiruns and prints configs."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from pipelines.config.arguments import Request
+from pipelines.config.arguments import Invocation
 from pipelines.config.compose import as_config_errors
 from pipelines.config.search import PRIMARY
 
@@ -29,8 +29,8 @@ class _OurConfigs(SearchPathPlugin):
         search_path.append("pipelines", self.url)
 
 
-def launch(request: Request, task: Task) -> None:
-    _OurConfigs.url = request.search.url  # Hydra makes the instance, with no arguments
+def launch(invocation: Invocation, task: Task) -> None:
+    _OurConfigs.url = invocation.search.url  # Hydra makes the instance, with no arguments
     Plugins.instance().register(_OurConfigs)
 
     @hydra.main(config_path=None, config_name=PRIMARY, version_base="1.3")
@@ -44,7 +44,7 @@ def launch(request: Request, task: Task) -> None:
         # Without HYDRA_FULL_ERROR, Hydra prints errors itself and exits with 1.
         variables = {"HYDRA_FULL_ERROR": "1", "PIPELINES_SWEEP_DIR": scratch}
         with (
-            patch.object(sys, "argv", [sys.argv[0], *request.flags, *request.overrides]),
+            patch.object(sys, "argv", [sys.argv[0], *invocation.flags, *invocation.overrides]),
             patch.dict(os.environ, variables),
             as_config_errors(),
         ):

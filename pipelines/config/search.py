@@ -11,10 +11,10 @@ from hydra.core.plugins import Plugins
 from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 
+from pipelines.components.shipped import shipped_folder
 from pipelines.config.settings import Settings
 from pipelines.config.yaml_text import read_yaml
-from pipelines.errors import ConfigError, suggest
-from pipelines.shipped import shipped_folder
+from pipelines.core.errors import ConfigError, suggest
 
 GROUPS = ("dataset", "source", "transforms", "sharding", "loader", "action")
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -33,8 +33,8 @@ class Search(NamedTuple):
     @property
     def url(self) -> str:
         """Hydra makes its sources from strings, so all that ours needs travels in one."""
-        Plugins.instance().register(_Source)
-        return f"{_Source.scheme()}://{quote(json.dumps(self))}"
+        Plugins.instance().register(_SearchSource)
+        return f"{_SearchSource.scheme()}://{quote(json.dumps(self))}"
 
     def find_own(self, name: str) -> Path | None:
         suffixes = ("",) if name.endswith(YAML_SUFFIXES) else YAML_SUFFIXES
@@ -57,7 +57,7 @@ class Search(NamedTuple):
         return self._replace(folders=(*self.folders, str(shipped_folder("conf"))))
 
 
-class _Source(ConfigSource):
+class _SearchSource(ConfigSource):
     def __init__(self, provider: str, path: str) -> None:
         super().__init__(provider, path)
         self._search = Search(*json.loads(unquote(self.path)))

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeVar
 
-from pipelines.errors import ConfigError
-from pipelines.options import Count, Positive, Seconds, Share, instantiate
-from pipelines.protocols import Mode, Tail
+from pipelines.components.options import Count, Positive, Seconds, Share, instantiate
+from pipelines.core.errors import ConfigError
+from pipelines.core.protocols import Mode, Tail
 
 T = TypeVar("T")
 

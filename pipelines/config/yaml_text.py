@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from pipelines.errors import ConfigError
+from pipelines.core.errors import ConfigError
 
 _WHOLE = r"-?(?:0|[1-9][0-9]*)"
 SCALARS = {
@@ -22,7 +22,7 @@ SCALARS = {
 }
 
 
-class _Loader(yaml.SafeLoader):
+class _LiteralYaml(yaml.SafeLoader):
     yaml_implicit_resolvers = {  # noqa: RUF012
         None: [
             (f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{form})$"))
@@ -44,7 +44,7 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], str]:
     try:
         data = path.read_bytes()
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        content = yaml.load(text, _Loader)
+        content = yaml.load(text, _LiteralYaml)
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.\nCheck the path.") from None
     except UnicodeError:

@@ -10,25 +10,25 @@ from typing import Any
 import numpy as np
 
 from pipelines.assembly.pipeline import Pipeline, assemble
+from pipelines.batch.job import Job
+from pipelines.components.options import instantiate
 from pipelines.config.settings import LoaderSettings
+from pipelines.core.errors import DataError, first_line, place_of
+from pipelines.core.progress import bar
+from pipelines.core.protocols import Adapter, Step, Work, work_of
+from pipelines.core.ranks import ALONE
 from pipelines.diagnostics.examining import Examiner, Found, Variants
-from pipelines.diagnostics.stepping import changed, steps_from
-from pipelines.errors import DataError, first_line, place_of
-from pipelines.execution.cores import usable_cores
-from pipelines.execution.executor import Executor
-from pipelines.execution.job import Job
-from pipelines.options import instantiate
-from pipelines.progress import bar
-from pipelines.protocols import Adapter, Step, Work, work_of
-from pipelines.ranks import ALONE
-from pipelines.state import Position
+from pipelines.diagnostics.variations import changed, steps_from
+from pipelines.feeds.position import Position
+from pipelines.system.cores import usable_cores
 from pipelines.transforms.padding import Pad
+from pipelines.workers.executor import Executor
 
 _LIGHT_STEPS_JOINED = 32
 _SAMPLES_KEPT_OF_A_VARIANT = 1000
 
 
-class Findings:
+class DataCheck:
     """Iterating gives a line for each fault, as it is found."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
@@ -55,13 +55,15 @@ class Findings:
             raise self._failure
 
     def _executor(self) -> Executor:
-        job, wishes = self._pipeline.job, self._pipeline.wishes
+        job, worker_settings = self._pipeline.job, self._pipeline.worker_settings
         pads = [each for each, _ in self._pipeline.transforms.values() if isinstance(each, Pad)]
         examine = Examiner(self._asked, pads, isinstance(job.source, Adapter))
-        if wishes.adaptive and job.work is Work.LIGHT and usable_cores() > 1:
-            wishes = replace(wishes, mode="process")  # only findings travel back, so it pays
+        if worker_settings.adaptive and job.work is Work.LIGHT and usable_cores() > 1:
+            worker_settings = replace(
+                worker_settings, mode="process"
+            )  # only findings travel back, so it pays
         checking = _CheckingJob(job.source, job.read, job.transform, examine, False, job.read_ahead)
-        return Executor(checking, wishes)
+        return Executor(checking, worker_settings)
 
     def _steps(self) -> Iterator[Step]:
         """Cheap samples go in larger batches, or handing them out would take longest."""

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from pipelines.assembly.pipeline import Pipeline
-from pipelines.columns import as_numbers, is_numeric, is_tensor
-from pipelines.diagnostics.values import brief
-from pipelines.protocols import Array, Sample, unwrapped
-from pipelines.transforms.choosing import has_channels_first, is_mask
+from pipelines.core.columns import as_numbers, is_numeric, is_tensor
+from pipelines.core.protocols import Array, Sample, unwrapped
+from pipelines.diagnostics.field_summary import brief
+from pipelines.transforms.field_choice import has_channels_first, is_mask
 from pipelines.transforms.foreign.libraries import parts_of
 from pipelines.transforms.padding import Pad
 from pipelines.transforms.tokenize import Tokenize

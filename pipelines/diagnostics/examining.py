@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pipelines.columns import as_numbers, is_numeric, is_tensor
 from pipelines.config.settings import LoaderSettings
-from pipelines.errors import counted, listed
-from pipelines.protocols import Column, Columns, Step, Work
+from pipelines.core.columns import as_numbers, is_numeric, is_tensor
+from pipelines.core.errors import counted, listed
+from pipelines.core.protocols import Column, Columns, Step, Work
 from pipelines.transforms.padding import Pad
 
 Variants: TypeAlias = dict[str, dict[str, list[int]]]

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipelines.adapters.stream import Stream
 from pipelines.assembly.pipeline import Pipeline
-from pipelines.columns import with_pixels
-from pipelines.diagnostics.stepping import steps_from, world_of
-from pipelines.diagnostics.values import brief, describe_field, kind_of, numeric_type
-from pipelines.errors import DataError, SampleError, first_line, place_of
-from pipelines.execution.reading import Reader, StreamedReader
-from pipelines.execution.skipping import Partial
-from pipelines.forms import flat_fields
+from pipelines.batch.reading import Reader, StreamedReader
+from pipelines.batch.skipping import PartialBatch
+from pipelines.core.columns import with_pixels
+from pipelines.core.errors import DataError, SampleError, first_line, place_of
+from pipelines.core.protocols import Sample, Step, optional, unwrapped
+from pipelines.core.ranks import Placement
+from pipelines.core.sample_structure import flat_fields
+from pipelines.diagnostics.field_summary import brief, describe_field, kind_of, numeric_type
+from pipelines.diagnostics.variations import steps_from, world_of
+from pipelines.feeds.position import Position
 from pipelines.plan.permutation import permute
-from pipelines.protocols import Sample, Step, optional, unwrapped
-from pipelines.ranks import Placement
+from pipelines.sources.existing.stream import Stream
 from pipelines.sources.tables.piped import PipedTable
 from pipelines.sources.tables.source import TableSource
-from pipelines.state import Position
 
 _MOST_SAMPLES, _FEWEST_SAMPLES = 2000, 5
 _SECONDS_TO_SAMPLE = 2.0
@@ -70,7 +70,7 @@ def inspect(pipeline: Pipeline, shown_samples: int) -> Inspection:
         batch = pipeline.job(first_steps[0]) if first_steps else None
     except DataError as error:
         return Inspection(report, error)
-    if (batch := batch.batch if isinstance(batch, Partial) else batch) is not None:
+    if (batch := batch.batch if isinstance(batch, PartialBatch) else batch) is not None:
         report["batch"] = describe_batch(batch)
     return Inspection(report, None)
 

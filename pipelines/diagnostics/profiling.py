@@ -8,18 +8,18 @@ from operator import length_hint
 from typing import Any, NamedTuple
 
 from pipelines.assembly.pipeline import Pipeline
-from pipelines.diagnostics.stepping import without_epoch_bar
-from pipelines.errors import ConfigError
-from pipelines.execution.timing import Span, TimedExecutor, own_lane
+from pipelines.core.errors import ConfigError
+from pipelines.core.progress import bar
+from pipelines.diagnostics.variations import without_epoch_bar
 from pipelines.loader import Loader
-from pipelines.progress import bar
+from pipelines.workers.timing import Span, TimedExecutor, own_lane
 
 WAIT, TRAIN, HAND_OVER = "wait", "training step", "hand-over"
 
 _USUAL_OVERSLEEP_SECONDS = 0.0005
 
 
-class Stage(NamedTuple):
+class StageTime(NamedTuple):
     name: str
     seconds: float
     """For each batch."""
@@ -29,7 +29,7 @@ class Stage(NamedTuple):
 @dataclass(frozen=True)
 class Profile:
     stats: dict[str, Any]
-    stages: list[Stage]
+    stages: list[StageTime]
     spans: list[Span]
     first_batch_seconds: float
     step_time: float
@@ -40,7 +40,7 @@ class Profile:
         return sum(stage.seconds for stage in self.stages)
 
     @property
-    def slowest(self) -> Stage:
+    def slowest(self) -> StageTime:
         return max(self.stages, key=lambda stage: stage.seconds)
 
     @property
@@ -107,7 +107,7 @@ def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: flo
     return Profile(stats, _stages(spans, stats), everything, own[0].seconds, step_time)
 
 
-def _stages(spans: list[Span], stats: dict[str, Any]) -> list[Stage]:
+def _stages(spans: list[Span], stats: dict[str, Any]) -> list[StageTime]:
     """In the order in which they first run."""
     cpu: dict[str, float] = defaultdict(float)
     kept: dict[str, float] = defaultdict(float)
@@ -117,10 +117,10 @@ def _stages(spans: list[Span], stats: dict[str, Any]) -> list[Stage]:
     batches = stats["batches"]
     # Only the latest spans are kept, so they give just the processor's share of each total.
     stages = [
-        Stage(name, seconds / batches, seconds / batches * cpu[name] / (kept[name] or 1))
+        StageTime(name, seconds / batches, seconds / batches * cpu[name] / (kept[name] or 1))
         for name, seconds in stats["stages"].items()
     ]
     if stats["mode"] == "inline":
         rest = max(0.0, stats["waiting_seconds"] / batches - sum(stage.seconds for stage in stages))
-        stages.append(Stage(HAND_OVER, rest, rest))
+        stages.append(StageTime(HAND_OVER, rest, rest))
     return stages

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from pipelines.assembly.pipeline import Pipeline
-from pipelines.diagnostics.stepping import steps_from, world_of
-from pipelines.errors import ConfigError, place_of
-from pipelines.execution.skipping import Partial, marking_repeats
-from pipelines.forms import flat_fields
-from pipelines.protocols import Sample
-from pipelines.ranks import Placement, RankFinder
+from pipelines.batch.skipping import PartialBatch, marking_repeats
+from pipelines.core.errors import ConfigError, place_of
+from pipelines.core.protocols import Sample
+from pipelines.core.ranks import Placement, RankFinder
+from pipelines.core.sample_structure import flat_fields
+from pipelines.diagnostics.variations import steps_from, world_of
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def replay(pipeline: Pipeline, epoch: int | None, step: int) -> Replayed:
         planned = marking_repeats(planned)
     batch = replace(job, skips=True)(planned)  # to show the rest of a batch that fails
     skipped: list[str] = []
-    if isinstance(batch, Partial):
+    if isinstance(batch, PartialBatch):
         batch, skipped, _, planned = batch
     pieces = planned.pieces
     numbers = (

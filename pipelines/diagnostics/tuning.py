@@ -7,12 +7,12 @@ from itertools import chain, count, islice, takewhile
 from typing import NamedTuple
 
 from pipelines.assembly.pipeline import Pipeline
-from pipelines.diagnostics.stepping import steps_from, world_of
-from pipelines.execution.choice import Wishes, choose
-from pipelines.execution.executor import Executor
-from pipelines.execution.stats import Stats
-from pipelines.protocols import Mode, Step, Work
-from pipelines.state import Position
+from pipelines.core.protocols import Mode, Step, Work
+from pipelines.diagnostics.variations import steps_from, world_of
+from pipelines.feeds.position import Position
+from pipelines.workers.executor import Executor
+from pipelines.workers.mode_choice import WorkerSettings, choose
+from pipelines.workers.stats import Stats
 
 # Rates that differ by less are a tie on most machines.
 _NOISE = 0.05
@@ -22,7 +22,7 @@ _FEEDING_SHARE = 0.6
 
 
 class Trial(NamedTuple):
-    wishes: Wishes
+    settings: WorkerSettings
     samples_per_second: float
     waiting_share: float
 
@@ -32,17 +32,20 @@ class Tuner:
         self._pipeline, self._step_time, self._seconds = pipeline, step_time, seconds
         self._cores, self._steps = cores, self._endless_steps()
         self.trials: list[Trial] = []
-        self.untried: list[Wishes] = []
+        self.untried: list[WorkerSettings] = []
 
     def run(self) -> Iterator[Trial]:
         """The config's own settings come first, then the likeliest, in case time runs out."""
         self._probe()  # a first batch pays for imports
         self._deadline = time.perf_counter() + self._seconds
         self._batch_seconds, waits = self._probe()
-        candidates = [self._pipeline.wishes, *_candidates(self._pipeline, self._cores, waits)]
+        candidates = [
+            self._pipeline.worker_settings,
+            *_candidates(self._pipeline, self._cores, waits),
+        ]
         self._turn = self._seconds / (len(candidates) + _PREFETCH_TRIALS + _REMATCH_TURNS)
         yield from self._try_each(candidates)
-        best = max(self.trials, key=lambda trial: trial.samples_per_second).wishes
+        best = max(self.trials, key=lambda trial: trial.samples_per_second).settings
         if workers := choose(best, self._pipeline.job.work).workers:
             yield from self._try_each([replace(best, prefetch=workers * n) for n in (1, 4)])
 
@@ -59,27 +62,27 @@ class Tuner:
         tied = [trial for trial in self.trials if trial.samples_per_second >= enough]
         if own is tied[0]:
             return own, own
-        best = min(tied, key=lambda trial: trial.wishes.workers)
+        best = min(tied, key=lambda trial: trial.settings.workers)
         if best.samples_per_second < 2 * own.samples_per_second:
             # The fastest of many short trials is often just the luckiest.
             self._turn *= _REMATCH_TURNS / 2
-            best, own = self._try(best.wishes), self._try(own.wishes)
+            best, own = self._try(best.settings), self._try(own.settings)
         return best if best.samples_per_second * (1 - _NOISE) > own.samples_per_second else own, own
 
-    def _try_each(self, candidates: list[Wishes]) -> Iterator[Trial]:
-        for wishes in candidates:
+    def _try_each(self, candidates: list[WorkerSettings]) -> Iterator[Trial]:
+        for settings in candidates:
             if self.trials and time.perf_counter() + self._batch_seconds > self._deadline:
-                self.untried.append(wishes)
+                self.untried.append(settings)
             else:
-                self.trials.append(self._try(wishes))
+                self.trials.append(self._try(settings))
                 yield self.trials[-1]
 
-    def _try(self, wishes: Wishes) -> Trial:
+    def _try(self, settings: WorkerSettings) -> Trial:
         """Times whole runs, from the first step given out to the last batch back.
 
         A window within a run would credit many workers with what they had begun before it.
         """
-        executor, stats = Executor(self._pipeline.job, wishes), Stats()
+        executor, stats = Executor(self._pipeline.job, settings), Stats()
         try:
             mode, workers, _ = executor.choice
             for _ in executor.map(islice(self._steps, workers if mode == "process" else 0)):
@@ -96,7 +99,7 @@ class Tuner:
         finally:
             executor.close()
         figures = stats.figures()
-        return Trial(wishes, figures["samples_per_second"], figures["waiting_share"])
+        return Trial(settings, figures["samples_per_second"], figures["waiting_share"])
 
     def _endless_steps(self) -> Iterator[Step]:
         """Trials go on from each other, or later ones would find all in the page cache."""
@@ -105,9 +108,9 @@ class Tuner:
             yield from steps_from(self._pipeline, place, Position(epoch))
 
 
-def _candidates(pipeline: Pipeline, cores: int, waits: bool) -> list[Wishes]:
+def _candidates(pipeline: Pipeline, cores: int, waits: bool) -> list[WorkerSettings]:
     """Code that has not said that it is safe on threads is never given more than one."""
-    usual = replace(pipeline.wishes, prefetch="auto")
+    usual = replace(pipeline.worker_settings, prefetch="auto")
     counts = dict.fromkeys([32, 16, 64, 8, cores] if waits else [cores, 2 * cores, 4 * cores])
     modes: list[Mode] = ["process"] if pipeline.job.work is Work.UNKNOWN else ["thread", "process"]
     many = [replace(usual, mode=mode, workers=n) for n in counts for mode in modes]

@@ -4,8 +4,8 @@ import math
 
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.diagnostics.profiling import HAND_OVER, Profile
-from pipelines.diagnostics.stepping import world_of
-from pipelines.execution.timing import COLLATE, DECODE, PLAN, READ, RESIZE, stage_of
+from pipelines.diagnostics.variations import world_of
+from pipelines.workers.timing import COLLATE, DECODE, PLAN, READ, RESIZE, stage_of
 
 _TOLERABLE_WAITING = 0.05
 _MOST_WORKERS = 64
@@ -45,7 +45,10 @@ def _advice(profile: Profile, pipeline: Pipeline, cores: int) -> str:
         return f"try loader.stream_parts={max(4, cores)}, if the stream can split itself"
     if mode == "thread" and workers > 1 and cores > 1 and 0.7 < busy < 1.2:
         return "try loader.mode=process, since the threads share one core"
-    if isinstance(pipeline.wishes.prefetch, int) and pipeline.wishes.prefetch < workers - 1:
+    if (
+        isinstance(pipeline.worker_settings.prefetch, int)
+        and pipeline.worker_settings.prefetch < workers - 1
+    ):
         return f"try loader.prefetch={2 * workers}, since most workers have nothing to do"
     steps = pipeline.feed.steps(world_of(pipeline), 0)
     if steps and steps < workers:

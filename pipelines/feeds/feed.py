@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from pipelines.protocols import Step
-from pipelines.ranks import Placement
-from pipelines.state import Position, States
+from pipelines.core.protocols import Step
+from pipelines.core.ranks import Placement
+from pipelines.feeds.position import Position, States
 
 Execute: TypeAlias = Callable[[Iterator[Step]], Iterator[tuple[Step, Any]]]
 """Gives each step with its batch, in order."""

@@ -1,20 +1,20 @@
 """Steps from the plan of a source."""
 
-from pipelines.errors import ConfigError
+from pipelines.core.errors import ConfigError
+from pipelines.core.progress import notice
+from pipelines.core.ranks import Placement
 from pipelines.feeds.feed import Execute, Pass, position_of
+from pipelines.feeds.position import Position, States
 from pipelines.plan.batchers import Batcher, EpochPlan
-from pipelines.plan.plan import Rules
+from pipelines.plan.plan import PlanSettings
 from pipelines.plan.selection import Selection
-from pipelines.progress import notice
-from pipelines.ranks import Placement
-from pipelines.state import Position, States
 
 
 class Planned:
-    def __init__(self, rules: Rules, selection: Selection, batcher: Batcher) -> None:
-        self._rules, self._selection, self._batcher = rules, selection, batcher
-        order = " ".join(filter(None, (str(rules.order), selection.name, batcher.name)))
-        self.states = States(selection.source, len(selection), rules.seed, order)
+    def __init__(self, settings: PlanSettings, selection: Selection, batcher: Batcher) -> None:
+        self._settings, self._selection, self._batcher = settings, selection, batcher
+        order = " ".join(filter(None, (str(settings.order), selection.name, batcher.name)))
+        self.states = States(selection.source, len(selection), settings.seed, order)
         self._current: tuple[tuple[Placement, int], EpochPlan] | None = None
         self._told_of_padding = False
 
@@ -28,7 +28,7 @@ class Planned:
         return self._plan(place, epoch).layout
 
     def steps(self, place: Placement, epoch: int) -> int:
-        return len(self._plan(place, epoch).rest(epoch))
+        return len(self._plan(place, epoch).remaining(epoch))
 
     def samples(self, place: Placement, epoch: int) -> int:
         return self._plan(place, epoch).delivered(epoch)
@@ -38,7 +38,7 @@ class Planned:
 
     def position_at(self, place: Placement, epoch: int, step: int) -> Position:
         plan = self._plan(place, epoch)
-        whole = plan.rest(epoch)
+        whole = plan.remaining(epoch)
         if step > whole.steps:
             raise ConfigError(
                 f"There is no step {step:,}: an epoch has {whole.steps:,}.\n"
@@ -48,18 +48,18 @@ class Planned:
 
     def run(self, place: Placement, start: Position, execute: Execute) -> Pass:
         plan = self._plan(place, start.epoch)
-        rest = plan.rest(start.epoch, start.done)
-        if rest.tail != self._rules.tail and not self._told_of_padding:
+        remaining = plan.remaining(start.epoch, start.done)
+        if remaining.tail != self._settings.tail and not self._told_of_padding:
             self._told_of_padding = True
             notice(
                 "There are too few samples to give every rank one in each step, so batches are "
                 'filled with repeats, which have "_valid" false.'
             )
         batches = (
-            (step, batch, position_of(start.epoch, rest.done_after(taken), plan.layout))
-            for taken, (step, batch) in enumerate(execute(iter(rest)), 1)
+            (step, batch, position_of(start.epoch, remaining.done_after(taken), plan.layout))
+            for taken, (step, batch) in enumerate(execute(iter(remaining)), 1)
         )
-        return Pass(len(rest), batches, len(self._selection), self._batcher.skipped)
+        return Pass(len(remaining), batches, len(self._selection), self._batcher.skipped)
 
     def close(self) -> None:
         pass

@@ -6,10 +6,10 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
-from pipelines.columns import digest
-from pipelines.errors import DataError, first_line
-from pipelines.progress import notice
-from pipelines.ranks import Placement
+from pipelines.core.columns import digest
+from pipelines.core.errors import DataError, first_line
+from pipelines.core.progress import notice
+from pipelines.core.ranks import Placement
 
 _SECONDS_BEFORE_A_NOTICE = 60.0
 

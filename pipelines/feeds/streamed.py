@@ -13,20 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.adapters.stream import Stream
-from pipelines.errors import ConfigError, DataError
-from pipelines.execution.choice import Wishes
+from pipelines.core.errors import ConfigError, DataError
+from pipelines.core.hashing import key_of
+from pipelines.core.progress import bar
+from pipelines.core.protocols import Step
+from pipelines.core.ranks import ALONE, Placement
 from pipelines.feeds.feed import Execute, Pass, position_of
-from pipelines.feeds.parts import Parts
+from pipelines.feeds.position import Position, States
 from pipelines.feeds.roll_call import RollCall
-from pipelines.hashing import key_of
-from pipelines.plan.dealing import Hand, Numbered, buffer_shuffled, deal
-from pipelines.plan.plan import Rules
+from pipelines.feeds.stream_parts import StreamParts
+from pipelines.plan.dealing import Numbered, RankBatch, buffer_shuffled, deal
+from pipelines.plan.plan import PlanSettings
 from pipelines.plan.sharding import Interleaved, SelfSharded, WholeFiles
-from pipelines.progress import bar
-from pipelines.protocols import Step
-from pipelines.ranks import ALONE, Placement
-from pipelines.state import Position, States
+from pipelines.sources.existing.stream import Stream
+from pipelines.workers.mode_choice import WorkerSettings
 
 _COMPARED_SAMPLES = 8
 
@@ -43,27 +43,27 @@ class StreamSettings:
 
 class Streamed:
     def __init__(
-        self, stream: Stream, rules: Rules, settings: StreamSettings, wishes: Wishes
+        self, stream: Stream, plan: PlanSettings, settings: StreamSettings, workers: WorkerSettings
     ) -> None:
-        self._stream, self._rules, self._settings = stream, rules, settings
-        self._parts = Parts(stream, wishes, rules.batch_size)
+        self._stream, self._plan, self._settings = stream, plan, settings
+        self._parts = StreamParts(stream, workers, plan.batch_size)
         self._part_count = settings.parts or stream.usual_parts
-        _check(stream, rules, self._part_count)
+        _check(stream, plan, self._part_count)
         order = f"stream parts={self._part_count} shuffle_buffer={settings.shuffle_buffer}"
-        self.states = States(stream, None, rules.seed, f"{order} {settings.subset_name}".strip())
+        self.states = States(stream, None, plan.seed, f"{order} {settings.subset_name}".strip())
 
     def _is_divided(self, place: Placement) -> bool:
-        return place.world_size > 1 and not isinstance(self._rules.sharding, Interleaved)
+        return place.world_size > 1 and not isinstance(self._plan.sharding, Interleaved)
 
     def _seat(self, place: Placement) -> Placement:
-        sharding = self._rules.sharding
+        sharding = self._plan.sharding
         return sharding.seat(place) if isinstance(sharding, Interleaved) else ALONE
 
     def layout(self, place: Placement, epoch: int) -> str | None:
         if not self._is_divided(place):
             return None
-        name = "files" if isinstance(self._rules.sharding, WholeFiles) else "self"
-        return f"sharding={name} ranks={place.world_size} batch_size={self._rules.batch_size}"
+        name = "files" if isinstance(self._plan.sharding, WholeFiles) else "self"
+        return f"sharding={name} ranks={place.world_size} batch_size={self._plan.batch_size}"
 
     def steps(self, place: Placement, epoch: int) -> None:
         return None
@@ -75,7 +75,7 @@ class Streamed:
         return None
 
     def position_at(self, place: Placement, epoch: int, step: int) -> Position:
-        stride = self._rules.batch_size * self._seat(place).world_size
+        stride = self._plan.batch_size * self._seat(place).world_size
         return position_of(epoch, step * stride, self.layout(place, epoch))
 
     def close(self) -> None:
@@ -87,7 +87,7 @@ class Streamed:
     def _batches(
         self, place: Placement, start: Position, execute: Execute
     ) -> Iterator[tuple[Step, Any, Position]]:
-        rules, seat, divided = self._rules, self._seat(place), self._is_divided(place)
+        plan, seat, divided = self._plan, self._seat(place), self._is_divided(place)
         roll_call = self._roll_call(place)
         samples = self._samples(place, start.epoch)
         firsts = list(islice(samples, _COMPARED_SAMPLES))
@@ -98,10 +98,10 @@ class Streamed:
         samples = self._replayed(chain(firsts, samples), start.done, divided)
 
         # Any step of a divided stream may need a stand-in, so all get `_valid`.
-        marked = bool(roll_call) and divided and rules.tail != "drop"
+        marked = bool(roll_call) and divided and plan.tail != "drop"
         spares = dict(firsts if self._settings.skips and place.world_size > 1 else ())
-        hands = deal(samples, start.done, seat, rules.batch_size, rules.tail)
-        made = _made(execute, hands, partial(_as_step, start.epoch, spares, marked))
+        batches = deal(samples, start.done, seat, plan.batch_size, plan.tail)
+        made = _made(execute, batches, partial(_as_step, start.epoch, spares, marked))
         layout = self.layout(place, start.epoch)
         for taken in count():
             step, batch, done = next(made, (None, None, None))
@@ -113,17 +113,17 @@ class Streamed:
             if step is None:
                 step, batch = next(execute(iter([self._filling(start.epoch, firsts)])))
             if divided:  # this rank may be at its end while others are not
-                done = start.done + (taken + 1) * rules.batch_size if goes_on else None
+                done = start.done + (taken + 1) * plan.batch_size if goes_on else None
             yield step, batch, position_of(start.epoch, done, layout)
         self.close()
-        if rules.tail == "drop" and not (taken or start.done):
+        if plan.tail == "drop" and not (taken or start.done):
             raise ConfigError(
                 f"An epoch has no steps: {self._stream.name} does not give each rank a full batch."
                 "\nLower loader.batch_size, or keep the rest with loader.drop_last=false."
             )
 
     def _roll_call(self, place: Placement) -> RollCall | None:
-        tail, divided = self._rules.tail, self._is_divided(place)
+        tail, divided = self._plan.tail, self._is_divided(place)
         if tail == "uneven" or not (divided or self._seat(place).world_size > 1):
             return None
         if RollCall.is_possible(place):
@@ -136,9 +136,9 @@ class Streamed:
         return None
 
     def _samples(self, place: Placement, epoch: int) -> Iterator[Numbered]:
-        rules, parts, mine = self._rules, self._part_count, range(self._part_count)
-        key = key_of(rules.seed, epoch, "stream")
-        if isinstance(rules.sharding, WholeFiles):
+        plan, parts, mine = self._plan, self._part_count, range(self._part_count)
+        key = key_of(plan.seed, epoch, "stream")
+        if isinstance(plan.sharding, WholeFiles):
             parts = _parts_for_ranks(self._stream, parts, place.world_size)
             mine = range(place.rank, parts, place.world_size)
         samples = self._settings.subset(enumerate(self._parts.merged(epoch, mine, parts, key)))
@@ -165,42 +165,42 @@ class Streamed:
 
     def _filling(self, epoch: int, firsts: list[Numbered]) -> Step:
         """For a rank that has run out while others have not."""
-        size = self._rules.batch_size if self._rules.tail == "pad" else 1
+        size = self._plan.batch_size if self._plan.tail == "pad" else 1
         readable = [each for each in firsts if not isinstance(each[1], DataError)] or firsts
-        hand = Hand(readable[:1] * size, list(range(1, size + 1)), None)
-        return _as_step(epoch, dict(firsts), True, hand)
+        dealt = RankBatch(readable[:1] * size, list(range(1, size + 1)), None)
+        return _as_step(epoch, dict(firsts), True, dealt)
 
 
 def _made(
-    execute: Execute, hands: Iterator[Hand], as_step: Callable[[Hand], Step]
+    execute: Execute, batches: Iterator[RankBatch], as_step: Callable[[RankBatch], Step]
 ) -> Iterator[tuple[Step, Any, int | None]]:
     """The executor reads ahead, so an error in the stream is kept until its turn has come."""
-    dealt: deque[Hand] = deque()
+    in_flight: deque[RankBatch] = deque()
     failures: list[Exception] = []
 
     def steps() -> Iterator[Step]:
         try:
-            for hand in hands:
-                dealt.append(hand)
-                yield as_step(hand)
+            for dealt in batches:
+                in_flight.append(dealt)
+                yield as_step(dealt)
         except (ConfigError, DataError) as error:
             failures.append(error)
 
     for step, batch in execute(steps()):
-        yield step, batch, dealt.popleft().done
+        yield step, batch, in_flight.popleft().done
     if failures:
         raise failures[0]
 
 
-def _as_step(epoch: int, spares: dict[int, Any], marked: bool, hand: Hand) -> Step:
-    indices = np.array([number for number, _ in hand.samples], np.int64)
-    repeats = hand.repeats or ([0] * len(indices) if marked else None)
-    streamed = spares | dict(hand.samples)
+def _as_step(epoch: int, spares: dict[int, Any], marked: bool, dealt: RankBatch) -> Step:
+    indices = np.array([number for number, _ in dealt.samples], np.int64)
+    repeats = dealt.repeats or ([0] * len(indices) if marked else None)
+    streamed = spares | dict(dealt.samples)
     return Step(epoch, indices, None if repeats is None else np.array(repeats), streamed=streamed)
 
 
-def _check(stream: Stream, rules: Rules, parts: int) -> None:
-    if not isinstance(rules.sharding, Interleaved | SelfSharded | WholeFiles):
+def _check(stream: Stream, plan: PlanSettings, parts: int) -> None:
+    if not isinstance(plan.sharding, Interleaved | SelfSharded | WholeFiles):
         raise ConfigError(
             f"{stream.name} is a stream, which has no ranges to share out.\n"
             "Use sharding=interleaved, or sharding=self if it gives each rank its own samples."

@@ -5,13 +5,13 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from pipelines.hashing import key_of
+from pipelines.core.hashing import key_of
+from pipelines.core.protocols import Array, Indices, Step, Tail
+from pipelines.core.ranks import Placement
 from pipelines.plan.order import InOrder
 from pipelines.plan.permutation import permute
-from pipelines.plan.plan import Rules
+from pipelines.plan.plan import PlanSettings
 from pipelines.plan.selection import Selection
-from pipelines.protocols import Array, Indices, Step, Tail
-from pipelines.ranks import Placement
 
 # Few enough to stay in the processor's cache.
 _AT_A_TIME = 1 << 16
@@ -37,7 +37,7 @@ class Remainder(Protocol):
 class EpochPlan(Protocol):
     layout: str | None
 
-    def rest(self, epoch: int, done: int = 0) -> Remainder: ...
+    def remaining(self, epoch: int, done: int = 0) -> Remainder: ...
 
     def delivered(self, epoch: int) -> int: ...
 
@@ -89,9 +89,9 @@ class Measured(NamedTuple):
         return Step(epoch, self.indices[positions], repeats, laps)
 
 
-def epoch_key(rules: Rules, epoch: int) -> int:
+def epoch_key(settings: PlanSettings, epoch: int) -> int:
     """Without a shuffle, every epoch has the same batches."""
-    return 0 if rules.order == InOrder() else key_of(rules.seed, epoch, "batches")
+    return 0 if settings.order == InOrder() else key_of(settings.seed, epoch, "batches")
 
 
 def by_class(classes: Array, key: int) -> Indices:

@@ -12,13 +12,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from pipelines.errors import ConfigError
-from pipelines.hashing import key_of
+from pipelines.core.errors import ConfigError
+from pipelines.core.hashing import key_of
+from pipelines.core.protocols import Array, Indices, Step, Tail
+from pipelines.core.ranks import Placement
 from pipelines.plan.batchers import Measured, by_class, epoch_key
 from pipelines.plan.permutation import permute
-from pipelines.plan.plan import Rules
-from pipelines.protocols import Array, Indices, Step, Tail
-from pipelines.ranks import Placement
+from pipelines.plan.plan import PlanSettings
 
 # Lengths within one part in this many count as alike.
 _FINENESS = 50
@@ -30,25 +30,27 @@ class BudgetPlan:
 
     layout: str | None = None
 
-    def __init__(self, rules: Rules, samples: Measured, max_tokens: int, seat: Placement) -> None:
-        self.rules, self.samples, self.seat = rules, samples, seat
+    def __init__(
+        self, settings: PlanSettings, samples: Measured, max_tokens: int, seat: Placement
+    ) -> None:
+        self.settings, self.samples, self.seat = settings, samples, seat
         classes = _classes(samples.lengths)
         self._sizes = _batch_sizes(classes, samples.lengths, max_tokens)
         self.classes = _by_shortest_too(classes, samples, max_tokens)
-        self._whole: BudgetRest | None = None
-        if not self.rest(0).steps:
+        self._whole: RemainingBudgetSteps | None = None
+        if not self.remaining(0).steps:
             raise ConfigError(
                 f"An epoch has no steps: its {len(self._sizes)} batches do not give one to each of "
                 f"{seat.world_size} ranks.\nLower loader.max_tokens, or pass sharding.tail=even."
             )
 
     def delivered(self, epoch: int) -> int:
-        whole = self.rest(epoch)
+        whole = self.remaining(epoch)
         return int(whole.edges[min(whole.steps * self.seat.world_size, len(whole.edges) - 1)])
 
-    def rest(self, epoch: int, done: int = 0) -> "BudgetRest":
+    def remaining(self, epoch: int, done: int = 0) -> "RemainingBudgetSteps":
         if self._whole is None or self._whole.epoch != epoch:
-            key = epoch_key(self.rules, epoch)
+            key = epoch_key(self.settings, epoch)
             order = permute(np.arange(len(self._sizes)), len(self._sizes), key_of(key, "order"))
             starts, edges = (
                 np.cumsum(self._sizes) - self._sizes,
@@ -63,14 +65,16 @@ class BudgetPlan:
         edges = whole.arrangement.edges
         return self._ended(epoch, whole.arrangement, np.append(done, edges[edges > done]))
 
-    def _ended(self, epoch: int, arrangement: "_Arrangement", edges: Indices) -> "BudgetRest":
-        tail, ranks, batches = self.rules.tail, self.seat.world_size, len(edges) - 1
+    def _ended(
+        self, epoch: int, arrangement: "_Arrangement", edges: Indices
+    ) -> "RemainingBudgetSteps":
+        tail, ranks, batches = self.settings.tail, self.seat.world_size, len(edges) - 1
         steps = batches // ranks if tail == "drop" else -(-batches // ranks)
         if tail == "even" and edges[-1] - edges[0] < steps * ranks:
             tail = "pad"
         elif tail == "even":
             edges = _with_more_cuts(edges, steps * ranks - batches, batches % ranks)
-        return BudgetRest(epoch, arrangement, edges, self.seat, steps, tail, 0)
+        return RemainingBudgetSteps(epoch, arrangement, edges, self.seat, steps, tail, 0)
 
 
 @dataclass
@@ -91,7 +95,7 @@ class _Arrangement:
 
 
 @dataclass(frozen=True)
-class BudgetRest:
+class RemainingBudgetSteps:
     epoch: int
     arrangement: _Arrangement
     edges: Indices

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pipelines.hashing import hashed
+from pipelines.core.hashing import hashed
+from pipelines.core.protocols import Tail
+from pipelines.core.ranks import Placement
 from pipelines.plan.tails import cut_shares
-from pipelines.protocols import Tail
-from pipelines.ranks import Placement
 
 Numbered: TypeAlias = tuple[int, Any]
 """A sample, after its position in the stream."""
 
 
-class Hand(NamedTuple):
+class RankBatch(NamedTuple):
     """What one rank gets in a step."""
 
     samples: list[Numbered]
@@ -40,7 +40,7 @@ def buffer_shuffled(samples: Iterator[Numbered], size: int, key: int) -> Iterato
 
 def deal(
     samples: Iterator[Numbered], done: int, seat: Placement, batch_size: int, tail: Tail
-) -> Iterator[Hand]:
+) -> Iterator[RankBatch]:
     """Looks far enough ahead to see the end coming, so that tails need no word between ranks."""
     stride = batch_size * seat.world_size
     # A step is not among the last two that are split once each rank has a sample after it.
@@ -49,17 +49,17 @@ def deal(
     while len(held) == enough:
         done += stride
         mine = held[seat.rank * batch_size :][:batch_size]
-        yield Hand(mine, [0] * batch_size if tail == "pad" else None, done)
+        yield RankBatch(mine, [0] * batch_size if tail == "pad" else None, done)
         held = held[stride:] + list(islice(samples, stride))
-    yield from _last_hands(held, done, seat, batch_size, tail) if held else ()
+    yield from _last_batches(held, done, seat, batch_size, tail) if held else ()
 
 
-def _last_hands(
+def _last_batches(
     held: list[Numbered], done: int, seat: Placement, batch_size: int, tail: Tail
-) -> Iterable[Hand]:
+) -> Iterable[RankBatch]:
     (cut,) = cut_shares([len(held)], seat.world_size, batch_size, tail)
     for step in range(cut.steps_of(seat.rank)):
         places = [divmod(position, len(held)) for position in cut.batch(step, seat.rank)]
         repeats = [repeat for repeat, _ in places] if cut.tail == "pad" else None
         reached = done + cut.start(step + 1) if step + 1 < cut.steps else None
-        yield Hand([held[at] for _, at in places], repeats, reached)
+        yield RankBatch([held[at] for _, at in places], repeats, reached)

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.hashing import hashed, key_of
+from pipelines.core.hashing import hashed, key_of
+from pipelines.core.protocols import Indices
 from pipelines.plan.order import InOrder, Order
-from pipelines.plan.selection import Outline, Selection
+from pipelines.plan.selection import Selection, SizeOnly
 from pipelines.plan.subsets import Members
-from pipelines.protocols import Indices
 
 _FINEST_SHARE = 1 << 24
 
@@ -45,7 +45,7 @@ class Mixture(Selection):
         return self._size
 
     def for_sharding(self) -> Any:
-        return Outline(self._size)
+        return SizeOnly(self._size)
 
     def samples(self, epoch: int, numbers: Indices) -> tuple[Indices, Indices]:
         jitter = None if self._order == InOrder() else self._key

@@ -8,9 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from pipelines.hashing import key_of
+from pipelines.core.hashing import key_of
+from pipelines.core.protocols import Access, Indices
 from pipelines.plan.permutation import permute
-from pipelines.protocols import Access, Indices
 
 
 @dataclass(frozen=True)

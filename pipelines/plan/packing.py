@@ -11,19 +11,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipelines.core.protocols import Indices, Step, Tail
+from pipelines.core.ranks import Placement
 from pipelines.plan.batchers import Measured, by_class, epoch_key
-from pipelines.plan.plan import Plan, Rest, Rules
-from pipelines.plan.selection import Outline, Selection
-from pipelines.protocols import Indices, Step, Tail
-from pipelines.ranks import Placement
+from pipelines.plan.plan import Plan, PlanSettings, RemainingSteps
+from pipelines.plan.selection import Selection, SizeOnly
 
 _Pattern = list[tuple[int, int]]
 """For each length in like rows: where its samples start among the sorted, and how many a row."""
 
 
 class PackedPlan:
-    def __init__(self, rules: Rules, samples: Measured, width: int, place: Placement) -> None:
-        self._rules, self._samples, self._width = rules, samples, width
+    def __init__(
+        self, settings: PlanSettings, samples: Measured, width: int, place: Placement
+    ) -> None:
+        self._settings, self._samples, self._width = settings, samples, width
         full_rows, rests = np.divmod(samples.lengths, width)
         self._long = np.flatnonzero(full_rows)
         self._long_ends = np.append(0, np.cumsum(full_rows[self._long]))
@@ -31,7 +33,7 @@ class PackedPlan:
         self._rests = np.where(samples.lengths == 0, 1, rests)
         self._patterns, counts = _patterns(np.bincount(self._rests).tolist(), width)
         self._pattern_starts = np.cumsum([self._long_ends[-1], *counts]).tolist()
-        self._rows = Plan(rules, Selection(Outline(self._pattern_starts[-1])), place)
+        self._rows = Plan(settings, Selection(SizeOnly(self._pattern_starts[-1])), place)
         self.layout = self._rows.layout
 
     def delivered(self, epoch: int) -> int:
@@ -42,11 +44,11 @@ class PackedPlan:
         _, pieces = self.pieces(rows, self.sorted(epoch))
         return len(self._samples.lengths) - int((pieces[:, 2] == pieces[:, 3]).sum())
 
-    def rest(self, epoch: int, done: int = 0) -> "PackedRest":
-        return PackedRest(self, self._samples, self._rows.rest(epoch, done))
+    def remaining(self, epoch: int, done: int = 0) -> "RemainingPackedSteps":
+        return RemainingPackedSteps(self, self._samples, self._rows.remaining(epoch, done))
 
     def sorted(self, epoch: int) -> Indices:
-        return by_class(self._rests, epoch_key(self._rules, epoch))
+        return by_class(self._rests, epoch_key(self._settings, epoch))
 
     def pieces(self, rows: Indices, by_length: Indices) -> tuple[Indices, Indices]:
         """The positions of the samples in these rows, and `Step.pieces`."""
@@ -70,10 +72,10 @@ class PackedPlan:
 
 
 @dataclass(frozen=True)
-class PackedRest:
+class RemainingPackedSteps:
     plan: PackedPlan
     samples: Measured
-    rows: Rest
+    rows: RemainingSteps
 
     @property
     def steps(self) -> int:

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from pipelines.hashing import Keys, hashed
-from pipelines.protocols import Indices
+from pipelines.core.hashing import Keys, hashed
+from pipelines.core.protocols import Indices
 
 # A Feistel network mixes poorly when its halves are tiny, and sorting is exactly uniform.
 _SORTED_UP_TO = 1024

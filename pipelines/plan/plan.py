@@ -5,22 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.errors import ConfigError, counted
-from pipelines.hashing import hashed, key_of
+from pipelines.core.errors import ConfigError, counted
+from pipelines.core.hashing import hashed, key_of
+from pipelines.core.protocols import Indices, Sharding, Step, Tail
+from pipelines.core.ranks import Placement
 from pipelines.plan.order import InOrder, Order
 from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Interleaved
 from pipelines.plan.shares import InTurn, Joined
 from pipelines.plan.tails import Cut, cut_shares
-from pipelines.protocols import Indices, Sharding, Step, Tail
-from pipelines.ranks import Placement
 
 # Enough to spread NumPy's cost per call, few enough to stay in the processor's cache.
 _POSITIONS_AT_A_TIME = 8192
 
 
 @dataclass(frozen=True)
-class Rules:
+class PlanSettings:
     """All that decides the batches, apart from the source and the rank."""
 
     seed: int
@@ -38,10 +38,10 @@ class Plan:
     only the same `layout` can.
     """
 
-    def __init__(self, rules: Rules, selection: Selection, place: Placement) -> None:
-        self.rules, self._selection, self.size = rules, selection, len(selection)
+    def __init__(self, settings: PlanSettings, selection: Selection, place: Placement) -> None:
+        self.settings, self._selection, self.size = settings, selection, len(selection)
         self.layout: str | None = None
-        sharding, order = rules.sharding, rules.order if selection.is_fixed else InOrder()
+        sharding, order = settings.sharding, settings.order if selection.is_fixed else InOrder()
         in_turn = getattr(sharding, "in_turn", False)
         if isinstance(sharding, Interleaved):
             self._seat, self._seats = sharding.seat(place)
@@ -52,14 +52,14 @@ class Plan:
                 place.rank,
                 sharding.shares(selection.for_sharding(), place.world_size),
             )
-            self.layout = _layout(rules, shares, self.size, place.world_size, in_turn)
+            self.layout = _layout(settings, shares, self.size, place.world_size, in_turn)
         mine = shares[self._number]
         self._sizes = [sum(map(len, share)) for share in shares]
-        self._share = InTurn(mine, order, rules.batch_size) if in_turn else Joined(mine, order)
+        self._share = InTurn(mine, order, settings.batch_size) if in_turn else Joined(mine, order)
         if not self.cuts()[0].steps:
             raise ConfigError(
                 f"An epoch has no steps: {self.size:,} samples do not give a full batch of "
-                f"{rules.batch_size} to each of {counted(place.world_size, 'rank')}.\n"
+                f"{settings.batch_size} to each of {counted(place.world_size, 'rank')}.\n"
                 "Lower loader.batch_size, or keep the rest with sharding.tail=even and "
                 "loader.drop_last=false."
             )
@@ -67,14 +67,14 @@ class Plan:
     def cuts(self, done: int = 0) -> list[Cut]:
         """How each share goes on from `done`."""
         sizes = self._sizes if self.layout else [self.size - done]
-        return cut_shares(sizes, self._seats, self.rules.batch_size, self.rules.tail)
+        return cut_shares(sizes, self._seats, self.settings.batch_size, self.settings.tail)
 
-    def rest(self, epoch: int, done: int = 0) -> "Rest":
+    def remaining(self, epoch: int, done: int = 0) -> "RemainingSteps":
         """What is left of an epoch after `done`."""
-        key = key_of(self.rules.seed, epoch, self._number)
+        key = key_of(self.settings.seed, epoch, self._number)
         cut = self.cuts(done)[self._number]
         skipped, first = (0, done) if self.layout else (done, 0)
-        return Rest(
+        return RemainingSteps(
             epoch,
             key,
             self._selection,
@@ -91,12 +91,14 @@ class Plan:
 
     def dropped(self, epoch: int) -> Indices:
         """What the tail leaves out of this rank's share."""
-        rest = self.rest(epoch)
-        return rest.share.samples(np.arange(rest.cut.delivered, rest.cut.size), rest.key)
+        remaining = self.remaining(epoch)
+        return remaining.share.samples(
+            np.arange(remaining.cut.delivered, remaining.cut.size), remaining.key
+        )
 
 
 @dataclass(frozen=True)
-class Rest:
+class RemainingSteps:
     """The steps of one rank from some point of an epoch to its end."""
 
     epoch: int
@@ -151,10 +153,10 @@ class Rest:
 
 
 def _layout(
-    rules: Rules, shares: list[list[range]], size: int, world_size: int, in_turn: bool
+    settings: PlanSettings, shares: list[list[range]], size: int, world_size: int, in_turn: bool
 ) -> str:
     """Checks that a strategy gives out each sample once, and names the way it does so."""
-    name = type(rules.sharding).__name__
+    name = type(settings.sharding).__name__
     parts = [(rank, part) for rank, share in enumerate(shares) for part in share]
     if len(shares) != world_size or any(type(p) is not range or p.step != 1 for _, p in parts):
         raise ConfigError(
@@ -172,4 +174,4 @@ def _layout(
         )
     ranges = np.bitwise_xor.reduce(hashed(table.ravel().view(np.uint64), np.arange(table.size)))
     digest = key_of(int(ranges), int(in_turn)) >> 32
-    return f"ranks={world_size} batch_size={rules.batch_size} tail={rules.tail} ranges={digest:08x}"
+    return f"ranks={world_size} batch_size={settings.batch_size} tail={settings.tail} ranges={digest:08x}"

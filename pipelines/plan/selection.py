@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from pipelines.core.protocols import Indices
 from pipelines.plan.subsets import Members
-from pipelines.protocols import Indices
 
 
 class Selection:
@@ -32,10 +32,10 @@ class Selection:
         sizes = getattr(self.source, "file_sizes", None)
         if sizes is not None:
             sizes = np.diff(self.members.count_below(np.cumsum(sizes)), prepend=0)
-        return Outline(len(self), sizes)
+        return SizeOnly(len(self), sizes)
 
 
-class Outline:
+class SizeOnly:
     """Stands in for a source where a sharding strategy divides something else."""
 
     def __init__(self, size: int, file_sizes: Indices | None = None) -> None:

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from pipelines.errors import ConfigError
-from pipelines.options import Positive
+from pipelines.components.options import Positive
+from pipelines.components.registry import register
+from pipelines.core.errors import ConfigError
+from pipelines.core.protocols import Source
+from pipelines.core.ranks import ALONE, Placement
 from pipelines.plan.tails import even_edge
-from pipelines.protocols import Source
-from pipelines.ranks import ALONE, Placement
-from pipelines.registry import register
 
 
 @register.sharding("interleaved")

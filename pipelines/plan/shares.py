@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pipelines.hashing import key_of
+from pipelines.core.hashing import key_of
+from pipelines.core.protocols import Indices
 from pipelines.plan.order import Order
-from pipelines.protocols import Indices
 
 
 class Joined:

@@ -5,9 +5,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from pipelines.hashing import key_of
+from pipelines.core.hashing import key_of
+from pipelines.core.protocols import Indices
 from pipelines.plan.permutation import permute
-from pipelines.protocols import Indices
 
 # Beyond this many samples, runs of neighbours stay together, so that the list of them stays short.
 _MOST_RUNS = 1 << 22

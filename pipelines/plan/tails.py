@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipelines.protocols import Tail
+from pipelines.core.protocols import Tail
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import time
 
-from pipelines.options import Count, Seconds
-from pipelines.protocols import Columns, Indices, Work
-from pipelines.registry import register
+from pipelines.components.options import Count, Seconds
+from pipelines.components.registry import register
+from pipelines.core.protocols import Columns, Indices, Work
 
 
 @register.source("synthetic")

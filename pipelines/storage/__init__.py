@@ -1,1 +1,1 @@
-"""Lists files, gathers bytes from them and keeps the cache folder. Hands out no handles."""
+"""All bytes come through a `Store`. Sources see file numbers and offsets, never a handle."""

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pipelines.errors import ConfigError, DataError, listed, suggest
-from pipelines.progress import Bar, bar
+from pipelines.core.errors import ConfigError, DataError, listed, suggest
+from pipelines.core.progress import Bar, bar
 
 _NUMBER = re.compile(r"0*([0-9]+)")
 _WILDCARD = re.compile(r"(\*+|\?|\[!?+.[^\]]*\])")

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
-from pipelines.errors import ConfigError
-from pipelines.storage.files import unreadable
+from pipelines.core.errors import ConfigError
+from pipelines.storage.file_set import unreadable
 from pipelines.storage.text import utf8_chunks
 
 STANDARD_INPUT = "-"

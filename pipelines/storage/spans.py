@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipelines.protocols import Indices
-from pipelines.storage.files import Files, unreadable
+from pipelines.core.protocols import Indices
+from pipelines.storage.file_set import Files, unreadable
 
 CHUNK_BYTES = 4 << 20
 _LARGEST_GAP = 4096

@@ -15,13 +15,13 @@ from typing import IO, Any
 
 from backports import zstd
 
-from pipelines.errors import ConfigError, DataError
-from pipelines.progress import bar
-from pipelines.protocols import Context
-from pipelines.storage.copies import Check, cached_copy
-from pipelines.storage.files import Files
+from pipelines.core.errors import ConfigError, DataError
+from pipelines.core.progress import bar
+from pipelines.core.protocols import Context
+from pipelines.storage.cache.copies import Check, cached_copy
+from pipelines.storage.file_set import Files
 
-_PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _CHUNK_BYTES = 1 << 20
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
@@ -30,7 +30,7 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_PACKINGS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
@@ -38,8 +38,8 @@ _PACKINGS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 
 
-def packed_or_not(suffixes: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(kind + packing for packing in ("", *_PACKED_SUFFIXES) for kind in suffixes)
+def compressed_or_not(suffixes: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(kind + packing for packing in ("", *_COMPRESSED_SUFFIXES) for kind in suffixes)
 
 
 def as_utf8(
@@ -49,7 +49,7 @@ def as_utf8(
     given, paths, encodings = _known(encoding), [], []
     for number in range(len(files)):
         path, head = files.paths[number], files.read(number, 0, 16)
-        if unpack := _unpacker(head):
+        if unpack := _decompressor(head):
             head = next(_file_chunks(path, unpack, 4, progress=False), b"")
         found = _marked(head, given)
         if unpack or found != "utf-8":
@@ -64,7 +64,7 @@ def unpacked(files: Files, max_gb: float, context: Context) -> Files:
     """The files to read in place of `files`, of which some may be packed."""
     paths = [files.paths[number] for number in range(len(files))]
     for number, path in enumerate(paths):
-        if unpack := _unpacker(files.read(number, 0, 16)):
+        if unpack := _decompressor(files.read(number, 0, 16)):
             write = partial(_convert, path, unpack, "utf-8", context.progress)
             paths[number] = cached_copy(path, "utf-8", write, max_gb, context)
     return Files(paths)
@@ -72,8 +72,8 @@ def unpacked(files: Files, max_gb: float, context: Context) -> Files:
 
 def utf8_chunks(file: io.BufferedReader, encoding: str | None, name: str) -> Iterator[bytes]:
     """For a pipe. A chunk is what has arrived, so a slow writer holds nothing up."""
-    given, unpack = _known(encoding), _unpacker(file.peek(16))
-    with _unpacking(name), unpack(file) if unpack else file as stream:
+    given, unpack = _known(encoding), _decompressor(file.peek(16))
+    with _decompressing(name), unpack(file) if unpack else file as stream:
         head = stream.read(4)
         chunks = chain([head], iter(partial(stream.read1, _CHUNK_BYTES), b""))
         yield from _converted(chunks, _marked(head, given), name)
@@ -89,8 +89,8 @@ def _known(encoding: str | None) -> str:
         ) from None
 
 
-def _unpacker(head: bytes) -> Callable[[IO[bytes]], Any] | None:
-    return next((how for magic, how in _PACKINGS.items() if re.match(magic, head)), None)
+def _decompressor(head: bytes) -> Callable[[IO[bytes]], Any] | None:
+    return next((how for magic, how in _DECOMPRESSORS.items() if re.match(magic, head)), None)
 
 
 def _marked(head: bytes, given: str) -> str:
@@ -105,7 +105,7 @@ def undecodable(place: str, encoding: str) -> DataError:
 
 
 @contextmanager
-def _unpacking(path: str) -> Iterator[None]:
+def _decompressing(path: str) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
@@ -117,7 +117,7 @@ def _unpacking(path: str) -> Iterator[None]:
 def _file_chunks(path: str, unpack: Any, length: int, progress: bool) -> Iterator[bytes]:
     size = int(Files([path]).sizes[0])
     with (
-        _unpacking(path),
+        _decompressing(path),
         open(path, "rb") as file,
         unpack(file) if unpack else file as stream,
         bar("Unpacking", unit="B", total=size, shown=progress, any_rank=True) as counter,

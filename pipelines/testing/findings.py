@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from pipelines import global_generators
-from pipelines.columns import as_numbers
-from pipelines.errors import describe
-from pipelines.protocols import Sample, unwrapped
+from pipelines.core import global_generators
+from pipelines.core.columns import as_numbers
+from pipelines.core.errors import describe
+from pipelines.core.protocols import Sample, unwrapped
 
 _THREADS = 4
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pipelines.columns import to_columns, to_samples, with_pixels
-from pipelines.errors import ConfigError, DataError, SampleError, describe
-from pipelines.global_generators import seed_all
-from pipelines.options import OptionError, parameters_of
-from pipelines.protocols import Adapter, Columns, Sample, Step, Work, work_of
+from pipelines.components.options import OptionError, parameters_of
+from pipelines.core.columns import to_columns, to_samples, with_pixels
+from pipelines.core.errors import ConfigError, DataError, SampleError, describe
+from pipelines.core.global_generators import seed_all
+from pipelines.core.protocols import Adapter, Columns, Sample, Step, Work, work_of
 from pipelines.transforms.draws import Draws, not_cacheable
 
 

@@ -5,9 +5,9 @@ from typing import NoReturn, cast
 
 import numpy as np
 
-from pipelines.errors import ConfigError
-from pipelines.hashing import Keys, hashed
-from pipelines.protocols import Array, Step
+from pipelines.core.errors import ConfigError
+from pipelines.core.hashing import Keys, hashed
+from pipelines.core.protocols import Array, Step
 
 
 class Draws:

@@ -7,9 +7,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from pipelines.errors import SampleError, first_line
-from pipelines.options import OptionError
-from pipelines.protocols import Array
+from pipelines.components.options import OptionError
+from pipelines.core.errors import SampleError, first_line
+from pipelines.core.protocols import Array
 
 Truncation: TypeAlias = Literal["longest_first", "only_first", "only_second"]
 

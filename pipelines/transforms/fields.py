@@ -4,13 +4,13 @@ from typing import Literal
 
 import numpy as np
 
-from pipelines.columns import as_numbers
-from pipelines.errors import SampleError
-from pipelines.options import OptionError
-from pipelines.protocols import Array, Columns, Work
-from pipelines.registry import register
-from pipelines.transforms.choosing import Fields, named_fields, numeric_fields
+from pipelines.components.options import OptionError
+from pipelines.components.registry import register
+from pipelines.core.columns import as_numbers
+from pipelines.core.errors import SampleError
+from pipelines.core.protocols import Array, Columns, Work
 from pipelines.transforms.draws import Draws
+from pipelines.transforms.field_choice import Fields, named_fields, numeric_fields
 
 NumberType = Literal[
     "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16",

@@ -5,14 +5,14 @@ from typing import Any, TypeAlias
 
 import pydantic
 
-from pipelines.columns import as_numbers
-from pipelines.errors import SampleError
-from pipelines.lazy_image import Crop, Edit, Flip, LazyImage, Resize
-from pipelines.options import OptionError, Positive, Share
-from pipelines.protocols import Columns, Work
-from pipelines.registry import register
-from pipelines.transforms.choosing import Fields, has_channels_first, image_fields, is_mask
+from pipelines.components.options import OptionError, Positive, Share
+from pipelines.components.registry import register
+from pipelines.core.columns import as_numbers
+from pipelines.core.deferred_image import Crop, DeferredImage, Edit, Flip, Resize
+from pipelines.core.errors import SampleError
+from pipelines.core.protocols import Columns, Work
 from pipelines.transforms.draws import Draws
+from pipelines.transforms.field_choice import Fields, has_channels_first, image_fields, is_mask
 
 Size: TypeAlias = Positive | tuple[Positive, Positive]
 Bounds: TypeAlias = tuple[pydantic.PositiveFloat, pydantic.PositiveFloat]
@@ -164,10 +164,12 @@ def _pair(size: int | tuple[int, int]) -> tuple[int, int]:
     return (size, size) if isinstance(size, int) else size
 
 
-def _lazy(name: str, value: Any) -> LazyImage:
-    if isinstance(value, LazyImage):
+def _lazy(name: str, value: Any) -> DeferredImage:
+    if isinstance(value, DeferredImage):
         return value
     pixels = as_numbers(value)
     channels_first = has_channels_first(pixels)
     pixels = pixels.transpose(1, 2, 0) if channels_first else pixels
-    return LazyImage(pixels.shape[:2], lambda _: pixels, (), is_mask(name, pixels), channels_first)
+    return DeferredImage(
+        pixels.shape[:2], lambda _: pixels, (), is_mask(name, pixels), channels_first
+    )

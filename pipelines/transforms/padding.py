@@ -4,13 +4,13 @@ from typing import Literal
 
 import numpy as np
 
-from pipelines.columns import as_numbers
-from pipelines.errors import SampleError
-from pipelines.options import OptionError, Positive
-from pipelines.protocols import Array, Column, Columns, Work
-from pipelines.registry import register
-from pipelines.transforms.choosing import Fields, as_names, numeric_fields
+from pipelines.components.options import OptionError, Positive
+from pipelines.components.registry import register
+from pipelines.core.columns import as_numbers
+from pipelines.core.errors import SampleError
+from pipelines.core.protocols import Array, Column, Columns, Work
 from pipelines.transforms.draws import Draws
+from pipelines.transforms.field_choice import Fields, as_names, numeric_fields
 
 
 @register.transform("pad")

@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from pipelines import buffers
-from pipelines.columns import as_numbers
-from pipelines.errors import SampleError
-from pipelines.lazy_image import LazyImage
-from pipelines.options import OptionError
-from pipelines.protocols import Array, Column, Columns, Work
-from pipelines.registry import register
-from pipelines.transforms.choosing import (
+from pipelines.components.options import OptionError
+from pipelines.components.registry import register
+from pipelines.core import buffers
+from pipelines.core.columns import as_numbers
+from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.errors import SampleError
+from pipelines.core.protocols import Array, Column, Columns, Work
+from pipelines.transforms.draws import Draws
+from pipelines.transforms.field_choice import (
     Fields,
     has_channels_first,
     image_fields,
     is_mask,
     numeric_fields,
 )
-from pipelines.transforms.draws import Draws
 
 
 @register.transform("to_tensor")
@@ -58,7 +58,7 @@ def _converted(name: str, column: Column) -> Column:
 
 
 def _pixels(value: Any) -> Array:
-    return value.pixels() if isinstance(value, LazyImage) else np.asarray(as_numbers(value))
+    return value.pixels() if isinstance(value, DeferredImage) else np.asarray(as_numbers(value))
 
 
 def _white(pixels: Array, position: int) -> int:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pipelines.errors import SampleError
-from pipelines.options import OptionError, Positive
-from pipelines.protocols import Array, Columns, Work
-from pipelines.registry import register
-from pipelines.transforms.choosing import Fields, as_names, named_fields
+from pipelines.components.options import OptionError, Positive
+from pipelines.components.registry import register
+from pipelines.core.errors import SampleError
+from pipelines.core.protocols import Array, Columns, Work
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.encoders import BytesEncoder, HuggingFaceEncoder, Truncation
+from pipelines.transforms.field_choice import Fields, as_names, named_fields
 
 
 @register.transform("tokenize")

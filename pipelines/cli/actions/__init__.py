@@ -1,5 +1,14 @@
 """One module for each action. An action is called with the config, and may return an exit code."""
 
-from pipelines.cli.actions import cache, check, inspect, listing, preview, profile, run, tune
+from pipelines.cli.actions import (
+    cache,
+    check,
+    inspect,
+    list_components,
+    preview,
+    profile,
+    run,
+    tune,
+)
 
-__all__ = ["cache", "check", "inspect", "listing", "preview", "profile", "run", "tune"]
+__all__ = ["cache", "check", "inspect", "list_components", "preview", "profile", "run", "tune"]

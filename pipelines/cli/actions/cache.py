@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pipelines.components.registry import ACTIONS
 from pipelines.config.settings import read_settings
-from pipelines.errors import ConfigError, counted
-from pipelines.registry import ACTIONS
-from pipelines.storage.cache import cache_folder
-from pipelines.storage.inventory import SECTIONS, disk_bytes, entries, remove
+from pipelines.core.errors import ConfigError, counted
+from pipelines.storage.cache.indexes import cache_folder
+from pipelines.storage.cache.inventory import SECTIONS, disk_bytes, entries, remove
 
 
 @ACTIONS.add("cache")
 @dataclass(frozen=True)
-class Cache:
+class CacheAction:
     """Lists what the cache folder holds. `clear` removes all of it, or one section."""
 
     clear: bool | Literal["index", "copies", "steps", "samples"] = False

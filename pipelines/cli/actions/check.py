@@ -4,19 +4,19 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from pipelines.diagnostics.checking import Findings
-from pipelines.errors import counted, printable
-from pipelines.progress import Bar, fitted
-from pipelines.registry import ACTIONS
+from pipelines.components.registry import ACTIONS
+from pipelines.core.errors import counted, printable
+from pipelines.core.progress import Bar, fitted
+from pipelines.diagnostics.checking import DataCheck
 
 
 @ACTIONS.add("check")
 @dataclass(frozen=True)
-class Check:
+class CheckAction:
     """Reads and transforms every sample, and lists all that are bad or hold NaN or infinity."""
 
     def __call__(self, config: dict[str, Any]) -> int:
-        faults, count = Findings(config), 0
+        faults, count = DataCheck(config), 0
         for fault in faults:
             Bar.write(fitted(printable(fault), sys.stdout), file=sys.stdout)
             count += 1

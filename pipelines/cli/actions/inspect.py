@@ -16,10 +16,10 @@ from pipelines.cli.terminal import (
     spelled_facts,
     spelled_fields,
 )
+from pipelines.components.options import Count
+from pipelines.components.registry import ACTIONS
+from pipelines.core.errors import counted
 from pipelines.diagnostics.inspection import inspect
-from pipelines.errors import counted
-from pipelines.options import Count
-from pipelines.registry import ACTIONS
 
 _ROOM = WIDTH - LABEL_WIDTH
 _MOST_CLASSES = 20
@@ -27,7 +27,7 @@ _MOST_CLASSES = 20
 
 @ACTIONS.add("inspect")
 @dataclass(frozen=True)
-class Inspect:
+class InspectAction:
     """Describes the data from a sample of it, and shows the first `samples`."""
 
     samples: Count = 3

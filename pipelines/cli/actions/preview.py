@@ -8,19 +8,19 @@ from typing import Any
 from pipelines.assembly.pipeline import Pipeline, assemble
 from pipelines.cli.output import checked_output, write_output
 from pipelines.cli.pages.grid import picture_grid
-from pipelines.cli.pages.preview import preview_page
+from pipelines.cli.pages.preview_page import preview_page
 from pipelines.cli.terminal import Origins, labelled, spelled_fields
+from pipelines.components.options import Count
+from pipelines.components.registry import ACTIONS
+from pipelines.core.errors import ConfigError, first_line
 from pipelines.diagnostics.display import Display
 from pipelines.diagnostics.inspection import describe_batch
 from pipelines.diagnostics.replay import Replayed, replay
-from pipelines.errors import ConfigError, first_line
-from pipelines.options import Count
-from pipelines.registry import ACTIONS
 
 
 @ACTIONS.add("preview")
 @dataclass(frozen=True)
-class Preview:
+class PreviewAction:
     """Makes the batch of one step again, says where its samples are, and writes it to `out`."""
 
     epoch: Count | None = None
@@ -50,7 +50,7 @@ def _content(path: Path, replayed: Replayed, pipeline: Pipeline) -> bytes:
     if path.suffix.lower() == ".pt":
         import torch
 
-        from pipelines.execution.delivery import Delivery
+        from pipelines.batch.delivery import Delivery
 
         file = io.BytesIO()
         torch.save(Delivery(False, None, True).for_a_pass()(replayed.batch), file)

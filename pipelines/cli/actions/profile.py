@@ -7,19 +7,19 @@ import pydantic
 
 from pipelines.assembly.pipeline import assemble
 from pipelines.cli.output import checked_output, write_output
-from pipelines.cli.pages.profile import chrome_trace, profile_page
+from pipelines.cli.pages.profile_page import chrome_trace, profile_page
 from pipelines.cli.terminal import aligned, duration, execution, labelled
+from pipelines.components.options import Positive, Seconds
+from pipelines.components.registry import ACTIONS
+from pipelines.core.errors import counted
 from pipelines.diagnostics.profiling import profile
 from pipelines.diagnostics.verdict import verdict
-from pipelines.errors import counted
-from pipelines.execution.cores import usable_cores
-from pipelines.options import Positive, Seconds
-from pipelines.registry import ACTIONS
+from pipelines.system.cores import usable_cores
 
 
 @ACTIONS.add("profile")
 @dataclass(frozen=True)
-class Profile:
+class ProfileAction:
     """Times each stage beside a training step of `step_time`, and says what to change."""
 
     out: str | None = None

@@ -8,21 +8,21 @@ from operator import length_hint
 from typing import Any
 
 from pipelines.assembly.pipeline import assemble
-from pipelines.cli.group import gathered
+from pipelines.cli.process_group import gathered
 from pipelines.cli.terminal import execution, labelled, spelled_facts, spelled_fields
+from pipelines.components.options import Positive, Seconds
+from pipelines.components.registry import ACTIONS
+from pipelines.core.errors import counted
+from pipelines.core.progress import bar
+from pipelines.core.sample_structure import flat_fields
 from pipelines.diagnostics.inspection import describe_batch, facts_of
-from pipelines.diagnostics.stepping import without_epoch_bar, world_of
-from pipelines.errors import counted
-from pipelines.forms import flat_fields
+from pipelines.diagnostics.variations import without_epoch_bar, world_of
 from pipelines.loader import Loader
-from pipelines.options import Positive, Seconds
-from pipelines.progress import bar
-from pipelines.registry import ACTIONS
 
 
 @ACTIONS.add("run")
 @dataclass(frozen=True)
-class Run:
+class RunAction:
     """Runs `epochs` epochs, or until `max_batches`. `step_time` imitates a training step."""
 
     epochs: Positive = 1

@@ -6,17 +6,17 @@ from typing import Any
 import pydantic
 
 from pipelines.assembly.pipeline import assemble
+from pipelines.components.options import Seconds
+from pipelines.components.registry import ACTIONS
+from pipelines.core.errors import ConfigError
 from pipelines.diagnostics.tuning import Tuner
-from pipelines.errors import ConfigError
-from pipelines.execution.choice import Wishes
-from pipelines.execution.cores import usable_cores
-from pipelines.options import Seconds
-from pipelines.registry import ACTIONS
+from pipelines.system.cores import usable_cores
+from pipelines.workers.mode_choice import WorkerSettings
 
 
 @ACTIONS.add("tune")
 @dataclass(frozen=True)
-class Tune:
+class TuneAction:
     """Tries workers, modes and prefetch depths for about `seconds`, and prints the best."""
 
     seconds: pydantic.PositiveFloat = 20.0
@@ -29,7 +29,7 @@ class Tune:
         tuner = Tuner(pipeline, self.seconds, self.step_time, usable_cores())
         print(f"{'samples/s':>11}{'waiting':>9}  settings")
         for trial in tuner.run():
-            settings = "as configured" if trial is tuner.trials[0] else _overrides(trial.wishes)
+            settings = "as configured" if trial is tuner.trials[0] else _overrides(trial.settings)
             print(
                 f"{trial.samples_per_second:>11,.0f}{trial.waiting_share:>9.0%}  {settings}",
                 flush=True,
@@ -42,11 +42,11 @@ class Tune:
         else:
             gain = best.samples_per_second / (own.samples_per_second or 1)
             print(f"\nBest, at {gain:.2f} times the speed of the config's own settings:")
-        print(_overrides(best.wishes))
+        print(_overrides(best.settings))
 
 
-def _overrides(wishes: Wishes) -> str:
-    if wishes.workers == 0:
+def _overrides(settings: WorkerSettings) -> str:
+    if settings.workers == 0:
         return "loader.workers=0"
-    prefetch = f" loader.prefetch={wishes.prefetch}" * (wishes.prefetch != "auto")
-    return f"loader.workers={wishes.workers} loader.mode={wishes.mode}{prefetch}"
+    prefetch = f" loader.prefetch={settings.prefetch}" * (settings.prefetch != "auto")
+    return f"loader.workers={settings.workers} loader.mode={settings.mode}{prefetch}"

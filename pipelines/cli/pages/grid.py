@@ -10,9 +10,9 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from pipelines.cli.terminal import Origins
+from pipelines.core.errors import printable
 from pipelines.diagnostics.display import Shown
 from pipelines.diagnostics.replay import Replayed
-from pipelines.errors import printable
 
 _TILE, _GAP, _MARGIN, _LINE = 224, 14, 24, 19
 _MOST_TILES_ACROSS = 8

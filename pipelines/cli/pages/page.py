@@ -3,7 +3,7 @@
 import html
 from importlib.resources import files
 
-from pipelines.errors import printable
+from pipelines.core.errors import printable
 
 # Whatever the data holds, no script runs and nothing is fetched.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.errors import DataError, quoted, suggest
-from pipelines.progress import notice
-from pipelines.protocols import Array, Indices
+from pipelines.core.errors import DataError, quoted, suggest
+from pipelines.core.progress import notice
+from pipelines.core.protocols import Array, Indices
 from pipelines.storage.listing import natural_key
 
 _ALWAYS_SEPARATE = "\n|;"

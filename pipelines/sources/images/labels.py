@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.errors import ConfigError, DataError, counted, listed, quoted, suggest
-from pipelines.progress import notice
-from pipelines.protocols import Context
-from pipelines.sources.images.layout import Layout
+from pipelines.core.errors import ConfigError, DataError, counted, listed, quoted, suggest
+from pipelines.core.progress import notice
+from pipelines.core.protocols import Context
+from pipelines.sources.images.layout import FolderLayout
 from pipelines.sources.images.matching import Matcher
-from pipelines.sources.tables.head import Format
+from pipelines.sources.tables.head import TableOptions
 from pipelines.sources.tables.source import MAX_ROW_BYTES
 from pipelines.sources.tables.table import Table, find_column
-from pipelines.storage.files import for_each_file, read_whole
+from pipelines.storage.file_set import for_each_file, read_whole
 from pipelines.storage.listing import list_files
 
 _LABEL_COLUMNS = ("label", "labels", "class", "classes", "category", "tags", "target")
@@ -61,7 +61,7 @@ def _text(path: str) -> str:
 
 
 def from_table(
-    matcher: Matcher, layout: Layout, column: str | None, complete: bool, context: Context
+    matcher: Matcher, layout: FolderLayout, column: str | None, complete: bool, context: Context
 ) -> Labels:
     """If `complete`, the table is for these pictures alone and may name no other."""
     assert layout.labels is not None
@@ -100,8 +100,8 @@ def from_table(
 def _read_table(path: str, matcher: Matcher, context: Context) -> tuple[Table, list[list[str]]]:
     def read(names: list[str] | None) -> Table:
         delimiter = "," if path.lower().endswith(".csv") else "\t"
-        form = Format(delimiter, None, "auto", names, None, MAX_ROW_BYTES)
-        return Table([path], form, None, Context(context.split, context.cache_dir, False))
+        options = TableOptions(delimiter, None, "auto", names, None, MAX_ROW_BYTES)
+        return Table([path], options, None, Context(context.split, context.cache_dir, False))
 
     table = read(None)
     if any(map(matcher.knows, table.columns)):  # the first line is no header

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from itertools import islice
 
-from pipelines.errors import ConfigError, listed
-from pipelines.sources.images.decoding import SUFFIXES
+from pipelines.core.errors import ConfigError, listed
+from pipelines.decoders.images import SUFFIXES
 from pipelines.storage.listing import absolute, subfolders
 
 _SPELLINGS = (
@@ -17,7 +17,7 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 
 
 @dataclass(frozen=True)
-class Layout:
+class FolderLayout:
     folder: str
     pictures: str
     """The folder that holds the pictures, or their class folders."""
@@ -53,7 +53,7 @@ def sibling_splits(folder: str, split: str) -> list[str]:
     return [os.path.join(parent, name) for name in siblings]
 
 
-def recognise(folder: str, labels: str | None, masks: str | None) -> Layout:
+def recognise(folder: str, labels: str | None, masks: str | None) -> FolderLayout:
     """`labels` and `masks` are the user's, which may be relative to the folder."""
     inside = {name.lower(): os.path.join(folder, name) for name in subfolders(folder)}
     labels, masks = find_beside(folder, labels, "labels"), find_beside(folder, masks, "masks")
@@ -65,7 +65,9 @@ def recognise(folder: str, labels: str | None, masks: str | None) -> Layout:
     named = [table for table in tables if os.path.basename(table).lower().startswith("labels.")]
     companions = labels or masks or tables or inside.keys() & {"labels", "masks"}
     if "images" not in inside or not (companions or len(inside) == 1):
-        return Layout(folder, folder, labels or (named[0] if named and not inside else None), masks)
+        return FolderLayout(
+            folder, folder, labels or (named[0] if named and not inside else None), masks
+        )
     if "labels" in inside and _holds_pictures(inside["labels"]):
         inside.setdefault("masks", inside.pop("labels"))
     choices = named or tables or ([inside["labels"]] if "labels" in inside else [])
@@ -75,7 +77,7 @@ def recognise(folder: str, labels: str | None, masks: str | None) -> Layout:
             "Name the one with the labels in source.labels."
         )
     labels = labels or next(iter(choices), None)
-    return Layout(folder, inside["images"], labels, masks or inside.get("masks"))
+    return FolderLayout(folder, inside["images"], labels, masks or inside.get("masks"))
 
 
 def find_beside(folder: str, path: str | None, option: str) -> str | None:

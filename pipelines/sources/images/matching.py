@@ -4,7 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterator
 
-from pipelines.errors import DataError, quoted
+from pipelines.core.errors import DataError, quoted
 
 _SEVERAL = -1
 

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.errors import ConfigError, DataError
-from pipelines.lazy_image import LazyImage
-from pipelines.options import Positive
-from pipelines.protocols import Column, Columns, Context, Indices, Work
-from pipelines.registry import register
+from pipelines.components.options import Positive
+from pipelines.components.registry import register
+from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.errors import ConfigError, DataError
+from pipelines.core.protocols import Column, Columns, Context, Indices, Work
+from pipelines.decoders.images import MAX_PIXELS, SUFFIXES, Color, open_mask, open_picture
 from pipelines.sources.images import labels as read_labels
 from pipelines.sources.images.classes import Classes
-from pipelines.sources.images.decoding import MAX_PIXELS, SUFFIXES, Color, open_mask, open_picture
 from pipelines.sources.images.labels import Labels
 from pipelines.sources.images.layout import (
-    Layout,
+    FolderLayout,
     choose_split,
     find_beside,
     recognise,
     sibling_splits,
 )
 from pipelines.sources.images.matching import Matcher
-from pipelines.storage.files import Files, Paths
+from pipelines.storage.file_set import Files, Paths
 from pipelines.storage.listing import absolute, fixed_folder, list_files, own_subfolders
 
 _FINGERPRINTED_PICTURES = 64
@@ -62,7 +62,7 @@ class Images:
         if not whole_folder:
             folder = fixed_folder(path)
             companions = find_beside(folder, labels, "labels"), find_beside(folder, masks, "masks")
-            layout = Layout(folder, folder, *companions)
+            layout = FolderLayout(folder, folder, *companions)
         elif layout.masks:  # the masks may lie among the pictures
             paths = [picture for picture in paths if not picture.startswith(layout.masks + os.sep)]
         self._paths = Paths(paths)
@@ -94,12 +94,12 @@ class Images:
         return len(self._paths)
 
     def read(self, indices: Indices) -> Columns:
-        columns = self.read_lazily(indices)
+        columns = self.read_deferred(indices)
         for name in columns.keys() & {"image", "mask"}:
             columns[name] = [image.pixels() for image in columns[name]]
         return columns
 
-    def read_lazily(self, indices: Indices) -> Columns:
+    def read_deferred(self, indices: Indices) -> Columns:
         numbers = np.asarray(indices).tolist()
         images = [
             open_picture(self._paths[n], self._color, self._reduce, self._max_pixels)
@@ -113,7 +113,7 @@ class Images:
             columns["mask"] = [self._mask(masks[n], n, image) for n, image in pairs]
         return columns
 
-    def _mask(self, path: str, number: int, image: LazyImage) -> LazyImage:
+    def _mask(self, path: str, number: int, image: DeferredImage) -> DeferredImage:
         mask = open_mask(path, self._max_pixels)
         if mask.size != image.size:
             raise DataError(
@@ -149,7 +149,7 @@ def _bytes_of(paths: list[str]) -> dict[str, int]:
     return {"estimated bytes": total * len(paths) // len(spread)}
 
 
-def _masks_of(paths: list[str], layout: Layout) -> Paths:
+def _masks_of(paths: list[str], layout: FolderLayout) -> Paths:
     assert layout.masks is not None
     matcher = Matcher(paths, layout.pictures)
     masks = list_files(layout.masks, SUFFIXES, option="source.masks", progress=False).paths
@@ -159,7 +159,7 @@ def _masks_of(paths: list[str], layout: Layout) -> Paths:
 
 
 def _labels_of(
-    paths: list[str], layout: Layout, column: str | None, whole_folder: bool, context: Context
+    paths: list[str], layout: FolderLayout, column: str | None, whole_folder: bool, context: Context
 ) -> Labels | None:
     if layout.labels is None:
         folders = [os.path.join(layout.pictures, name) for name in own_subfolders(layout.pictures)]

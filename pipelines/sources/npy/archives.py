@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO
 
-from pipelines.errors import ConfigError, DataError, listed, suggest
-from pipelines.protocols import Context
-from pipelines.storage.copies import Check, cached_copy
-from pipelines.storage.files import for_each_file
+from pipelines.core.errors import ConfigError, DataError, listed, suggest
+from pipelines.core.protocols import Context
+from pipelines.storage.cache.copies import Check, cached_copy
+from pipelines.storage.file_set import for_each_file
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 

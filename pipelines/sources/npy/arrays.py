@@ -5,15 +5,15 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from pipelines.errors import DataError
-from pipelines.protocols import Array, Column, Context, Indices
+from pipelines.core.errors import DataError
+from pipelines.core.protocols import Array, Column, Context, Indices
+from pipelines.sources.faulty_files import Faults
 from pipelines.sources.npy.archives import member_extent
-from pipelines.sources.npy.header import Header, Layout, read_header, row_bytes
+from pipelines.sources.npy.header import ArrayLayout, Header, read_header, row_bytes
 from pipelines.sources.npy.objects import Unpickler
-from pipelines.storage.cache import cached_index, entry_path
-from pipelines.storage.faults import Faults
-from pipelines.storage.files import Files, Paths, for_each_file
-from pipelines.storage.rows import RowReader
+from pipelines.storage.cache.indexes import cached_index, entry_path
+from pipelines.storage.file_set import Files, Paths, for_each_file
+from pipelines.storage.local.range_reader import RowReader
 
 _INDEX_VERSION = 2
 
@@ -49,8 +49,8 @@ class Arrays:
             )
             return read_header(files, number, extent, options.max_header_bytes, paths[number])
 
-        def build(out: IO[bytes]) -> list[Layout]:
-            numbers: dict[Layout, int] = {}
+        def build(out: IO[bytes]) -> list[ArrayLayout]:
+            numbers: dict[ArrayLayout, int] = {}
             label = f"Indexing {name}"
             faults = Faults(name_all=context.skips_bad_samples)
             visit = faults.guarded(header_of, None)
@@ -68,7 +68,7 @@ class Arrays:
         index = cached_index(path, f"{_INDEX_VERSION} {self.files.signature}", build)
         self.rows, self._offsets, self._layout_of = index.values.reshape(3, -1)
         self._layouts = [
-            Layout(descr, fortran, None if shape is None else tuple(shape))
+            ArrayLayout(descr, fortran, None if shape is None else tuple(shape))
             for descr, fortran, shape in index.facts
         ]
         # An empty file has no say: np.array([]) is float64 whatever its neighbours hold.
@@ -133,7 +133,7 @@ class Arrays:
         values = [row for part in parts for row in part]
         return [values[at] for at in np.argsort(np.concatenate(groups)).tolist()] if groups else []
 
-    def _rows_alike(self, layout: Layout, files: Indices, rows: Indices) -> Array:
+    def _rows_alike(self, layout: ArrayLayout, files: Indices, rows: Indices) -> Array:
         dtype, shape = layout.dtype, layout.row_shape or ()
         if not layout.fortran:
             length = row_bytes(layout)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipelines.errors import DataError
-from pipelines.storage.files import Files
+from pipelines.core.errors import DataError
+from pipelines.storage.file_set import Files
 
 _MAGIC = b"\x93NUMPY"
 _FIRST_READ_BYTES = 512
@@ -20,7 +20,7 @@ _USUAL = re.compile(
 )
 
 
-class Layout(NamedTuple):
+class ArrayLayout(NamedTuple):
     """What a header says, less the row count, so that most files of a data set share one."""
 
     descr: str
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
 
 
 class Header(NamedTuple):
-    layout: Layout
+    layout: ArrayLayout
     rows: int
     offset: int
 
@@ -92,12 +92,12 @@ def _parse(text: bytes, offset: int, version: int, size: int) -> Header:
 
 
 @lru_cache(4096)
-def _usual_layout(descr: bytes, fortran: bytes, row_shape: bytes) -> Layout:
+def _usual_layout(descr: bytes, fortran: bytes, row_shape: bytes) -> ArrayLayout:
     shape = ast.literal_eval(f"(0,{row_shape.decode()})")
-    return _checked(Layout(descr.decode(), fortran == b"True", shape[1:]))
+    return _checked(ArrayLayout(descr.decode(), fortran == b"True", shape[1:]))
 
 
-def _any_layout(text: str) -> tuple[Layout, int]:
+def _any_layout(text: str) -> tuple[ArrayLayout, int]:
     try:
         fields = ast.literal_eval(text)
     except SyntaxError:  # Python 2 wrote 3L for 3
@@ -107,11 +107,11 @@ def _any_layout(text: str) -> tuple[Layout, int]:
         raise ValueError(text)
     if any(type(size) is not int or size < 0 for size in shape):
         raise ValueError(text)
-    layout = Layout(repr(fields["descr"]), fortran, shape[1:] if shape else None)
+    layout = ArrayLayout(repr(fields["descr"]), fortran, shape[1:] if shape else None)
     return _checked(layout), shape[0] if shape else 1
 
 
-def _checked(layout: Layout) -> Layout:
+def _checked(layout: ArrayLayout) -> ArrayLayout:
     if layout.dtype.shape or math.prod(filter(None, layout.row_shape or ())) > _MOST_ITEMS:
         raise ValueError(layout)
     return layout
@@ -123,7 +123,7 @@ def _dtype(descr: str) -> np.dtype[Any]:
 
 
 @lru_cache(4096)
-def row_bytes(layout: Layout) -> int:
+def row_bytes(layout: ArrayLayout) -> int:
     return layout.dtype.itemsize * math.prod(layout.row_shape or ())
 
 

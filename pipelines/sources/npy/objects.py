@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.errors import DataError, describe
-from pipelines.protocols import Array
-from pipelines.storage.files import Files
+from pipelines.core.errors import DataError, describe
+from pipelines.core.protocols import Array
+from pipelines.storage.file_set import Files
 
 
 class Unpickler:

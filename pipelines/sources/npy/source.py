@@ -5,17 +5,17 @@ from typing import Any, Literal
 import numpy as np
 import pydantic
 
-from pipelines.errors import ConfigError, DataError, counted
-from pipelines.options import Positive
-from pipelines.protocols import Column, Columns, Context, Indices, Work
-from pipelines.registry import register
+from pipelines.components.options import Positive
+from pipelines.components.registry import register
+from pipelines.core.errors import ConfigError, DataError, counted
+from pipelines.core.protocols import Column, Columns, Context, Indices, Work
 from pipelines.sources.npy.archives import is_archive, open_archives
 from pipelines.sources.npy.arrays import ArrayOptions, Arrays
 from pipelines.sources.npy.header import MAX_HEADER_BYTES
-from pipelines.sources.npy.pairing import PairBy, pair_files
-from pipelines.storage.copies import MAX_UNPACKED_GB
+from pipelines.sources.numbering import Numbering
+from pipelines.storage.cache.copies import MAX_UNPACKED_GB
 from pipelines.storage.listing import list_files
-from pipelines.storage.numbering import Numbering
+from pipelines.storage.pairing import PairBy, pair_files
 
 # From here on, copying a batch takes long enough to be worth a thread.
 _LONG_SAMPLE_BYTES = 32 * 1024

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from pipelines.errors import DataError, quoted
+from pipelines.core.errors import DataError, quoted
 from pipelines.sources.tables.dialect import QUOTED_CELL, Dialect, Quoting, split_row
 
 _DELIMITERS = "\t,;|"
@@ -18,7 +18,7 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\t,;]*(?:\r?\n|\r)', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Format:
+class TableOptions:
     """What the user said of the files."""
 
     usual_delimiter: str
@@ -47,14 +47,14 @@ class Head(NamedTuple):
     notes: list[str]
 
 
-class _Record(NamedTuple):
+class _SampledRow(NamedTuple):
     cells: list[str]
     line: int
     start: int
     stop: int
 
 
-def read_head(top: bytes, whole: bool, form: Format, path: str) -> Head | None:
+def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head | None:
     """`top` is the start of the file, or all of it if `whole`. None if it holds no row."""
     mark = len(codecs.BOM_UTF8) if top.startswith(codecs.BOM_UTF8) else 0
     # Undecodable bytes survive this round trip; the scan reports them with their line.
@@ -65,31 +65,31 @@ def read_head(top: bytes, whole: bool, form: Format, path: str) -> Head | None:
         text = text[: text.rfind(newline) + 1]
     separator = _SEPARATOR_LINE.match(text)
     begin = separator.end() if separator else 0
-    if form.first_line:
-        begin = sum(len(line) + 1 for line in text.split(newline)[: form.first_line - 1])
+    if options.first_line:
+        begin = sum(len(line) + 1 for line in text.split(newline)[: options.first_line - 1])
 
-    def sample(delimiter: str) -> list[_Record]:
-        records = _records(text, begin, delimiter, newline, form.quoting != "none")
+    def sample(delimiter: str) -> list[_SampledRow]:
+        records = _records(text, begin, delimiter, newline, options.quoting != "none")
         return list(islice(records, _SAMPLED_ROWS))
 
-    delimiter = form.delimiter or (separator[1] if separator else None)
+    delimiter = options.delimiter or (separator[1] if separator else None)
     if delimiter is None:
-        delimiter = _choose_delimiter({mark: sample(mark) for mark in _DELIMITERS}, form)
+        delimiter = _choose_delimiter({mark: sample(mark) for mark in _DELIMITERS}, options)
     records, notes = sample(delimiter), []
     if not records:
         return None
-    if form.names:
+    if options.names:
         first = records[0]
-        columns, named = form.names_for(first.cells), form.names_for([])
-        has_header = _folded(first.cells[: len(named) if named != form.names else None]) == _folded(
-            named
-        )
+        columns, named = options.names_for(first.cells), options.names_for([])
+        has_header = _folded(
+            first.cells[: len(named) if named != options.names else None]
+        ) == _folded(named)
         if has_header:
             notes.append(
                 f"{path}, line {first.line} repeats source.names and is taken as a header."
             )
     else:
-        titles = 0 if form.first_line else _count_titles(records)
+        titles = 0 if options.first_line else _count_titles(records)
         if titles:
             notes.append(
                 f"{path}, line {records[titles].line} is taken as the header, and what stands "
@@ -109,7 +109,9 @@ def read_head(top: bytes, whole: bool, form: Format, path: str) -> Head | None:
     return Head(dialect, columns, start, above.count(newline) + 1, notes)
 
 
-def _records(text: str, at: int, delimiter: str, newline: str, quotes: bool) -> Iterator[_Record]:
+def _records(
+    text: str, at: int, delimiter: str, newline: str, quotes: bool
+) -> Iterator[_SampledRow]:
     """The rows that are not blank: under CSV quoting where that fits, else as they stand."""
     mark = re.escape(delimiter)
     cell = f'(?:{QUOTED_CELL}|(?!")[^{mark}{newline}]*+)'
@@ -123,34 +125,38 @@ def _records(text: str, at: int, delimiter: str, newline: str, quotes: bool) -> 
         assert row is not None
         cells = split_row(row[1].rstrip("\r"), delimiter, bool(strict))
         if "".join(cells).strip():
-            yield _Record(cells, line, at, row.end())
+            yield _SampledRow(cells, line, at, row.end())
         at, line = row.end(), line + row[0].count(newline)
 
 
-def _choose_delimiter(samples: dict[str, list[_Record]], form: Format) -> str:
+def _choose_delimiter(samples: dict[str, list[_SampledRow]], options: TableOptions) -> str:
     """The extension's delimiter, unless another gives rows of one width and it does not."""
 
     def fit(delimiter: str) -> float:
         records = samples[delimiter]
         # A comma is too common in prose to tell a title from the header of a single column.
-        may_have_title = not form.names and (delimiter != "," or delimiter == form.usual_delimiter)
+        may_have_title = not options.names and (
+            delimiter != "," or delimiter == options.usual_delimiter
+        )
         titles = _count_titles(records) if may_have_title else 0
         records = records[titles:]
-        if not records or (width := len(form.names_for(records[0].cells))) < 2:
+        if not records or (width := len(options.names_for(records[0].cells))) < 2:
             return 0.0
         fitting = sum(len(record.cells) == width for record in records) / len(records)
         return fitting - (0.25 if titles else 0.0)  # a reading that drops no line is likelier
 
-    best = max(samples, key=lambda delimiter: (fit(delimiter), delimiter == form.usual_delimiter))
-    return best if fit(best) > 0.5 else form.usual_delimiter
+    best = max(
+        samples, key=lambda delimiter: (fit(delimiter), delimiter == options.usual_delimiter)
+    )
+    return best if fit(best) > 0.5 else options.usual_delimiter
 
 
-def _usual_width(records: list[_Record]) -> int:
+def _usual_width(records: list[_SampledRow]) -> int:
     widths = Counter(len(record.cells) for record in records)
     return widths.most_common(1)[0][0] if records else 0
 
 
-def _count_titles(records: list[_Record]) -> int:
+def _count_titles(records: list[_SampledRow]) -> int:
     """The lines at the top with one cell filled, or far too few, above a line that is full."""
     width = _usual_width(records[::-1])
     for count, record in enumerate(records[: min(_MOST_TITLE_LINES + 1, len(records) - 1)]):
@@ -161,7 +167,7 @@ def _count_titles(records: list[_Record]) -> int:
     return 0
 
 
-def _name_columns(records: list[_Record], path: str, notes: list[str]) -> list[str]:
+def _name_columns(records: list[_SampledRow], path: str, notes: list[str]) -> list[str]:
     header, *rows = records
     cells = [cell.strip() for cell in header.cells]
     if "\0" in "".join(cells):

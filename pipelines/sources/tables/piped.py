@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from pipelines.columns import to_samples
-from pipelines.errors import DataError
-from pipelines.progress import notice
-from pipelines.protocols import Sample
-from pipelines.sources.tables.choosing import Chosen, Wanted
+from pipelines.core.columns import to_samples
+from pipelines.core.errors import DataError
+from pipelines.core.progress import notice
+from pipelines.core.protocols import Sample
+from pipelines.sources.tables.column_choice import ChosenColumns, ColumnOptions
 from pipelines.sources.tables.dialect import Dialect, split_columns
-from pipelines.sources.tables.head import Format, Head, read_head
-from pipelines.sources.tables.index import ambiguous, refusal
+from pipelines.sources.tables.head import Head, TableOptions, read_head
+from pipelines.sources.tables.indexer import ambiguous, refusal
 from pipelines.sources.tables.scanner import Chunk, Malformed, Scanner, Undecodable
 from pipelines.storage.pipes import Pipe
 from pipelines.storage.text import undecodable
@@ -28,18 +28,18 @@ class PipedTable:
 
     piped = True
 
-    def __init__(self, pipe: Pipe, form: Format, wanted: Wanted) -> None:
-        self._pipe, self._form, self._wanted = pipe, form, wanted
+    def __init__(self, pipe: Pipe, options: TableOptions, wanted: ColumnOptions) -> None:
+        self._pipe, self._options, self._wanted = pipe, options, wanted
 
     def __iter__(self) -> Iterator[Sample | DataError]:
         chunks, data, name = self._pipe.chunks(), b"", self._pipe.name
-        lines = _LINES_FOR_THE_HEAD + (self._form.first_line or 0)
+        lines = _LINES_FOR_THE_HEAD + (self._options.first_line or 0)
         ended = False
         while not ended and max(data.count(b"\n"), data.count(b"\r")) <= lines:
             data, ended = _more(data, chunks)
-            if len(data) > self._form.max_row_bytes:
+            if len(data) > self._options.max_row_bytes:
                 break
-        head = read_head(data, ended, self._form, name)
+        head = read_head(data, ended, self._options, name)
         if head is None:
             return
         for note in head.notes:
@@ -47,19 +47,19 @@ class PipedTable:
         try:
             yield from self._rows(head, data[head.start :], chunks, ended)
         except Malformed as fault:
-            raise refusal(fault, name, head, self._form) from None
+            raise refusal(fault, name, head, self._options) from None
         except Undecodable as error:
             raise undecodable(f"{name}, line {error.line}", "utf-8") from None
 
     def _rows(
         self, head: Head, data: bytes, chunks: Iterator[bytes], ended: bool
     ) -> Iterator[Sample | DataError]:
-        form, line, newline = self._form, head.line, head.dialect.newline.encode()
-        chosen = Chosen(self._wanted, head.columns, self._pipe.name)
+        options, line, newline = self._options, head.line, head.dialect.newline.encode()
+        chosen = ChosenColumns(self._wanted, head.columns, self._pipe.name)
         scanner = Scanner(
-            lambda *_: b"", sys.maxsize, len(head.columns), form.max_row_bytes, form.lenient
+            lambda *_: b"", sys.maxsize, len(head.columns), options.max_row_bytes, options.lenient
         )
-        quoted = {"auto": None, "csv": True, "none": False}[form.quoting]
+        quoted = {"auto": None, "csv": True, "none": False}[options.quoting]
         while True:
             if quoted is None and _has_quoted_cell(data, head.dialect):
                 while not ended and len(data) < _BYTES_TO_DECIDE:
@@ -74,7 +74,7 @@ class PipedTable:
                 data = data[chunk.stop :]
             if ended:
                 return
-            if len(data) > form.max_row_bytes:
+            if len(data) > options.max_row_bytes:
                 raise scanner.too_long(line)
             data, ended = _more(data, chunks, least=len(data) if len(data) > 65536 else 1)
 
@@ -97,7 +97,7 @@ class PipedTable:
         return as_csv.stop == literal.stop or dialect.delimiter != "\t"
 
     def _samples(
-        self, chosen: Chosen, data: bytes, chunk: Chunk, dialect: Dialect
+        self, chosen: ChosenColumns, data: bytes, chunk: Chunk, dialect: Dialect
     ) -> Iterator[Sample | DataError]:
         def typed(spans: list[list[int]]) -> list[Sample]:
             locate = partial(self._locate, data, chunk.line, dialect, spans)

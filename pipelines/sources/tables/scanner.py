@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipelines.errors import counted
-from pipelines.protocols import Array, Indices
+from pipelines.core.errors import counted
+from pipelines.core.protocols import Array, Indices
 from pipelines.sources.tables.dialect import Dialect
 
 CHUNK_BYTES = 1 << 20

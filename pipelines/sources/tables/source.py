@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 import pydantic
 
-from pipelines.columns import merged
-from pipelines.errors import ConfigError, DataError
-from pipelines.options import Positive
-from pipelines.protocols import Columns, Context, Indices, Work
-from pipelines.registry import register
-from pipelines.sources.tables.choosing import Chosen, Wanted
+from pipelines.components.options import Positive
+from pipelines.components.registry import register
+from pipelines.core.columns import merged
+from pipelines.core.errors import ConfigError, DataError
+from pipelines.core.protocols import Columns, Context, Indices, Work
+from pipelines.sources.tables.cell_types import TypeName
+from pipelines.sources.tables.column_choice import ChosenColumns, ColumnOptions
 from pipelines.sources.tables.dialect import Dialect, Quoting
-from pipelines.sources.tables.head import Format
+from pipelines.sources.tables.head import TableOptions
 from pipelines.sources.tables.piped import PipedTable
 from pipelines.sources.tables.table import Table
-from pipelines.sources.tables.values import TypeName
-from pipelines.storage.copies import MAX_UNPACKED_GB
+from pipelines.storage.cache.copies import MAX_UNPACKED_GB
 from pipelines.storage.listing import list_files
 from pipelines.storage.pipes import Pipe, is_pipe
-from pipelines.storage.text import packed_or_not
+from pipelines.storage.text import compressed_or_not
 
 MAX_ROW_BYTES = 64 << 20
 
@@ -45,17 +45,17 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
             if given is not None and (not given or len(set(given)) < len(given)):
                 raise ConfigError(f"source.{option} is {given}.\nList each column once.")
         delimiter, lenient = _one_character(delimiter), context.skips_bad_samples
-        form = Format(
+        options = TableOptions(
             usual_delimiter, delimiter, quoting, names, first_line, max_row_bytes, lenient
         )
         typed = {name: kind for name, kind in (types or {}).items() if kind is not None}
-        wanted = Wanted(columns, typed, fill or {})
+        wanted = ColumnOptions(columns, typed, fill or {})
         if is_pipe(path):
-            return PipedTable(Pipe(str(path), encoding), form, wanted)
+            return PipedTable(Pipe(str(path), encoding), options, wanted)
         listing = list_files(
-            path, packed_or_not(suffixes), option="source.path", progress=context.progress
+            path, compressed_or_not(suffixes), option="source.path", progress=context.progress
         )
-        table = Table(listing.paths, form, encoding, context, max_unpacked_gb)
+        table = Table(listing.paths, options, encoding, context, max_unpacked_gb)
         return TableSource(table, wanted, listing.passed_over)
 
     return open_table
@@ -68,15 +68,15 @@ register.source("csv")(_table_format(",", ".csv"))
 class TableSource:
     work = Work.LIGHT
 
-    def __init__(self, table: Table, wanted: Wanted, passed_over: int) -> None:
+    def __init__(self, table: Table, wanted: ColumnOptions, passed_over: int) -> None:
         self._table, first = table, table.files.paths[0]
         table.tell_assumptions()
         if not table.columns:
             raise DataError(f"{first} is empty.\nSet source.path to a table with rows.")
         self.file_sizes = table.numbering.file_sizes
-        self._chosen = Chosen(wanted, table.columns, first)
+        self._chosen = ChosenColumns(wanted, table.columns, first)
         kept = [table.columns[at] for at in self._chosen.positions]
-        self._selection = table.select(kept, exactly=not wanted.columns)
+        self._column_reader = table.select(kept, exactly=not wanted.columns)
 
         filled = [facts for facts in table.file_facts if facts.columns]
         self.facts = {
@@ -94,7 +94,7 @@ class TableSource:
 
     def read(self, indices: Indices) -> Columns:
         indices = np.asarray(indices, np.int64)
-        groups = self._selection.read(indices)
+        groups = self._column_reader.read(indices)
         parts = [self._typed(indices[at], dialect, cells) for at, dialect, cells in groups]
         if len(parts) == 1:
             return parts[0]

@@ -6,16 +6,16 @@ from typing import IO, Any
 
 import numpy as np
 
-from pipelines.errors import DataError, listed
-from pipelines.progress import bar, notice
-from pipelines.protocols import Context, Indices
+from pipelines.core.errors import DataError, listed
+from pipelines.core.progress import bar, notice
+from pipelines.core.protocols import Context, Indices
+from pipelines.sources.numbering import Numbering
 from pipelines.sources.tables.dialect import Dialect, split_columns
-from pipelines.sources.tables.head import Format
-from pipelines.sources.tables.index import FileFacts, FileIndexer
-from pipelines.storage.cache import cached_index, entry_path
-from pipelines.storage.copies import MAX_UNPACKED_GB
-from pipelines.storage.files import Files, joined_spans
-from pipelines.storage.numbering import Numbering
+from pipelines.sources.tables.head import TableOptions
+from pipelines.sources.tables.indexer import FileFacts, FileIndexer
+from pipelines.storage.cache.copies import MAX_UNPACKED_GB
+from pipelines.storage.cache.indexes import cached_index, entry_path
+from pipelines.storage.file_set import Files, joined_spans
 from pipelines.storage.spans import SpanReader
 from pipelines.storage.text import as_utf8, undecodable
 
@@ -29,7 +29,7 @@ class Table:
     def __init__(
         self,
         paths: list[str],
-        form: Format,
+        options: TableOptions,
         encoding: str | None,
         context: Context,
         max_unpacked_gb: float = MAX_UNPACKED_GB,
@@ -42,11 +42,11 @@ class Table:
             total = int(self._text.sizes.sum())
             with bar("Indexing", unit="B", total=total, shown=context.progress, any_rank=True) as b:
                 return [
-                    asdict(FileIndexer(self._text, number, path, form, out, b).run())
+                    asdict(FileIndexer(self._text, number, path, options, out, b).run())
                     for number, path in enumerate(paths)
                 ]
 
-        identity = self._text.paths.buffer + ascii(form).encode()
+        identity = self._text.paths.buffer + ascii(options).encode()
         path = entry_path(context.cache_dir, "index", "table", identity)
         self._index = cached_index(path, f"{_INDEX_VERSION} {self._text.signature}", build)
         self.file_facts = [
@@ -60,7 +60,7 @@ class Table:
         for note in [note for facts in self.file_facts for note in facts.notes][:_MOST_NOTES]:
             notice(note)
 
-    def select(self, names: list[str], exactly: bool) -> "Selection":
+    def select(self, names: list[str], exactly: bool) -> "ColumnReader":
         """The named columns, wherever each file has them. `exactly` refuses a file with more."""
         shapes: dict[tuple[Dialect, tuple[int, ...]], int] = {}
         shape_of = np.zeros(len(self.files), np.int64)
@@ -76,7 +76,7 @@ class Table:
                 )
             shape = (facts.dialect, tuple(at for at in found if at is not None))
             shape_of[number] = shapes.setdefault(shape, len(shapes))
-        return Selection(self, list(shapes), shape_of)
+        return ColumnReader(self, list(shapes), shape_of)
 
     def rows(self, files: Indices, indices: Indices) -> list[bytes]:
         spans = self._index.values.reshape(-1, 2).take(indices, axis=0)
@@ -100,7 +100,7 @@ class Table:
         return f"{self.files.paths[number]}, line {line}"
 
 
-class Selection:
+class ColumnReader:
     """Reads some columns. Files that share a dialect and a column order are split together."""
 
     def __init__(

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from pipelines import global_generators
-from pipelines.errors import DataError, describe
-from pipelines.protocols import Adapter, Columns, Sample
-from pipelines.transforms.choosing import (
+from pipelines.core import global_generators
+from pipelines.core.errors import DataError, describe
+from pipelines.core.protocols import Adapter, Columns, Sample
+from pipelines.transforms.field_choice import (
     Fields,
     image_fields,
     named_fields,
 )
-from pipelines.transforms.foreign.values import (
+from pipelines.transforms.foreign.conversion import (
     Input,
     as_input,
     like,

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.columns import as_numbers
-from pipelines.global_generators import seed_own_generators
-from pipelines.protocols import Sample
-from pipelines.transforms.choosing import (
+from pipelines.core.columns import as_numbers
+from pipelines.core.global_generators import seed_own_generators
+from pipelines.core.protocols import Sample
+from pipelines.transforms.field_choice import (
     Fields,
 )
-from pipelines.transforms.foreign.plain import OnFields
-from pipelines.transforms.foreign.values import (
+from pipelines.transforms.foreign.conversion import (
     masks_among,
 )
+from pipelines.transforms.foreign.plain import OnFields
 
 
 class OnAlbumentations(OnFields):

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.columns import as_numbers, is_tensor
-from pipelines.options import OptionError
-from pipelines.protocols import Sample
-from pipelines.transforms.choosing import (
+from pipelines.components.options import OptionError
+from pipelines.core.columns import as_numbers, is_tensor
+from pipelines.core.protocols import Sample
+from pipelines.transforms.field_choice import (
     Fields,
 )
-from pipelines.transforms.foreign.libraries import is_sequential, library_of, parts_of
-from pipelines.transforms.foreign.plain import OnFields
-from pipelines.transforms.foreign.values import (
+from pipelines.transforms.foreign.conversion import (
     Input,
     as_input,
     is_annotation,
@@ -21,6 +19,8 @@ from pipelines.transforms.foreign.values import (
     like,
     masks_among,
 )
+from pipelines.transforms.foreign.libraries import is_sequential, library_of, parts_of
+from pipelines.transforms.foreign.plain import OnFields
 
 _TO_TENSOR = {"ToTensor", "PILToTensor"}
 

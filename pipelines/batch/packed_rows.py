@@ -1,0 +1,95 @@
+"""Lays the samples of a step into the rows that the plan gave them."""
+
+from typing import Any
+
+import numpy as np
+
+from pipelines.batch.collate import stacked
+from pipelines.core.columns import as_numbers
+from pipelines.core.errors import ConfigError, DataError, SampleError
+from pipelines.core.protocols import Array, Column, Columns, Indices, Step
+
+_CHANGED = "Its length must not depend on chance. If a transform has changed, clear the cache."
+
+
+class Packer:
+    def __init__(self, fields: list[str], width: int) -> None:
+        self._fields, self._width = fields, width
+
+    def __call__(self, columns: Columns, step: Step) -> Columns:
+        pieces = step.pieces
+        if pieces is None:  # a stand-in for samples that were skipped
+            length = len(columns[self._fields[0]][0])
+            pieces = np.array([[0, 0, min(length, self._width), length]])
+        _, firsts, rows = np.unique(pieces[:, 0], return_index=True, return_inverse=True)
+        sizes = pieces[:, 2] - pieces[:, 1]
+        segments = np.arange(len(rows)) - firsts[rows]
+        filled = np.arange(self._width) < np.add.reduceat(sizes, firsts)[:, None]
+
+        packed: Columns = {}
+        for name, column in columns.items():
+            if name in self._fields:
+                packed[name] = _spread(_tokens(name, column, pieces), filled)
+            elif name == "_valid":
+                packed[name] = np.asarray(column)[firsts]
+            else:
+                packed[name] = _by_segment(name, column, firsts, rows, segments)
+        places = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        ids = {"position_ids": places, "segment_ids": np.repeat(segments + 1, sizes)}
+        for name in ids.keys() & packed.keys():
+            raise ConfigError(f'loader.pack would replace "{name}".\nDrop that field with select.')
+        return packed | {name: _spread(values, filled) for name, values in ids.items()}
+
+
+def _tokens(name: str, column: Column, pieces: Indices) -> Array:
+    parts = []
+    for position, (_, start, stop, length) in enumerate(pieces.tolist()):
+        values = as_numbers(column[position])
+        if not isinstance(values, np.ndarray):
+            raise ConfigError(
+                f'loader.pack: "{name}" holds {type(values).__name__}, not numbers.\n'
+                "Add the tokenize transform."
+            )
+        if len(values) != length:
+            raise SampleError(
+                position, f'"{name}" is {len(values)} long, not {length}.\n{_CHANGED}'
+            )
+        parts.append(values[start:stop])
+    # An empty Python list counts as float64, and must not decide the type.
+    return np.concatenate([part for part in parts if len(part)] or parts)
+
+
+def _spread(values: Array, filled: Array) -> Array:
+    rows = np.zeros((*filled.shape, *values.shape[1:]), values.dtype)
+    rows[filled] = values
+    return rows
+
+
+def _by_segment(
+    name: str, column: Column, firsts: Indices, rows: Indices, segments: Indices
+) -> Any:
+    values = stacked(name, column)
+    if isinstance(values, list):
+        return [values[a:b] for a, b in zip(firsts, [*firsts[1:], None], strict=True)]
+    shape = (len(firsts), segments.max() + 1, *values.shape[1:])
+    table = np.full(shape, -1 if name in ("_index", "_source") else 0, values.dtype)
+    table[rows, segments] = values
+    return table
+
+
+class BudgetCheck:
+    """The plan relies on lengths that were measured once."""
+
+    def __init__(self, fields: list[str], max_tokens: int) -> None:
+        self._fields, self._max_tokens = fields, max_tokens
+
+    def __call__(self, columns: Columns, step: Step) -> Columns:
+        for name in filter(columns.__contains__, self._fields):
+            column = columns[name]
+            longest = max(map(len, column[:1] if isinstance(column, np.ndarray) else column))
+            if len(column) * longest > self._max_tokens:
+                raise DataError(
+                    f'"{name}" has {len(column)} x {longest} elements in a batch, more than '
+                    f"loader.max_tokens={self._max_tokens}.\n{_CHANGED}"
+                )
+        return columns

@@ -1,0 +1,38 @@
+"""Tells a source which samples are coming, for as long as that fetches anything."""
+
+import resource
+from collections.abc import Callable
+from contextlib import suppress
+
+from pipelines.core.errors import DataError
+from pipelines.core.protocols import Indices, Step
+
+_LONGEST_PAUSE = 256
+
+
+class ReadAhead:
+    """A hint costs more than the read that it announces if the data is in memory already.
+
+    So hints pause, for ever longer, while this process reads nothing from storage.
+    """
+
+    def __init__(self, hint: Callable[[Indices], None] | None) -> None:
+        self._hint = hint
+        self._reads = -1
+        self._pause = self._waited = 0
+
+    def announce(self, step: Step) -> None:
+        if self._hint is None:
+            return
+        usage = resource.getrusage(resource.RUSAGE_SELF)
+        reads = usage.ru_inblock + usage.ru_majflt
+        if reads != self._reads:
+            self._reads, self._pause = reads, 0
+        elif self._waited < self._pause:
+            self._waited += 1
+            return
+        else:
+            self._pause = min(2 * self._pause + 1, _LONGEST_PAUSE)
+        self._waited = 0
+        with suppress(DataError):  # the read will report it, when its turn has come
+            self._hint(step.indices)

@@ -1,0 +1,82 @@
+"""`on_error: skip`: makes a batch without its bad samples, and keeps count of them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipelines.core.errors import DataError, first_line
+from pipelines.core.progress import notice
+from pipelines.core.protocols import Step
+
+_ALWAYS_ALLOWED = 20
+_SAMPLES_BEFORE_JUDGING = 1000
+
+
+class PartialBatch(NamedTuple):
+    """A batch from which samples were left out."""
+
+    batch: Any
+    """If none was left: a readable repeat where the step marks repeats, else None."""
+    causes: list[str]
+    emptied: bool
+    kept: Step
+    """The samples in `batch`."""
+
+
+def without_bad_samples(make: Callable[[Step], Any], step: Step, source: Any) -> Any:
+    """A sample is bad if it fails alone, so the result does not depend on its company."""
+    try:
+        return make(step)
+    except DataError:
+        causes = [_cause(make, step.part([at])) for at in range(len(step.indices))]
+    good = [at for at, cause in enumerate(causes) if cause is None]
+    real = np.ones(len(causes), bool) if step.repeats is None else step.repeats == 0
+    reported = [cause for cause, counts in zip(causes, real, strict=True) if cause and counts]
+    if good:
+        return PartialBatch(make(step.part(good)), reported, False, step.part(good))
+    if step.repeats is None:
+        return PartialBatch(None, reported, True, step.part([]))
+    for index in step.streamed or range(0, len(source), max(1, len(source) // 64)):
+        repeat = step._replace(
+            indices=np.array([index]), repeats=np.ones(1, np.int64), laps=None, pieces=None
+        )
+        if _cause(make, repeat) is None:
+            return PartialBatch(make(repeat), reported, True, repeat)
+    raise DataError(f"No readable sample could be found. The first cause:\n{causes[0]}")
+
+
+def marking_repeats(step: Step) -> Step:
+    """Any batch may turn out to be a stand-in, so all get `_valid`."""
+    return step._replace(repeats=np.zeros_like(step.indices)) if step.repeats is None else step
+
+
+def _cause(make: Callable[[Step], Any], step: Step) -> str | None:
+    try:
+        make(step)
+    except DataError as error:
+        return str(error)
+    return None
+
+
+class SkipCount:
+    """Reports what a pass skips, and ends the pass when that is too much."""
+
+    def __init__(self, max_share: float, epoch_size: float, any_rank: bool = True) -> None:
+        self._max_share, self._epoch_size, self._any_rank = max_share, epoch_size, any_rank
+        self._skipped = 0
+
+    def allowed(self, seen: int) -> int:
+        judged = max(seen, min(_SAMPLES_BEFORE_JUDGING, self._epoch_size))
+        return int(max(_ALWAYS_ALLOWED, self._max_share * judged))
+
+    def add(self, causes: list[str], seen: int) -> None:
+        for cause in causes:
+            notice(f"Skipped: {first_line(cause)}", any_rank=self._any_rank)
+        self._skipped += len(causes)
+        if self._skipped > self.allowed(seen):
+            raise DataError(
+                f"{self._skipped:,} of the {seen:,} samples so far are bad, more than "
+                f"loader.max_bad_share={self._max_share:g} allows. Raise it, or mend the data. "
+                f"The last:\n{causes[-1]}"
+            )

@@ -1,0 +1,1 @@
+"""The `cache` step: stores what the transforms before it make of each sample."""

@@ -1,0 +1,60 @@
+"""Reads samples from the cache, and makes and stores those that are not there yet."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pipelines.cache_step.sample_codec import decode, encode
+from pipelines.core import global_generators
+from pipelines.core.columns import to_columns, to_samples
+from pipelines.core.errors import ConfigError, SampleError
+from pipelines.core.global_generators import Snapshot
+from pipelines.core.progress import notice
+from pipelines.core.protocols import Array, Columns, Step, Work, work_of
+from pipelines.storage.cache.record_file import Full, RecordFile
+
+
+class CachedReader:
+    """A miss goes through the same bytes as a hit, so the two cannot differ."""
+
+    def __init__(
+        self,
+        read: Callable[[Step], Columns],
+        transform: Callable[[Columns, Step], Columns],
+        records: RecordFile,
+    ) -> None:
+        self._read, self._transform, self._records = read, transform, records
+        self._full = False
+        self.work = max(work_of(read), work_of(transform))
+
+    def __call__(self, step: Step) -> Columns:
+        records: list[Any] = self._records.get(step.indices)
+        missing = [at for at, record in enumerate(records) if record is None]
+        if missing:
+            try:
+                made = self._make(step.part(missing)._replace(repeats=None, seeded=False))
+            except SampleError as error:
+                error.position = missing[error.position]
+                raise
+            for at, record in zip(missing, made, strict=True):
+                records[at] = record
+        return to_columns([decode(record) for record in records])
+
+    def _make(self, step: Step) -> list[Array]:
+        may_draw = self.work is Work.UNKNOWN
+        before = Snapshot() if may_draw and global_generators.may_touch() else None
+        samples = to_samples(self._transform(self._read(step), step), len(step.indices))
+        if before and before.is_outdated():
+            raise ConfigError(
+                "The source or a transform before the cache step draws random numbers, and the "
+                "cache would keep its first result for ever.\nMove what is random after the step."
+            )
+        records = [np.frombuffer(encode(sample), np.uint8) for sample in samples]
+        if not self._full:
+            try:
+                self._records.put(step.indices, records)
+            except Full as reason:
+                self._full = True
+                notice(f"The cache step stores no more samples: {reason}. The rest are made anew.")
+        return records

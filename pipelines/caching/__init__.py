@@ -1,1 +1,0 @@
-"""The `cache` step: stores what the steps before it make of each sample."""

@@ -1,0 +1,1 @@
+"""Finds components by name, and makes them from the options in a config."""

@@ -1,0 +1,140 @@
+"""Calls a component with options from a config, checked against its annotations."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from os import PathLike
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import pydantic
+
+from pipelines.core.errors import ConfigError, listed, suggest
+from pipelines.core.protocols import Context
+
+T = TypeVar("T")
+
+Positive: TypeAlias = Annotated[int, pydantic.Field(gt=0)]
+Count: TypeAlias = Annotated[int, pydantic.Field(ge=0)]
+Seconds: TypeAlias = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
+Share: TypeAlias = Annotated[float, pydantic.Field(ge=0, le=1)]
+
+_VALIDATION = pydantic.ConfigDict(arbitrary_types_allowed=True)
+
+
+def instantiate(
+    factory: Callable[..., T],
+    options: Mapping[str, Any],
+    where: str,
+    context: Context | None = None,
+    beside: Iterable[str] = (),
+) -> T:
+    """`factory(**options)`.
+
+    For messages, `where` is the options' key in the config and `beside` the other keys under it.
+    """
+    prefix = f"{where}." if where else ""
+    parameters = parameters_of(factory)
+    named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    annotations = {name: _annotation(factory, parameter) for name, parameter in named.items()}
+    arguments: dict[str, Any] = {name: context for name in named if annotations[name] is Context}
+    known = [name for name in named if name not in arguments]
+
+    for name, value in options.items():
+        if name in known:
+            arguments[name] = _checked(value, annotations[name], prefix + name)
+        elif any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+            arguments[name] = value
+        else:
+            raise ConfigError(
+                f"{prefix}{name} is not an option. {suggest(name, [*known, *beside])}"
+            )
+    for name in known:
+        if name not in arguments and named[name].default is inspect.Parameter.empty:
+            raise ConfigError(f"{prefix}{name} is required. Add {prefix}{name}=VALUE.")
+    try:
+        return factory(**arguments)
+    except OptionError as error:
+        raise ConfigError(f"{prefix}{error}") from None
+
+
+def parameters_of(factory: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(factory).parameters.values())
+    except ValueError:  # some compiled functions have no signature
+        return [inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)]
+
+
+def options_of(factory: Callable[..., Any]) -> list[inspect.Parameter]:
+    """The parameters that a config may set."""
+    return [each for each in parameters_of(factory) if _annotation(factory, each) is not Context]
+
+
+class OptionError(Exception):
+    """Raised by a component that does not know its key; the text starts with the option."""
+
+
+def _annotation(factory: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    annotation = parameter.annotation
+    if annotation is parameter.empty:
+        return Any
+    if not isinstance(annotation, str):
+        return annotation
+    module = sys.modules.get(getattr(factory, "__module__", ""))
+    try:
+        return eval(annotation, vars(module) if module else {})
+    except (NameError, AttributeError):  # a name imported for type checkers only
+        return Any
+
+
+def _adapter_for(annotation: Any) -> pydantic.TypeAdapter[Any]:
+    for config in (_VALIDATION, None):  # models and dataclasses bring their own
+        with suppress(pydantic.PydanticUserError):
+            return pydantic.TypeAdapter(annotation, config=config)
+    return pydantic.TypeAdapter(Any)  # other people's annotations need not suit pydantic
+
+
+def _checked(value: Any, annotation: Any, key: str) -> Any:
+    adapter = _adapter_for(annotation)
+    try:
+        checked = adapter.validate_python(value)
+    except pydantic.ValidationError as error:
+        try:
+            return adapter.validate_python(_as_text(value))
+        except pydantic.ValidationError:
+            raise ConfigError(_explain(error, value, key)) from None
+    if isinstance(value, bool) and type(checked) in (int, float):
+        raise ConfigError(f"{key} is {str(value).lower()}, but it should be a number.")
+    return checked
+
+
+def _as_text(value: Any) -> Any:
+    """Whole numbers and paths as strings: a folder or a column may well be called 2024."""
+    if isinstance(value, dict):
+        return {_as_text(name): _as_text(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_text(item) for item in value]
+    return str(value) if type(value) is int or isinstance(value, PathLike) else value
+
+
+def _explain(error: pydantic.ValidationError, value: Any, key: str) -> str:
+    problems = error.errors()
+    # Of a union's complaints, those about an item inside the value say the most.
+    inner = [problem for problem in problems if problem["input"] is not value]
+    if inner:
+        problems = [problem for problem in inner if problem["input"] is inner[0]["input"]]
+    culprit = problems[0]["input"]
+    wanted = dict.fromkeys(_plainly(problem["msg"]) for problem in problems)
+    place = f"{key} {'holds' if inner else 'is'} {'null' if culprit is None else repr(culprit)}"
+    if not problems[0]["msg"].startswith("Input should be "):
+        return f"{place}: {listed(wanted)}."
+    quote = isinstance(culprit, bool | float) and "a string" in wanted
+    fix = "\nPut it in quotes to keep it as text." if quote else ""
+    if isinstance(culprit, str) and "," in culprit:
+        fix = "\nWrite a list as [a,b]. To try each value in turn, pass --multirun."
+    return f"{place}, but it should be {' or '.join(wanted)}.{fix}"
+
+
+def _plainly(complaint: str) -> str:
+    wanted = complaint.removeprefix("Input should be ").split(", unable")[0]
+    return wanted.replace("a valid integer", "an integer").replace("a valid ", "a ")

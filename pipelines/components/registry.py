@@ -1,0 +1,84 @@
+"""Components by name. Built-in ones and plugins register in the same way."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from pipelines.components.options import instantiate
+from pipelines.components.targets import create_target
+from pipelines.core.errors import ConfigError, suggest
+from pipelines.core.protocols import Context
+
+Factory = TypeVar("Factory", bound=Callable[..., Any])
+
+
+class Registry:
+    """The components of one kind."""
+
+    def __init__(
+        self, kind: str, shared_keys: tuple[str, ...] = (), extensible: bool = True
+    ) -> None:
+        self.kind, self._shared_keys, self._extensible = kind, shared_keys, extensible
+        self.factories: dict[str, Callable[..., Any]] = {}
+
+    def add(self, name: str) -> Callable[[Factory], Factory]:
+        if not isinstance(name, str):
+            raise ConfigError(f'A {self.kind} needs a name: write @register.{self.kind}("name").')
+
+        def decorate(factory: Factory) -> Factory:
+            taken = self.factories.get(name)
+            # The same definition may run again, as a notebook cell does.
+            if taken is not None and _origin(taken) != _origin(factory):
+                raise ConfigError(
+                    f'The {self.kind} "{name}" is registered twice: by {_origin(taken)} and by '
+                    f"{_origin(factory)}.\nGive one of them another name."
+                )
+            self.factories[name] = factory
+            return factory
+
+        return decorate
+
+    def find(self, name: str, where: str) -> Callable[..., Any]:
+        if not name:
+            raise ConfigError(f"{where} has no type. {suggest('', sorted(self.factories))}")
+        if name not in self.factories:
+            own = "\nTo use one of your own, add its file with plugins=[FILE]."
+            raise ConfigError(
+                f'There is no {self.kind} "{name}". {suggest(name, sorted(self.factories))}'
+                + (own if self._extensible else "")
+            )
+        return self.factories[name]
+
+    def create(
+        self,
+        section: Mapping[str, Any],
+        where: str,
+        context: Context | None = None,
+        default: str = "",
+    ) -> Any:
+        """The component that a config section describes."""
+        options = {key: value for key, value in section.items() if key != "type"}
+        if options.get("_target_"):
+            return create_target(options, where, context, self._shared_keys, self is TRANSFORMS)
+        options.pop("_target_", None)
+        factory = self.find(str(section.get("type") or default), where)
+        return instantiate(factory, options, where, context, self._shared_keys)
+
+
+def _origin(factory: Callable[..., Any]) -> str:
+    # A spawned worker runs the main script again under this other name.
+    module = factory.__module__.replace("__mp_main__", "__main__")
+    return f"{module}.{getattr(factory, '__qualname__', type(factory).__name__)}"
+
+
+SOURCES = Registry("source")
+TRANSFORMS = Registry("transform", ("only", "before"))
+SHARDINGS = Registry("sharding", ("tail", "rank", "world_size"))
+ACTIONS = Registry("action", extensible=False)
+
+
+class register:  # noqa: N801
+    """Decorators that make a class available by name: `@register.source("squares")`."""
+
+    source = SOURCES.add
+    transform = TRANSFORMS.add
+    sharding = SHARDINGS.add

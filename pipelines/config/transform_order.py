@@ -1,0 +1,46 @@
+"""The order of a config's transforms, and which of them run in a split."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pipelines.config.settings import take_settings
+from pipelines.core.errors import ConfigError, listed, suggest
+
+
+@dataclass(frozen=True)
+class Placing:
+    only: Literal["train", "eval"] | None = None
+    before: str | None = None
+
+
+def transforms_in_order(
+    sections: Mapping[str, Mapping[str, Any] | None], split: str
+) -> list[tuple[str, dict[str, Any], bool]]:
+    """Each transform's name and options, and whether it runs."""
+    taken = {
+        name: take_settings(Placing, section or {}, f"transforms.{name}")
+        for name, section in sections.items()
+    }
+    for name, (placing, _) in taken.items():
+        if placing.before is not None and placing.before not in taken:
+            raise ConfigError(
+                f'transforms.{name}.before: there is no transform "{placing.before}". '
+                + suggest(placing.before, taken.keys() - {name})
+            )
+
+    def leading_to(anchor: str | None) -> list[str]:
+        names = [name for name, (placing, _) in taken.items() if placing.before == anchor]
+        return [each for name in names for each in (*leading_to(name), name)]
+
+    order = leading_to(None)
+    if circle := [name for name in taken if name not in order]:
+        raise ConfigError(
+            f"transforms: `before` goes in a circle through {listed(circle)}.\nRemove one of them."
+        )
+    phase = "train" if split == "train" else "eval"
+    return [
+        (name, taken[name][1], taken[name][0].only in (None, phase))
+        for name in order
+        if sections[name] is not None
+    ]

@@ -1,0 +1,117 @@
+"""Moves between a batch as columns and a batch as samples."""
+
+import hashlib
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.errors import SampleError, listed
+from pipelines.core.protocols import Column, Columns, Indices, Sample
+
+_IMMUTABLE = {str, bytes, int, float, bool, type(None)}
+
+
+def to_samples(columns: Columns, count: int) -> list[Sample]:
+    return [{name: column[at] for name, column in columns.items()} for at in range(count)]
+
+
+def to_columns(samples: list[Sample]) -> Columns:
+    for position, sample in enumerate(samples):
+        if sample.keys() != samples[0].keys():
+            raise SampleError(
+                position,
+                f"it has the fields {listed(sample)}, but another has {listed(samples[0])}.\n"
+                "Give every sample the same fields.",
+            )
+    return {name: [sample[name] for sample in samples] for name in samples[0]} if samples else {}
+
+
+def with_pixels(columns: Columns) -> Columns:
+    """The same columns with lazy images decoded."""
+    return {
+        name: [np.require(image.pixels(), requirements="W") for image in column]
+        if is_lazy(column)
+        else column
+        for name, column in columns.items()
+    }
+
+
+def is_lazy(column: Column) -> bool:
+    return isinstance(column, list) and bool(column) and isinstance(column[0], DeferredImage)
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def as_numbers(value: Any) -> Any:
+    """An array for a number, tensor, picture or list of numbers. Anything else is left alone."""
+    if isinstance(value, np.ndarray | str | bytes | DeferredImage | Mapping) or value is None:
+        return value
+    try:
+        if is_tensor(value):
+            return value.detach().cpu().numpy()
+        array = np.array(value) if isinstance(value, Image.Image) else np.asarray(value)
+    except (TypeError, ValueError):  # ragged lists, and tensor types that NumPy lacks
+        return value
+    return array if is_numeric(array) else value
+
+
+def is_numeric(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+
+
+def merged(parts: list[Column], order: Indices) -> Column:
+    """The parts of a column laid end to end, then taken in this order."""
+    if all(isinstance(part, np.ndarray) for part in parts) and _are_alike(parts):
+        return np.concatenate(parts)[order]
+    values = [value for part in parts for value in part]
+    return [values[at] for at in order.tolist()]
+
+
+def _are_alike(arrays: list[Any]) -> bool:
+    return len({array.shape[1:] for array in arrays}) == 1
+
+
+def digest(value: Any) -> str:
+    """Names a value by its contents. Saved states rely on it, so it must never change.
+
+    An object that is no number, text or container counts by its type alone.
+    """
+    if isinstance(value, Mapping):
+        value = [f"{name}={digest(item)}" for name, item in value.items()]
+    elif isinstance(value, list | tuple):
+        value = [digest(item) for item in value]
+    elif is_numeric(numbers := as_numbers(value)):
+        value = numbers.astype(numbers.dtype.newbyteorder("<")).tobytes()
+    elif isinstance(numbers, np.ndarray):
+        return digest(numbers.tolist())
+    elif not isinstance(value, str | bytes):
+        value = type(value).__name__
+    return hashlib.sha256(value if type(value) is bytes else ascii(value).encode()).hexdigest()
+
+
+def owned(column: Any) -> Column:
+    """A copy, since other people's code may give its own memory, which batches must not share."""
+    column = as_numbers(column) if is_tensor(column) else column
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        return np.array(column)
+    values = list(column)
+    return values if set(map(type, values)) <= _IMMUTABLE else list(map(copied, values))
+
+
+def copied(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return np.array(value)
+    if type(value) is dict:
+        return {name: copied(item) for name, item in value.items()}
+    if type(value) is tuple:
+        return tuple(map(copied, value))
+    if type(value) is list:
+        return value.copy()
+    return value.clone() if is_tensor(value) else value

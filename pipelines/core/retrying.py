@@ -1,0 +1,38 @@
+"""Tries again after the errors that network storage gives now and then."""
+
+import errno
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pipelines.core.errors import first_line
+from pipelines.core.progress import notice
+
+T = TypeVar("T")
+
+PAUSES = (0.1, 0.5, 2.0)
+_TRANSIENT = {
+    errno.EAGAIN, errno.EBUSY, errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.EINTR, errno.EIO,
+    errno.ENETDOWN, errno.ENETUNREACH, errno.ENOTCONN, errno.ESTALE,
+}  # fmt: skip
+
+
+def retried(attempt: Callable[..., T], *arguments: Any) -> T:
+    for pause in PAUSES:
+        try:
+            return attempt(*arguments)
+        except Exception as error:
+            if not _is_transient(error):
+                raise
+            notice(f"Trying again in {pause:g} s: {first_line(str(error))}", any_rank=True)
+            time.sleep(pause)
+    return attempt(*arguments)
+
+
+def _is_transient(error: BaseException | None) -> bool:
+    """Looks through our own errors to what they were raised for."""
+    while error is not None and not isinstance(error, OSError):
+        error = error.__cause__
+    return error is not None and (
+        error.errno in _TRANSIENT or isinstance(error, TimeoutError | ConnectionError)
+    )

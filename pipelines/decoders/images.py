@@ -1,0 +1,184 @@
+"""Opens a picture or a mask as a lazy image. Contents decide the format, not the name."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import simplejpeg
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.errors import DataError
+from pipelines.core.protocols import Array
+from pipelines.storage.file_set import read_whole
+
+Color = Literal["rgb", "gray", "rgba"]
+
+MAX_PIXELS = 170_000_000
+SUFFIXES = (
+    ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".jpe", ".jfif", ".mpo",
+    ".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm",
+)  # fmt: skip
+
+# Only these are tried, since some of Pillow's other readers start external programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
+_PILLOW_MODES = {"rgb": "RGB", "gray": "L", "rgba": "RGBA"}
+_METADATA_BYTES = 64 << 20
+_SIDEWAYS = (5, 6, 7, 8)
+
+
+def open_picture(path: str, color: Color, reduce: bool, max_pixels: int) -> DeferredImage:
+    return _lazy_picture(path, _read(path, max_pixels), color, reduce, max_pixels)
+
+
+def decode_image(data: bytes, color: Color = "rgb", max_pixels: int = MAX_PIXELS) -> Array:
+    """The pixels of a picture file's bytes, as the `images` source gives them: H x W x C uint8."""
+    return _lazy_picture("The picture", data, color, False, max_pixels).pixels()
+
+
+def _lazy_picture(
+    path: str, data: bytes, color: Color, reduce: bool, max_pixels: int
+) -> DeferredImage:
+    size = _plain_jpeg_size(data)
+    if size is None:
+        upright = _within(max_pixels, _upright_size(path, data), path)
+        return DeferredImage(upright, partial(_decode_any, path, data, color))
+    _within(max_pixels, size, path)
+    # A segment that may hold an orientation starts with this marker.
+    orientation = _orientation(path, data) if b"\xff\xe1" in data[: _segments_end(data)] else 1
+    factors: tuple[int, ...] = (2, 4, 8) if reduce and color != "rgba" else ()
+    if orientation != 1:  # a last, partial pixel would end up on the wrong side
+        factors = tuple(f for f in factors if not size[0] % f and not size[1] % f)
+    decode = partial(_decode_jpeg, path, data, color, size, orientation)
+    return DeferredImage(size[::-1] if orientation in _SIDEWAYS else size, decode, factors)
+
+
+def open_mask(path: str, max_pixels: int) -> DeferredImage:
+    data = _read(path, max_pixels)
+    size = _within(max_pixels, _upright_size(path, data), path)
+    return DeferredImage(size, partial(_decode_mask, path, data), is_mask=True)
+
+
+def _read(path: str, max_pixels: int) -> bytes:
+    return read_whole(path, 8 * max_pixels + _METADATA_BYTES)  # four channels of 16 bits
+
+
+def _within(max_pixels: int, size: tuple[int, int], path: str) -> tuple[int, int]:
+    if size[0] * size[1] > max_pixels:
+        raise DataError(
+            f"{path} has {size[0]:,} x {size[1]:,} pixels, more than {max_pixels:,}.\n"
+            "If that is right, raise source.max_pixels."
+        )
+    return size
+
+
+def _plain_jpeg_size(data: bytes) -> tuple[int, int] | None:
+    if not data.startswith(b"\xff\xd8\xff"):
+        return None
+    try:
+        height, width, colorspace, _ = simplejpeg.decode_jpeg_header(data)
+    except (ValueError, KeyError):
+        return None
+    return None if colorspace in ("CMYK", "YCCK") else (height, width)
+
+
+def _segments_end(data: bytes) -> int:
+    """Where the compressed pixels of a JPEG start."""
+    at = 2
+    while data[at : at + 1] == b"\xff" and data[at + 1 : at + 2] not in (b"\xda", b"\xff"):
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    return at if data[at : at + 2] == b"\xff\xda" else len(data)
+
+
+def _decode_jpeg(
+    path: str, data: bytes, color: Color, size: tuple[int, int], orientation: int, factor: int
+) -> Array:
+    height, width = (-(-side // factor) for side in size)
+    try:
+        least = {"min_height": height, "min_width": width} if factor > 1 else {}
+        pixels: Array = simplejpeg.decode_jpeg(data, color, **least)
+    except ValueError:  # Pillow gets past harmless flaws and refuses the rest
+        return _decode_any(path, data, color, factor)
+    if orientation in _SIDEWAYS:
+        pixels = pixels.transpose(1, 0, 2)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
+
+
+def _decode_any(path: str, data: bytes, color: Color, factor: int) -> Array:
+    with _opened(path, data) as stored:
+        picture = _in_eight_bits(ImageOps.exif_transpose(stored), path)
+        if "transparency" in picture.info:
+            picture = picture.convert("RGBA")
+        picture = picture.convert(_PILLOW_MODES[color]).reduce(factor)
+        return np.array(picture).reshape(picture.height, picture.width, -1)
+
+
+def _in_eight_bits(picture: Image.Image, path: str) -> Image.Image:
+    """Scales deep grey by its depth, where Pillow would clip it to white."""
+    if picture.mode[0] not in "IF":
+        return picture
+    values, white = np.asarray(picture), 1.0 if picture.mode == "F" else 65535.0
+    if not (values.min() >= 0 and values.max() <= white):
+        raise DataError(
+            f"{path} holds values from {values.min()} to {values.max()}, which are no brightness."
+            "\nSave it with 8 or 16 bits a channel, or as an npy file."
+        )
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+
+
+def _decode_mask(path: str, data: bytes, factor: int) -> Array:
+    with _opened(path, data) as stored:
+        mask = np.array(ImageOps.exif_transpose(stored))
+    if mask.ndim == 2 and mask.dtype.kind != "f":
+        return mask.astype(np.uint8) if mask.dtype == bool else mask
+    if mask.ndim == 3 and (mask.shape[2] == 2 or (mask[..., :3] == mask[..., :1]).all()):
+        return mask[..., 0]
+    raise DataError(
+        f"{path} holds colours or fractions, not class numbers.\n"
+        "Save masks as grey or palette pictures whose values are the classes."
+    )
+
+
+def _orientation(path: str, data: bytes) -> int:
+    with _opened(path, data) as picture:
+        orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def _upright_size(path: str, data: bytes) -> tuple[int, int]:
+    with _opened(path, data) as picture:
+        width, height = picture.size
+        # Pillow has turned a TIFF already, and would decode a PNG to look for late metadata.
+        if picture.format == "TIFF" or (picture.format == "PNG" and not _has_metadata(data)):
+            return height, width
+    return (width, height) if _orientation(path, data) in _SIDEWAYS else (height, width)
+
+
+def _has_metadata(png: bytes) -> bool:
+    return b"eXIf" in png or b"Raw profile type exif" in png or b"XML:com.adobe.xmp" in png
+
+
+@contextmanager
+def _opened(path: str, data: bytes) -> Iterator[Image.Image]:
+    try:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as picture:
+            yield picture
+    except (DataError, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise DataError(
+            f"{path} has more pixels than Pillow allows.\n"
+            "If that is right, raise source.max_pixels and PIL.Image.MAX_IMAGE_PIXELS."
+        ) from None
+    except Exception as error:  # Pillow's readers raise many kinds
+        unknown = isinstance(error, UnidentifiedImageError)
+        cause = "it is not a picture in a known format" if unknown else str(error).rstrip(".")
+        raise DataError(
+            f"{path} cannot be decoded: {cause}.\n"
+            "Replace or remove the file, or pass loader.on_error=skip."
+        ) from None

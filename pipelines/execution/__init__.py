@@ -1,1 +1,0 @@
-"""Turns the steps of a plan into batches, in order: inline, on threads or in processes."""

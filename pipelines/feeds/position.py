@@ -1,0 +1,93 @@
+"""A position in the plan, and the form in which checkpoints store it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pipelines.core.errors import ConfigError
+
+FORMAT = 1
+
+
+class Position(NamedTuple):
+    epoch: int
+    done: int = 0
+    """See `Plan`. It is 0 once the epoch is finished."""
+    finished: bool = False
+    layout: str | None = None
+
+    def require_layout(self, layout: str | None) -> None:
+        if self.done and self.layout != layout:
+            saved, here = (each or "sharding=interleaved" for each in (self.layout, layout))
+            raise ConfigError(
+                f"The state was saved in the middle of epoch {self.epoch} under another layout.\n"
+                f"  saved: {saved}\n  here:  {here}\n"
+                "Resume with the same ranks, batch size and sharding, or start the next epoch "
+                f"with set_epoch({self.epoch + 1}). Only interleaved resumes on any layout."
+            )
+
+
+class States:
+    """Writes states, and reads those that point into the same order of the same data."""
+
+    def __init__(self, source: Any, size: int | None, seed: int, order: str) -> None:
+        self._source, self._size, self._seed, self._order = source, size, seed, order
+
+    @cached_property
+    def _identity(self) -> dict[str, Any]:
+        fingerprint = getattr(self._source, "fingerprint", lambda: None)()
+        text = json.dumps(fingerprint, sort_keys=True, default=repr)
+        return {
+            "order": self._order,
+            "samples": self._size,
+            "data": hashlib.sha256(text.encode()).hexdigest()[:32],
+            "seed": self._seed,
+        }
+
+    def write(self, position: Position) -> dict[str, Any]:
+        return {"format": FORMAT, **position._asdict(), **self._identity}
+
+    def read(self, state: Mapping[str, Any]) -> Position:
+        version = state.get("format") if isinstance(state, Mapping) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise ConfigError(
+                f"The state has format {version}, and this release reads up to {FORMAT}.\n"
+                "Upgrade batch-pipelines."
+            )
+        if version != FORMAT or not self._is_whole(state):
+            raise ConfigError(
+                "This is not a loader's state, or it is damaged.\nPass what state_dict() returned."
+            )
+        for key, own in self._identity.items():
+            if state[key] != own:
+                raise ConfigError(
+                    _MISMATCHES[key].format(saved=_shown(key, state[key]), own=_shown(key, own))
+                    + ", or start afresh with set_epoch() and no state."
+                )
+        return Position(state["epoch"], state["done"], state["finished"], state["layout"])
+
+    def _is_whole(self, state: Mapping[str, Any]) -> bool:
+        if not state.keys() >= self.write(Position(0)).keys():
+            return False
+        size = state["samples"]  # a stream has none
+        counts = [state["epoch"], state["done"], 0 if size is None else size]
+        return (
+            all(type(count) is int and count >= 0 for count in counts)
+            and type(state["finished"]) is bool
+            # Packing counts rows, of which long samples make several.
+            and (size is None or state["done"] < size or "pack=" in str(state["order"]))
+        )
+
+
+def _shown(key: str, value: Any) -> str:
+    return f"{value:,}" if key == "samples" and value else str(value)
+
+
+_MISMATCHES = {
+    "samples": "The state is for data of {saved} samples, and this has {own}.\nUse that data",
+    "data": "The state is for other data with as many samples.\nUse the files it was saved with",
+    "seed": "The state was saved with seed={saved}, and this loader has seed={own}.\nSet that seed",
+    "order": "The state's order is {saved}, and this loader's is {own}.\nUse those settings",
+}

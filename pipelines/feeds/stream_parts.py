@@ -1,0 +1,158 @@
+"""Reads the parts of a stream, side by side where there are workers, and merges them."""
+
+import multiprocessing
+import os
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from pipelines.core import global_generators
+from pipelines.core.columns import copied
+from pipelines.core.errors import ConfigError, DataError, describe
+from pipelines.core.hashing import key_of
+from pipelines.sources.existing.stream import Stream
+from pipelines.workers.executor import close_own
+from pipelines.workers.mode_choice import WorkerSettings
+from pipelines.workers.processes import ProcessPool
+
+_CHUNKS_AHEAD = 2
+
+
+class ChunkRequest(NamedTuple):
+    epoch: int
+    part: int
+    parts: int
+    start: int
+    size: int
+    key: int
+
+
+class PartReader:
+    """Goes on where it stopped, or else replays, so a new worker can take over from a dead one.
+
+    Each part has global generators of its own, seeded alike on all ranks: a stream that shuffles
+    itself would otherwise give each rank another order, and so lose some samples and repeat others.
+    """
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._open: dict[int, tuple[ChunkRequest, Iterator[Any], global_generators.Snapshot]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PartReader, (self._stream,)
+
+    def __call__(self, request: ChunkRequest) -> tuple[list[Any], Exception | None]:
+        """The samples asked for, fewer at the end, and any error that came after them."""
+        chunk: list[Any] = []
+        with global_generators.borrowed():
+            try:
+                samples = self._resumed(request)
+                # Copied, since a stream may fill the same dict or array again.
+                chunk.extend(map(copied, islice(samples, request.size)))
+            except (ConfigError, DataError) as error:
+                return chunk, error
+            except Exception as error:
+                place = f"{self._stream.name} failed after {request.start + len(chunk):,} samples"
+                return chunk, DataError(f"{place}: {describe(error)}")
+            following = request._replace(start=request.start + request.size)
+            self._open[request.part] = following, samples, global_generators.Snapshot()
+        return chunk, None
+
+    def _resumed(self, request: ChunkRequest) -> Iterator[Any]:
+        expected, samples, generators = self._open.pop(request.part, (None, None, None))
+        if expected == request and samples is not None and generators is not None:
+            generators.restore()
+            return samples
+        global_generators.seed_all(key_of(request.key, request.part))
+        samples = self._stream.samples(request.epoch, request.part, request.parts)
+        return islice(samples, request.start, None)
+
+    def name_batch(self, request: ChunkRequest) -> str:
+        return f"{self._stream.name}, part {request.part}, from sample {request.start:,} on"
+
+
+class StreamParts:
+    def __init__(self, stream: Stream, workers: WorkerSettings, chunk: int) -> None:
+        self._stream, self._workers, self._chunk = stream, workers, chunk
+        self._reader = PartReader(stream)
+        self._pools: list[ProcessPool] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StreamParts, (self._stream, self._workers, self._chunk)
+
+    def readers(self, parts: int) -> int:
+        """Threads would share the global generators, so it is processes or none."""
+        inline = self._stream.once or self._workers.mode == "thread"
+        if inline or multiprocessing.current_process().daemon:
+            return 0
+        return min(parts, self._workers.most_workers(waiting=True))
+
+    def merged(self, epoch: int, mine: range, parts: int, key: int) -> Iterator[Any]:
+        """A sample from each part in turn, whatever the number of workers."""
+        self.close()
+        job: Any = self._reader
+        self._pools.extend(ProcessPool(job, 1) for _ in range(self.readers(len(mine))))
+        self._stop = weakref.finalize(self, close_own, self._pools, os.getpid())
+        firsts = [ChunkRequest(epoch, part, parts, 0, self._chunk, key) for part in mine]
+        answers = _Answers(self._pools, self._reader, self._workers.timeout)
+        for ahead in range(_CHUNKS_AHEAD):
+            for seat, first in enumerate(firsts):
+                answers.ask(seat, first._replace(start=ahead * self._chunk))
+        return _in_turn([answers.samples(seat, first) for seat, first in enumerate(firsts)])
+
+    def close(self) -> None:
+        if self._pools:
+            self._stop()
+            self._pools = []
+
+
+class _Answers:
+    """StreamParts may share a worker, whose answers come in the order of all their requests."""
+
+    def __init__(self, pools: list[ProcessPool], reader: PartReader, timeout: float | None) -> None:
+        self._pools, self._reader, self._timeout = pools, reader, timeout
+        self._asked: list[deque[ChunkRequest]] = [deque() for _ in pools]
+        self._arrived: dict[ChunkRequest, Any] = {}
+
+    def ask(self, seat: int, request: Any) -> None:
+        if self._pools:
+            self._pools[seat % len(self._pools)].submit(request)
+            self._asked[seat % len(self._pools)].append(request)
+
+    def samples(self, seat: int, request: ChunkRequest) -> Iterator[Any]:
+        while True:
+            chunk, error = self._answer(seat, request)
+            goes_on = len(chunk) == request.size and error is None
+            if goes_on:
+                self.ask(seat, request._replace(start=request.start + _CHUNKS_AHEAD * request.size))
+            yield from chunk
+            if error:
+                raise error
+            if not goes_on:
+                return
+            request = request._replace(start=request.start + request.size)
+
+    def _answer(self, seat: int, request: ChunkRequest) -> Any:
+        if not self._pools:
+            return self._reader(request)
+        pool, asked = self._pools[seat % len(self._pools)], self._asked[seat % len(self._pools)]
+        while request not in self._arrived:
+            if not pool.wait(self._timeout or None):
+                raise DataError(
+                    f"Waited {self._timeout:g} seconds for {self._reader.name_batch(asked[0])}.\n"
+                    "Check what it reads from, or raise loader.timeout."
+                )
+            self._arrived[asked.popleft()] = pool.take()
+        return self._arrived.pop(request)
+
+
+def _in_turn(parts: list[Iterator[Any]]) -> Iterator[Any]:
+    while len(parts) > 1:
+        for part in list(parts):
+            try:
+                yield next(part)
+            except StopIteration:
+                parts.remove(part)
+    yield from parts[0] if parts else ()

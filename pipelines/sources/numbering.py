@@ -1,0 +1,25 @@
+"""Numbers the samples of several files one after another."""
+
+import numpy as np
+
+from pipelines.core.protocols import Indices
+
+
+class Numbering:
+    def __init__(self, file_sizes: Indices) -> None:
+        self.file_sizes = np.ascontiguousarray(file_sizes)
+        self._ends = np.cumsum(self.file_sizes)
+        self._starts = self._ends - self.file_sizes
+        self.size = int(self._ends[-1])
+        equal = self.file_sizes.min() == self.file_sizes.max()
+        self._common_size = int(self.file_sizes[0]) if equal else 0
+
+    def locate(self, indices: Indices) -> tuple[Indices, Indices]:
+        """The file and the row within it of each sample."""
+        if len(indices) and indices.view(np.uint64).max() >= self.size:  # catches negatives too
+            raise IndexError(f"A sample number lies outside 0 to {self.size - 1}.")
+        if self._common_size:
+            files = indices // self._common_size
+        else:
+            files = self._ends.searchsorted(indices, side="right")
+        return files, indices - self._starts[files]

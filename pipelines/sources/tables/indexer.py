@@ -1,0 +1,144 @@
+"""Builds the row index of a table, deciding its quoting from the whole of each file."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import IO
+
+from pipelines.core.errors import DataError
+from pipelines.core.progress import Bar
+from pipelines.core.retrying import retried
+from pipelines.sources.tables.dialect import Dialect
+from pipelines.sources.tables.head import Head, TableOptions, read_head
+from pipelines.sources.tables.scanner import Malformed, Scanner, Undecodable
+from pipelines.storage.file_set import Files
+from pipelines.storage.text import undecodable
+
+_HEAD_BYTES = 64 * 1024
+_HEAD_LINES = 12
+
+
+@dataclass
+class FileFacts:
+    columns: list[str] = field(default_factory=list)
+    """Empty for a file with nothing in it."""
+    dialect: Dialect = Dialect("\t", "\n", False, 0)  # noqa: RUF009
+    rows: int = 0
+    blank_rows: int = 0
+    quoting: str = ""
+    """How quotes are read, or empty where no cell starts with one."""
+    landmarks: list[tuple[int, int]] = field(default_factory=list)
+    """Offsets with their line numbers, so that an error can name its line quickly."""
+    notes: list[str] = field(default_factory=list)
+
+
+class FileIndexer:
+    """Appends the spans of one file's rows to `out`. Messages call the file `path`."""
+
+    def __init__(
+        self,
+        files: Files,
+        number: int,
+        path: str,
+        options: TableOptions,
+        out: IO[bytes],
+        counter: Bar,
+    ) -> None:
+        self._read, self._size = partial(retried, files.read, number), int(files.sizes[number])
+        self._path, self._options, self._out, self._counter = path, options, out, counter
+        self._out_start, self._counted = out.tell(), 0
+
+    def run(self) -> FileFacts:
+        head = self._head()
+        try:
+            facts = self._decide(head) if head else FileFacts()
+        except Undecodable as error:
+            raise undecodable(f"{self._path}, line {error.line}", "utf-8") from None
+        self._count_up_to(self._size)
+        return facts
+
+    def _head(self) -> Head | None:
+        length, lines = _HEAD_BYTES, _HEAD_LINES + (self._options.first_line or 0)
+        while True:
+            top = self._read(0, length)
+            whole, at_limit = len(top) == self._size, length > self._options.max_row_bytes
+            if whole or at_limit or max(top.count(b"\n"), top.count(b"\r")) > lines:
+                head = read_head(top, whole, self._options, self._path)
+                if head or whole:
+                    return head
+            if at_limit:
+                raise DataError(
+                    f"{self._path} has no whole row in its first {length:,} bytes.\n"
+                    "Check that it is a table, or raise source.max_row_bytes."
+                )
+            length *= 4
+
+    def _decide(self, head: Head) -> FileFacts:
+        """Takes the first reading that fits. Any that fits strictly beats a lenient one."""
+        quoting, faults = self._options.quoting, []
+        for lenient in (False, True)[: 1 + self._options.lenient]:
+            for quoted in {"auto": (True, False), "csv": (True,), "none": (False,)}[quoting]:
+                try:
+                    facts, continued_line = self._scan(head, quoted, lenient)
+                except Malformed as fault:
+                    faults.append(fault)
+                    continue
+                except Undecodable:
+                    if self._options.lenient:
+                        break
+                    raise
+                if quoting == "auto" and continued_line and head.dialect.delimiter == "\t":
+                    self._refuse_if_ambiguous(head, facts.rows, continued_line)
+                facts.quoting = facts.quoting if quoted else "none"
+                return facts
+        # The reading that got furthest is most likely the one that was meant.
+        raise refusal(max(faults, key=lambda fault: fault.line), self._path, head, self._options)
+
+    def _scanner(self, head: Head, lenient: bool = False) -> Scanner:
+        return Scanner(
+            self._read, self._size, len(head.columns), self._options.max_row_bytes, lenient
+        )
+
+    def _scan(self, head: Head, quoted: bool, lenient: bool) -> tuple[FileFacts, int]:
+        self._out.truncate(self._out.seek(self._out_start))
+        facts, continued_line = FileFacts(head.columns, notes=head.notes), 0
+        dialect = head.dialect._replace(quoted=quoted)
+        for chunk in self._scanner(head, lenient).chunks(dialect, head.start, head.line):
+            self._out.write(chunk.spans.tobytes())
+            facts.rows += len(chunk.spans)
+            facts.blank_rows += chunk.blank_rows
+            facts.quoting = "csv" if chunk.quoted_cells else facts.quoting
+            facts.landmarks.append((chunk.start, chunk.line))
+            continued_line = continued_line or chunk.continued_line
+            self._count_up_to(chunk.stop)
+        facts.dialect = dialect._replace(quoted=facts.quoting == "csv")
+        return facts, continued_line
+
+    def _refuse_if_ambiguous(self, head: Head, rows: int, line: int) -> None:
+        chunks = self._scanner(head).chunks(head.dialect, head.start, head.line)
+        try:
+            literal_rows = sum(len(chunk.spans) for chunk in chunks)
+        except (Malformed, Undecodable):
+            return
+        if literal_rows != rows:
+            raise ambiguous(f"{self._path}, line {line}", rows, literal_rows)
+
+    def _count_up_to(self, offset: int) -> None:
+        self._counter.update(max(0, offset - self._counted))
+        self._counted = max(offset, self._counted)
+
+
+def ambiguous(place: str, rows: int, literal_rows: int) -> DataError:
+    return DataError(
+        f"{place}: a quote opens here and closes on a later line, so the file holds either "
+        f"{rows:,} or {literal_rows:,} rows.\n"
+        "Pass source.quoting=csv if cells span lines, or source.quoting=none if quotes are plain "
+        "text."
+    )
+
+
+def refusal(fault: Malformed, path: str, head: Head, options: TableOptions) -> DataError:
+    return DataError(
+        f"{path}, line {fault.line}: {fault.cause}.\n"
+        f"Fix the line, or check source.delimiter (now {head.dialect.delimiter!r}), "
+        f"source.quoting (now {options.quoting}) and source.names."
+    )

@@ -1,0 +1,97 @@
+"""A file of numbered records that any number of processes fill and read without a lock.
+
+The file starts with a slot for each number: offset, length and checksum. Records are appended
+after the slots, and a slot is written only once its record is. Whatever a kill, a power cut or
+a race leaves half written fails its checksum, and counts as absent.
+"""
+
+import mmap
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipelines.core.protocols import Array, Indices
+
+SLOT_BYTES = 24
+KEPT_FREE_BYTES = 2 * 10**9
+
+
+class Full(Exception):
+    """No more records may be added. The text says why."""
+
+
+class RecordFile:
+    def __init__(self, path: Path, count: int, max_bytes: int) -> None:
+        self.path, self._count, self._max_bytes = path, count, max_bytes
+        self._slots_end = count * SLOT_BYTES
+        self._mapped: tuple[tuple[int, int], Array] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RecordFile, (self.path, self._count, self._max_bytes)
+
+    def get(self, numbers: Indices) -> list[Array | None]:
+        """Read-only views of the records that are there and intact."""
+        memory = self._memory()
+        if memory is None:
+            return [None] * len(numbers)
+        slots = memory[: self._slots_end].view(np.uint64).reshape(-1, 3)[numbers].tolist()
+        records: list[Array | None] = []
+        for number, (offset, length, checksum) in zip(numbers.tolist(), slots, strict=True):
+            record = memory[offset : offset + length]
+            whole = length and len(record) == length and not length % 8
+            records.append(record if whole and _checksum(number, record) == checksum else None)
+        return records
+
+    def put(self, numbers: Indices, records: list[Array]) -> None:
+        """Each record's length is a multiple of 8."""
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with open(self.path, "ab", 0) as tail, open(self.path, "r+b", 0) as slots:
+                self._make_room(slots.fileno(), sum(map(len, records)))
+                data = np.concatenate(records)
+                if tail.write(data.data) != len(data):
+                    raise Full("the disk is full")
+                lengths = np.array([len(record) for record in records], np.uint64)
+                offsets = tail.tell() - len(data) + np.cumsum(lengths) - lengths
+                sums = np.array(list(map(_checksum, numbers.tolist(), records)), np.uint64)
+                table = np.column_stack([offsets, lengths, sums])
+                firsts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1)
+                for first, run in zip(firsts, np.split(table, firsts[1:]), strict=True):
+                    os.pwrite(slots.fileno(), run.tobytes(), int(numbers[first]) * SLOT_BYTES)
+        except OSError as error:
+            raise Full(f"{self.path.parent} cannot be written ({error.strerror})") from None
+
+    def _make_room(self, descriptor: int, needed: int) -> None:
+        size = os.fstat(descriptor).st_size
+        if max(size, self._slots_end) + needed > self._max_bytes:
+            raise Full(f"it has reached max_gb={self._max_bytes / 1e9:g}")
+        if shutil.disk_usage(self.path).free - needed < KEPT_FREE_BYTES:
+            raise Full(f"its disk has less than {KEPT_FREE_BYTES / 1e9:g} GB free")
+        if size <= self._slots_end:
+            # A write, unlike a truncation, cannot cut off what another process has just added.
+            os.pwrite(descriptor, bytes(8), self._slots_end)
+
+    def _memory(self) -> Array | None:
+        """The whole file, mapped again if it has grown or been replaced."""
+        mapped = self._mapped
+        try:
+            status = os.stat(self.path)
+            if status.st_size <= self._slots_end:
+                return None
+            if mapped is None or mapped[0] != (status.st_ino, status.st_size):
+                with open(self.path, "rb") as file:
+                    mapping = mmap.mmap(file.fileno(), status.st_size, access=mmap.ACCESS_READ)
+                mapped = (status.st_ino, status.st_size), np.frombuffer(mapping, np.uint8)
+                self._mapped = mapped
+        except (OSError, ValueError):
+            return None
+        return mapped[1]
+
+
+def _checksum(number: int, record: Array) -> int:
+    # A sum runs at the speed of memory, where a CRC would take as long as the rest of a hit.
+    total = int(record.view(np.uint64).sum())
+    return (total + (number + 1) * 0x9E3779B97F4A7C15) % 2**64

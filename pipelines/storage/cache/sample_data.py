@@ -1,0 +1,128 @@
+"""Small made-up data sets for the presets, written into the cache folder on first use."""
+
+import csv
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from pipelines.core.errors import ConfigError, suggest
+from pipelines.core.progress import notice
+from pipelines.storage.cache.indexes import entry_path, exclusively
+
+PREFIX = "sample://"
+_VERSION = b"1"
+
+
+def with_sample_data(options: dict[str, Any], cache_dir: Path) -> dict[str, Any]:
+    """A source's options, with a path in place of each `sample://name`."""
+    return {
+        key: str(_provide(value.removeprefix(PREFIX), key, cache_dir))
+        if isinstance(value, str) and value.startswith(PREFIX)
+        else value
+        for key, value in options.items()
+    }
+
+
+def _provide(name: str, option: str, cache_dir: Path) -> Path:
+    if name not in _SETS:
+        raise ConfigError(f'source.{option}: there is no sample "{name}". {suggest(name, _SETS)}')
+    write, layout = _SETS[name]
+    folder = entry_path(cache_dir, "samples", name, _VERSION)
+    try:
+        if not folder.exists():
+            _write_whole(folder, write)
+    except OSError as error:
+        raise ConfigError(
+            f"The sample data cannot be written to {folder}: {error.strerror}.\n"
+            "Set cache_dir to a writable folder."
+        ) from None
+    notice(
+        f"Using generated sample data in {folder}.\nFor your own, pass source.{option}={layout}."
+    )
+    return folder
+
+
+def _write_whole(folder: Path, write: Callable[[Path, np.random.Generator], None]) -> None:
+    with exclusively(folder):
+        if not folder.exists():
+            partial = folder.with_name(folder.name + ".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            write(partial, np.random.default_rng(0))
+            partial.rename(folder)
+
+
+def _write_token_pairs(folder: Path, rng: np.random.Generator) -> None:
+    for split, files in (("train", 12), ("val", 2), ("test", 2)):
+        for side in ("source", "target"):
+            (folder / split / side).mkdir(parents=True)
+        for number in range(files):
+            rows = int(rng.integers(300, 700))
+            tokens = rng.integers(1, 8000, (rows, 128), np.int32)
+            tokens[np.arange(128) >= rng.integers(8, 129, (rows, 1))] = 0
+            np.save(folder / split / "source" / f"{number}.pt.npy", tokens)
+            np.save(folder / split / "target" / f"{number}.pt.npy", tokens * 7 % 8000)
+
+
+def _write_passages(folder: Path, rng: np.random.Generator) -> None:
+    subjects = ["한강", "훈민정음", "제주도", "김치", "태권도", "경복궁", "판소리", "설악산"]
+    sentences = [
+        "{}에 관한 기록은 여러 문헌에 남아 있다.",
+        '사람들은 이를 "{}"의 특징으로 꼽는다.',
+        "{}의 역사는 오랫동안 연구되어 왔다.",
+        "오늘날 {}에 대한 관심은 나라 밖에서도 높다.",
+    ]
+    with open(folder / "passages.tsv", "w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file, delimiter="\t", lineterminator="\n")
+        table.writerow(["id", "text", "title"])
+        for number in range(1, 5001):
+            title = subjects[rng.integers(len(subjects))]
+            chosen = rng.integers(len(sentences), size=rng.integers(4, 16))
+            table.writerow([number, " ".join(sentences[n].format(title) for n in chosen), title])
+
+
+def _write_translations(folder: Path, rng: np.random.Generator) -> None:
+    people = {"Ram": "राम", "Mohan": "मोहन", "The boy": "लड़का", "My brother": "मेरा भाई"}
+    deeds = {"reads": "पढ़ता है", "sleeps": "सोता है", "sings": "गाता है", "works": "काम करता है"}
+    places = {"": "", "at home": "घर पर", "in the garden": "बगीचे में", "in Delhi": "दिल्ली में"}
+    times = {"": "", "every day": "हर दिन", "at night": "रात को", "in the morning": "सुबह"}
+    choices = [list(words.items()) for words in (people, deeds, places, times)]
+
+    def sentence() -> tuple[str, str]:
+        who, does, where, when = (words[rng.integers(len(words))] for words in choices)
+        english, hindi = (who, does, where, when), (who, when, where, does)
+        return (
+            " ".join(word for word, _ in english if word) + ".",
+            " ".join(word for _, word in hindi if word) + "।",
+        )
+
+    with open(folder / "en-hi.tsv", "w", encoding="utf-8") as file:
+        for count in rng.choice([1, 1, 1, 2, 3], 3000):
+            sides = zip(*(sentence() for _ in range(count)), strict=True)
+            print(*map(" ".join, sides), sep="\t", file=file)
+
+
+def _write_pictures(folder: Path, rng: np.random.Generator) -> None:
+    for split, count in (("train", 64), ("val", 8), ("test", 16)):
+        for shape, corners in (("hexagon", 6), ("square", 4), ("triangle", 3)):
+            (folder / split / shape).mkdir(parents=True)
+            for number in range(count):
+                width, height = rng.integers(260, 520, 2).tolist()
+                patches = Image.fromarray(rng.integers(0, 128, (4, 4, 3), np.uint8))
+                picture = patches.resize((width, height), Image.Resampling.BICUBIC)
+                circle = (width / 2, height / 2, int(rng.integers(60, 110)))
+                color = tuple(rng.integers(160, 256, 3).tolist())
+                ImageDraw.Draw(picture).regular_polygon(circle, corners, rng.uniform(0, 360), color)
+                picture.save(folder / split / shape / f"{number}.jpg", quality=90)
+
+
+_SETS = {
+    "en-hi": (_write_token_pairs, "FOLDER, with <split>/{source,target}/*.pt.npy in it"),
+    "wiki-passages": (_write_passages, "FILE, a TSV with a header"),
+    "translation": (_write_translations, "FILE, of source, tab and target lines"),
+    "images": (_write_pictures, "FOLDER, with train/ and test/ in it"),
+}

@@ -1,0 +1,1 @@
+"""All that differs between operating systems, each part with a portable fallback."""

@@ -1,0 +1,102 @@
+"""`check_source`."""
+
+import copy
+import json
+from typing import Any
+
+import numpy as np
+
+from pipelines.batch.reading import Reader
+from pipelines.core.columns import to_samples, with_pixels
+from pipelines.core.errors import ConfigError, DataError
+from pipelines.core.protocols import Adapter, Indices, Sample, Step
+from pipelines.sources.existing.recognition import adapt
+from pipelines.sources.existing.stream import Stream
+from pipelines.testing.findings import (
+    Finding,
+    Findings,
+    on_threads,
+    require_same,
+    through_a_pickle,
+)
+
+_SAMPLES = 48
+_ROUNDS_ON_THREADS = 60
+
+
+def check_source(source: Any, *, threads: bool = True) -> None:
+    """Checks length, order, repeats, determinism, pickling, threads and the optional members.
+
+    Pass `threads=False` for a source that will only run inline or in processes.
+    """
+    findings, rng = Findings(source), np.random.default_rng(0)
+    with findings.check("length", "__len__ must count the samples, and read must take each one."):
+        source = _with_a_length(source)
+        size = len(source)
+        ends = [*range(min(size, _SAMPLES // 3)), size - 1]
+        numbers = np.unique([*ends, *rng.integers(size, size=_SAMPLES // 2)])
+        alone = [copy.deepcopy(_read(source, np.array([number]))[0]) for number in numbers]
+        if len(source) != size:
+            raise Finding(f"len() was {size:,}, and is {len(source):,} after reading.")
+    findings.report()
+
+    def compare(source: Any, positions: Indices, how: str) -> None:
+        expected = [alone[at] for at in positions]
+        require_same(_read(source, numbers[positions]), expected, numbers[positions], how)
+
+    everything = np.arange(len(numbers))
+    with findings.check(
+        "determinism", "A number must always give the same sample. Put randomness in a transform."
+    ):
+        for position in everything[::-1]:
+            compare(source, everything[position : position + 1], "when read again")
+    findings.report()
+    with findings.check("order", "Return an item for each index, in the order of the indices."):
+        for positions in (everything, everything[::-1], rng.permutation(everything)):
+            compare(source, positions, "in a batch")
+    with findings.check("repeats", "Padding and mixing ask for one sample twice in a batch."):
+        compare(source, np.sort(rng.choice(everything, 2 * len(numbers))), "when repeated")
+    with findings.check(
+        "pickling",
+        "Spawned workers need a copy. Define the class in a module, and open files in read.",
+    ):
+        compare(through_a_pickle(source), everything, "in a copy")
+    with findings.check(
+        "thread safety", "Keep no file position or buffer between calls, or guard it with a lock."
+    ):
+        batches = [np.sort(rng.permutation(everything)[:8]) for _ in range(_ROUNDS_ON_THREADS)]
+        if threads and not isinstance(source, Adapter):
+            on_threads(lambda positions: compare(source, positions, "on threads"), batches)
+    with findings.check("optional members", "See the table of them in docs/plugins.md."):
+        _check_optional(source, numbers)
+    findings.report()
+
+
+def _with_a_length(source: Any) -> Any:
+    try:
+        adapted = adapt(source, "train")
+    except (ConfigError, DataError) as error:
+        raise Finding(str(error)) from None
+    if isinstance(adapted, Stream):
+        raise Finding("it has no length, so it is a stream.")
+    return adapted
+
+
+def _read(source: Any, indices: Indices) -> list[Sample]:
+    # A Dataset may draw from the global generators, since the loader seeds them for it.
+    step = Step(0, indices, None, seeded=isinstance(source, Adapter))
+    try:
+        return to_samples(with_pixels(Reader(source)(step)), len(indices))
+    except (ConfigError, DataError) as error:
+        raise Finding(str(error)) from None
+
+
+def _check_optional(source: Any, numbers: Indices) -> None:
+    if hasattr(source, "file_sizes") and sum(source.file_sizes) != len(source):
+        raise Finding(f"file_sizes adds up to {sum(source.file_sizes):,}, not {len(source):,}.")
+    if hasattr(source, "fingerprint") and len({json.dumps(source.fingerprint()) for _ in "12"}) > 1:
+        raise Finding("fingerprint() changes from call to call.")
+    if hasattr(source, "locate"):
+        source.locate(int(numbers[-1]))
+    if hasattr(source, "read_ahead"):
+        source.read_ahead(numbers)

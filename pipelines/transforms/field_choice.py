@@ -1,0 +1,85 @@
+"""Which fields a transform works on."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from pipelines.components.options import OptionError
+from pipelines.core.columns import as_numbers, is_lazy, is_numeric
+from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.errors import SampleError, listed, suggest
+from pipelines.core.protocols import Array, Columns
+
+Fields: TypeAlias = str | list[str] | None
+
+_MOST_CHANNELS = 4
+
+
+def as_names(fields: str | Iterable[str]) -> list[str]:
+    return [fields] if isinstance(fields, str) else list(fields)
+
+
+def named_fields(columns: Columns, fields: str | Iterable[str]) -> list[str]:
+    names = as_names(fields)
+    for name in names:
+        if name not in columns:
+            raise OptionError(f'fields: there is no field "{name}". {suggest(name, columns)}')
+    return names
+
+
+def numeric_fields(columns: Columns, fields: Fields) -> dict[str, Array]:
+    """The named fields, or else all that hold numbers, each with its first value."""
+    firsts = {}
+    for name in columns if fields is None else named_fields(columns, fields):
+        column = columns[name]
+        nulls = (
+            [at for at, value in enumerate(column) if value is None] if type(column) is list else []
+        )
+        first = as_numbers(next((value for value in column if value is not None), None))
+        if nulls and (fields is not None or (is_numeric(first) and first.ndim)):
+            raise SampleError(nulls[0], f'"{name}" is null.\nGive it a value with source.fill.')
+        if is_numeric(first) and not nulls:
+            firsts[name] = first
+        elif fields is not None:
+            raise OptionError(
+                f'fields: "{name}" holds {type(first).__name__}, not numbers.\n'
+                "Leave it out, or give its column a type with source.types."
+            )
+    return firsts
+
+
+def image_fields(columns: Columns, fields: Fields, required: bool = True) -> list[str]:
+    """The named fields, or else those that hold pictures and masks."""
+    lazy = [name for name, column in columns.items() if is_lazy(column)]
+    rest = {name: column for name, column in columns.items() if name not in lazy}
+    if fields is not None:
+        names = named_fields(columns, fields)
+        for name, first in numeric_fields(rest, [n for n in names if n not in lazy]).items():
+            if first.ndim not in (2, 3) and required:
+                raise OptionError(f'fields: "{name}" has the shape {first.shape} of no picture.')
+        return names
+    planes = {n: first for n, first in numeric_fields(rest, None).items() if first.ndim in (2, 3)}
+    found = lazy + [name for name, first in planes.items() if _is_picture(name, first)]
+    if not found and required and len(planes) != 1:
+        raise OptionError(
+            f"fields: none of {listed(columns)} is plainly a picture.\n"
+            "Name the fields to work on, or remove the transform."
+        )
+    return found or (list(planes) if required else [])
+
+
+def is_mask(name: str, value: Any) -> bool:
+    if isinstance(value, DeferredImage):
+        return value.is_mask
+    return name.rpartition("_")[2] == "mask" and value.dtype.kind in "biu"
+
+
+def has_channels_first(value: Array) -> bool:
+    """As after `to_tensor`, which also makes the values floats."""
+    few_first = value.ndim == 3 and value.shape[0] <= _MOST_CHANNELS
+    return few_first and (value.shape[2] > _MOST_CHANNELS or value.dtype.kind == "f")
+
+
+def _is_picture(name: str, value: Array) -> bool:
+    if name.rpartition("_")[2] in ("image", "mask"):
+        return True
+    return value.ndim == 3 and min(value.shape[0], value.shape[2]) <= _MOST_CHANNELS

@@ -1,0 +1,1 @@
+"""Where a job runs: inline, on threads or in processes. Batches keep their order."""

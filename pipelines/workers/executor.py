@@ -1,0 +1,152 @@
+"""An ordered map of a job over steps, with workers that last from one pass to the next."""
+
+import os
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, Protocol
+
+from pipelines.batch.job import Job
+from pipelines.core import buffers
+from pipelines.core.errors import DataError
+from pipelines.core.global_generators import Snapshot
+from pipelines.core.progress import notice
+from pipelines.core.protocols import Step, Work
+from pipelines.workers.inline import InlinePool
+from pipelines.workers.mode_choice import Choice, WorkerSettings, choose, reconsider
+from pipelines.workers.pace import Pace, Stopwatch
+from pipelines.workers.processes import ProcessPool
+from pipelines.workers.threads import ThreadPool
+
+
+class Pool(Protocol):
+    """Answers come in the order in which their steps were submitted."""
+
+    def submit(self, step: Step) -> None: ...
+
+    def wait(self, timeout: float | None) -> bool:
+        """Whether the next answer came in time."""
+
+    def take(self) -> Any:
+        """The answer that `wait` saw come. Raises what the job raised."""
+
+    def discard(self) -> None:
+        """Forgets all submitted steps."""
+
+    def close(self, patient: bool = True) -> None: ...
+
+
+_POOLS: dict[str, Callable[[Job, int], Pool]] = {
+    "inline": InlinePool,
+    "thread": ThreadPool,
+    "process": ProcessPool,
+}
+
+
+class Executor:
+    def __init__(self, job: Job, settings: WorkerSettings) -> None:
+        self.job, self.settings = job, settings
+        self._pool: Pool | None = None
+        self._owner = os.getpid()
+        self._choice: Choice | None = None
+        self._proposal: Choice | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Executor, (self.job, self.settings)
+
+    @property
+    def choice(self) -> Choice:
+        return self._choice or self._first_choice()
+
+    def _first_choice(self) -> Choice:
+        return choose(self.settings, self.job.work, self.job.draws_globally)
+
+    def map(self, steps: Iterator[Step]) -> Iterator[tuple[Step, Any]]:
+        """Each step with its batch. The caller must not go on with an earlier map after this."""
+        if self._owner != os.getpid():  # forked: the workers belong to the parent
+            self._pool, self._choice, self._owner = None, None, os.getpid()
+        first = self._first_choice()
+        # Threads taken on for a cold first epoch would only slow down a warm second one.
+        self._switch_to(first if first.mode == "inline" else self.choice)
+        pending: deque[Step] = deque()
+        if self.choice.mode == "thread" and self.job.work is Work.UNKNOWN:
+            self._leave_threads_if_it_draws(steps, pending)
+        stopwatch = None
+        while self._await(steps, pending):
+            assert self._pool is not None
+            step, batch = pending.popleft(), self._pool.take()
+            pace = stopwatch and stopwatch.answered()
+            if pace and (better := self._confirmed(pace)):
+                self._switch_to(better, pending)
+                stopwatch = None
+            elif stopwatch is None and self.settings.adaptive:
+                stopwatch = Stopwatch()  # only now, since a first batch includes start-up
+            yield step, batch
+            if stopwatch:
+                stopwatch.asked()
+
+    def _leave_threads_if_it_draws(self, steps: Iterator[Step], pending: deque[Step]) -> None:
+        """The training loop waits for the first batch, so any draw until then is a worker's."""
+        before = Snapshot()
+        if self._await(steps, pending) and before.is_outdated():
+            self.close()
+            before.restore()
+            self.job.draws_globally = True
+            self._switch_to(self._first_choice(), pending)
+            notice(f"Not using threads: {self.choice.reason}.")
+
+    def _await(self, steps: Iterator[Step], pending: deque[Step]) -> bool:
+        """Keeps the pool fed, and waits until its next answer can be taken, if there is one."""
+        pool, (_, workers, _), settings = self._pool, self.choice, self.settings
+        assert pool is not None
+        ahead = 2 * max(1, workers) if settings.prefetch == "auto" else settings.prefetch
+        try:
+            for step in islice(steps, max(0, 1 + ahead - len(pending))):
+                pending.append(step)
+                pool.submit(step)
+            if pending and not pool.wait(settings.timeout or None):
+                raise self._timed_out(pending[0], settings.timeout)
+        except BaseException:  # a message may be half sent or read, or a worker stuck
+            pool.close(patient=False)
+            self.close()
+            raise
+        return bool(pending)
+
+    def _confirmed(self, pace: Pace) -> Choice | None:
+        """A better choice, once two windows in a row have spoken for it."""
+        earlier, self._proposal = (
+            self._proposal,
+            reconsider(self.choice, self.settings, self.job.work, pace),
+        )
+        return earlier if earlier == self._proposal != self.choice else None
+
+    def _switch_to(self, choice: Choice, pending: Iterable[Step] = ()) -> None:
+        if choice != self._choice:
+            self.close()
+        self._choice = choice
+        if self._pool is None:
+            self._pool = _POOLS[choice.mode](self.job, choice.workers)
+            self._stop = weakref.finalize(self, close_own, [self._pool], os.getpid())
+        self._pool.discard()
+        for step in pending:
+            self._pool.submit(step)
+
+    def _timed_out(self, step: Step, timeout: float | None) -> DataError:
+        return DataError(
+            f"Waited {timeout:g} seconds for {self.job.name_batch(step)}.\n"
+            "Check the storage that they are on, or raise loader.timeout."
+        )
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool = None
+            self._stop()
+        buffers.release()
+
+
+def close_own(pools: Iterable[Pool], owner: int) -> None:
+    """A forked child must leave its parent's workers alone."""
+    if owner == os.getpid():
+        for pool in pools:
+            pool.close()

@@ -1,0 +1,122 @@
+"""What runs inside a worker process."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, NamedTuple, NoReturn
+
+from pipelines.components import discovery
+from pipelines.core.errors import ConfigError, DataError, describe
+from pipelines.core.protocols import Step
+from pipelines.workers import transport
+
+
+class Failure(NamedTuple):
+    """An error as data, with the traceback that pickling would lose."""
+
+    error: BaseException
+    trace: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        trace = "".join(traceback.format_exception(error))
+        try:
+            return cls(pickle.loads(pickle.dumps(error)), trace)
+        except Exception:
+            return cls(DataError(describe(error)), trace)
+
+    def reraise(self) -> NoReturn:
+        raise self.error from RuntimeError(f"In a worker process:\n{self.trace}")
+
+
+class PickledJob:
+    """A job for a worker. A forked one inherits it, and any other must import plugins first."""
+
+    def __init__(self, job: Callable[[Step], Any]) -> None:
+        self._job = job
+
+    def __getstate__(self) -> tuple[list[str], bytes]:
+        try:
+            return discovery.imported_files, pickle.dumps(self._job, protocol=5)
+        except Exception as error:
+            raise _cannot_travel(error) from error
+
+    def __setstate__(self, state: tuple[list[str], bytes]) -> None:
+        self._plugins, self._pickled = state
+
+    def open(self) -> Callable[[Step], Any]:
+        if not hasattr(self, "_job"):
+            for path in self._plugins:
+                discovery.import_file(Path(path))
+            try:
+                self._job = pickle.loads(self._pickled)
+            except (AttributeError, ImportError) as error:
+                raise _cannot_travel(error) from error
+        return self._job
+
+
+def _cannot_travel(error: Exception) -> ConfigError:
+    return ConfigError(
+        f"The source, a transform or the collate function cannot be sent to a worker: {error}.\n"
+        "Define it at the top level of a module, or pass loader.mode=thread."
+    )
+
+
+def serve(pickled_job: PickledJob, connection: Connection, parents_end: Connection | None) -> None:
+    """Answers each (pass number, step) in order. A pass number alone cancels earlier passes."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C does
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # not a handler inherited from a trainer
+    if parents_end:
+        parents_end.close()
+    _use_one_thread()
+    sender = transport.Sender(connection)
+    inbox = _Inbox(connection, sender)
+    with suppress(OSError):  # the parent has gone
+        sender.send(transport.pack((-1, None)))  # of no pass: says that it started
+        while True:
+            number, step = inbox.next_step()
+            try:
+                answer = transport.pack((number, pickled_job.open()(step)))
+            except Exception as error:
+                answer = transport.pack((number, Failure.of(error)))
+            sender.send(answer)
+            del answer
+
+
+def _use_one_thread() -> None:
+    os.environ["OMP_NUM_THREADS"] = "1"  # for a torch that is imported later
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+
+
+class _Inbox:
+    """Listens on a thread, so the parent never blocks, and ends the process with its parent."""
+
+    def __init__(self, connection: Connection, sender: transport.Sender) -> None:
+        self._sender = sender
+        self._steps: SimpleQueue[tuple[int, Step]] = SimpleQueue()
+        self._current_pass = 0
+        threading.Thread(target=self._listen, args=(connection, os.getppid()), daemon=True).start()
+
+    def next_step(self) -> tuple[int, Step]:
+        while (task := self._steps.get())[0] != self._current_pass:
+            pass
+        return task
+
+    def _listen(self, connection: Connection, parent: int) -> None:
+        with suppress(EOFError, OSError):
+            while os.getppid() == parent:
+                if connection.poll(1.0):
+                    self._current_pass, step, loans = connection.recv()
+                    self._sender.returned.extend(loans)
+                    if step is not None:
+                        self._steps.put((self._current_pass, step))
+        os._exit(0)

@@ -1,0 +1,53 @@
+"""The figures that a loader always keeps. They cost two looks at the clock for each batch."""
+
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from pipelines.core.protocols import Step
+
+
+class Stats:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.skipped = self._batches = self._samples = self._padding = 0
+        self._waiting = self._training = 0.0
+        self._since = perf_counter()
+
+    def begin_pass(self) -> None:
+        """The time between passes, as for validation, counts neither way."""
+        self._since = perf_counter()
+
+    def answered(self) -> None:
+        now = perf_counter()
+        self._waiting += now - self._since
+        self._since = now
+        self._batches += 1
+
+    def asked(self) -> None:
+        now = perf_counter()
+        self._training += now - self._since
+        self._since = now
+
+    def count(self, step: Step) -> None:
+        if step.pieces is not None:  # a sample counts with its last piece
+            step = step.part(np.flatnonzero(step.pieces[:, 2] == step.pieces[:, 3]).tolist())
+        padding = 0 if step.repeats is None else int(np.count_nonzero(step.repeats))
+        self._samples += len(step.indices) - padding
+        self._padding += padding
+
+    def figures(self) -> dict[str, Any]:
+        seconds = self._waiting + self._training
+        return {
+            "batches": self._batches,
+            "samples": self._samples,
+            "padding": self._padding,
+            "skipped": self.skipped,
+            "seconds": seconds,
+            "waiting_seconds": self._waiting,
+            "waiting_share": self._waiting / seconds if seconds else 0.0,
+            "samples_per_second": self._samples / seconds if seconds else 0.0,
+        }
