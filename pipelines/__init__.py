@@ -6,8 +6,8 @@ Only these names, and those of `pipelines.testing`, are public.
 from pipelines import testing
 from pipelines.build import build, load
 from pipelines.components.registry import register
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError
-from pipelines.core.protocols import Context
 from pipelines.decoders.images import decode_image
 from pipelines.sources.toolkit.files import Files
 from pipelines.transforms.foreign.adapting import on_fields

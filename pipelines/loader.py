@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from pipelines.assembly.pipeline import Pipeline
-from pipelines.batch.skipping import PartialBatch, SkipCount, marking_repeats
+from pipelines.batch.skipping import PartialBatch, SkipCount
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar, notice
-from pipelines.core.protocols import Step, unwrapped
 from pipelines.core.ranks import Placement, RankFinder
+from pipelines.core.steps import Step
 from pipelines.feeds.feed import Pass
 from pipelines.feeds.position import Position
 from pipelines.workers.executor import Executor
@@ -47,13 +47,12 @@ class Loader:
 
     @property
     def source(self) -> Any:
-        source = self._executor.job.source
-        return unwrapped(source)
+        return self._executor.job.source.original
 
     @property
     def classes(self) -> list[str] | None:
         """The names of the classes, if the source is labelled."""
-        return getattr(self._executor.job.source, "classes", None)
+        return self._executor.job.source.classes
 
     @property
     def num_samples(self) -> int | None:
@@ -172,7 +171,8 @@ class Loader:
 
     def _execute(self, steps: Iterator[Step]) -> Iterator[tuple[Step, Any]]:
         if self._executor.job.skips and self._ranks.find().world_size > 1:
-            steps = map(marking_repeats, steps)
+            # Any batch may turn out to be a stand-in, so all get `_valid`.
+            steps = (step.marking_repeats() for step in steps)
         return self._executor.map(steps)
 
     def _without_skipped(
@@ -181,7 +181,8 @@ class Loader:
         """Each batch after the steps taken so far. A rank that is alone leaves out an empty one."""
         share = (run.size or math.inf) / place.world_size
         count, seen, any_good = SkipCount(self._options.max_bad_share, share), 0, False
-        self._stats.skipped += len(run.skipped) * (place.rank == 0)
+        if place.rank == 0:
+            self._stats.skipped += len(run.skipped)
         for taken, (step, batch, position) in enumerate(run.batches, 1):
             seen += len(step.indices)
             self._stats.count(batch.kept if isinstance(batch, PartialBatch) else step)

@@ -1,103 +1,151 @@
 """HDF5 files: each dataset is a field, and its first axis is the sample."""
 
 import os
+import weakref
 from collections.abc import Iterator
 from functools import lru_cache
 from importlib.util import find_spec
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from pipelines import ConfigError, Context, DataError, Files, register
 
+SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 FILES_KEPT_OPEN = 128
 
 
+class DatasetFacts(NamedTuple):
+    rows: int
+    kind: str
+
+
 @register.source("hdf5")
-class Hdf5:
+def hdf5(context: Context, path: str | list[str], columns: list[str] | None = None) -> Any:
     """The rows of the datasets in HDF5 files, such as `images` and `meta/label`."""
+    if find_spec("h5py") is None:
+        raise ConfigError('The hdf5 source needs h5py.\npip install "batch-pipelines[hdf5]"')
+    files = Files(context, path, SUFFIXES)
+    scanned = files.index(datasets_if_self_contained, opened=True)
+    # HDF5 finds the other files that one refers to only from its local path.
+    by_path = any(None in each for each in scanned)
+    if by_path:
+        scanned = files.index(datasets)
+    found = [{name: DatasetFacts(*facts) for name, *facts in each} for each in scanned]
+    chosen = [name.strip("/") for name in columns or found[0]]
+    counts = [
+        _count_rows(files, number, found, chosen, not columns) for number in range(len(found))
+    ]
+    return files.rows(counts, Hdf5Reader(files, chosen, by_path))
 
-    def __init__(
-        self, context: Context, path: str | list[str], columns: list[str] | None = None
-    ) -> None:
-        if find_spec("h5py") is None:
-            raise ConfigError('The hdf5 source needs h5py.\npip install "batch-pipelines[hdf5]"')
-        files = Files(context, path, (".h5", ".hdf5", ".hdf", ".he5"))
-        self.paths, self.facts, self.fingerprint = files.paths, files.facts, files.fingerprint
-        self.stamps = [_stamp(each) for each in self.paths]
-        found = [{name: about for name, *about in each} for each in files.index(datasets)]
-        self.columns = [name.strip("/") for name in columns or found[0]]
-        sizes = [
-            self._rows(*each, found[0], not columns) for each in zip(self.paths, found, strict=True)
-        ]
-        self.file_sizes, self.starts = np.array(sizes), np.cumsum([0, *sizes])
 
-    def _rows(self, path: str, own: dict[str, Any], first: dict[str, Any], complete: bool) -> int:
-        if not own.keys() >= set(self.columns) or (complete and own.keys() != first.keys()):
-            raise (ConfigError if own is first else DataError)(
-                f"{path} has the datasets {', '.join(own)}, and not {', '.join(self.columns)}.\n"
-                "Set source.columns to those that all files have."
-            )
-        for name in self.columns:
-            if own[name][1] != first[name][1]:
-                raise DataError(
-                    f'{path} holds {own[name][1]} in "{name}", but {self.paths[0]} holds '
-                    f"{first[name][1]}.\nSave all the files with one type."
-                )
-        rows = {name: own[name][0] for name in self.columns}
-        if len(set(rows.values())) != 1:
-            found = ", ".join(f"{name}: {count:,}" for name, count in rows.items()) or "none"
+def _count_rows(
+    files: Files,
+    number: int,
+    found: list[dict[str, DatasetFacts]],
+    columns: list[str],
+    complete: bool,
+) -> int:
+    path, own, first = files.locations[number], found[number], found[0]
+    if not own.keys() >= set(columns) or (complete and own.keys() != first.keys()):
+        error = DataError if number else ConfigError
+        raise error(
+            f"{path} has the datasets {', '.join(own)}, and not {', '.join(columns)}.\n"
+            "Set source.columns to those that all files have."
+        )
+    for name in columns:
+        if own[name].kind != first[name].kind:
             raise DataError(
-                f"{path} has no datasets of one length ({found}).\n"
-                "Choose those with a row for each sample with source.columns."
+                f'{path} holds {own[name].kind} in "{name}", but {files.locations[0]} holds '
+                f"{first[name].kind}.\nSave all the files with one type."
             )
-        return int(rows[self.columns[0]])
-
-    def __len__(self) -> int:
-        return int(self.starts[-1])
-
-    def read(self, indices: np.ndarray) -> dict[str, Any]:
-        wanted, order = np.unique(indices, return_inverse=True)  # h5py takes rising rows only
-        numbers = self.starts.searchsorted(wanted, "right") - 1
-        parts: dict[str, list[np.ndarray]] = {}
-        for number in np.unique(numbers).tolist():
-            path, rows = self.paths[number], wanted[numbers == number] - self.starts[number]
-            if _stamp(path) != self.stamps[number]:
-                raise DataError(
-                    f"{path} has changed since it was indexed.\nBuild the loader again."
-                )
-            for name in self.columns:
-                values = _rows_of(_dataset(path, name, self.stamps[number], os.getpid()), rows)
-                for member in values.dtype.names or [None]:
-                    field = f"{name}.{member}" if member else name
-                    parts.setdefault(field, []).append(values[member] if member else values)
-        return {field: _joined(each, order) for field, each in parts.items()}
-
-    def locate(self, index: int) -> str:
-        number = self.starts.searchsorted(index, "right") - 1
-        return f"{self.paths[number]}, row {index - self.starts[number]}"
+    rows = {name: own[name].rows for name in columns}
+    if len(set(rows.values())) != 1:
+        counts = ", ".join(f"{name}: {count:,}" for name, count in rows.items()) or "none"
+        raise DataError(
+            f"{path} has no datasets of one length ({counts}).\n"
+            "Choose those with a row for each sample with source.columns."
+        )
+    return rows[columns[0]]
 
 
-def datasets(path: str) -> Iterator[tuple[str, int, str]]:
+def datasets(file: str | IO[bytes]) -> Iterator[tuple[str, int, str]]:
     """The name, rows and type of each dataset that has rows."""
     import h5py
 
-    with h5py.File(path, locking=False) as file:
-        names: list[str] = []
-        file.visit_links(names.append)
-        for name in names:
-            if isinstance(item := file.get(name), h5py.Dataset) and item.shape:
+    with h5py.File(file, locking=False) as root:
+        for name in _link_names(root):
+            if isinstance(item := root.get(name), h5py.Dataset) and item.shape:
                 is_text = h5py.check_string_dtype(item.dtype)
                 yield name, len(item), "text" if is_text else str(item.dtype.newbyteorder("="))
 
 
-@lru_cache(FILES_KEPT_OPEN)
-def _dataset(path: str, name: str, stamp: tuple[int, int], process: int) -> Any:
-    """Opened by each process for itself, since HDF5's handles do not survive a fork."""
+def datasets_if_self_contained(file: IO[bytes]) -> list[Any]:
+    """As `datasets`, or `[None]` for a file that refers to others."""
     import h5py
 
-    dataset = h5py.File(path, locking=False)[name]
-    return dataset.asstr("utf-8") if h5py.check_string_dtype(dataset.dtype) else dataset
+    with h5py.File(file) as root:
+        names = _link_names(root)
+        if any(isinstance(root.get(name, getlink=True), h5py.ExternalLink) for name in names):
+            return [None]
+        for item in map(root.get, names):
+            if isinstance(item, h5py.Dataset) and (item.is_virtual or item.external):
+                return [None]
+    return list(datasets(file))
+
+
+def _link_names(root: Any) -> list[str]:
+    names: list[str] = []
+    root.visit_links(names.append)
+    return names
+
+
+class Hdf5Reader:
+    def __init__(self, files: Files, columns: list[str], by_path: bool) -> None:
+        self.files, self.columns, self.by_path = files, columns, by_path
+
+    def __call__(self, numbers: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
+        parts: dict[str, list[np.ndarray]] = {}
+        order, taken = np.empty(len(rows), np.int64), 0
+        for number in np.unique(numbers).tolist():
+            self.files.require_unchanged(number)
+            inside = numbers == number
+            wanted, places = np.unique(rows[inside], return_inverse=True)  # h5py takes rising rows
+            order[inside], taken = taken + places, taken + len(wanted)
+            for name, dataset in _opened(self, number, os.getpid()).datasets.items():
+                values = _rows_of(dataset, wanted)
+                if not values.dtype.names:
+                    parts.setdefault(name, []).append(values)
+                for member in values.dtype.names or ():
+                    parts.setdefault(f"{name}.{member}", []).append(values[member])
+        return {field: _joined(each, order) for field, each in parts.items()}
+
+
+class OpenHdf5:
+    """The chosen datasets of one file, which is closed when this goes or the program ends."""
+
+    def __init__(self, reader: Hdf5Reader, number: int) -> None:
+        import h5py
+
+        file = None if reader.by_path else reader.files.open(number)
+        root = h5py.File(file or reader.files.paths[number], locking=False)
+        weakref.finalize(self, _close, root, file)
+        self.datasets = {name: root[name] for name in reader.columns}
+        for name, dataset in self.datasets.items():
+            if h5py.check_string_dtype(dataset.dtype):
+                self.datasets[name] = dataset.asstr("utf-8")
+
+
+@lru_cache(FILES_KEPT_OPEN)
+def _opened(reader: Hdf5Reader, number: int, process: int) -> OpenHdf5:
+    """Each process opens its own, since HDF5's handles do not survive a fork."""
+    return OpenHdf5(reader, number)
+
+
+def _close(root: Any, file: IO[bytes] | None) -> None:
+    root.close()
+    if file:
+        file.close()
 
 
 def _rows_of(dataset: Any, rows: np.ndarray) -> np.ndarray:
@@ -111,8 +159,3 @@ def _joined(parts: list[np.ndarray], order: np.ndarray) -> Any:
         return np.concatenate(parts)[order]
     rows = [row for part in parts for row in part]
     return [rows[at] for at in order]
-
-
-def _stamp(path: str) -> tuple[int, int]:
-    status = os.stat(path)
-    return status.st_size, status.st_mtime_ns

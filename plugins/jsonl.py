@@ -24,11 +24,12 @@ def jsonl(
     """The keys of each line's object. In `columns`, `meta.lang` reaches into a nested one."""
     parse = JsonParser(columns, types or {}, fill or {})
     source = Files(context, path, SUFFIXES).lines(parse, encoding=encoding, skip_blank=True)
-    # The first good line decides the keys, whichever a shuffle or a worker reads first.
-    for index in range(min(len(source), LINES_TRIED_FOR_KEYS) if hasattr(source, "read") else 0):
-        with suppress(DataError):
-            source.read(np.array([index]))
-            break
+    if hasattr(source, "read"):  # and is no pipe
+        # The first good line decides the keys, whichever a shuffle or a worker reads first.
+        for index in range(min(len(source), LINES_TRIED_FOR_KEYS)):
+            with suppress(DataError):
+                source.read(np.array([index]))
+                break
     return source
 
 

@@ -4,99 +4,103 @@ Parquet can decode only whole row groups. Read in order, or if all fit in memory
 once and kept. Otherwise the chosen columns are unpacked once into the cache, and mapped.
 """
 
-import os
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from pipelines import ConfigError, Context, DataError, Files, register
 
+SUFFIXES = (".parquet", ".parq", ".pq")
 GROUPS_KEPT_IN_ORDER = 2
 
 
 @register.source("parquet")
-class Parquet:
+def parquet(
+    context: Context,
+    path: str | list[str],
+    columns: list[str] | None = None,
+    fill: dict[str, Any] | None = None,
+    memory_mb: float = 256,
+) -> Any:
     """The rows of Parquet files. Lists of numbers become arrays, and structs become dicts."""
+    if find_spec("pyarrow") is None:
+        raise ConfigError(
+            'The parquet source needs pyarrow.\npip install "batch-pipelines[parquet]"'
+        )
+    files = Files(context, path, SUFFIXES)
+    footers = [footer for (footer,) in files.index(read_footer, opened=True)]
+    chosen = _chosen(columns, fill or {}, footers, files.locations)
+    fits = sum(each["bytes"][name] for each in footers for name in chosen) <= memory_mb * 1e6
+    groups: DecodedGroups | MappedGroups
+    if fits or context.access == "in order":
+        groups = DecodedGroups(files, chosen, None if fits else memory_mb * 1e6)
+    else:
+        groups = MappedGroups(files, chosen)
+    sizes = [footer["rows"] for footer in footers]
+    return files.rows(map(sum, sizes), ParquetReader(files, sizes, groups, fill or {}))
+
+
+class ParquetReader:
+    """`sizes` has the rows of each row group of each file."""
 
     work = "light"
 
     def __init__(
         self,
-        context: Context,
-        path: str | list[str],
-        columns: list[str] | None = None,
-        fill: dict[str, Any] | None = None,
-        memory_mb: float = 256,
+        files: Files,
+        sizes: list[list[int]],
+        groups: "DecodedGroups | MappedGroups",
+        fill: dict[str, Any],
     ) -> None:
-        if find_spec("pyarrow") is None:
-            raise ConfigError(
-                'The parquet source needs pyarrow.\npip install "batch-pipelines[parquet]"'
-            )
-        files = Files(context, path, (".parquet", ".parq", ".pq"))
-        self.paths, self.facts, self.fingerprint = files.paths, files.facts, files.fingerprint
-        footers = [footer for (footer,) in files.index(read_footer)]
-        self.columns, self.fill = _chosen(columns, fill or {}, footers, self.paths), fill or {}
-        groups = [(n, at) for n, each in enumerate(footers) for at in range(len(each["rows"]))]
-        self.groups = np.array(groups, np.int64).reshape(-1, 2)
-        self.starts = np.cumsum([0, *(rows for each in footers for rows in each["rows"])])
-        self.file_sizes = np.array([sum(each["rows"]) for each in footers], np.int64)
+        self.locations, self.groups, self.fill = files.locations, groups, fill
+        self.group_starts = np.cumsum([0, *(rows for each in sizes for rows in each)])
+        self.first_groups = np.cumsum([0, *map(len, sizes)])
 
-        size = sum(each["bytes"][name] for each in footers for name in self.columns)
-        fits = size <= memory_mb * 1e6
-        if fits or context.access == "in order":
-            self.store: Any = Decoded(self.paths, self.columns, None if fits else memory_mb * 1e6)
-        else:
-            name, unpack = f"arrow {self.columns}", partial(_as_arrow, columns=self.columns)
-            self.store = Mapped(files.copies(name, unpack))
-
-    def __len__(self) -> int:
-        return int(self.starts[-1])
-
-    def read(self, indices: np.ndarray) -> dict[str, Any]:
+    def __call__(self, numbers: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
         import pyarrow
 
-        groups = self.starts.searchsorted(indices, "right") - 1
+        first_groups = self.first_groups[numbers]
+        indices = self.group_starts[first_groups] + rows
+        groups = self.group_starts.searchsorted(indices, "right") - 1
         # A slice for each run of rows costs far less than a `take` for each group.
         firsts = np.flatnonzero(
             (np.diff(indices, prepend=-2) != 1) | (np.diff(groups, prepend=-1) != 0)
         )
-        groups, lengths = groups[firsts], np.diff(firsts, append=len(indices))
-        runs = np.column_stack(
-            [self.groups[groups], indices[firsts] - self.starts[groups], lengths]
+        places = np.column_stack(
+            [numbers, groups - first_groups, indices - self.group_starts[groups]]
         )
-        group = self.store.group
+        runs = zip(places[firsts].tolist(), np.diff(firsts, append=len(rows)).tolist(), strict=True)
+        group = self.groups.get
         batch = pyarrow.concat_batches(
-            [group(file, number).slice(row, length) for file, number, row, length in runs.tolist()]
+            [group(file, number).slice(row, length) for (file, number, row), length in runs]
         )
-        return {name: self._column(name, batch[name], indices) for name in self.columns}
+        return {
+            name: self._column(name, batch[name], numbers, rows) for name in self.groups.columns
+        }
 
-    def _column(self, name: str, array: Any, indices: np.ndarray) -> Any:
+    def _column(self, name: str, array: Any, numbers: np.ndarray, rows: np.ndarray) -> Any:
         if array.null_count and name in self.fill:
             try:
                 array = array.fill_null(self.fill[name])
             except (TypeError, ValueError, NotImplementedError) as error:
                 raise ConfigError(f"source.fill.{name} is no {array.type}: {error}") from None
         if array.null_count and _is_number(array.type):
-            index = indices[np.argmax(array.is_null().to_numpy(zero_copy_only=False))]
+            at = np.argmax(array.is_null().to_numpy(zero_copy_only=False))
             raise DataError(
-                f'{self.locate(index)}, column "{name}": null is not a number.\n'
+                f'{self.locations[numbers[at]]}, row {rows[at]}, column "{name}": null is not a '
+                "number.\n"
                 f"Set source.fill.{name}, or pass loader.on_error=skip."
             )
         return _values(array)
 
-    def locate(self, index: int) -> str:
-        ends = np.cumsum(self.file_sizes)
-        number = ends.searchsorted(index, "right")
-        return f"{self.paths[number]}, row {index - ends[number] + self.file_sizes[number]}"
 
-
-def read_footer(path: str) -> Iterator[dict[str, Any]]:
+def read_footer(opened: IO[bytes]) -> Iterator[dict[str, Any]]:
     import pyarrow.parquet
 
-    with pyarrow.parquet.ParquetFile(path) as file:
+    with pyarrow.parquet.ParquetFile(opened) as file:
         groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
         schema = file.schema_arrow
         sizes = dict.fromkeys(schema.names, 0)
@@ -114,9 +118,9 @@ def _chosen(
 ) -> list[str]:
     first = footers[0]["types"]
     for option, names in (("columns", columns or ()), ("fill", fill)):
-        for name in set(names) - first.keys():
+        if absent := [name for name in names if name not in first]:
             raise ConfigError(
-                f'source.{option}: {paths[0]} has no column "{name}".\n'
+                f'source.{option}: {paths[0]} has no column "{absent[0]}".\n'
                 f"Choose from: {', '.join(first)}."
             )
     chosen = list(dict.fromkeys(columns or first))
@@ -147,71 +151,74 @@ def _plain_type(kind: Any) -> Any:
     return kind
 
 
-def _decode(path: str, group: int, columns: list[str]) -> Any:
+def _decode(files: Files, number: int, group: int, columns: list[str]) -> Any:
     import pyarrow as pa
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
+        with files.open(number) as opened, pyarrow.parquet.ParquetFile(opened) as file:
             table = file.read_row_group(group, columns)
         plain = [table[name].cast(_plain_type(table[name].type)) for name in columns]
         whole = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in plain]
         return pa.record_batch(whole, names=columns)
     except (pa.ArrowException, OSError) as error:
         raise DataError(
-            f"{path}, row group {group} cannot be read: {error}\nCopy the file again."
+            f"{files.locations[number]}, row group {group} cannot be read: {error}\n"
+            "Copy the file again."
         ) from error
 
 
-def _as_arrow(path: str, columns: list[str]) -> Iterator[Any]:
+def _as_arrow(files: Files, columns: list[str], number: int) -> Iterator[Any]:
     import pyarrow.parquet
 
-    for group in range(pyarrow.parquet.read_metadata(path).num_row_groups):
-        batch = _decode(path, group, columns)
-        yield from [batch.schema.serialize()] * (group == 0)
+    with files.open(number) as opened:
+        count = pyarrow.parquet.read_metadata(opened).num_row_groups
+    for group in range(count):
+        batch = _decode(files, number, group, columns)
+        if group == 0:
+            yield batch.schema.serialize()
         yield batch.serialize()
 
 
-class Decoded:
+class DecodedGroups:
     """Row groups in memory. Beyond `max_bytes`, the oldest go."""
 
-    def __init__(self, paths: list[str], columns: list[str], max_bytes: float | None) -> None:
-        self.paths, self.columns, self.max_bytes = paths, columns, max_bytes
-        self.stamps = [os.stat(path).st_mtime_ns for path in paths]
+    def __init__(self, files: Files, columns: list[str], max_bytes: float | None) -> None:
+        self.files, self.columns, self.max_bytes = files, columns, max_bytes
         self.kept: dict[tuple[int, int], Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "kept": {}}
 
-    def group(self, file: int, number: int) -> Any:
-        if (batch := self.kept.get((file, number))) is not None:
+    def get(self, number: int, group: int) -> Any:
+        if (batch := self.kept.get((number, group))) is not None:
             return batch
-        path = self.paths[file]
-        if os.stat(path).st_mtime_ns != self.stamps[file]:
-            raise DataError(f"{path} has changed since it was indexed.\nBuild the loader again.")
-        batch = _decode(path, number, self.columns)
-        kept = list({**self.kept, (file, number): batch}.items())  # a copy, for other threads
+        batch = _decode(self.files, number, group, self.columns)
+        kept = list({**self.kept, (number, group): batch}.items())  # a copy, for other threads
         if self.max_bytes is not None:
             kept = kept[-max(GROUPS_KEPT_IN_ORDER, int(self.max_bytes / (batch.nbytes + 1))) :]
         self.kept = dict(kept)
         return batch
 
 
-class Mapped:
-    def __init__(self, paths: list[str]) -> None:
-        self.paths = paths
-        self.files: dict[int, list[Any]] = {}
+class MappedGroups:
+    """Row groups in a decoded copy in the cache."""
+
+    def __init__(self, files: Files, columns: list[str]) -> None:
+        self.columns = columns
+        self.copies = files.mapped_copies(f"arrow {columns}", partial(_as_arrow, files, columns))
+        self.batches: dict[int, list[Any]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "files": {}}
+        return {**vars(self), "batches": {}}
 
-    def group(self, file: int, number: int) -> Any:
-        if file not in self.files:
+    def get(self, number: int, group: int) -> Any:
+        if number not in self.batches:
             import pyarrow
 
-            with pyarrow.memory_map(self.paths[file]) as memory:  # the mapping outlives the file
-                self.files[file] = list(pyarrow.ipc.open_stream(memory))
-        return self.files[file][number]
+            memory = pyarrow.py_buffer(self.copies[number])
+            self.batches[number] = list(pyarrow.ipc.open_stream(memory))
+        return self.batches[number][group]
 
 
 def _is_number(kind: Any) -> bool:

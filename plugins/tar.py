@@ -6,7 +6,7 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -27,18 +27,18 @@ def tar(
 ) -> Any:
     """A field for each extension, or `fields: {name: [extension, ...]}`, and the `__key__`."""
     parse = MemberParser(fields, decode, color)
-    source = Files(context, path, (".tar", ".tgz")).records(scan, parse)
+    source = Files(context, path, (".tar", ".tgz")).records(scan, parse, opened=True)
     with suppress(DataError):  # the first sample decides the fields, whichever is read first
         source.read(np.arange(min(1, len(source))))
     return source
 
 
-def scan(path: str) -> Iterator[tuple[int, int, Any]]:
-    with tarfile.open(path, "r:") as archive:
+def scan(file: IO[bytes]) -> Iterator[tuple[int, int, Any]]:
+    with tarfile.open(fileobj=file, mode="r:") as archive:
         members = [(*_split(each.name), each) for each in archive if _is_data(each)]
-        archive.fileobj.seek(archive.offset)
+        file.seek(archive.offset)
         # tarfile takes a cut or a damaged header for the end.
-        ending = archive.fileobj.read(tarfile.BLOCKSIZE)
+        ending = file.read(tarfile.BLOCKSIZE)
         if ending != bytes(tarfile.BLOCKSIZE):
             raise DataError("it is cut short or damaged.\nCopy it again.")
     seen = set()

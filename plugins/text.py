@@ -31,19 +31,7 @@ def text(
         return files.lines(AsField("text"), encoding=encoding, skip_blank=skip_blank)
     if skip_blank:
         raise ConfigError("source.skip_blank would shift parallel lines.\nLeave it out.")
-    sides = {
-        name: Files(context, each, SUFFIXES, root=root or ".", option=f"source.fields.{name}")
-        for name, each in named.items()
-    }
-    first, *others = sides.values()
-    for other in others if pair_by == "name" else ():
-        for at, (name, other_name) in enumerate(zip(first.names, other.names, strict=False)):
-            if name != other_name:
-                raise DataError(
-                    f"{first.paths[at]} would pair with {other.paths[at]}.\nAdd the missing file, "
-                    "or pass source.pair_by=order if partners are named differently."
-                )
-    return Parallel(sides, encoding)
+    return Parallel(Files.paired(context, named, SUFFIXES, root=root, pair_by=pair_by), encoding)
 
 
 class AsField:
@@ -68,14 +56,11 @@ class Parallel:
         self.facts = first.facts | {
             name: sum(side.facts[name] for side in self.sides) for name in ("files", "bytes")
         }
-        paths = [files.paths for files in sides.values()]
-        for name, own, side in zip(sides, paths, self.sides, strict=True):
-            if len(own) != len(paths[0]):
-                raise DataError(
-                    f'"{name}" has {len(own):,} files and "{next(iter(sides))}" has '
-                    f"{len(paths[0]):,}.\nAdd the missing files, or narrow source.fields."
-                )
-            for at in np.flatnonzero(side.file_sizes != first.file_sizes)[:1]:
+        paths = [files.locations for files in sides.values()]
+        for own, side in zip(paths, self.sides, strict=True):
+            unequal = side.file_sizes != first.file_sizes
+            if unequal.any():
+                at = unequal.argmax()
                 raise DataError(
                     f"{paths[0][at]} has {first.file_sizes[at]:,} lines, but its partner "
                     f"{own[at]} has {side.file_sizes[at]:,}.\n"

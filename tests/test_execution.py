@@ -23,7 +23,7 @@ from test_plugins import SQUARES
 
 import pipelines
 from pipelines import DataError
-from pipelines.core.protocols import Work
+from pipelines.core.work import Work
 from pipelines.workers import mode_choice as choice
 
 MODES = ["thread", "process"]

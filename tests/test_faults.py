@@ -69,7 +69,6 @@ def test_eight_processes_that_start_at_once_build_an_index_once(cache):
     write("t.tsv", "a\n" + "x\n" * 10**6)
     script = """
 import pathlib, sys
-from pipelines.core.protocols import Context
 from pipelines.components.registry import SOURCES
 print(flush=True)
 input()

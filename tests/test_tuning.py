@@ -13,7 +13,8 @@ from helpers import ROOT, assert_same_batches, loader_of, python, succeeded, val
 
 import pipelines
 from pipelines.batch.read_ahead import ReadAhead
-from pipelines.core.protocols import Step, Work
+from pipelines.core.steps import Step
+from pipelines.core.work import Work
 from pipelines.storage.file_set import joined_spans
 from pipelines.system import cores
 from pipelines.workers import executor, pace

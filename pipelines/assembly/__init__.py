@@ -1,1 +1,1 @@
-"""Turns each section of a config into its part of a loader. `build.py` puts them together."""
+"""Turns each section of a config into its part of a loader. `pipeline.py` puts them together."""

@@ -10,13 +10,14 @@ import numpy as np
 
 from pipelines.assembly.lengths import measure_lengths, sequence_fields
 from pipelines.assembly.prepass import Prepass
-from pipelines.assembly.transforms import Steps
+from pipelines.assembly.transforms import Transforms
 from pipelines.batch.packed_rows import BudgetCheck, Packer
 from pipelines.batch.skipping import SkipCount
 from pipelines.config.settings import LoaderSettings
-from pipelines.core.errors import ConfigError, DataError, first_line, listed, place_of
-from pipelines.core.protocols import Columns, Indices, Step
+from pipelines.core.errors import ConfigError, DataError, first_line, listed
+from pipelines.core.protocols import Columns, Indices
 from pipelines.core.ranks import Placement
+from pipelines.core.steps import Step
 from pipelines.plan.batchers import Batcher, EpochPlan, Measured
 from pipelines.plan.budget import BudgetPlan
 from pipelines.plan.packing import PackedPlan
@@ -28,12 +29,14 @@ from pipelines.transforms.padding import Pad
 Arrange: TypeAlias = Callable[[Columns, Step], Columns]
 
 
-def check_batching(options: LoaderSettings, plan_settings: PlanSettings, steps: Steps) -> None:
+def check_batching(
+    options: LoaderSettings, plan_settings: PlanSettings, transforms: Transforms
+) -> None:
     """What can be refused before the source is indexed."""
-    option = "loader.pack" if options.pack else "loader.max_tokens" if options.max_tokens else None
-    if option and not isinstance(plan_settings.sharding, Interleaved):
+    if (options.pack or options.max_tokens) and not isinstance(plan_settings.sharding, Interleaved):
+        option = "loader.pack" if options.pack else "loader.max_tokens"
         raise ConfigError(f"{option} plans for all ranks at once.\nUse sharding=interleaved.")
-    for name, (transform, _) in steps.items():
+    for name, (transform, _) in transforms.items():
         if options.pack and isinstance(transform, Pad):
             raise ConfigError(f"loader.pack would pack the padding.\nPass transforms.{name}=null.")
 
@@ -42,15 +45,17 @@ def make_batcher(
     options: LoaderSettings,
     plan_settings: PlanSettings,
     selection: Selection,
-    steps: Steps,
+    transforms: Transforms,
     prepass: Prepass,
 ) -> tuple[Batcher, Arrange | None]:
     if not (options.pack or options.max_tokens):
         return Batcher(_ByCount(plan_settings, selection)), None
-    pads = [transform for transform, _ in steps.values() if isinstance(transform, Pad)]
-    steps = dict(takewhile(lambda item: not isinstance(item[1][0], Pad), steps.items()))
-    fields = options.length_fields or sequence_fields(prepass, steps, selection)
-    table, causes = measure_lengths(prepass, steps, selection, fields)
+    pads = [each.instance for each in transforms.values() if isinstance(each.instance, Pad)]
+    unpadded = dict(
+        takewhile(lambda item: not isinstance(item[1].instance, Pad), transforms.items())
+    )
+    fields = options.length_fields or sequence_fields(prepass, unpadded, selection)
+    table, causes = measure_lengths(prepass, unpadded, selection, fields)
     for pad in pads:
         table = np.stack([pad.lengths_after(*each) for each in zip(fields, table, strict=True)])
     table, lengths = table.copy(), table.max(axis=0)
@@ -58,7 +63,7 @@ def make_batcher(
     skipped = SkipCount(options.max_bad_share, len(lengths), any_rank=False)
 
     def locate(position: int) -> str:
-        return place_of(selection.source, int(selection.members[np.array([position])][0]))
+        return prepass.source.place_of(int(selection.members[np.array([position])][0]))
 
     if options.pack:
         _require_one_length(table, fields, locate)
@@ -81,11 +86,13 @@ def make_batcher(
     name = f"{kind}={limit} lengths={zlib.crc32(table.astype('<i8', copy=False).data):08x}"
     planner = _ByLength(plan_settings, selection, table, limit, bool(options.pack))
     batcher = Batcher(planner, name, selection.is_fixed, tuple(map(first_line, causes)))
-    return batcher, (Packer if options.pack else BudgetCheck)(fields, limit)
+    return batcher, Packer(fields, limit) if options.pack else BudgetCheck(fields, limit)
 
 
 def _require_one_length(table: Indices, fields: list[str], locate: Callable[[int], str]) -> None:
-    for at in np.flatnonzero((table != table[0]).any(axis=0))[:1].tolist():
+    unequal = (table != table[0]).any(axis=0)
+    if unequal.any():
+        at = int(unequal.argmax())
         raise DataError(
             f"{locate(at)}: {listed(fields)} have the lengths {listed(table[:, at])}, and "
             "loader.pack needs one.\nKeep one with select, or tokenize them as a pair."

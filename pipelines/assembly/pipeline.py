@@ -8,8 +8,9 @@ import pipelines.transforms  # noqa: F401  (importing registers the built-in one
 from pipelines.assembly.batching import check_batching, make_batcher
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
+from pipelines.assembly.stages import make_stages
 from pipelines.assembly.subset import Subset
-from pipelines.assembly.transforms import Steps, make_stages, make_transforms
+from pipelines.assembly.transforms import Transforms, make_transforms
 from pipelines.batch.collate import Collator
 from pipelines.batch.job import Job
 from pipelines.components.discovery import import_plugins
@@ -22,8 +23,8 @@ from pipelines.config.settings import (
     read_settings,
     take_settings,
 )
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError
-from pipelines.core.protocols import Context
 from pipelines.feeds.feed import Feed
 from pipelines.feeds.planned import Planned
 from pipelines.feeds.streamed import Streamed, StreamSettings
@@ -31,8 +32,8 @@ from pipelines.plan.order import BlockShuffled, InOrder, Order, Shuffled
 from pipelines.plan.plan import PlanSettings
 from pipelines.plan.sharding import Interleaved
 from pipelines.sources.creation import make_source
-from pipelines.sources.existing.stream import Stream
-from pipelines.storage.cache.indexes import cache_folder
+from pipelines.sources.resolved import ResolvedSource
+from pipelines.storage.cache.folder import cache_folder
 from pipelines.workers.mode_choice import WorkerSettings
 
 
@@ -43,7 +44,7 @@ class Pipeline:
     worker_settings: WorkerSettings
     options: LoaderSettings
     ranks: ShardingSettings
-    transforms: Steps
+    transforms: Transforms
     has_own_collate: bool
 
 
@@ -71,29 +72,28 @@ def assemble(
     plan_settings = PlanSettings(
         seed, order, _sharding(strategy, context), tail, options.batch_size
     )
-    steps = make_transforms(settings, transforms, context)
-    check_batching(options, plan_settings, steps)
+    named = make_transforms(settings, transforms, context)
+    check_batching(options, plan_settings, named)
     context = replace(context, split=subset.files_of)
-    origin = make_source(settings.source, source, context)
-    source = origin[0]
+    resolved = make_source(settings.source, source, context)
 
     feed: Feed
-    if isinstance(source, Stream):
-        feed, arrange = _streamed(source, options, plan_settings, subset, worker_settings), None
+    if resolved.capabilities.is_stream:
+        feed, arrange = _streamed(resolved, options, plan_settings, subset, worker_settings), None
     else:
-        prepass = Prepass(origin, seed, worker_settings, context)
+        prepass = Prepass(resolved, seed, worker_settings, context)
         selection = make_selection(prepass, subset, options.balance, plan_settings)
-        batcher, arrange = make_batcher(options, plan_settings, selection, steps, prepass)
-        feed = Planned(plan_settings, selection, batcher)
-    whole = collate is not None and not steps and arrange is None
-    read, chain, read_ahead = make_stages(origin, steps, seed, context, whole)
-    collator = Collator(source, collate, options.with_index, seed, arrange)
-    job = Job(source, read, chain, collator, skips, read_ahead)
-    return Pipeline(feed, job, worker_settings, options, ranks, steps, collate is not None)
+        batcher, arrange = make_batcher(options, plan_settings, selection, named, prepass)
+        feed = Planned(resolved, plan_settings, selection, batcher)
+    whole = collate is not None and not named and arrange is None
+    read, chain, read_ahead = make_stages(resolved, named, seed, context, whole)
+    collator = Collator(resolved, collate, options.with_index, seed, arrange)
+    job = Job(resolved, read, chain, collator, skips, read_ahead)
+    return Pipeline(feed, job, worker_settings, options, ranks, named, collate is not None)
 
 
 def _streamed(
-    stream: Stream,
+    stream: ResolvedSource,
     options: LoaderSettings,
     plan_settings: PlanSettings,
     subset: Subset,
@@ -112,7 +112,8 @@ def _streamed(
 
 
 def _order(options: LoaderSettings, split: str) -> Order:
-    if not (split == "train" if options.shuffle == "auto" else options.shuffle):
+    is_shuffled = split == "train" if options.shuffle == "auto" else options.shuffle
+    if not is_shuffled:
         return InOrder()
     if options.shuffle_block is None:
         return Shuffled()

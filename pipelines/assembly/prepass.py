@@ -1,38 +1,26 @@
 """One pass over a whole source, for what the plan must know before anything else is read."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipelines.assembly.transforms import Steps, make_stages
+from pipelines.assembly.stages import make_stages
+from pipelines.assembly.transforms import Transforms
 from pipelines.batch.job import Job
 from pipelines.batch.skipping import PartialBatch
-from pipelines.cache_step.identity import Component, components_of, identify
-from pipelines.core.columns import as_numbers
-from pipelines.core.errors import ConfigError, SampleError, suggest
+from pipelines.cache_step.identity import identify
+from pipelines.core.context import Context
+from pipelines.core.errors import ConfigError, suggest
 from pipelines.core.progress import bar
-from pipelines.core.protocols import (
-    Adapter,
-    Column,
-    Columns,
-    Context,
-    Indices,
-    Step,
-    Work,
-    optional,
-    work_of,
-)
+from pipelines.core.protocols import Column, Columns, Indices
+from pipelines.core.steps import Step
+from pipelines.core.work import Work
 from pipelines.plan.subsets import Members
-from pipelines.storage.cache.indexes import (
-    Builder,
-    Index,
-    cached_index,
-    entry_path,
-    index_in_memory,
-)
+from pipelines.sources.resolved import ResolvedSource
+from pipelines.storage.cache.folder import entry_path
+from pipelines.storage.cache.indexes import Builder, Index, cached_index, index_in_memory
 from pipelines.workers.executor import Executor
 from pipelines.workers.mode_choice import WorkerSettings
 
@@ -41,107 +29,87 @@ _SAMPLES_AT_A_TIME = 1024
 _PICTURES_AT_A_TIME = 32
 
 
+class Measurement(NamedTuple):
+    """Of one batch."""
+
+    indices: Indices
+    """Its readable samples."""
+    value: Any
+    """What was measured of them, or None if there are none."""
+    causes: list[str]
+    """Why the others are bad."""
+
+
 @dataclass(frozen=True)
 class Prepass:
-    origin: Component
+    source: ResolvedSource
     seed: int
     worker_settings: WorkerSettings
     context: Context
 
-    def classes(self, field: str, option: str) -> Indices:
-        """A number for each sample's value of a field, by first appearance. -1 if it is skipped."""
-        source = self.origin[0]
-        known = column(field) if (column := optional(source, "column")) else None
-        numbers: dict[Any, int] = {}
-
-        def numbered(values: list[Any]) -> list[int]:
-            return [numbers.setdefault(value, len(numbers)) for value in values]
-
-        if known is not None:
-            with suppress(SampleError):  # the pass will name or skip it
-                return np.array(numbered(_hashable(known)), np.int64)
-
-        def build(out: IO[bytes]) -> None:
-            classes = np.full(len(source), -1)
-            measure = Measuring([field], option, _hashable)
-            for indices, values, _ in self.measured(
-                {}, measure, Members.first(len(source)), "classes"
-            ):
-                classes[indices] = numbered(values[0])
-            out.write(classes.data)
-
-        return self.cached({}, f"classes {field}", build).values
-
-    def cached(self, steps: Steps, what: str, build: Builder) -> Index:
-        """Kept for later runs, if a change to the data or the steps would be noticed."""
-        sources = components_of(self.origin)
-        is_named = all(given is not None for _, given in (*sources, *steps.values()))
+    def cached(self, transforms: Transforms, what: str, build: Builder) -> Index:
+        """Kept for later runs, if a change to the data or the transforms would be noticed."""
+        parts = self.source.parts
+        is_named = all(each.options is not None for each in parts) and all(
+            each.options is not None for each in transforms.values()
+        )
         is_watched = all(
-            optional(each, "fingerprint") and not isinstance(each, Adapter) for each, _ in sources
+            each.capabilities.has_fingerprint and not each.capabilities.is_existing
+            for each in parts
         )
-        identity = (
-            is_named and is_watched and identify(self.origin, [*steps.values()], None, self.context)
-        )
-        if not identity:
+        identity = None
+        if is_named and is_watched:
+            identity = identify(self.source, list(transforms.values()), None, self.context)
+        if identity is None:
             return index_in_memory(build)
         recipe = identity.recipe + ascii((what, self.context.skips_bad_samples)).encode()
-        path = entry_path(self.context.cache_dir, "index", "prepass", recipe)
+        path = entry_path(self.context.cache_dir, "index", "survey", recipe)
         return cached_index(path, f"{_VERSION} {identity.contents}", build)
 
-    def measured(
-        self, steps: Steps, measure: "Measuring", members: Members, label: str
-    ) -> Iterator[tuple[Indices, list[Any], list[str]]]:
-        """For each batch: its readable samples, their fields' measures, and why others are bad."""
-        source, skips = self.origin[0], self.context.skips_bad_samples
-        read, transform, read_ahead = make_stages(self.origin, steps, self.seed, self.context)
-        job = Job(source, read, transform, measure, skips, read_ahead)
-        executor, size = Executor(job, self.worker_settings), len(members)
-        stride = _SAMPLES_AT_A_TIME if work_of(source) is Work.LIGHT else _PICTURES_AT_A_TIME
-        starts = range(0, size, stride)
-        plan = (
-            Step(0, members[np.arange(start, min(start + stride, size))], None) for start in starts
-        )
-        shown = self.context.progress
+    def run(
+        self,
+        transforms: Transforms,
+        measure: Callable[[Columns], Any],
+        members: Members,
+        label: str,
+    ) -> Iterator[Measurement]:
+        read, transform, read_ahead = make_stages(self.source, transforms, self.seed, self.context)
+        skips, shown = self.context.skips_bad_samples, self.context.progress
+        job = Job(self.source, read, transform, _MeasuringStage(measure), skips, read_ahead)
+        executor = Executor(job, self.worker_settings)
         try:
             with bar(
-                f"Finding {label}", unit="samples", total=size, shown=shown, any_rank=True
-            ) as b:
-                for step, answer in executor.map(plan):
-                    partial = (
-                        answer
-                        if isinstance(answer, PartialBatch)
-                        else PartialBatch(answer, [], False, step)
-                    )
-                    indices, measures = partial.batch or (
-                        step.indices[:0],
-                        [[]] * len(measure.fields),
-                    )
-                    yield indices, measures, partial.causes
-                    b.update(len(step.indices))
+                f"Finding {label}", unit="samples", total=len(members), shown=shown, any_rank=True
+            ) as counter:
+                for step, answer in executor.map(self._steps(members)):
+                    if isinstance(answer, PartialBatch):
+                        yield Measurement(answer.kept.indices, answer.batch, answer.causes)
+                    else:
+                        yield Measurement(step.indices, answer, [])
+                    counter.update(len(step.indices))
         finally:
             executor.close()
 
+    def _steps(self, members: Members) -> Iterator[Step]:
+        is_light = self.source.capabilities.work is Work.LIGHT
+        stride = _SAMPLES_AT_A_TIME if is_light else _PICTURES_AT_A_TIME
+        for start in range(0, len(members), stride):
+            yield Step(0, members[np.arange(start, min(start + stride, len(members)))])
 
-class Measuring:
+
+@dataclass(frozen=True)
+class _MeasuringStage:
+    """Takes the place of collating, so that only the measures travel back from a worker."""
+
+    measure: Callable[[Columns], Any]
     work = Work.LIGHT
 
-    def __init__(self, fields: list[str], option: str, measure: Callable[[Column], Any]) -> None:
-        self.fields, self._option, self._measure = fields, option, measure
-
-    def __call__(self, columns: Columns, step: Step) -> tuple[Indices, list[Any]]:
-        for field in self.fields:
-            if field not in columns:
-                raise ConfigError(
-                    f'{self._option}: there is no field "{field}". {suggest(field, columns)}'
-                )
-        return step.indices, [self._measure(columns[field]) for field in self.fields]
+    def __call__(self, columns: Columns, step: Step, seeded: bool) -> Any:
+        return self.measure(columns)
 
 
-def _hashable(column: Column) -> list[Any]:
-    if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "biuU":
-        return list(column.tolist())
-    values = (value if type(value) is str else as_numbers(value) for value in column)
-    plain = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
-    for position in (at for at, value in enumerate(plain) if value is None or value != value):
-        raise SampleError(position, "it has no class.\nGive it one, or pass loader.on_error=skip.")
-    return [value if isinstance(value, str | int) else repr(value) for value in plain]
+def column_of(columns: Columns, field: str, option: str) -> Column:
+    """`option` is the key that named the field."""
+    if field not in columns:
+        raise ConfigError(f'{option}: there is no field "{field}". {suggest(field, columns)}')
+    return columns[field]

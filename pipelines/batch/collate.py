@@ -11,8 +11,11 @@ from pipelines.core import buffers
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor, to_samples
 from pipelines.core.errors import SampleError
 from pipelines.core.global_generators import seed_all
-from pipelines.core.protocols import Adapter, Column, Columns, Step, Work, optional
+from pipelines.core.protocols import Column, Columns
 from pipelines.core.sample_structure import WHOLE, SampleStructure, as_fields
+from pipelines.core.steps import Step, StreamedStep
+from pipelines.core.work import Work
+from pipelines.sources.resolved import ResolvedSource
 
 # Below this, turning each tensor into an array costs more than new memory for the batch.
 _SMALL_TENSOR_BYTES = 32 * 1024
@@ -23,7 +26,7 @@ class Collator:
 
     def __init__(
         self,
-        source: Any,
+        source: ResolvedSource,
         custom: Callable[[list[Any]], Any] | None,
         with_index: bool,
         seed: int,
@@ -31,12 +34,11 @@ class Collator:
     ) -> None:
         self._source, self._custom, self._with_index = source, custom, with_index
         self._seed, self._arrange = seed, arrange
-        self._is_adapted = isinstance(source, Adapter) or optional(source, "origins")
         self.work = Work.UNKNOWN if custom else Work.LIGHT
 
-    def __call__(self, columns: Columns, step: Step) -> Any:
-        if self._with_index and optional(self._source, "origins"):
-            columns["_source"], columns["_index"] = self._source.origins(step.indices)
+    def __call__(self, columns: Columns, step: Step, seeded: bool) -> Any:
+        if self._with_index and self._source.capabilities.has_origins:
+            columns["_source"], columns["_index"] = self._source.instance.origins(step.indices)
         elif self._with_index:
             columns["_index"] = step.indices.copy()
         if step.repeats is not None:
@@ -53,14 +55,14 @@ class Collator:
             samples = [_with_added(each.pop(WHOLE), each) for each in samples]
         elif structure := self._structure(step):
             samples = [structure.restore(each) for each in samples]
-        if step.seeded:
+        if seeded:
             seed_all(int(step.keys(self._seed, "collate")[0]))
         return self._custom(samples)
 
     def _structure(self, step: Step) -> SampleStructure | None:
-        if step.streamed is not None:
-            return SampleStructure.of(step.streamed[int(step.indices[0])])
-        return getattr(self._source, "structure", None) if self._is_adapted else None
+        if isinstance(step, StreamedStep):
+            return SampleStructure.of(step.by_index[int(step.indices[0])])
+        return self._source.structure
 
 
 def _with_added(item: Any, added: dict[str, Any]) -> Any:

@@ -8,20 +8,27 @@ from typing import Any
 from pipelines.batch.read_ahead import ReadAhead
 from pipelines.batch.skipping import without_bad_samples
 from pipelines.core import global_generators
-from pipelines.core.columns import with_pixels
-from pipelines.core.errors import DataError, SampleError, listed, place_of
-from pipelines.core.protocols import Columns, Step, Work, work_of
+from pipelines.core.deferred import realised
+from pipelines.core.errors import DataError, SampleError, listed
+from pipelines.core.protocols import Columns
 from pipelines.core.retrying import retried
+from pipelines.core.steps import Step
+from pipelines.core.work import Work, work_of
+from pipelines.sources.resolved import ResolvedSource
 
 
 @dataclass
 class Job:
-    """A pure function from a step to a batch. It holds no open file, so it can be pickled."""
+    """A pure function from a step to a batch. It holds no open file, so it can be pickled.
 
-    source: Any
-    read: Callable[[Step], Columns]
-    transform: Callable[[Columns, Step], Columns]
-    collate: Callable[[Columns, Step], Any]
+    The last argument of each stage is `seeded`: whether to seed the global generators before each
+    call of other people's code.
+    """
+
+    source: ResolvedSource
+    read: Callable[[Step, bool], Columns]
+    transform: Callable[[Columns, Step, bool], Columns]
+    collate: Callable[[Columns, Step, bool], Any]
     skips: bool
     read_ahead: ReadAhead
     draws_globally: bool = False
@@ -38,36 +45,44 @@ class Job:
     def run(self, step: Step) -> Any:
         """For a step that has been announced. A job that skips may return a `PartialBatch`."""
         if self.work is not Work.UNKNOWN or not global_generators.may_touch():
-            return self._attempt(step)
+            return self._attempt(step, seeded=False)
         # Seeding costs more than many a sample, so it starts once something is seen to draw.
         before, untouched = global_generators.Snapshot(), False
         try:
             if not self.draws_globally:
                 try:
-                    batch = self._attempt(step)
+                    batch = self._attempt(step, seeded=False)
                     if untouched := not before.is_outdated():
                         return batch
                 except DataError:
                     if not before.is_outdated():
                         raise
                 self.draws_globally = True
-            return self._attempt(step._replace(seeded=True))
+            return self._attempt(step, seeded=True)
         finally:
             if not untouched:
                 before.restore()
 
-    def _attempt(self, step: Step) -> Any:
+    def _attempt(self, step: Step, seeded: bool) -> Any:
         if self.skips:
-            return without_bad_samples(partial(retried, self._make), step, self.source)
-        return retried(self._make, step)
+            make = partial(retried, self._make, seeded)
+            return without_bad_samples(make, step, self.source.instance)
+        return retried(self._make, seeded, step)
 
-    def _make(self, step: Step) -> Any:
+    def _make(self, seeded: bool, step: Step) -> Any:
         try:
-            return self.collate(with_pixels(self.transform(self.read(step), step)), step)
+            columns = self.read(step, seeded)
+            columns = self.transform(columns, step, seeded)
+            return self.collate(self._realise(columns), step, seeded)
         except SampleError as error:
-            place = place_of(self.source, int(step.indices[error.position]))
+            place = self.source.place_of(int(step.indices[error.position]))
             raise DataError(f"{place}: {error.message}") from error.__cause__
 
+    def _realise(self, columns: Columns) -> Columns:
+        return realised(columns)
+
     def name_batch(self, step: Step) -> str:
-        first = f" (the first: {place_of(self.source, int(step.indices[0]))})"
-        return f"the samples {listed(step.indices, 64)}" + first * hasattr(self.source, "locate")
+        name = f"the samples {listed(step.indices, 64)}"
+        if not self.source.capabilities.locates:
+            return name
+        return f"{name} (the first: {self.source.place_of(int(step.indices[0]))})"

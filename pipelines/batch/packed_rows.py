@@ -7,7 +7,8 @@ import numpy as np
 from pipelines.batch.collate import stacked
 from pipelines.core.columns import as_numbers
 from pipelines.core.errors import ConfigError, DataError, SampleError
-from pipelines.core.protocols import Array, Column, Columns, Indices, Step
+from pipelines.core.protocols import Array, Column, Columns, Indices
+from pipelines.core.steps import PackedStep, Pieces, Step
 
 _CHANGED = "Its length must not depend on chance. If a transform has changed, clear the cache."
 
@@ -17,12 +18,9 @@ class Packer:
         self._fields, self._width = fields, width
 
     def __call__(self, columns: Columns, step: Step) -> Columns:
-        pieces = step.pieces
-        if pieces is None:  # a stand-in for samples that were skipped
-            length = len(columns[self._fields[0]][0])
-            pieces = np.array([[0, 0, min(length, self._width), length]])
-        _, firsts, rows = np.unique(pieces[:, 0], return_index=True, return_inverse=True)
-        sizes = pieces[:, 2] - pieces[:, 1]
+        pieces = step.pieces if isinstance(step, PackedStep) else self._stand_in(columns)
+        _, firsts, rows = np.unique(pieces.rows, return_index=True, return_inverse=True)
+        sizes = pieces.stops - pieces.starts
         segments = np.arange(len(rows)) - firsts[rows]
         filled = np.arange(self._width) < np.add.reduceat(sizes, firsts)[:, None]
 
@@ -36,14 +34,22 @@ class Packer:
                 packed[name] = _by_segment(name, column, firsts, rows, segments)
         places = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         ids = {"position_ids": places, "segment_ids": np.repeat(segments + 1, sizes)}
-        for name in ids.keys() & packed.keys():
-            raise ConfigError(f'loader.pack would replace "{name}".\nDrop that field with select.')
+        if taken := [name for name in ids if name in packed]:
+            raise ConfigError(
+                f'loader.pack would replace "{taken[0]}".\nDrop that field with select.'
+            )
         return packed | {name: _spread(values, filled) for name, values in ids.items()}
 
+    def _stand_in(self, columns: Columns) -> Pieces:
+        """The one sample that takes the place of a batch which was skipped fills one row."""
+        lengths, zeros = np.array([len(columns[self._fields[0]][0])]), np.zeros(1, np.int64)
+        return Pieces(zeros, zeros, np.minimum(lengths, self._width), lengths)
 
-def _tokens(name: str, column: Column, pieces: Indices) -> Array:
+
+def _tokens(name: str, column: Column, pieces: Pieces) -> Array:
     parts = []
-    for position, (_, start, stop, length) in enumerate(pieces.tolist()):
+    spans = zip(pieces.starts.tolist(), pieces.stops.tolist(), pieces.lengths.tolist(), strict=True)
+    for position, (start, stop, length) in enumerate(spans):
         values = as_numbers(column[position])
         if not isinstance(values, np.ndarray):
             raise ConfigError(
@@ -84,8 +90,9 @@ class BudgetCheck:
         self._fields, self._max_tokens = fields, max_tokens
 
     def __call__(self, columns: Columns, step: Step) -> Columns:
-        for name in filter(columns.__contains__, self._fields):
-            column = columns[name]
+        for name, column in columns.items():
+            if name not in self._fields:
+                continue
             longest = max(map(len, column[:1] if isinstance(column, np.ndarray) else column))
             if len(column) * longest > self._max_tokens:
                 raise DataError(

@@ -1,11 +1,12 @@
 """Tells a source which samples are coming, for as long as that fetches anything."""
 
-import resource
 from collections.abc import Callable
 from contextlib import suppress
 
 from pipelines.core.errors import DataError
-from pipelines.core.protocols import Indices, Step
+from pipelines.core.protocols import Indices
+from pipelines.core.steps import Step
+from pipelines.system.usage import storage_reads
 
 _LONGEST_PAUSE = 256
 
@@ -13,20 +14,20 @@ _LONGEST_PAUSE = 256
 class ReadAhead:
     """A hint costs more than the read that it announces if the data is in memory already.
 
-    So hints pause, for ever longer, while this process reads nothing from storage.
+    So hints pause, for ever longer, while this process reads nothing from storage. Where
+    the system does not tell, they never pause.
     """
 
     def __init__(self, hint: Callable[[Indices], None] | None) -> None:
         self._hint = hint
-        self._reads = -1
+        self._reads: int | None = None
         self._pause = self._waited = 0
 
     def announce(self, step: Step) -> None:
         if self._hint is None:
             return
-        usage = resource.getrusage(resource.RUSAGE_SELF)
-        reads = usage.ru_inblock + usage.ru_majflt
-        if reads != self._reads:
+        reads = storage_reads()
+        if reads is None or reads != self._reads:
             self._reads, self._pause = reads, 0
         elif self._waited < self._pause:
             self._waited += 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipelines.core.errors import DataError, first_line
 from pipelines.core.progress import notice
-from pipelines.core.protocols import Step
+from pipelines.core.steps import Step
 
 _ALWAYS_ALLOWED = 20
 _SAMPLES_BEFORE_JUDGING = 1000
@@ -37,18 +37,10 @@ def without_bad_samples(make: Callable[[Step], Any], step: Step, source: Any) ->
         return PartialBatch(make(step.part(good)), reported, False, step.part(good))
     if step.repeats is None:
         return PartialBatch(None, reported, True, step.part([]))
-    for index in step.streamed or range(0, len(source), max(1, len(source) // 64)):
-        repeat = step._replace(
-            indices=np.array([index]), repeats=np.ones(1, np.int64), laps=None, pieces=None
-        )
+    for repeat in step.stand_ins(source):
         if _cause(make, repeat) is None:
             return PartialBatch(make(repeat), reported, True, repeat)
     raise DataError(f"No readable sample could be found. The first cause:\n{causes[0]}")
-
-
-def marking_repeats(step: Step) -> Step:
-    """Any batch may turn out to be a stand-in, so all get `_valid`."""
-    return step._replace(repeats=np.zeros_like(step.indices)) if step.repeats is None else step
 
 
 def _cause(make: Callable[[Step], Any], step: Step) -> str | None:

@@ -8,10 +8,14 @@ import numpy as np
 from pipelines.cache_step.sample_codec import decode, encode
 from pipelines.core import global_generators
 from pipelines.core.columns import to_columns, to_samples
+from pipelines.core.deferred import realised
+from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError, SampleError
 from pipelines.core.global_generators import Snapshot
 from pipelines.core.progress import notice
-from pipelines.core.protocols import Array, Columns, Step, Work, work_of
+from pipelines.core.protocols import Array, Columns
+from pipelines.core.steps import Step
+from pipelines.core.work import Work, work_of
 from pipelines.storage.cache.record_file import Full, RecordFile
 
 
@@ -20,20 +24,21 @@ class CachedReader:
 
     def __init__(
         self,
-        read: Callable[[Step], Columns],
-        transform: Callable[[Columns, Step], Columns],
+        read: Callable[[Step, bool], Columns],
+        transform: Callable[[Columns, Step, bool], Columns],
         records: RecordFile,
     ) -> None:
         self._read, self._transform, self._records = read, transform, records
         self._full = False
         self.work = max(work_of(read), work_of(transform))
 
-    def __call__(self, step: Step) -> Columns:
+    def __call__(self, step: Step, seeded: bool) -> Columns:
+        """Nothing that is cached may draw, so nothing is seeded."""
         records: list[Any] = self._records.get(step.indices)
         missing = [at for at, record in enumerate(records) if record is None]
         if missing:
             try:
-                made = self._make(step.part(missing)._replace(repeats=None, seeded=False))
+                made = self._make(Step(step.epoch, step.indices[missing]))
             except SampleError as error:
                 error.position = missing[error.position]
                 raise
@@ -44,7 +49,8 @@ class CachedReader:
     def _make(self, step: Step) -> list[Array]:
         may_draw = self.work is Work.UNKNOWN
         before = Snapshot() if may_draw and global_generators.may_touch() else None
-        samples = to_samples(self._transform(self._read(step), step), len(step.indices))
+        columns = self._transform(self._read(step, False), step, False)
+        samples = to_samples(realised(columns, keep=DeferredImage), len(step.indices))
         if before and before.is_outdated():
             raise ConfigError(
                 "The source or a transform before the cache step draws random numbers, and the "

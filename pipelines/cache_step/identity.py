@@ -1,4 +1,4 @@
-"""Names what is cached of samples after their data and the steps that made them."""
+"""Names what is cached of samples after their data and the transforms that made them."""
 
 import hashlib
 import inspect
@@ -9,18 +9,21 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pipelines.components.code_version import code_version
+from pipelines.components.configured import Configured
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError
-from pipelines.core.protocols import Context, is_built_in, optional, unwrapped
-from pipelines.storage.cache.indexes import entry_path
-from pipelines.storage.file_set import Files
+from pipelines.core.protocols import BuiltIn, optional, unwrapped
+from pipelines.sources.resolved import ResolvedSource
+from pipelines.sources.toolkit.plugin_source import PluginSource
+from pipelines.storage import store_for
+from pipelines.storage.cache.folder import entry_path
+from pipelines.storage.file_set import FileSet
 from pipelines.storage.listing import list_files
 
 # Raise it when a built-in source or transform, or the form of a record, gives other bytes.
 _VERSION = 1
 _LIBRARIES = ("numpy", "pillow", "simplejpeg", "torch")
-
-Component = tuple[Any, Mapping[str, Any] | None]
-"""An object with its options from the config, or None if the user made it."""
 
 
 class Identity(NamedTuple):
@@ -30,35 +33,30 @@ class Identity(NamedTuple):
     """Changes when the data or the code behind the recipe does."""
 
 
-def components_of(source: Component) -> list[Component]:
-    """The sources of a mix, whose weights change no sample, or else the source itself."""
-    return (
-        source[0].components
-        if is_built_in(source[0]) and optional(source[0], "origins")
-        else [source]
-    )
-
-
 def identify(
-    source: Component, steps: list[Component], key: str | None, context: Context
+    source: ResolvedSource, transforms: list[Configured], key: str | None, context: Context
 ) -> Identity | None:
-    """None if the user made a source that cannot be told from another."""
-    sources = components_of(source)
-    parts: list[Component] = [(unwrapped(part), given) for part, given in (*sources, *steps)]
+    """None if the user made a source that cannot be told from another.
+
+    A mix counts as its sources, since its weights change no sample.
+    """
+    store = store_for(context)
+    sources = [Configured(part.original, part.options) for part in source.parts]
+    transforms = [Configured(unwrapped(each.instance), each.options) for each in transforms]
+    components = [*sources, *transforms]
     recipe: list[Any] = [key, context.split, *map(version, _LIBRARIES)]
-    recipe += [(_name_of(part), given) for part, given in parts]
+    recipe += [(_name_of(each.instance), each.options) for each in components]
     contents: list[Any] = [_VERSION]
-    for data, options in parts[: len(sources)]:
+    for data, options in sources:
         data_version = _version_of(data)
         if options is None and key is None and data_version is None:
             return None
-        recipe += [os.path.abspath(text) for text in _texts(options) if os.path.exists(text)]
+        recipe += [store.absolute(text) for text in _texts(options) if store.kind(text)]
         recipe.append(data_version if options is None else None)
         contents += [len(data), data_version]
-    contents += [_version_of(part) for part, _ in parts[len(sources) :]]
-    contents += [
-        _surroundings(*part, context.cache_dir) for part in parts if not is_built_in(part[0])
-    ]
+    contents += [_version_of(each.instance) for each in transforms]
+    plugins = [each for each in components if not isinstance(each.instance, BuiltIn)]
+    contents += [_surroundings(plugin, context) for plugin in plugins]
     return Identity(ascii(recipe).encode(), hashlib.sha256(ascii(contents).encode()).hexdigest())
 
 
@@ -74,6 +72,8 @@ def records_path(identity: Identity, cache_dir: Path) -> Path:
 
 def _code_of(part: Any) -> Any:
     part = getattr(part, "func", part)
+    if inspect.ismethod(part):
+        return part.__func__
     return part if inspect.isfunction(part) else type(part)
 
 
@@ -86,25 +86,29 @@ def _version_of(part: Any) -> Any:
     return method() if method else None
 
 
-def _surroundings(plugin: Any, options: Mapping[str, Any] | None, cache_dir: Path) -> list[Any]:
+def _surroundings(plugin: Configured, context: Context) -> list[Any]:
     """A plugin's code, and the state of the files that its options name."""
-    found: list[Any] = []
-    with suppress(TypeError, OSError):  # code typed into a notebook has no file
-        code = Path(inspect.getfile(_code_of(getattr(plugin, "parse", plugin))))
-        found.append(hashlib.sha256(code.read_bytes()).hexdigest())
-    for text in _texts({name: value for name, value in (options or {}).items() if name != "type"}):
+    instance, store = plugin.instance, store_for(context)
+    code = code_version(
+        _code_of(instance.function if isinstance(instance, PluginSource) else instance)
+    )
+    found: list[Any] = [code] if code else []
+    options = {name: value for name, value in (plugin.options or {}).items() if name != "type"}
+    for text in _texts(options):
         if not text.strip("/*~ "):  # a separator, say, and not a wish to list the whole disk
             continue
         with suppress(ConfigError, DataError, ValueError):  # it is no path
-            paths = list_files(text, ("",), option="", progress=False).paths
-            paths = [path for path in paths if not path.startswith(f"{cache_dir}{os.sep}")]
-            found.append(Files(paths).signature if paths else None)
+            paths = list_files(store, text, ("",), option="", progress=False).paths
+            paths = [path for path in paths if not path.startswith(f"{context.cache_dir}{os.sep}")]
+            found.append(FileSet(store, paths).signature if paths else None)
     return found
 
 
 def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, str | os.PathLike):
         yield os.fspath(value)
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
+    elif isinstance(value, Mapping):
+        yield from _texts(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
             yield from _texts(item)

@@ -49,7 +49,7 @@ def _layout(header: bytes) -> list[tuple[str, str, np.dtype[Any], list[int], int
 
 def _as_array(name: str, value: Any) -> tuple[str, Array]:
     if isinstance(value, DeferredImage):
-        pixels = value._replace(channels_first=False).pixels()
+        pixels = value._replace(channels_first=False).realise()
         if value.is_mask:
             narrowest = np.result_type(*map(np.min_scalar_type, (pixels.min(), pixels.max())))
             return "mask", pixels.astype(narrowest if narrowest.kind != "f" else np.int64)
@@ -75,7 +75,7 @@ def _as_array(name: str, value: Any) -> tuple[str, Array]:
 
 def _as_value(kind: str, array: Array) -> Any:
     if kind in ("image", "planes", "mask"):
-        return DeferredImage(array.shape[:2], lambda _: array, (), kind == "mask", kind == "planes")
+        return DeferredImage(array.shape, lambda _: array, (), kind == "mask", kind == "planes")
     if kind == "array":
         return array.copy()
     if kind == "number":

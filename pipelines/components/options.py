@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from os import PathLike
-from typing import Annotated, Any, TypeAlias, TypeVar
+from types import SimpleNamespace
+from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
 
 import pydantic
 
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, listed, suggest
-from pipelines.core.protocols import Context
 
 T = TypeVar("T")
 
@@ -81,10 +82,13 @@ def _annotation(factory: Callable[..., Any], parameter: inspect.Parameter) -> An
     if not isinstance(annotation, str):
         return annotation
     module = sys.modules.get(getattr(factory, "__module__", ""))
+    # One at a time, so that a name which cannot be resolved spoils only its own parameter.
+    alone = SimpleNamespace(__annotations__={parameter.name: annotation})
     try:
-        return eval(annotation, vars(module) if module else {})
+        hints = get_type_hints(alone, vars(module) if module else {}, include_extras=True)
     except (NameError, AttributeError):  # a name imported for type checkers only
         return Any
+    return hints[parameter.name]
 
 
 def _adapter_for(annotation: Any) -> pydantic.TypeAdapter[Any]:

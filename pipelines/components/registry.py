@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from pipelines.components.options import instantiate
 from pipelines.components.targets import create_target
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, suggest
-from pipelines.core.protocols import Context
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 

@@ -1,4 +1,9 @@
-"""Makes the object that a section with `_target_` describes, as Hydra's `instantiate` would."""
+"""Makes the object that a section with `_target_` describes, from the keys that Hydra knows.
+
+Hydra's `instantiate` is not used, since it does none of these: check options against their
+annotations and name the key that is wrong, pass a `Context`, and leave uncalled a generator
+function or a function that still lacks its sample.
+"""
 
 import inspect
 import pkgutil
@@ -7,8 +12,8 @@ from functools import partial
 from typing import Any
 
 from pipelines.components.options import instantiate, parameters_of
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, describe
-from pipelines.core.protocols import Context
 
 _HYDRA_KEYS = ("_target_", "_args_", "_partial_", "_convert_", "_recursive_")
 

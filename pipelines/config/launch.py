@@ -3,8 +3,8 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable
-from unittest.mock import patch
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import hydra
 from hydra.core.config_search_path import ConfigSearchPath
@@ -43,9 +43,20 @@ def launch(invocation: Invocation, task: Task) -> None:
     with tempfile.TemporaryDirectory(prefix="pipelines-") as scratch:
         # Without HYDRA_FULL_ERROR, Hydra prints errors itself and exits with 1.
         variables = {"HYDRA_FULL_ERROR": "1", "PIPELINES_SWEEP_DIR": scratch}
-        with (
-            patch.object(sys, "argv", [sys.argv[0], *invocation.flags, *invocation.overrides]),
-            patch.dict(os.environ, variables),
-            as_config_errors(),
-        ):
+        arguments = [*invocation.flags, *invocation.overrides]
+        with _as_started_with(arguments, variables), as_config_errors():
             job()
+
+
+@contextmanager
+def _as_started_with(arguments: list[str], variables: dict[str, str]) -> Iterator[None]:
+    """`@hydra.main` takes these from the process, and from nowhere else."""
+    usual_arguments, usual_variables = sys.argv, dict(os.environ)
+    sys.argv = [sys.argv[0], *arguments]
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        sys.argv = usual_arguments
+        os.environ.clear()
+        os.environ.update(usual_variables)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.deferred import is_deferred
 from pipelines.core.errors import SampleError, listed
 from pipelines.core.protocols import Column, Columns, Indices, Sample
 
 _IMMUTABLE = {str, bytes, int, float, bool, type(None)}
+_LEFT_ALONE = np.ndarray, str, bytes, type(None), Mapping
 
 
 def to_samples(columns: Columns, count: int) -> list[Sample]:
@@ -30,20 +31,6 @@ def to_columns(samples: list[Sample]) -> Columns:
     return {name: [sample[name] for sample in samples] for name in samples[0]} if samples else {}
 
 
-def with_pixels(columns: Columns) -> Columns:
-    """The same columns with lazy images decoded."""
-    return {
-        name: [np.require(image.pixels(), requirements="W") for image in column]
-        if is_lazy(column)
-        else column
-        for name, column in columns.items()
-    }
-
-
-def is_lazy(column: Column) -> bool:
-    return isinstance(column, list) and bool(column) and isinstance(column[0], DeferredImage)
-
-
 def is_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
@@ -51,7 +38,7 @@ def is_tensor(value: object) -> bool:
 
 def as_numbers(value: Any) -> Any:
     """An array for a number, tensor, picture or list of numbers. Anything else is left alone."""
-    if isinstance(value, np.ndarray | str | bytes | DeferredImage | Mapping) or value is None:
+    if isinstance(value, _LEFT_ALONE) or is_deferred(value):
         return value
     try:
         if is_tensor(value):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from pipelines.core.protocols import Array
+from pipelines.core.protocols import Array, Column
 
 # A reduced JPEG is box-filtered. With this much left to shrink and this many pixels a side,
 # photographs end within half a level of a full decoding; with 1.5 left they differ by one.
@@ -41,13 +41,14 @@ Edit = Resize | Crop | Flip
 
 
 class DeferredImage(NamedTuple):
-    stored_size: tuple[int, int]
+    stored_shape: tuple[int, ...]
+    """Before the edits: height, width and, unless it is a single plane, channels."""
     decode: Callable[[int], Array]
     """Gives H x W x C pixels (a mask: H x W), smaller by 1 or by one of `reductions`."""
     reductions: tuple[int, ...] = ()
     is_mask: bool = False
     channels_first: bool = False
-    """Whether `pixels` gives C x H x W, as the array that this was made from was."""
+    """Whether `realise` gives C x H x W, as the array that this was made from was."""
     edits: tuple[Edit, ...] = ()
 
     @property
@@ -55,12 +56,17 @@ class DeferredImage(NamedTuple):
         for edit in reversed(self.edits):
             if not isinstance(edit, Flip):
                 return edit.height, edit.width
-        return self.stored_size
+        return self.stored_shape[0], self.stored_shape[1]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        channels = self.stored_shape[2:]
+        return (*channels, *self.size) if self.channels_first else (*self.size, *channels)
 
     def then(self, *edits: Edit) -> "DeferredImage":
         return self._replace(edits=self.edits + edits)
 
-    def pixels(self) -> Array:
+    def realise(self) -> Array:
         pixels, edits = self._decoded()
         for edit in edits:
             if isinstance(edit, Flip):
@@ -75,7 +81,7 @@ class DeferredImage(NamedTuple):
 
     def _decoded(self) -> tuple[Array, tuple[Edit, ...]]:
         """The smallest decoding that the edits allow, and the edits that it still needs."""
-        height, width = self.stored_size
+        height, width = self.stored_shape[:2]
         box, edits = Crop(0, 0, height, width), self.edits
         if edits and isinstance(edits[0], Crop) and _within(edits[0], height, width):
             box, edits = edits[0], edits[1:]
@@ -97,6 +103,10 @@ class DeferredImage(NamedTuple):
             target[::-1], Image.Resampling.BILINEAR, (left, top, right, bottom)
         )
         return np.array(resized).reshape(*target, -1), edits[1:]
+
+
+def holds_images(column: Column) -> bool:
+    return isinstance(column, list) and bool(column) and isinstance(column[0], DeferredImage)
 
 
 def _within(crop: Crop, height: int, width: int) -> bool:

@@ -24,7 +24,7 @@ class DataError(_Printable, RuntimeError):
 
 
 class SampleError(Exception):
-    """Raised by a step that knows only a sample's position in its batch. The job adds the place."""
+    """From a stage that knows only a sample's position in its batch. The job adds the place."""
 
     def __init__(self, position: int, message: str) -> None:
         super().__init__(position, message)
@@ -36,11 +36,6 @@ def describe(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{where}"
-
-
-def place_of(source: object, index: int) -> str:
-    locate = getattr(source, "locate", None)
-    return str(locate(index)) if locate else f"Sample {index}"
 
 
 def suggest(word: object, known: Iterable[str], most: int = 20) -> str:
@@ -58,7 +53,8 @@ def listed(words: Iterable[object], most: int = 8) -> str:
 
 
 def quoted(text: str, most: int = 60) -> str:
-    return '"' + text[:most].replace("\n", "\\n") + "..." * (len(text) > most) + '"'
+    shown = text[:most].replace("\n", "\\n")
+    return f'"{shown}..."' if len(text) > most else f'"{shown}"'
 
 
 def first_line(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Opens a picture or a mask as a lazy image. Contents decide the format, not the name."""
+"""Opens a picture or a mask as a deferred image. Contents decide the format, not the name."""
 
 import io
 from collections.abc import Iterator
@@ -13,7 +13,6 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array
-from pipelines.storage.file_set import read_whole
 
 Color = Literal["rgb", "gray", "rgba"]
 
@@ -26,26 +25,24 @@ SUFFIXES = (
 # Only these are tried, since some of Pillow's other readers start external programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
 _PILLOW_MODES = {"rgb": "RGB", "gray": "L", "rgba": "RGBA"}
+_CHANNELS = {"rgb": 3, "gray": 1, "rgba": 4}
 _METADATA_BYTES = 64 << 20
 _SIDEWAYS = (5, 6, 7, 8)
 
 
-def open_picture(path: str, color: Color, reduce: bool, max_pixels: int) -> DeferredImage:
-    return _lazy_picture(path, _read(path, max_pixels), color, reduce, max_pixels)
-
-
 def decode_image(data: bytes, color: Color = "rgb", max_pixels: int = MAX_PIXELS) -> Array:
     """The pixels of a picture file's bytes, as the `images` source gives them: H x W x C uint8."""
-    return _lazy_picture("The picture", data, color, False, max_pixels).pixels()
+    return open_picture("The picture", data, color, False, max_pixels).realise()
 
 
-def _lazy_picture(
+def open_picture(
     path: str, data: bytes, color: Color, reduce: bool, max_pixels: int
 ) -> DeferredImage:
+    """`path` is for messages. With `reduce`, a JPEG may be decoded at a fraction of its size."""
     size = _plain_jpeg_size(data)
     if size is None:
         upright = _within(max_pixels, _upright_size(path, data), path)
-        return DeferredImage(upright, partial(_decode_any, path, data, color))
+        return DeferredImage((*upright, _CHANNELS[color]), partial(_decode_any, path, data, color))
     _within(max_pixels, size, path)
     # A segment that may hold an orientation starts with this marker.
     orientation = _orientation(path, data) if b"\xff\xe1" in data[: _segments_end(data)] else 1
@@ -53,17 +50,17 @@ def _lazy_picture(
     if orientation != 1:  # a last, partial pixel would end up on the wrong side
         factors = tuple(f for f in factors if not size[0] % f and not size[1] % f)
     decode = partial(_decode_jpeg, path, data, color, size, orientation)
-    return DeferredImage(size[::-1] if orientation in _SIDEWAYS else size, decode, factors)
+    upright = size[::-1] if orientation in _SIDEWAYS else size
+    return DeferredImage((*upright, _CHANNELS[color]), decode, factors)
 
 
-def open_mask(path: str, max_pixels: int) -> DeferredImage:
-    data = _read(path, max_pixels)
+def open_mask(path: str, data: bytes, max_pixels: int) -> DeferredImage:
     size = _within(max_pixels, _upright_size(path, data), path)
     return DeferredImage(size, partial(_decode_mask, path, data), is_mask=True)
 
 
-def _read(path: str, max_pixels: int) -> bytes:
-    return read_whole(path, 8 * max_pixels + _METADATA_BYTES)  # four channels of 16 bits
+def largest_file(max_pixels: int) -> int:
+    return 8 * max_pixels + _METADATA_BYTES  # four channels of 16 bits
 
 
 def _within(max_pixels: int, size: tuple[int, int], path: str) -> tuple[int, int]:

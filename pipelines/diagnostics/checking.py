@@ -13,13 +13,15 @@ from pipelines.assembly.pipeline import Pipeline, assemble
 from pipelines.batch.job import Job
 from pipelines.components.options import instantiate
 from pipelines.config.settings import LoaderSettings
-from pipelines.core.errors import DataError, first_line, place_of
+from pipelines.core.errors import DataError, first_line
 from pipelines.core.progress import bar
-from pipelines.core.protocols import Adapter, Step, Work, work_of
 from pipelines.core.ranks import ALONE
+from pipelines.core.steps import Step
+from pipelines.core.work import Work
 from pipelines.diagnostics.examining import Examiner, Found, Variants
 from pipelines.diagnostics.variations import changed, steps_from
 from pipelines.feeds.position import Position
+from pipelines.sources.resolved import ResolvedSource
 from pipelines.system.cores import usable_cores
 from pipelines.transforms.padding import Pad
 from pipelines.workers.executor import Executor
@@ -57,7 +59,7 @@ class DataCheck:
     def _executor(self) -> Executor:
         job, worker_settings = self._pipeline.job, self._pipeline.worker_settings
         pads = [each for each, _ in self._pipeline.transforms.values() if isinstance(each, Pad)]
-        examine = Examiner(self._asked, pads, isinstance(job.source, Adapter))
+        examine = Examiner(self._asked, pads, job.source.capabilities.is_existing)
         if worker_settings.adaptive and job.work is Work.LIGHT and usable_cores() > 1:
             worker_settings = replace(
                 worker_settings, mode="process"
@@ -69,10 +71,10 @@ class DataCheck:
         """Cheap samples go in larger batches, or handing them out would take longest."""
         steps, source = steps_from(self._pipeline, ALONE, Position(0)), self._pipeline.job.source
         try:
-            if work_of(source) is not Work.LIGHT:
+            if source.capabilities.work is not Work.LIGHT:
                 yield from steps
             while group := list(islice(steps, _LIGHT_STEPS_JOINED)):
-                yield Step(0, np.concatenate([step.indices for step in group]), None)
+                yield Step(0, np.concatenate([step.indices for step in group]))
         except DataError as error:  # a stream has failed, but what came before is still checked
             self._failure = error
 
@@ -86,22 +88,23 @@ def _going_through_everything(config: Mapping[str, Any]) -> Pipeline:
     return assemble(config)
 
 
-def _placed(source: Any, index: int, fault: str) -> str:
-    place = place_of(source, index)
+def _placed(source: ResolvedSource, index: int, fault: str) -> str:
+    place = source.place_of(index)
     has_own_place = place in fault or re.match(r".*, line \d+", fault)
     return fault if has_own_place else f"{place}: {fault}"
 
 
 class _CheckingJob(Job):
-    def _attempt(self, step: Step) -> list[Found]:
+    def _attempt(self, step: Step, seeded: bool) -> list[Found]:
         """Halves a batch that fails, until the samples to blame stand alone."""
         try:
-            return [super()._attempt(step)]
+            return [super()._attempt(step, seeded)]
         except DataError as error:
             if len(step.indices) == 1:
                 return [Found([(int(step.indices[0]), first_line(str(error)))], {})]
         half = len(step.indices) // 2
-        return self._attempt(step.part(slice(half))) + self._attempt(step.part(slice(half, None)))
+        first, second = step.part(slice(half)), step.part(slice(half, None))
+        return self._attempt(first, seeded) + self._attempt(second, seeded)
 
 
 class _Agreement:

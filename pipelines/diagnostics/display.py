@@ -32,10 +32,10 @@ class Display:
     def __init__(self, pipeline: Pipeline) -> None:
         source = pipeline.job.source
         transforms = [transform for transform, _ in pipeline.transforms.values()]
-        self._classes = getattr(source, "classes", None)
+        self._classes = source.classes
         self._pads = [each for each in transforms if isinstance(each, Pad)]
         self._tokenizers = [each for each in transforms if isinstance(each, Tokenize)]
-        own = getattr(unwrapped(source), "transform", None)  # of a Dataset
+        own = getattr(source.original, "transform", None)  # of a Dataset
         parts = (part for each in (own, *transforms) for part in parts_of(unwrapped(each)))
         self._normalisations = [part for part in parts if type(part).__name__ == "Normalize"]
         self.stretched = False
@@ -74,7 +74,7 @@ class Display:
         return Shown(pictures, texts, numbers, label, is_padding)
 
     def _label(self, value: Array) -> str:
-        if value.dtype.kind not in "iu" or value.ndim > bool(self._classes):
+        if value.dtype.kind not in "iu" or value.ndim > (1 if self._classes else 0):
             return ""
         names = dict(enumerate(self._classes or ()))
         numbers = np.flatnonzero(value).tolist() if value.ndim else [int(value)]

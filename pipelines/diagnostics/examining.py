@@ -11,7 +11,9 @@ import numpy as np
 from pipelines.config.settings import LoaderSettings
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
 from pipelines.core.errors import counted, listed
-from pipelines.core.protocols import Column, Columns, Step, Work
+from pipelines.core.protocols import Column, Columns
+from pipelines.core.steps import Step
+from pipelines.core.work import Work
 from pipelines.transforms.padding import Pad
 
 Variants: TypeAlias = dict[str, dict[str, list[int]]]
@@ -33,7 +35,7 @@ class Examiner:
     stacks_nested: bool
     work = Work.LIGHT
 
-    def __call__(self, columns: Columns, step: Step) -> Found:
+    def __call__(self, columns: Columns, step: Step, seeded: bool) -> Found:
         indices, options = step.indices.tolist(), self.options
         values = {str(name): _as_values(column) for name, column in columns.items()}
         masks = {f"{name}_mask" for name in values if self._is_padded(name, values)}
@@ -48,8 +50,11 @@ class Examiner:
         variants: Variants = defaultdict(lambda: defaultdict(list))
         variants["it has the fields"][listed(sorted(values))] = indices
         is_stacked = options.batch_size > 1 or options.max_tokens or options.pack
-        for name, column in values.items() if is_stacked else ():
-            if not ({name, f"{name}_mask"} & masks or (options.pack and name in lengths)):
+        for name, column in values.items():
+            is_evened = (
+                name in masks or f"{name}_mask" in masks or (options.pack and name in lengths)
+            )
+            if is_stacked and not is_evened:
                 for path, shape, positions in self._shapes(name, column):
                     own = indices if positions is None else [indices[positions]]
                     variants[f'"{path}" has the shape'][str(shape)] += own
@@ -109,7 +114,8 @@ def _as_array(value: Any) -> Any:
 
 def _leaves(path: str, value: Any, descend: bool) -> Iterator[tuple[str, Any]]:
     if descend and isinstance(value, Mapping | tuple):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+        items = value.items() if isinstance(value, Mapping) else enumerate(value)
+        for key, item in items:
             yield from _leaves(f"{path}.{key}", _as_array(item), descend)
     else:
         yield path, value

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
-from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.deferred import is_deferred
 from pipelines.sources.tables.cell_types import Converter, TypeName, UnreadableCell
 
 PERCENTILES = (0, 50, 90, 99, 100)
@@ -20,8 +20,8 @@ _LEADING_ZERO = re.compile(r"\s*0\d")
 
 def kind_of(value: Any) -> tuple[str, tuple[int, ...] | None]:
     """The type, and for numbers the shape."""
-    if isinstance(value, DeferredImage):
-        value = value.pixels()
+    if is_deferred(value):
+        value = value.realise()
     numbers = value if is_tensor(value) else as_numbers(value)
     if is_tensor(numbers) or is_numeric(numbers):
         return str(numbers.dtype).removeprefix("torch."), tuple(numbers.shape)
@@ -65,7 +65,9 @@ def numeric_type(values: list[Any], decimal_comma: bool) -> str | None:
         return None
     cells = [value for value in values if value.strip()]
     names: tuple[TypeName, ...] = ("int64", "float64")
-    for name in names if any(re.search(r"\d", cell) for cell in cells) else ():
+    if not any(re.search(r"\d", cell) for cell in cells):
+        return None
+    for name in names:
         with suppress(UnreadableCell):
             Converter(name).convert(cells, decimal_comma)
             if name == "int64" and not any("." in cell for cell in cells):
@@ -88,4 +90,6 @@ def brief(value: Any, most: int = 12) -> str:
     shown = " ".join(
         f"{n:.6g}" if isinstance(n, float) else str(n) for n in numbers[:most].tolist()
     )
-    return f"[{shown}{' ...' * (len(numbers) > most)}]" if shape else shown
+    if not shape:
+        return shown
+    return f"[{shown} ...]" if len(numbers) > most else f"[{shown}]"

@@ -11,16 +11,17 @@ import numpy as np
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.batch.reading import Reader, StreamedReader
 from pipelines.batch.skipping import PartialBatch
-from pipelines.core.columns import with_pixels
-from pipelines.core.errors import DataError, SampleError, first_line, place_of
-from pipelines.core.protocols import Sample, Step, optional, unwrapped
+from pipelines.core.deferred import realised
+from pipelines.core.errors import DataError, SampleError, first_line
+from pipelines.core.protocols import Sample
 from pipelines.core.ranks import Placement
 from pipelines.core.sample_structure import flat_fields
+from pipelines.core.steps import Step
 from pipelines.diagnostics.field_summary import brief, describe_field, kind_of, numeric_type
 from pipelines.diagnostics.variations import steps_from, world_of
 from pipelines.feeds.position import Position
 from pipelines.plan.permutation import permute
-from pipelines.sources.existing.stream import Stream
+from pipelines.sources.resolved import ResolvedSource
 from pipelines.sources.tables.piped import PipedTable
 from pipelines.sources.tables.source import TableSource
 
@@ -38,7 +39,7 @@ class Inspection(NamedTuple):
 def inspect(pipeline: Pipeline, shown_samples: int) -> Inspection:
     source, place = pipeline.job.source, world_of(pipeline)
     steps = steps_from(pipeline, place, Position(0))
-    first_steps, is_stream = list(islice(steps, 1)), isinstance(source, Stream)
+    first_steps, is_stream = list(islice(steps, 1)), source.capabilities.is_stream
     if is_stream:
         first_steps += islice(steps, _MOST_SAMPLES // pipeline.options.batch_size)
     found, causes = _sampled(source, first_steps, shown_samples)
@@ -49,7 +50,7 @@ def inspect(pipeline: Pipeline, shown_samples: int) -> Inspection:
 
     report: dict[str, Any] = {
         "source": facts_of(source),
-        "samples": None if is_stream else len(source),
+        "samples": None if is_stream else source.size,
         "samples_per_epoch": pipeline.feed.samples(place, 0),
         "steps": None if is_stream else _steps_of_each_rank(pipeline, place.world_size),
         "looked_at": len(found),
@@ -59,7 +60,7 @@ def inspect(pipeline: Pipeline, shown_samples: int) -> Inspection:
         "types": _suggested_types(source, columns),
         "first": [
             {
-                "place": place_of(source, index),
+                "place": source.place_of(index),
                 "values": {str(n): brief(v) for n, v in sample.items()},
             }
             for index, sample in sorted(found.items())[:shown_samples]
@@ -75,11 +76,8 @@ def inspect(pipeline: Pipeline, shown_samples: int) -> Inspection:
     return Inspection(report, None)
 
 
-def facts_of(source: Any) -> dict[str, Any]:
-    facts = getattr(source, "facts", None)
-    return (
-        {name.replace(" ", "_"): facts[name] for name in facts} if isinstance(facts, dict) else {}
-    )
+def facts_of(source: ResolvedSource) -> dict[str, Any]:
+    return {name.replace(" ", "_"): value for name, value in source.facts.items()}
 
 
 def describe_batch(batch: Any) -> dict[str, dict[str, Any]]:
@@ -91,9 +89,11 @@ def describe_batch(batch: Any) -> dict[str, dict[str, Any]]:
     return described
 
 
-def _sampled(source: Any, steps: list[Step], first: int) -> tuple[dict[int, Sample], list[str]]:
+def _sampled(
+    source: ResolvedSource, steps: list[Step], first: int
+) -> tuple[dict[int, Sample], list[str]]:
     """The first samples, then random ones for as long as time allows, and why some are bad."""
-    read = StreamedReader() if isinstance(source, Stream) else Reader(source)
+    read = StreamedReader() if source.capabilities.is_stream else Reader(source)
     found: dict[int, Sample] = {}
     causes, size, deadline = [], 0, time.monotonic() + _SECONDS_TO_SAMPLE
     for count, step in enumerate(_single_steps(source, steps, first)):
@@ -102,9 +102,9 @@ def _sampled(source: Any, steps: list[Step], first: int) -> tuple[dict[int, Samp
             break
         index = int(step.indices[0])
         try:
-            found[index] = {name: each[0] for name, each in with_pixels(read(step)).items()}
+            found[index] = {name: each[0] for name, each in realised(read(step)).items()}
         except SampleError as error:
-            causes.append(first_line(f"{place_of(source, index)}: {error.message}"))
+            causes.append(first_line(f"{source.place_of(index)}: {error.message}"))
         except DataError as error:
             causes.append(first_line(str(error)))
         else:
@@ -112,16 +112,15 @@ def _sampled(source: Any, steps: list[Step], first: int) -> tuple[dict[int, Samp
     return found, causes
 
 
-def _single_steps(source: Any, steps: list[Step], first: int) -> Iterator[Step]:
-    if isinstance(source, Stream):
+def _single_steps(source: ResolvedSource, steps: list[Step], first: int) -> Iterator[Step]:
+    if source.capabilities.is_stream:
         yield from (step.part([at]) for step in steps for at in range(len(step.indices)))
         return
-    size = len(source)
+    size = source.size
     spread = permute(np.arange(min(size, _MOST_SAMPLES)), size, 0).tolist()
-    for index in list(dict.fromkeys([*range(min(first, size)), *spread]))[
-        : max(first, _MOST_SAMPLES)
-    ]:
-        yield Step(0, np.array([index]), None)
+    indices = list(dict.fromkeys([*range(min(first, size)), *spread]))
+    for index in indices[: max(first, _MOST_SAMPLES)]:
+        yield Step(0, np.array([index]))
 
 
 def _steps_of_each_rank(pipeline: Pipeline, world_size: int) -> list[int | None]:
@@ -130,13 +129,13 @@ def _steps_of_each_rank(pipeline: Pipeline, world_size: int) -> list[int | None]
     return [pipeline.feed.steps(Placement(rank, world_size), 0) for rank in range(world_size)]
 
 
-def _class_counts(source: Any, columns: dict[str, list[Any]]) -> dict[str, Any] | None:
+def _class_counts(source: ResolvedSource, columns: dict[str, list[Any]]) -> dict[str, Any] | None:
     """Of all samples if the source knows its labels, else of those that were looked at."""
-    names = getattr(source, "classes", None)
+    names = source.classes
     field = next((name for name in ("label", "labels", "1") if name in columns), None)
     if not names or not field:
         return None
-    known = column(field) if (column := optional(source, "column")) else None
+    known = source.column(field)
     labels = np.asarray(columns[field] if known is None else known)
     if labels.dtype.kind not in "iu":
         return None
@@ -149,10 +148,12 @@ def _class_counts(source: Any, columns: dict[str, list[Any]]) -> dict[str, Any] 
     return {"field": field, "of": len(labels), "counts": by_name}
 
 
-def _suggested_types(source: Any, columns: dict[str, list[Any]]) -> dict[str, dict[str, Any]]:
-    if not isinstance(unwrapped(source), TableSource | PipedTable):
+def _suggested_types(
+    source: ResolvedSource, columns: dict[str, list[Any]]
+) -> dict[str, dict[str, Any]]:
+    if not isinstance(source.original, TableSource | PipedTable):
         return {}
-    comma = getattr(source, "facts", {}).get("delimiter") == "';'"
+    comma = source.facts.get("delimiter") == "';'"
     return {
         name: {"type": kind, "has_empty_cells": not all(map(str.strip, values))}
         for name, values in columns.items()

@@ -61,7 +61,7 @@ def _epochs_of(loader: Loader, pipeline: Pipeline) -> Iterator[Any]:
     """Batches without end, unless the data can be read only once."""
     while length_hint(loader, 1):
         yield from loader
-        if getattr(pipeline.job.source, "once", False):
+        if pipeline.job.source.capabilities.is_single_pass:
             return
 
 

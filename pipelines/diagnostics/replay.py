@@ -3,11 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from pipelines.assembly.pipeline import Pipeline
-from pipelines.batch.skipping import PartialBatch, marking_repeats
-from pipelines.core.errors import ConfigError, place_of
+from pipelines.batch.skipping import PartialBatch
+from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Sample
 from pipelines.core.ranks import Placement, RankFinder
 from pipelines.core.sample_structure import flat_fields
@@ -27,8 +25,8 @@ class Replayed:
 
     @property
     def title(self) -> str:
-        rank = f", rank {self.place.rank} of {self.place.world_size}" * (self.place.world_size > 1)
-        return f"Epoch {self.epoch}, step {self.step:,}{rank}"
+        title, (rank, world_size) = f"Epoch {self.epoch}, step {self.step:,}", self.place
+        return f"{title}, rank {rank} of {world_size}" if world_size > 1 else title
 
 
 def replay(pipeline: Pipeline, epoch: int | None, step: int) -> Replayed:
@@ -45,20 +43,15 @@ def replay(pipeline: Pipeline, epoch: int | None, step: int) -> Replayed:
             f"Rank {place.rank} has no step {step:,} in epoch {epoch}.\nSteps count from 0."
         )
     if job.skips and place.world_size > 1:
-        planned = marking_repeats(planned)
+        planned = planned.marking_repeats()
     batch = replace(job, skips=True)(planned)  # to show the rest of a batch that fails
     skipped: list[str] = []
     if isinstance(batch, PartialBatch):
         batch, skipped, _, planned = batch
-    pieces = planned.pieces
-    numbers = (
-        range(len(planned.indices))
-        if pieces is None
-        else np.unique(pieces[:, 0], return_inverse=True)[1]
-    )
+    numbers = planned.rows().tolist()
     origins: list[list[str]] = [[] for _ in set(numbers)]
     for number, index in zip(numbers, planned.indices.tolist(), strict=True):
-        origins[number].append(place_of(job.source, index))
+        origins[number].append(job.source.place_of(index))
     fields = flat_fields(batch) if origins else {}
     rows = [{name: column[at] for name, column in fields.items()} for at in range(len(origins))]
     return Replayed(epoch, step, place, batch, rows, origins, skipped)

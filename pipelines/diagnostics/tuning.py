@@ -7,7 +7,9 @@ from itertools import chain, count, islice, takewhile
 from typing import NamedTuple
 
 from pipelines.assembly.pipeline import Pipeline
-from pipelines.core.protocols import Mode, Step, Work
+from pipelines.core.protocols import Mode
+from pipelines.core.steps import Step
+from pipelines.core.work import Work
 from pipelines.diagnostics.variations import steps_from, world_of
 from pipelines.feeds.position import Position
 from pipelines.workers.executor import Executor

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from pipelines.assembly.pipeline import Pipeline
-from pipelines.core.protocols import Step
 from pipelines.core.ranks import Placement, launched
+from pipelines.core.steps import Step
 from pipelines.feeds.position import Position
 
 

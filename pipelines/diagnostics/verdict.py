@@ -5,7 +5,7 @@ import math
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.diagnostics.profiling import HAND_OVER, Profile
 from pipelines.diagnostics.variations import world_of
-from pipelines.workers.timing import COLLATE, DECODE, PLAN, READ, RESIZE, stage_of
+from pipelines.workers.timing import COLLATE, DECODE, PLAN, READ, REALISE, RESIZE, stage_of
 
 _TOLERABLE_WAITING = 0.05
 _MOST_WORKERS = 64
@@ -14,6 +14,7 @@ _DOING = {
     READ: "reading",
     DECODE: "decoding pictures",
     RESIZE: "resizing and cropping",
+    REALISE: "realising deferred values",
     COLLATE: "collating",
     PLAN: "planning",
     HAND_OVER: "handing batches over",
@@ -36,7 +37,7 @@ def verdict(profile: Profile, pipeline: Pipeline, cores: int) -> str:
 
 def _advice(profile: Profile, pipeline: Pipeline, cores: int) -> str:
     mode, workers, busy = profile.stats["mode"], profile.stats["workers"], profile.busy_cores
-    is_stream = not hasattr(pipeline.job.source, "read")
+    is_stream = pipeline.job.source.capabilities.is_stream
     if profile.batch_seconds < _TINY_BATCH_SECONDS:
         for option in ("max_tokens", "batch_size"):
             if size := getattr(pipeline.options, option):
@@ -66,7 +67,8 @@ def _advice(profile: Profile, pipeline: Pipeline, cores: int) -> str:
         if profile.slowest.name == READ and is_scattered:
             return "try loader.shuffle_block=256, to seek less"
     elif workers < cores:
-        return f"try loader.workers={cores}{' loader.mode=process' * (mode == 'inline')}"
+        advice = f"try loader.workers={cores}"
+        return f"{advice} loader.mode=process" if mode == "inline" else advice
     if not is_stream and (override := _cache_override(profile.slowest.name, pipeline)):
         return f"try {override}, to do it only once"
     return "more workers will not help on this machine, so it has to get cheaper"
@@ -81,7 +83,9 @@ def _cache_override(stage: str, pipeline: Pipeline) -> str | None:
     # Floats would take four times the room.
     stops = [at for at, link in enumerate(links) if link.may_vary or link.name == "to_tensor"]
     stages = list(map(stage_of, names))
-    done_after = stages.index(stage) if stage in stages else 0 if stage == RESIZE else -1
+    done_after = 0 if stage == RESIZE else -1
+    if stage in stages:
+        done_after = stages.index(stage)
     if stops and stops[0] <= done_after:
         return None
     return f"transforms.cache.before={names[stops[0]]}" if stops else "transforms.cache.max_gb=100"

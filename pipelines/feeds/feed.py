@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from pipelines.core.protocols import Step
 from pipelines.core.ranks import Placement
+from pipelines.core.steps import Step
 from pipelines.feeds.position import Position, States
 
 Execute: TypeAlias = Callable[[Iterator[Step]], Iterator[tuple[Step, Any]]]

@@ -8,13 +8,16 @@ from pipelines.feeds.position import Position, States
 from pipelines.plan.batchers import Batcher, EpochPlan
 from pipelines.plan.plan import PlanSettings
 from pipelines.plan.selection import Selection
+from pipelines.sources.resolved import ResolvedSource
 
 
 class Planned:
-    def __init__(self, settings: PlanSettings, selection: Selection, batcher: Batcher) -> None:
+    def __init__(
+        self, source: ResolvedSource, settings: PlanSettings, selection: Selection, batcher: Batcher
+    ) -> None:
         self._settings, self._selection, self._batcher = settings, selection, batcher
         order = " ".join(filter(None, (str(settings.order), selection.name, batcher.name)))
-        self.states = States(selection.source, len(selection), settings.seed, order)
+        self.states = States(source, len(selection), settings.seed, order)
         self._current: tuple[tuple[Placement, int], EpochPlan] | None = None
         self._told_of_padding = False
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pipelines.core.errors import ConfigError
+from pipelines.sources.resolved import ResolvedSource
 
 FORMAT = 1
 
@@ -32,12 +33,12 @@ class Position(NamedTuple):
 class States:
     """Writes states, and reads those that point into the same order of the same data."""
 
-    def __init__(self, source: Any, size: int | None, seed: int, order: str) -> None:
+    def __init__(self, source: ResolvedSource, size: int | None, seed: int, order: str) -> None:
         self._source, self._size, self._seed, self._order = source, size, seed, order
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
-        fingerprint = getattr(self._source, "fingerprint", lambda: None)()
+        fingerprint = self._source.fingerprint()
         text = json.dumps(fingerprint, sort_keys=True, default=repr)
         return {
             "order": self._order,

@@ -92,8 +92,7 @@ class StreamParts:
     def merged(self, epoch: int, mine: range, parts: int, key: int) -> Iterator[Any]:
         """A sample from each part in turn, whatever the number of workers."""
         self.close()
-        job: Any = self._reader
-        self._pools.extend(ProcessPool(job, 1) for _ in range(self.readers(len(mine))))
+        self._pools.extend(ProcessPool(self._reader, 1) for _ in range(self.readers(len(mine))))
         self._stop = weakref.finalize(self, close_own, self._pools, os.getpid())
         firsts = [ChunkRequest(epoch, part, parts, 0, self._chunk, key) for part in mine]
         answers = _Answers(self._pools, self._reader, self._workers.timeout)
@@ -116,7 +115,7 @@ class _Answers:
         self._asked: list[deque[ChunkRequest]] = [deque() for _ in pools]
         self._arrived: dict[ChunkRequest, Any] = {}
 
-    def ask(self, seat: int, request: Any) -> None:
+    def ask(self, seat: int, request: ChunkRequest) -> None:
         if self._pools:
             self._pools[seat % len(self._pools)].submit(request)
             self._asked[seat % len(self._pools)].append(request)
@@ -155,4 +154,5 @@ def _in_turn(parts: list[Iterator[Any]]) -> Iterator[Any]:
                 yield next(part)
             except StopIteration:
                 parts.remove(part)
-    yield from parts[0] if parts else ()
+    if parts:
+        yield from parts[0]

@@ -16,8 +16,8 @@ import numpy as np
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.hashing import key_of
 from pipelines.core.progress import bar
-from pipelines.core.protocols import Step
 from pipelines.core.ranks import ALONE, Placement
+from pipelines.core.steps import Step, StreamedStep
 from pipelines.feeds.feed import Execute, Pass, position_of
 from pipelines.feeds.position import Position, States
 from pipelines.feeds.roll_call import RollCall
@@ -26,6 +26,7 @@ from pipelines.plan.dealing import Numbered, RankBatch, buffer_shuffled, deal
 from pipelines.plan.plan import PlanSettings
 from pipelines.plan.sharding import Interleaved, SelfSharded, WholeFiles
 from pipelines.sources.existing.stream import Stream
+from pipelines.sources.resolved import ResolvedSource
 from pipelines.workers.mode_choice import WorkerSettings
 
 _COMPARED_SAMPLES = 8
@@ -43,14 +44,19 @@ class StreamSettings:
 
 class Streamed:
     def __init__(
-        self, stream: Stream, plan: PlanSettings, settings: StreamSettings, workers: WorkerSettings
+        self,
+        source: ResolvedSource,
+        plan: PlanSettings,
+        settings: StreamSettings,
+        workers: WorkerSettings,
     ) -> None:
+        stream: Stream = source.instance
         self._stream, self._plan, self._settings = stream, plan, settings
         self._parts = StreamParts(stream, workers, plan.batch_size)
         self._part_count = settings.parts or stream.usual_parts
         _check(stream, plan, self._part_count)
         order = f"stream parts={self._part_count} shuffle_buffer={settings.shuffle_buffer}"
-        self.states = States(stream, None, plan.seed, f"{order} {settings.subset_name}".strip())
+        self.states = States(source, None, plan.seed, f"{order} {settings.subset_name}".strip())
 
     def _is_divided(self, place: Placement) -> bool:
         return place.world_size > 1 and not isinstance(self._plan.sharding, Interleaved)
@@ -194,9 +200,9 @@ def _made(
 
 def _as_step(epoch: int, spares: dict[int, Any], marked: bool, dealt: RankBatch) -> Step:
     indices = np.array([number for number, _ in dealt.samples], np.int64)
-    repeats = dealt.repeats or ([0] * len(indices) if marked else None)
-    streamed = spares | dict(dealt.samples)
-    return Step(epoch, indices, None if repeats is None else np.array(repeats), streamed=streamed)
+    repeats = np.array(dealt.repeats) if dealt.repeats else None
+    step = StreamedStep(epoch, indices, repeats, by_index=spares | dict(dealt.samples))
+    return step.marking_repeats() if marked else step
 
 
 def _check(stream: Stream, plan: PlanSettings, parts: int) -> None:

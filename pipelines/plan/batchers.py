@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from pipelines.core.hashing import key_of
-from pipelines.core.protocols import Array, Indices, Step, Tail
+from pipelines.core.protocols import Array, Indices, Tail
 from pipelines.core.ranks import Placement
+from pipelines.core.steps import Step
 from pipelines.plan.order import InOrder
 from pipelines.plan.permutation import permute
 from pipelines.plan.plan import PlanSettings

@@ -14,8 +14,9 @@ import numpy as np
 
 from pipelines.core.errors import ConfigError
 from pipelines.core.hashing import key_of
-from pipelines.core.protocols import Array, Indices, Step, Tail
+from pipelines.core.protocols import Array, Indices, Tail
 from pipelines.core.ranks import Placement
+from pipelines.core.steps import Step
 from pipelines.plan.batchers import Measured, by_class, epoch_key
 from pipelines.plan.permutation import permute
 from pipelines.plan.plan import PlanSettings

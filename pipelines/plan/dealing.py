@@ -51,7 +51,8 @@ def deal(
         mine = held[seat.rank * batch_size :][:batch_size]
         yield RankBatch(mine, [0] * batch_size if tail == "pad" else None, done)
         held = held[stride:] + list(islice(samples, stride))
-    yield from _last_batches(held, done, seat, batch_size, tail) if held else ()
+    if held:
+        yield from _last_batches(held, done, seat, batch_size, tail)
 
 
 def _last_batches(

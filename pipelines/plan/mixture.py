@@ -91,6 +91,15 @@ def _scheduled(draws: Indices, weights: list[int], jitter: int | None) -> tuple[
     return low, turns.astype(np.int64)
 
 
+def weights_by_size(sizes: list[int], temperature: float | None) -> list[int]:
+    """A temperature above 1 favours the smaller groups."""
+    if temperature is None or temperature == 1:
+        return sizes
+    shares = ((size / max(sizes)) ** (1 / temperature) for size in sizes)
+    # Rounded, so that another machine's last digit does not give another order.
+    return whole_weights([max(1e-6, round(share, 6)) for share in shares])
+
+
 def whole_weights(weights: Sequence[float]) -> list[int]:
     """Whole numbers in the same proportions: exactly for weights such as 0.7 and 0.3."""
     exact = [Fraction(str(weight)) for weight in weights]

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.core.protocols import Indices, Step, Tail
+from pipelines.core.protocols import Indices, Tail
 from pipelines.core.ranks import Placement
+from pipelines.core.steps import PackedStep, Pieces, Step
 from pipelines.plan.batchers import Measured, by_class, epoch_key
 from pipelines.plan.plan import Plan, PlanSettings, RemainingSteps
 from pipelines.plan.selection import Selection, SizeOnly
@@ -42,7 +43,7 @@ class PackedPlan:
         if not len(rows):
             return len(self._samples.lengths)
         _, pieces = self.pieces(rows, self.sorted(epoch))
-        return len(self._samples.lengths) - int((pieces[:, 2] == pieces[:, 3]).sum())
+        return len(self._samples.lengths) - int(pieces.is_last.sum())
 
     def remaining(self, epoch: int, done: int = 0) -> "RemainingPackedSteps":
         return RemainingPackedSteps(self, self._samples, self._rows.remaining(epoch, done))
@@ -50,8 +51,8 @@ class PackedPlan:
     def sorted(self, epoch: int) -> Indices:
         return by_class(self._rests, epoch_key(self._settings, epoch))
 
-    def pieces(self, rows: Indices, by_length: Indices) -> tuple[Indices, Indices]:
-        """The positions of the samples in these rows, and `Step.pieces`."""
+    def pieces(self, rows: Indices, by_length: Indices) -> tuple[Indices, Pieces]:
+        """The positions of the samples in these rows, and their pieces."""
         width, members, starts = self._width, [], np.full(len(rows), -1)
         for at, row in enumerate(rows.tolist()):
             number = bisect_right(self._pattern_starts, row) - 1
@@ -68,7 +69,7 @@ class PackedPlan:
         lengths = self._samples.lengths[positions]
         starts = np.where(starts[places] < 0, lengths // width * width, starts[places])
         stops = np.minimum(starts + width, lengths)
-        return positions, np.column_stack([places, starts, stops, lengths])
+        return positions, Pieces(places, starts, stops, lengths)
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,9 @@ class RemainingPackedSteps:
         by_length = self.plan.sorted(self.rows.epoch)
         for rows in self.rows:
             positions, pieces = self.plan.pieces(rows.indices, by_length)
-            repeats = None if rows.repeats is None else rows.repeats[pieces[:, 0]]
-            yield self.samples.step(rows.epoch, positions, repeats)._replace(pieces=pieces)
+            repeats = None if rows.repeats is None else rows.repeats[pieces.rows]
+            step = self.samples.step(rows.epoch, positions, repeats)
+            yield PackedStep(step.epoch, step.indices, step.repeats, step.laps, pieces=pieces)
 
 
 def _patterns(counts: list[int], width: int) -> tuple[list[_Pattern], list[int]]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from pipelines.core.errors import ConfigError, counted
 from pipelines.core.hashing import hashed, key_of
-from pipelines.core.protocols import Indices, Sharding, Step, Tail
+from pipelines.core.protocols import Indices, Sharding, Tail
 from pipelines.core.ranks import Placement
+from pipelines.core.steps import Step
 from pipelines.plan.order import InOrder, Order
 from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Interleaved
@@ -48,10 +49,8 @@ class Plan:
             self._number, shares = 0, [[range(self.size)]]
         else:
             self._seat, self._seats = 0, 1
-            self._number, shares = (
-                place.rank,
-                sharding.shares(selection.for_sharding(), place.world_size),
-            )
+            self._number = place.rank
+            shares = sharding.shares(selection.for_sharding(), place.world_size)
             self.layout = _layout(settings, shares, self.size, place.world_size, in_turn)
         mine = shares[self._number]
         self._sizes = [sum(map(len, share)) for share in shares]
@@ -174,4 +173,7 @@ def _layout(
         )
     ranges = np.bitwise_xor.reduce(hashed(table.ravel().view(np.uint64), np.arange(table.size)))
     digest = key_of(int(ranges), int(in_turn)) >> 32
-    return f"ranks={world_size} batch_size={settings.batch_size} tail={settings.tail} ranges={digest:08x}"
+    return (
+        f"ranks={world_size} batch_size={settings.batch_size} tail={settings.tail} "
+        f"ranges={digest:08x}"
+    )

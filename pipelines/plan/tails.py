@@ -59,8 +59,9 @@ def cut_shares(sizes: list[int], seats: int, batch_size: int, tail: Tail) -> lis
         if tail != "even":
             return steps
         last = size - (steps - 1) * stride
-        # A share that is short by more than a step spreads the lack over the whole epoch.
-        return max(0, steps - 1 if last >= seats else steps - 2 if last >= 0 else 0)
+        if last < 0:  # short by more than a step, which is spread over the whole epoch
+            return 0
+        return max(0, steps - 1 if last >= seats else steps - 2)
 
     return [Cut(size, seats, batch_size, steps, tail, full_steps(size)) for size in sizes]
 

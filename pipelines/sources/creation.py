@@ -3,21 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pipelines.cache_step.identity import Component
 from pipelines.components.registry import SOURCES
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError
-from pipelines.core.protocols import Context
 from pipelines.sources.existing.recognition import adapt
+from pipelines.sources.resolved import ResolvedSource
 from pipelines.storage.cache.sample_data import with_sample_data
 
 
-def make_source(section: Mapping[str, Any] | None, live: Any, context: Context) -> Component:
+def make_source(section: Mapping[str, Any] | None, live: Any, context: Context) -> ResolvedSource:
     if live is not None:
-        return adapt(live, context.split), None
+        return ResolvedSource(adapt(live, context.split))
     if not section:
         raise ConfigError(
             "The config has no source.\n"
             "Choose a preset (dataset=en_hi) or a format (source=tsv source.path=FILE)."
         )
     data = SOURCES.create(with_sample_data(dict(section), context.cache_dir), "source", context)
-    return adapt(data, context.split), section
+    return ResolvedSource(adapt(data, context.split), section)

@@ -32,9 +32,9 @@ class Faults:
     def raise_any(self, complete: bool = True) -> None:
         errors = [error for _, error in sorted(self._found, key=lambda found: found[0])]
         if len(errors) > 1:
-            heading = "These files are faulty too" + (
-                "" if complete else ", and action=check lists all"
-            )
+            heading = "These files are faulty too"
+            if not complete:
+                heading += ", and action=check lists all"
             others = [f"  {first_line(str(error))}" for error in errors[1:]]
             raise DataError("\n".join([str(errors[0]), f"{heading}:", *others]))
         if errors:

@@ -7,19 +7,18 @@ from typing import Annotated, Any
 import numpy as np
 import pydantic
 
-from pipelines.batch.reading import Reader
-from pipelines.cache_step.identity import Component
 from pipelines.components.options import Positive
 from pipelines.components.registry import register
 from pipelines.config.settings import Live
-from pipelines.core.columns import as_numbers, is_numeric, merged, with_pixels
+from pipelines.core.columns import as_numbers, is_numeric, merged
+from pipelines.core.context import Context
+from pipelines.core.deferred import realised
 from pipelines.core.errors import ConfigError, DataError, SampleError, listed, suggest
-from pipelines.core.protocols import Adapter, Columns, Context, Indices, optional, work_of
-from pipelines.plan.mixture import whole_weights
+from pipelines.core.protocols import BuiltIn, Columns, Indices
+from pipelines.core.sample_structure import SampleStructure
 from pipelines.sources.creation import make_source
-from pipelines.sources.existing.datasets import MapStyleSource
-from pipelines.sources.existing.stream import Stream
 from pipelines.sources.numbering import Numbering
+from pipelines.sources.resolved import ResolvedSource
 
 Weight = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 
@@ -27,7 +26,7 @@ _SAMPLES_TRIED_FOR_FIELDS = 8
 
 
 @register.source("mix")
-class Mix:
+class Mix(BuiltIn):
     """Draws `size` samples an epoch from `sources`, by `weights` or by size and `temperature`."""
 
     def __init__(
@@ -40,29 +39,19 @@ class Mix:
     ) -> None:
         self.names = [name for name, section in sources.items() if section is not None]
         _check_weights(self.names, list(sources), weights, temperature)
-        self._weights, self._temperature, self.size = weights, temperature, size
-        self.components = [_made(name, sources[name], context) for name in self.names]
-        self.sources = [source for source, _ in self.components]
-        self._readers = [Reader(source) for source in self.sources]
-        self._numbering = Numbering(np.array([len(source) for source in self.sources]))
-        self.work = max(map(work_of, self.sources))
-        self._is_lazy = len({type(each) for each in self.sources}) == 1
-        self.facts = {name: len(each) for name, each in zip(self.names, self.sources, strict=True)}
+        self.weights, self.temperature, self.size = weights, temperature, size
+        self.parts = [_made(name, sources[name], context) for name in self.names]
+        self._numbering = Numbering(np.array([part.size for part in self.parts]))
+        self.work = max(part.capabilities.work for part in self.parts)
+        # Otherwise a picture would be decoded in one way or another, depending on its batch.
+        self._stays_deferred = len({type(part.instance) for part in self.parts}) == 1
+        self.facts = {name: part.size for name, part in zip(self.names, self.parts, strict=True)}
         self.classes = self._common_classes()
         self._first: tuple[str, list[str]] | None = None
         self._types: dict[str, np.dtype[Any]] = {}
-        for number, source in enumerate(self.sources):
-            if not isinstance(source, MapStyleSource):  # which only the workers may touch
+        for number, part in enumerate(self.parts):
+            if not part.capabilities.makes_items:
                 self._look_at(number)
-
-    def weights(self, sizes: list[int]) -> list[int]:
-        if self._weights:
-            return whole_weights([self._weights[name] for name in self.names])
-        if self._temperature in (None, 1):
-            return sizes
-        shares = ((size / max(sizes)) ** (1 / (self._temperature or 1)) for size in sizes)
-        # Rounded, so that another machine's last digit does not give another order.
-        return whole_weights([max(1e-6, round(share, 6)) for share in shares])
 
     def __len__(self) -> int:
         return self._numbering.size
@@ -72,7 +61,7 @@ class Mix:
         return self._numbering.locate(np.asarray(indices, np.int64))
 
     def read(self, indices: Indices) -> Columns:
-        return with_pixels(self.read_deferred(indices))
+        return realised(self.read_deferred(indices))
 
     def read_deferred(self, indices: Indices) -> Columns:
         numbers, inner = self.origins(indices)
@@ -91,7 +80,7 @@ class Mix:
         return columns
 
     def _read_from(self, number: int, indices: Indices) -> Columns:
-        columns = self._readers[number].read(indices)
+        columns = self.parts[number].read(indices)
         if self._first is None:
             self._first = self.names[number], list(columns)
         if set(columns) != set(self._first[1]):
@@ -100,12 +89,12 @@ class Mix:
                 f'"{self._first[0]}" has {listed(self._first[1])}.\n'
                 "Give all sources the same fields, with their options such as `columns`."
             )
-        return columns if self._is_lazy else with_pixels(columns)
+        return columns if self._stays_deferred else realised(columns)
 
     def _look_at(self, number: int) -> None:
-        for index in range(min(len(self.sources[number]), _SAMPLES_TRIED_FOR_FIELDS)):
+        for index in range(min(self.parts[number].size, _SAMPLES_TRIED_FOR_FIELDS)):
             with suppress(DataError, SampleError):
-                columns = with_pixels(self._read_from(number, np.array([index])))
+                columns = realised(self._read_from(number, np.array([index])))
                 for name, column in columns.items():
                     self._note_type(number, name, as_numbers(column[0]))
                 return
@@ -124,7 +113,7 @@ class Mix:
         self._types[field] = np.result_type(known, own)
 
     def _common_classes(self) -> list[str] | None:
-        named = [getattr(source, "classes", None) for source in self.sources]
+        named = [part.classes for part in self.parts]
         known = [(name, each) for name, each in zip(self.names, named, strict=True) if each]
         for name, classes in known:
             if classes != known[0][1]:
@@ -135,29 +124,28 @@ class Mix:
         return known[0][1] if known else None
 
     @property
-    def structure(self) -> Any:
-        return (
-            getattr(self.sources[0], "structure", None)
-            if isinstance(self.sources[0], Adapter)
-            else None
-        )
+    def structure(self) -> SampleStructure | None:
+        return self.parts[0].structure
 
     def read_ahead(self, indices: Indices) -> None:
         numbers, inner = self.origins(indices)
         for number in np.unique(numbers).tolist():
-            if hint := optional(self.sources[number], "read_ahead"):
-                hint(inner[numbers == number])
+            self.parts[number].read_ahead(inner[numbers == number])
 
     def locate(self, index: int) -> str:
-        number, inner = (int(each[0]) for each in self.origins(np.array([index])))
-        locate = getattr(self.sources[number], "locate", None)
-        return str(locate(inner)) if locate else f"Sample {inner} of {self.names[number]}"
+        number, inner = self._numbering.locate_one(index)
+        part = self.parts[number]
+        place = part.place_of(inner)
+        return place if part.capabilities.locates else f"{place} of {self.names[number]}"
 
     def fingerprint(self) -> Any:
-        return [(len(each), getattr(each, "fingerprint", list)()) for each in self.sources]
+        return [
+            (part.size, part.fingerprint() if part.capabilities.has_fingerprint else [])
+            for part in self.parts
+        ]
 
 
-def _made(name: str, section: Any, context: Context) -> Component:
+def _made(name: str, section: Any, context: Context) -> ResolvedSource:
     live = section.value if isinstance(section, Live) else None
     if isinstance(live, str) or not (live is not None or isinstance(section, dict)):
         raise ConfigError(f"source.sources.{name} is no section.\nWrite {{type: ..., path: ...}}.")
@@ -166,7 +154,7 @@ def _made(name: str, section: Any, context: Context) -> Component:
     except ConfigError as error:
         text = re.sub(r"\bsource(?=\.\w| has no type)", f"source.sources.{name}", str(error))
         raise ConfigError(text) from None
-    if isinstance(made[0], Stream | Mix):
+    if made.capabilities.is_stream or made.capabilities.has_origins:
         raise ConfigError(
             f"source.sources.{name} is a stream or a mix itself.\nList sources with a length."
         )
@@ -183,8 +171,10 @@ def _check_weights(
         raise ConfigError("source.sources is empty.\nGive a section for each source, by name.")
     if weights and temperature:
         raise ConfigError("source.weights and source.temperature are both set.\nKeep one of them.")
-    for name in (weights or {}).keys() - set(all_names):
-        raise ConfigError(f'source.weights: there is no source "{name}". {suggest(name, names)}')
+    if unknown := [name for name in weights or {} if name not in all_names]:
+        raise ConfigError(
+            f'source.weights: there is no source "{unknown[0]}". {suggest(unknown[0], names)}'
+        )
     if weights and (missing := [name for name in names if name not in weights]):
         raise ConfigError(f"source.weights lacks {listed(missing)}.\nGive every source a weight.")
     if weights and not any(weights[name] for name in names):

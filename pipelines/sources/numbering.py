@@ -23,3 +23,7 @@ class Numbering:
         else:
             files = self._ends.searchsorted(indices, side="right")
         return files, indices - self._starts[files]
+
+    def locate_one(self, index: int) -> tuple[int, int]:
+        files, rows = self.locate(np.array([index], np.int64))
+        return int(files[0]), int(rows[0])

@@ -4,11 +4,12 @@ import time
 
 from pipelines.components.options import Count, Seconds
 from pipelines.components.registry import register
-from pipelines.core.protocols import Columns, Indices, Work
+from pipelines.core.protocols import BuiltIn, Columns, Indices
+from pipelines.core.work import Work
 
 
 @register.source("synthetic")
-class Synthetic:
+class Synthetic(BuiltIn):
     """The values 0 to `size` - 1. Each takes `delay` seconds, as slow storage would."""
 
     def __init__(self, size: Count = 1000, delay: Seconds = 0.0) -> None:

@@ -1,23 +1,28 @@
 """Lines up the files of several fields."""
 
 from collections import Counter
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, TypeAlias
 
 from pipelines.core.errors import DataError, counted
 from pipelines.storage.listing import Listing
 
-PairBy = Literal["name", "order"]
+PairBy: TypeAlias = Literal["name", "order"]
 
 
-def pair_files(listings: dict[str, Listing], pair_by: PairBy) -> dict[str, list[str]]:
+def pair_files(listings: dict[str, Listing], pair_by: PairBy) -> dict[str, Listing]:
     """For each field, its files in the order of their partners in the first field."""
     (lead, first), *others = listings.items()
-    paired = {lead: first.paths}
+    paired = {lead: first}
     for field, listing in others:
         if pair_by == "name" and listing.names != first.names:
-            paired[field] = _by_name(lead, first, field, listing)
+            _require_partners(first, listing, field)
+            _require_partners(listing, first, lead)
+            path_of = dict(zip(listing.names, listing.paths, strict=True))
+            paths = [path_of[name] for name in first.names]
+            paired[field] = replace(listing, paths=paths, names=first.names)
         elif len(listing.paths) == len(first.paths):
-            paired[field] = listing.paths
+            paired[field] = listing
         else:
             longer = max(first.paths, listing.paths, key=len)
             raise DataError(
@@ -28,22 +33,23 @@ def pair_files(listings: dict[str, Listing], pair_by: PairBy) -> dict[str, list[
     return paired
 
 
-def _by_name(lead: str, first: Listing, field: str, listing: Listing) -> list[str]:
-    for one, other_field, other in ((first, field, listing), (listing, lead, first)):
-        named = set(other.names)
-        alone = [path for path, name in zip(one.paths, one.names, strict=True) if name not in named]
-        if alone:
-            more = f" Nor have {len(alone) - 1:,} more files." if len(alone) > 1 else ""
-            raise DataError(
-                f'{alone[0]} has no partner in "{other_field}".{more}\n'
-                "Files pair on the part that the wildcards match. Add the missing file, or pass "
-                "source.pair_by=order if partners are named differently."
-            )
-        name, count = Counter(one.names).most_common(1)[0]
-        if count > 1:
-            raise DataError(
-                f"{one.paths[one.names.index(name)]} is one of {count} files that pair on the name "
-                f'"{name}".\nUse one glob for each field, or pass source.pair_by=order.'
-            )
-    by_name = dict(zip(listing.names, listing.paths, strict=True))
-    return [by_name[name] for name in first.names]
+def _require_partners(own: Listing, other: Listing, other_field: str) -> None:
+    known = set(other.names)
+    alone = [number for number, name in enumerate(own.names) if name not in known]
+    if alone:
+        path = own.paths[alone[0]]
+        more = f" Nor have {len(alone) - 1:,} more files." if len(alone) > 1 else ""
+        by_order = ""
+        if len(own.paths) == len(other.paths):
+            by_order = f" Then {path} would pair with {other.paths[alone[0]]}."
+        raise DataError(
+            f'{path} has no partner in "{other_field}".{more}\n'
+            "Files pair on the part that the wildcards match. Add the missing file, or pass "
+            f"source.pair_by=order if partners are named differently.{by_order}"
+        )
+    name, count = Counter(own.names).most_common(1)[0]
+    if count > 1:
+        raise DataError(
+            f"{own.paths[own.names.index(name)]} is one of {count} files that pair on the name "
+            f'"{name}".\nUse one glob for each field, or pass source.pair_by=order.'
+        )

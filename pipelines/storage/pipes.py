@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from pipelines.core.errors import ConfigError
-from pipelines.storage.file_set import unreadable
+from pipelines.storage.store import unreadable
 from pipelines.storage.text import utf8_chunks
+from pipelines.system.descriptors import is_parents_input
 
 STANDARD_INPUT = "-"
 
@@ -41,11 +42,8 @@ class Pipe:
 
 def _refuse_if_shared(descriptor: int, name: str) -> None:
     """torchrun hands its own standard input to every rank that it starts."""
-    if os.environ.get("LOCAL_WORLD_SIZE", "1") == "1":
-        return
-    with suppress(OSError):
-        if os.path.samestat(os.stat(f"/proc/{os.getppid()}/fd/0"), os.fstat(descriptor)):
-            raise ConfigError(
-                f"The ranks on this machine share {name}, so each would get scraps of it.\n"
-                "Give each rank a pipe of its own, or save the data to a file."
-            )
+    if os.environ.get("LOCAL_WORLD_SIZE", "1") != "1" and is_parents_input(descriptor):
+        raise ConfigError(
+            f"The ranks on this machine share {name}, so each would get scraps of it.\n"
+            "Give each rank a pipe of its own, or save the data to a file."
+        )

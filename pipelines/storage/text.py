@@ -1,28 +1,24 @@
-"""Gives readers of text plain UTF-8 files, unpacking and converting others once into the cache."""
+"""Gives readers plain UTF-8 files, decompressing and converting others once into the cache."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
-import re
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import IO, Any
+from typing import IO
 
-from backports import zstd
-
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar
-from pipelines.core.protocols import Context
-from pipelines.storage.cache.copies import Check, cached_copy
-from pipelines.storage.file_set import Files
+from pipelines.storage.cache.copies import RoomCheck, cached_copy
+from pipelines.storage.compression import MAGIC_BYTES, decompressed, is_compressed
+from pipelines.storage.file_set import FileSet
 
-_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+SET_THE_ENCODING = "Set source.encoding to the file's encoding, such as cp949, cp1252 or utf-16-le."
+
 _CHUNK_BYTES = 1 << 20
+_LONGEST_MARK = 4
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it starts with
@@ -30,53 +26,47 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
-}
-
-
-def compressed_or_not(suffixes: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(kind + packing for packing in ("", *_COMPRESSED_SUFFIXES) for kind in suffixes)
 
 
 def as_utf8(
-    files: Files, encoding: str | None, max_gb: float, context: Context
-) -> tuple[Files, list[str]]:
+    files: FileSet, encoding: str | None, max_gb: float, context: Context
+) -> tuple[FileSet, list[str]]:
     """The files to read in place of `files`, and the encoding that each of these had."""
     given, paths, encodings = _known(encoding), [], []
     for number in range(len(files)):
-        path, head = files.paths[number], files.read(number, 0, 16)
-        if unpack := _decompressor(head):
-            head = next(_file_chunks(path, unpack, 4, progress=False), b"")
+        head = files.reader.read(number, 0, MAGIC_BYTES)
+        compressed = is_compressed(head)
+        if compressed:
+            head = next(_contents(files, number, _LONGEST_MARK, progress=False), b"")
         found = _marked(head, given)
-        if unpack or found != "utf-8":
-            write = partial(_convert, path, unpack, found, context.progress)
-            path = cached_copy(path, found, write, max_gb, context)
-        paths.append(path)
+        if compressed or found != "utf-8":
+            paths.append(_plain_copy(files, number, found, max_gb, context))
+        else:
+            paths.append(files.paths[number])
         encodings.append(found)
-    return Files(paths), encodings
+    return FileSet(files.store, paths), encodings
 
 
-def unpacked(files: Files, max_gb: float, context: Context) -> Files:
-    """The files to read in place of `files`, of which some may be packed."""
+def uncompressed(files: FileSet, max_gb: float, context: Context) -> FileSet:
+    """The files to read in place of `files`, of which some may be compressed."""
     paths = [files.paths[number] for number in range(len(files))]
-    for number, path in enumerate(paths):
-        if unpack := _decompressor(files.read(number, 0, 16)):
-            write = partial(_convert, path, unpack, "utf-8", context.progress)
-            paths[number] = cached_copy(path, "utf-8", write, max_gb, context)
-    return Files(paths)
+    for number in range(len(files)):
+        if is_compressed(files.reader.read(number, 0, MAGIC_BYTES)):
+            paths[number] = _plain_copy(files, number, "utf-8", max_gb, context)
+    return FileSet(files.store, paths)
 
 
 def utf8_chunks(file: io.BufferedReader, encoding: str | None, name: str) -> Iterator[bytes]:
     """For a pipe. A chunk is what has arrived, so a slow writer holds nothing up."""
-    given, unpack = _known(encoding), _decompressor(file.peek(16))
-    with _decompressing(name), unpack(file) if unpack else file as stream:
-        head = stream.read(4)
+    given = _known(encoding)
+    with decompressed(file, file.peek(MAGIC_BYTES), name) as stream:
+        head = stream.read(_LONGEST_MARK)
         chunks = chain([head], iter(partial(stream.read1, _CHUNK_BYTES), b""))
         yield from _converted(chunks, _marked(head, given), name)
+
+
+def undecodable(place: str, encoding: str = "utf-8") -> DataError:
+    return DataError(f"{place}: this is not {encoding.upper()} text.\n{SET_THE_ENCODING}")
 
 
 def _known(encoding: str | None) -> str:
@@ -89,50 +79,32 @@ def _known(encoding: str | None) -> str:
         ) from None
 
 
-def _decompressor(head: bytes) -> Callable[[IO[bytes]], Any] | None:
-    return next((how for magic, how in _DECOMPRESSORS.items() if re.match(magic, head)), None)
-
-
 def _marked(head: bytes, given: str) -> str:
     return next((name for mark, name in _MARKS.items() if head.startswith(mark)), given)
 
 
-def undecodable(place: str, encoding: str) -> DataError:
-    return DataError(
-        f"{place}: this is not {encoding.upper()} text.\n"
-        "Set source.encoding to the file's encoding, such as cp949, cp1252 or utf-16-le."
-    )
+def _plain_copy(files: FileSet, number: int, encoding: str, max_gb: float, context: Context) -> str:
+    path = files.paths[number]
+
+    def write(out: IO[bytes], check_room: RoomCheck) -> None:
+        chunks = _contents(files, number, _CHUNK_BYTES, context.progress)
+        for chunk in _converted(chunks, encoding, path):
+            out.write(chunk)
+            check_room()
+
+    return cached_copy(files.store, path, encoding, write, max_gb, context.cache_dir)
 
 
-@contextmanager
-def _decompressing(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
-        raise DataError(
-            f"{path} cannot be unpacked: {error}.\nIt is cut short or damaged: copy it again."
-        ) from error
-
-
-def _file_chunks(path: str, unpack: Any, length: int, progress: bool) -> Iterator[bytes]:
-    size = int(Files([path]).sizes[0])
+def _contents(files: FileSet, number: int, length: int, progress: bool) -> Iterator[bytes]:
+    head, size = files.reader.read(number, 0, MAGIC_BYTES), files.sizes.item(number)
     with (
-        _decompressing(path),
-        open(path, "rb") as file,
-        unpack(file) if unpack else file as stream,
+        files.open(number) as file,
+        decompressed(file, head, files.paths[number]) as stream,
         bar("Unpacking", unit="B", total=size, shown=progress, any_rank=True) as counter,
     ):
         while chunk := stream.read(length):
             counter.update(file.tell() - counter.n)
             yield chunk
-
-
-def _convert(
-    path: str, unpack: Any, encoding: str, progress: bool, out: IO[bytes], check: Check
-) -> None:
-    for chunk in _converted(_file_chunks(path, unpack, _CHUNK_BYTES, progress), encoding, path):
-        out.write(chunk)
-        check()
 
 
 def _converted(chunks: Iterator[bytes], encoding: str, path: str) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """Maps files through the C library.
 
 Python's own `mmap` keeps a descriptor for each mapping, and so stops at the open-file limit.
+Without the C library no arena has room, so the files are read, and `map_file` uses Python's.
 """
 
 import ctypes
@@ -8,21 +9,33 @@ import mmap
 import os
 import threading
 import weakref
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from pipelines.core.protocols import Array, Indices
+from pipelines.system.forking import in_forked_child
+from pipelines.system.libc import c_function
 
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = ctypes.c_ssize_t
-_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
-_libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+_RANGE = ctypes.c_void_p, ctypes.c_size_t
+_mmap = c_function(
+    "mmap", ctypes.c_ssize_t, *_RANGE, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64
+)
+_madvise = c_function("madvise", ctypes.c_int, *_RANGE, ctypes.c_int)
+_munmap = c_function("munmap", ctypes.c_int, *_RANGE)
+HAS_C_MAPPING = bool(_mmap and _madvise and _munmap)
 
 _MAP_FIXED = 0x10  # on Linux and macOS alike
 _HUGE_PAGE = 2 << 20
+
+
+def _memory_bytes() -> int:
+    try:
+        return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+    except (AttributeError, ValueError, OSError):
+        return 0  # so nothing is mapped
 
 
 class _Budget:
@@ -34,9 +47,9 @@ class _Budget:
 
     def __init__(self) -> None:
         self.mappings = 30_000
-        self.bytes = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+        self.bytes = _memory_bytes()
         self.new_lock()
-        os.register_at_fork(after_in_child=self.new_lock)
+        in_forked_child(self.new_lock)
 
     def new_lock(self) -> None:
         # Re-entrant, since the garbage collector may unmap while this thread maps.
@@ -44,6 +57,22 @@ class _Budget:
 
 
 BUDGET = _Budget()
+
+
+@dataclass
+class _Reservation:
+    start: int = 0
+    stop: int = 0
+    sizes: list[int] = field(default_factory=list)
+    """Of the files mapped into it."""
+
+
+def _reserve(size: int) -> _Reservation:
+    """An empty one if the system refuses."""
+    if not HAS_C_MAPPING:
+        return _Reservation()
+    start = _mmap(None, size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANON, -1, 0)
+    return _Reservation(start, start + size) if start > 0 else _Reservation()
 
 
 class Arena:
@@ -55,9 +84,8 @@ class Arena:
 
     def __init__(self, sizes: Indices) -> None:
         room = min(int(_room_for(sizes).sum()), 2 * BUDGET.bytes) + _HUGE_PAGE
-        start = _libc.mmap(None, room, 0, mmap.MAP_PRIVATE | mmap.MAP_ANON, -1, 0)
-        self._held = SimpleNamespace(start=start, stop=start + room * (start > 0), sizes=[])
-        self._next = start
+        self._held = _reserve(room)
+        self._next = self._held.start
         # Not at exit, when other threads may still be reading.
         weakref.finalize(self, _release, self._held).atexit = False
 
@@ -69,11 +97,11 @@ class Arena:
         """The file's address. Call it under `BUDGET.lock`, after `has_room`."""
         address = self._next + -self._next % int(_alignment(size))
         flags = mmap.MAP_SHARED | _MAP_FIXED
-        if _libc.mmap(address, size, mmap.PROT_READ, flags, descriptor, 0) != address:
+        if _mmap(address, size, mmap.PROT_READ, flags, descriptor, 0) != address:
             self._held.stop = self._next  # the attempt may have given up the rest of the range
             return None
         if scattered:  # or a miss reads hundreds of KiB around its row
-            _libc.madvise(address, size, mmap.MADV_RANDOM)
+            _madvise(address, size, mmap.MADV_RANDOM)
         self._next = address + size + -size % mmap.PAGESIZE
         self._held.sizes.append(size)
         BUDGET.mappings -= 1
@@ -90,26 +118,31 @@ def _room_for(size: Any) -> Any:
     return size + _alignment(size) + mmap.PAGESIZE
 
 
-def _release(held: SimpleNamespace) -> None:
+def _release(held: _Reservation) -> None:
     with BUDGET.lock:
         if held.stop > held.start:
-            _libc.munmap(held.start, held.stop - held.start)
+            _munmap(held.start, held.stop - held.start)
         BUDGET.mappings += len(held.sizes)
         BUDGET.bytes += sum(held.sizes)
 
 
 def will_need(address: int, length: int) -> None:
-    _libc.madvise(address, length, mmap.MADV_WILLNEED)
+    _madvise(address, length, mmap.MADV_WILLNEED)
 
 
-def map_memory(descriptor: int, size: int) -> Array:
-    """A whole file as writable bytes, mapped for as long as any view of them lives."""
-    access = mmap.PROT_READ | mmap.PROT_WRITE
-    base = _libc.mmap(None, size, access, mmap.MAP_SHARED, descriptor, 0)
+def map_file(descriptor: int, size: int, *, writable: bool) -> Array:
+    """The first `size` bytes of a file, mapped for as long as any view of them lives."""
+    if not size:
+        return np.empty(0, np.uint8)
+    if not HAS_C_MAPPING:
+        access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
+        return np.frombuffer(mmap.mmap(descriptor, size, access=access), np.uint8)
+    protection = mmap.PROT_READ | mmap.PROT_WRITE if writable else mmap.PROT_READ
+    base = _mmap(None, size, protection, mmap.MAP_SHARED, descriptor, 0)
     if base <= 0:
         raise MemoryError(f"Cannot map {size:,} bytes: {os.strerror(ctypes.get_errno())}.")
-    memory = raw_view(data=(base, False), shape=(size,), typestr="|u1")
-    weakref.finalize(memory, _libc.munmap, base, size).atexit = False
+    memory = raw_view(data=(base, not writable), shape=(size,), typestr="|u1")
+    weakref.finalize(memory, _munmap, base, size).atexit = False
     return memory
 
 

@@ -7,18 +7,15 @@ from typing import Any
 import numpy as np
 
 from pipelines.batch.reading import Reader
-from pipelines.core.columns import to_samples, with_pixels
-from pipelines.core.errors import ConfigError, DataError
-from pipelines.core.protocols import Adapter, Indices, Sample, Step
+from pipelines.core.columns import to_samples
+from pipelines.core.deferred import realised
+from pipelines.core.errors import ConfigError, DataError, SampleError
+from pipelines.core.protocols import Adapter, Indices, Sample
+from pipelines.core.steps import Step
 from pipelines.sources.existing.recognition import adapt
 from pipelines.sources.existing.stream import Stream
-from pipelines.testing.findings import (
-    Finding,
-    Findings,
-    on_threads,
-    require_same,
-    through_a_pickle,
-)
+from pipelines.sources.resolved import ResolvedSource
+from pipelines.testing.findings import Finding, Findings, on_threads, require_same, through_a_pickle
 
 _SAMPLES = 48
 _ROUNDS_ON_THREADS = 60
@@ -84,19 +81,21 @@ def _with_a_length(source: Any) -> Any:
 
 def _read(source: Any, indices: Indices) -> list[Sample]:
     # A Dataset may draw from the global generators, since the loader seeds them for it.
-    step = Step(0, indices, None, seeded=isinstance(source, Adapter))
+    resolved, step = ResolvedSource(source), Step(0, indices)
+    seeded = resolved.capabilities.is_existing
     try:
-        return to_samples(with_pixels(Reader(source)(step)), len(indices))
+        return to_samples(realised(Reader(resolved)(step, seeded)), len(indices))
     except (ConfigError, DataError) as error:
         raise Finding(str(error)) from None
+    except SampleError as error:
+        raise Finding(f"sample {indices[error.position]}: {error.message}") from None
 
 
 def _check_optional(source: Any, numbers: Indices) -> None:
     if hasattr(source, "file_sizes") and sum(source.file_sizes) != len(source):
         raise Finding(f"file_sizes adds up to {sum(source.file_sizes):,}, not {len(source):,}.")
-    if hasattr(source, "fingerprint") and len({json.dumps(source.fingerprint()) for _ in "12"}) > 1:
+    resolved = ResolvedSource(source)
+    if json.dumps(resolved.fingerprint()) != json.dumps(resolved.fingerprint()):
         raise Finding("fingerprint() changes from call to call.")
-    if hasattr(source, "locate"):
-        source.locate(int(numbers[-1]))
-    if hasattr(source, "read_ahead"):
-        source.read_ahead(numbers)
+    resolved.place_of(int(numbers[-1]))
+    resolved.read_ahead(numbers)

@@ -6,17 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.core.columns import to_columns, to_samples, with_pixels
+from pipelines.core.columns import to_columns, to_samples
+from pipelines.core.deferred import realised
 from pipelines.core.errors import ConfigError, SampleError
 from pipelines.core.global_generators import Snapshot
-from pipelines.core.protocols import Adapter, Indices, Sample, Step
-from pipelines.testing.findings import (
-    Finding,
-    Findings,
-    on_threads,
-    require_same,
-    through_a_pickle,
-)
+from pipelines.core.protocols import Adapter, Indices, Sample
+from pipelines.core.steps import Step
+from pipelines.testing.findings import Finding, Findings, on_threads, require_same, through_a_pickle
 from pipelines.transforms.chain import Chain
 from pipelines.transforms.foreign.adapting import adapted
 
@@ -41,14 +37,12 @@ def check_transform(
     def run(transform: Any, numbers: Indices) -> list[Sample]:
         columns = to_columns([copy.deepcopy(given[number % len(given)]) for number in numbers])
         try:
-            result = Chain({"checked": transform}, 0)(
-                columns, Step(0, numbers, None, seeded=seeded)
-            )
+            result = realised(Chain({"checked": transform}, 0)(columns, Step(0, numbers), seeded))
         except (ConfigError, SampleError) as error:
             raise Finding(getattr(error, "message", str(error))) from None
         if any(len(column) != len(numbers) for column in result.values()):
             raise Finding(f"it changed the number of samples in a batch of {len(numbers)}.")
-        return copy.deepcopy(to_samples(with_pixels(result), len(numbers)))
+        return copy.deepcopy(to_samples(result, len(numbers)))
 
     drew = False
     with findings.check("result", "Return a dict with the same fields for every sample."):
@@ -70,8 +64,9 @@ def check_transform(
         "A sample's result must not depend on its batch. If it must, set cacheable = False.",
     ):
         compare(transform, everything[::-1], "in another order")
-        for number in everything if getattr(transform, "cacheable", True) else ():
-            compare(transform, np.array([number, number]), "in other company")
+        if getattr(transform, "cacheable", True):
+            for number in everything:
+                compare(transform, np.array([number, number]), "in other company")
     with findings.check(
         "pickling", "Spawned workers need a copy. Define it at the top level of a module."
     ):

@@ -1,4 +1,4 @@
-"""The `cache` step as a config names it. `build` splits the chain where it stands."""
+"""The `cache` step as a config names it. The chain is split where it stands."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from pipelines.components.registry import register
 @register.transform("cache")
 @dataclass(frozen=True)
 class CachePoint:
-    """Stores what the steps before it give, up to `max_gb`. A new `key` starts a new store."""
+    """Stores what the transforms before it give, up to `max_gb`. A new `key` starts a new store."""
 
     max_gb: pydantic.PositiveFloat = 100.0
     key: str | None = None

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipelines.components.options import OptionError, parameters_of
-from pipelines.core.columns import to_columns, to_samples, with_pixels
+from pipelines.core.columns import to_columns, to_samples
+from pipelines.core.deferred import kinds_taken_by, realised
 from pipelines.core.errors import ConfigError, DataError, SampleError, describe
 from pipelines.core.global_generators import seed_all
-from pipelines.core.protocols import Adapter, Columns, Sample, Step, Work, work_of
+from pipelines.core.protocols import Adapter, Columns, Sample
+from pipelines.core.steps import Step
+from pipelines.core.work import Work, work_of
 from pipelines.transforms.draws import Draws, not_cacheable
 
 
@@ -18,16 +21,16 @@ class Chain:
     """
 
     def __init__(self, transforms: Mapping[str, Any], seed: int | None) -> None:
-        for name, transform in transforms.items() if seed is None else ():
-            if not getattr(transform, "cacheable", True):
+        for name, transform in transforms.items():
+            if seed is None and not getattr(transform, "cacheable", True):
                 raise not_cacheable(name)
         self._seed = seed
         self.links: list[Any] = [Link(name, transform) for name, transform in transforms.items()]
         self.work = max(map(work_of, transforms.values()), default=Work.LIGHT)
 
-    def __call__(self, columns: Columns, step: Step) -> Columns:
+    def __call__(self, columns: Columns, step: Step, seeded: bool) -> Columns:
         for link in self.links:
-            columns = link(columns, Draws(self._seed, step, link.name), len(step.indices))
+            columns = link(columns, Draws(self._seed, step, link.name, seeded), len(step.indices))
         return columns
 
 
@@ -35,7 +38,7 @@ class Link:
     def __init__(self, name: str, transform: Any) -> None:
         self.name, self._transform = name, transform
         self._whole_batch = hasattr(transform, "transform_batch")
-        self._lazy = getattr(transform, "takes_lazy_images", False)
+        self.takes_deferred = kinds_taken_by(transform)
         self._may_draw = work_of(transform) is Work.UNKNOWN
         if not (self._whole_batch or callable(transform)):
             raise ConfigError(
@@ -48,7 +51,7 @@ class Link:
         """Whether a cache step had better stand before it."""
 
     def __call__(self, columns: Columns, draws: Draws, count: int) -> Columns:
-        columns = columns if self._lazy else with_pixels(columns)
+        columns = realised(columns, keep=self.takes_deferred)
         seeds = draws.global_seeds() if self._may_draw else None
         try:
             if not self._whole_batch:

@@ -7,14 +7,15 @@ import numpy as np
 
 from pipelines.core.errors import ConfigError
 from pipelines.core.hashing import Keys, hashed
-from pipelines.core.protocols import Array, Step
+from pipelines.core.protocols import Array
+from pipelines.core.steps import Step
 
 
 class Draws:
     """Depends only on the seed, the epoch, a sample's number and repeat, and the name."""
 
-    def __init__(self, seed: int | None, step: Step, name: str) -> None:
-        self._seed, self._step, self._name = seed, step, name
+    def __init__(self, seed: int | None, step: Step, name: str, seeded: bool) -> None:
+        self._seed, self._step, self._name, self._seeded = seed, step, name, seeded
 
     def uniform(self, count: int) -> Array:
         """`count` numbers from 0 up to 1 for each sample."""
@@ -37,8 +38,8 @@ class Draws:
             yield generator
 
     def global_seeds(self) -> list[int] | None:
-        """A seed of the global generators for each sample, if the step asks for that."""
-        if self._seed is None or not self._step.seeded:
+        """A seed of the global generators for each sample, if the job asks for that."""
+        if self._seed is None or not self._seeded:
             return None
         seeds: list[int] = self._step.keys(self._seed, "global", self._name).tolist()
         return seeds

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from pipelines.components.options import OptionError
-from pipelines.core.columns import as_numbers, is_lazy, is_numeric
-from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.columns import as_numbers, is_numeric
+from pipelines.core.deferred_image import DeferredImage, holds_images
 from pipelines.core.errors import SampleError, listed, suggest
 from pipelines.core.protocols import Array, Columns
 
@@ -29,7 +29,8 @@ def named_fields(columns: Columns, fields: str | Iterable[str]) -> list[str]:
 def numeric_fields(columns: Columns, fields: Fields) -> dict[str, Array]:
     """The named fields, or else all that hold numbers, each with its first value."""
     firsts = {}
-    for name in columns if fields is None else named_fields(columns, fields):
+    names = list(columns) if fields is None else named_fields(columns, fields)
+    for name in names:
         column = columns[name]
         nulls = (
             [at for at, value in enumerate(column) if value is None] if type(column) is list else []
@@ -49,16 +50,16 @@ def numeric_fields(columns: Columns, fields: Fields) -> dict[str, Array]:
 
 def image_fields(columns: Columns, fields: Fields, required: bool = True) -> list[str]:
     """The named fields, or else those that hold pictures and masks."""
-    lazy = [name for name, column in columns.items() if is_lazy(column)]
-    rest = {name: column for name, column in columns.items() if name not in lazy}
+    deferred = [name for name, column in columns.items() if holds_images(column)]
+    rest = {name: column for name, column in columns.items() if name not in deferred}
     if fields is not None:
         names = named_fields(columns, fields)
-        for name, first in numeric_fields(rest, [n for n in names if n not in lazy]).items():
+        for name, first in numeric_fields(rest, [n for n in names if n not in deferred]).items():
             if first.ndim not in (2, 3) and required:
                 raise OptionError(f'fields: "{name}" has the shape {first.shape} of no picture.')
         return names
     planes = {n: first for n, first in numeric_fields(rest, None).items() if first.ndim in (2, 3)}
-    found = lazy + [name for name, first in planes.items() if _is_picture(name, first)]
+    found = deferred + [name for name, first in planes.items() if _is_picture(name, first)]
     if not found and required and len(planes) != 1:
         raise OptionError(
             f"fields: none of {listed(columns)} is plainly a picture.\n"

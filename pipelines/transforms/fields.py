@@ -8,7 +8,8 @@ from pipelines.components.options import OptionError
 from pipelines.components.registry import register
 from pipelines.core.columns import as_numbers
 from pipelines.core.errors import SampleError
-from pipelines.core.protocols import Array, Columns, Work
+from pipelines.core.protocols import Array, BuiltIn, Columns
+from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import Fields, named_fields, numeric_fields
 
@@ -19,11 +20,11 @@ NumberType = Literal[
 
 
 @register.transform("select")
-class Select:
+class Select(BuiltIn):
     """Keeps only `fields`. A mapping from old name to new renames them as well."""
 
     work = Work.LIGHT
-    takes_lazy_images = True
+    takes_deferred = True
 
     def __init__(self, fields: str | list[str] | dict[str, str]) -> None:
         self._fields = fields
@@ -37,7 +38,7 @@ class Select:
 
 
 @register.transform("cast")
-class Cast:
+class Cast(BuiltIn):
     """Changes the type of `fields`, or of all numbers but truth values. Overflow is an error."""
 
     work = Work.LIGHT

@@ -1,4 +1,4 @@
-"""Transforms that resize, crop and flip. They only note their edits on lazy images."""
+"""Transforms that resize, crop and flip. They only note their edits on deferred images."""
 
 import math
 from typing import Any, TypeAlias
@@ -10,7 +10,8 @@ from pipelines.components.registry import register
 from pipelines.core.columns import as_numbers
 from pipelines.core.deferred_image import Crop, DeferredImage, Edit, Flip, Resize
 from pipelines.core.errors import SampleError
-from pipelines.core.protocols import Columns, Work
+from pipelines.core.protocols import BuiltIn, Columns
+from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import Fields, has_channels_first, image_fields, is_mask
 
@@ -18,11 +19,11 @@ Size: TypeAlias = Positive | tuple[Positive, Positive]
 Bounds: TypeAlias = tuple[pydantic.PositiveFloat, pydantic.PositiveFloat]
 
 
-class _Geometric:
+class _Geometric(BuiltIn):
     """Draws once for a sample and applies the same edits to its pictures and masks."""
 
     work = Work.NATIVE
-    takes_lazy_images = True
+    takes_deferred = DeferredImage
     _draws_needed = 0
     _needs_one_size = True
     _fields: Fields
@@ -36,7 +37,7 @@ class _Geometric:
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         names = image_fields(columns, self._fields)
-        images = {name: [_lazy(name, value) for value in columns[name]] for name in names}
+        images = {name: [_deferred(name, value) for value in columns[name]] for name in names}
         for position, drawn in enumerate(draws.uniform(self._draws_needed).tolist()):
             sizes = {name: images[name][position].size for name in names}
             if self._needs_one_size and len(set(sizes.values())) > 1:
@@ -164,12 +165,10 @@ def _pair(size: int | tuple[int, int]) -> tuple[int, int]:
     return (size, size) if isinstance(size, int) else size
 
 
-def _lazy(name: str, value: Any) -> DeferredImage:
+def _deferred(name: str, value: Any) -> DeferredImage:
     if isinstance(value, DeferredImage):
         return value
     pixels = as_numbers(value)
     channels_first = has_channels_first(pixels)
     pixels = pixels.transpose(1, 2, 0) if channels_first else pixels
-    return DeferredImage(
-        pixels.shape[:2], lambda _: pixels, (), is_mask(name, pixels), channels_first
-    )
+    return DeferredImage(pixels.shape, lambda _: pixels, (), is_mask(name, pixels), channels_first)

@@ -8,13 +8,14 @@ from pipelines.components.options import OptionError, Positive
 from pipelines.components.registry import register
 from pipelines.core.columns import as_numbers
 from pipelines.core.errors import SampleError
-from pipelines.core.protocols import Array, Column, Columns, Work
+from pipelines.core.protocols import Array, BuiltIn, Column, Columns
+from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import Fields, as_names, numeric_fields
 
 
 @register.transform("pad")
-class Pad:
+class Pad(BuiltIn):
     """Pads the first `axes` axes to the batch's longest, or to `length`, and adds `<field>_mask`.
 
     The mask is true where the data is. Nothing is ever cut off.
@@ -100,7 +101,7 @@ class Pad:
 
 
 @register.transform("trim")
-class Trim:
+class Trim(BuiltIn):
     """Strips `value` from the end of each row of `fields`, or from its start."""
 
     work = Work.LIGHT

@@ -10,7 +10,8 @@ from pipelines.core import buffers
 from pipelines.core.columns import as_numbers
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import SampleError
-from pipelines.core.protocols import Array, Column, Columns, Work
+from pipelines.core.protocols import Array, BuiltIn, Column, Columns
+from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import (
     Fields,
@@ -22,11 +23,11 @@ from pipelines.transforms.field_choice import (
 
 
 @register.transform("to_tensor")
-class ToTensor:
+class ToTensor(BuiltIn):
     """H x W x C integers become C x H x W float32 from 0 to 1. Masks stay class numbers."""
 
     work = Work.NATIVE
-    takes_lazy_images = True
+    takes_deferred = DeferredImage
 
     def __init__(self, fields: Fields = None) -> None:
         self._fields = fields
@@ -58,7 +59,7 @@ def _converted(name: str, column: Column) -> Column:
 
 
 def _pixels(value: Any) -> Array:
-    return value.pixels() if isinstance(value, DeferredImage) else np.asarray(as_numbers(value))
+    return value.realise() if isinstance(value, DeferredImage) else np.asarray(as_numbers(value))
 
 
 def _white(pixels: Array, position: int) -> int:
@@ -76,7 +77,7 @@ def _white(pixels: Array, position: int) -> int:
 
 
 @register.transform("normalize")
-class Normalize:
+class Normalize(BuiltIn):
     """Subtracts `mean` and divides by `std`, per channel. The defaults are ImageNet's."""
 
     work = Work.LIGHT
@@ -120,7 +121,9 @@ class Normalize:
     def _apply(self, values: Array, planar: bool) -> Array:
         """Works in place where it can: the arrays of a batch belong to the chain."""
         values = np.require(values, None if values.dtype.kind == "f" else np.float32, "W")
-        shape = (-1, 1, 1) if planar else (-1,) if values.ndim else ()
+        shape: tuple[int, ...] = (-1,) if values.ndim else ()
+        if planar:
+            shape = (-1, 1, 1)
         values -= self.mean.reshape(shape)
         values /= self.std.reshape(shape)
         return values

@@ -5,17 +5,18 @@ import numpy as np
 from pipelines.components.options import OptionError, Positive
 from pipelines.components.registry import register
 from pipelines.core.errors import SampleError
-from pipelines.core.protocols import Array, Columns, Work
+from pipelines.core.protocols import Array, BuiltIn, Columns
+from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.encoders import BytesEncoder, HuggingFaceEncoder, Truncation
 from pipelines.transforms.field_choice import Fields, as_names, named_fields
 
 
 @register.transform("tokenize")
-class Tokenize:
+class Tokenize(BuiltIn):
     """Replaces each of `fields` with its ids. `pairs: {name: [a, b]}` makes one field of two."""
 
-    takes_lazy_images = True
+    takes_deferred = True
 
     def __init__(
         self,

@@ -12,7 +12,8 @@ from pipelines.core import buffers
 from pipelines.core.errors import DataError
 from pipelines.core.global_generators import Snapshot
 from pipelines.core.progress import notice
-from pipelines.core.protocols import Step, Work
+from pipelines.core.steps import Step
+from pipelines.core.work import Work
 from pipelines.workers.inline import InlinePool
 from pipelines.workers.mode_choice import Choice, WorkerSettings, choose, reconsider
 from pipelines.workers.pace import Pace, Stopwatch
@@ -115,11 +116,10 @@ class Executor:
 
     def _confirmed(self, pace: Pace) -> Choice | None:
         """A better choice, once two windows in a row have spoken for it."""
-        earlier, self._proposal = (
-            self._proposal,
-            reconsider(self.choice, self.settings, self.job.work, pace),
-        )
-        return earlier if earlier == self._proposal != self.choice else None
+        proposal = reconsider(self.choice, self.settings, self.job.work, pace)
+        is_confirmed = proposal == self._proposal and proposal != self.choice
+        self._proposal = proposal
+        return proposal if is_confirmed else None
 
     def _switch_to(self, choice: Choice, pending: Iterable[Step] = ()) -> None:
         if choice != self._choice:

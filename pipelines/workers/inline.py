@@ -4,7 +4,7 @@ from collections import deque
 from typing import Any
 
 from pipelines.batch.job import Job
-from pipelines.core.protocols import Step
+from pipelines.core.steps import Step
 
 
 class InlinePool:

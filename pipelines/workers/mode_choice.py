@@ -7,10 +7,11 @@ import multiprocessing
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from pipelines.core.protocols import Mode, Work
+from pipelines.core.protocols import Mode
+from pipelines.core.work import Work
 from pipelines.system.cores import usable_cores
+from pipelines.system.forking import start_method
 from pipelines.workers.pace import Pace
-from pipelines.workers.processes import start_method
 
 _WORKERS_FOR_WAITING = 8
 _MOST_AUTO_WORKERS = 16
@@ -40,7 +41,8 @@ class WorkerSettings:
     def most_workers(self, waiting: bool) -> int:
         if self.workers != "auto":
             return self.workers
-        return max(min(usable_cores(), _MOST_AUTO_WORKERS), _WORKERS_FOR_WAITING * waiting)
+        cores = min(usable_cores(), _MOST_AUTO_WORKERS)
+        return max(cores, _WORKERS_FOR_WAITING) if waiting else cores
 
 
 def choose(settings: WorkerSettings, work: Work, draws_globally: bool = False) -> Choice:

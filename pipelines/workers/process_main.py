@@ -6,17 +6,23 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from pipelines.components import discovery
 from pipelines.core.errors import ConfigError, DataError, describe
-from pipelines.core.protocols import Step
 from pipelines.workers import transport
+
+
+class WorkerJob(Protocol):
+    """The job of a loader, whose tasks are steps, or the reader of a stream's parts."""
+
+    def __call__(self, task: Any, /) -> Any: ...
+
+    def name_batch(self, task: Any, /) -> str: ...
 
 
 class Failure(NamedTuple):
@@ -40,7 +46,7 @@ class Failure(NamedTuple):
 class PickledJob:
     """A job for a worker. A forked one inherits it, and any other must import plugins first."""
 
-    def __init__(self, job: Callable[[Step], Any]) -> None:
+    def __init__(self, job: WorkerJob) -> None:
         self._job = job
 
     def __getstate__(self) -> tuple[list[str], bytes]:
@@ -52,7 +58,7 @@ class PickledJob:
     def __setstate__(self, state: tuple[list[str], bytes]) -> None:
         self._plugins, self._pickled = state
 
-    def open(self) -> Callable[[Step], Any]:
+    def open(self) -> WorkerJob:
         if not hasattr(self, "_job"):
             for path in self._plugins:
                 discovery.import_file(Path(path))
@@ -71,7 +77,7 @@ def _cannot_travel(error: Exception) -> ConfigError:
 
 
 def serve(pickled_job: PickledJob, connection: Connection, parents_end: Connection | None) -> None:
-    """Answers each (pass number, step) in order. A pass number alone cancels earlier passes."""
+    """Answers each (pass number, task) in order. A pass number alone cancels earlier passes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C does
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # not a handler inherited from a trainer
     if parents_end:
@@ -80,13 +86,13 @@ def serve(pickled_job: PickledJob, connection: Connection, parents_end: Connecti
     sender = transport.Sender(connection)
     inbox = _Inbox(connection, sender)
     with suppress(OSError):  # the parent has gone
-        sender.send(transport.pack((-1, None)))  # of no pass: says that it started
+        sender.send(transport.serialise((-1, None)))  # of no pass: says that it started
         while True:
-            number, step = inbox.next_step()
+            number, task = inbox.next_task()
             try:
-                answer = transport.pack((number, pickled_job.open()(step)))
+                answer = transport.serialise((number, pickled_job.open()(task)))
             except Exception as error:
-                answer = transport.pack((number, Failure.of(error)))
+                answer = transport.serialise((number, Failure.of(error)))
             sender.send(answer)
             del answer
 
@@ -102,21 +108,21 @@ class _Inbox:
 
     def __init__(self, connection: Connection, sender: transport.Sender) -> None:
         self._sender = sender
-        self._steps: SimpleQueue[tuple[int, Step]] = SimpleQueue()
+        self._tasks: SimpleQueue[tuple[int, Any]] = SimpleQueue()
         self._current_pass = 0
         threading.Thread(target=self._listen, args=(connection, os.getppid()), daemon=True).start()
 
-    def next_step(self) -> tuple[int, Step]:
-        while (task := self._steps.get())[0] != self._current_pass:
+    def next_task(self) -> tuple[int, Any]:
+        while (numbered := self._tasks.get())[0] != self._current_pass:
             pass
-        return task
+        return numbered
 
     def _listen(self, connection: Connection, parent: int) -> None:
         with suppress(EOFError, OSError):
             while os.getppid() == parent:
                 if connection.poll(1.0):
-                    self._current_pass, step, loans = connection.recv()
+                    self._current_pass, task, loans = connection.recv()
                     self._sender.returned.extend(loans)
-                    if step is not None:
-                        self._steps.put((self._current_pass, step))
+                    if task is not None:
+                        self._tasks.put((self._current_pass, task))
         os._exit(0)

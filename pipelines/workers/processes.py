@@ -13,20 +13,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pipelines.batch.job import Job
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import notice
-from pipelines.core.protocols import Step
+from pipelines.system.forking import start_method
 from pipelines.workers import transport
-from pipelines.workers.process_main import Failure, PickledJob, serve
+from pipelines.workers.process_main import Failure, PickledJob, WorkerJob, serve
 
 _SECONDS_BETWEEN_CHECKS = 1.0
-
-
-def start_method() -> str:
-    # Asking for the default context would fix it, and break a later set_start_method.
-    chosen = multiprocessing.get_start_method(allow_none=True)
-    return chosen or multiprocessing.get_all_start_methods()[0]
 
 
 @contextmanager
@@ -46,7 +39,7 @@ def _interrupts_deferred() -> Iterator[None]:
 
 
 class _Worker:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: WorkerJob) -> None:
         method = start_method()
         context: Any = multiprocessing.get_context(method)
         self.connection, theirs = context.Pipe()
@@ -59,9 +52,9 @@ class _Worker:
         with theirs, _interrupts_deferred():
             self.process.start()
 
-    def tell(self, pass_number: int, step: Step | None) -> None:
+    def tell(self, pass_number: int, task: Any) -> None:
         with suppress(OSError):  # its death is noticed when its answer is due
-            self.connection.send((pass_number, step, self.receiver.finished_loans()))
+            self.connection.send((pass_number, task, self.receiver.finished_loans()))
 
     def stop(self) -> None:
         self.process.kill()
@@ -70,16 +63,16 @@ class _Worker:
 
 
 class ProcessPool:
-    """Deals steps to its workers in turn."""
+    """Deals tasks to its workers in turn."""
 
-    def __init__(self, job: Job, workers: int) -> None:
+    def __init__(self, job: WorkerJob, workers: int) -> None:
         if multiprocessing.current_process().daemon:
             raise ConfigError(
                 "loader.mode is process, but this process is a daemon and may not start others.\n"
                 "Pass loader.mode=thread."
             )
         self._job = job
-        self._pending: deque[tuple[int, Step]] = deque()
+        self._pending: deque[tuple[int, Any]] = deque()
         self._pass_number = self._submitted = 0
         self._answer: Any = None
         self._workers: list[_Worker] = []
@@ -89,14 +82,14 @@ class ProcessPool:
             self.close()
             raise
 
-    def submit(self, step: Step) -> None:
+    def submit(self, task: Any) -> None:
         seat = self._submitted % len(self._workers)
         self._submitted += 1
-        self._pending.append((seat, step))
-        self._workers[seat].tell(self._pass_number, step)
+        self._pending.append((seat, task))
+        self._workers[seat].tell(self._pass_number, task)
 
     def wait(self, timeout: float | None) -> bool:
-        (seat, step), since, deaths = self._pending[0], time.monotonic(), 0
+        (seat, task), since, deaths = self._pending[0], time.monotonic(), 0
         while True:
             worker = self._workers[seat]
             try:
@@ -109,13 +102,13 @@ class ProcessPool:
                 parts = worker.receiver.receive()
             except (EOFError, ConnectionError):
                 deaths += 1
-                self._replace(seat, step, deaths)
+                self._replace(seat, task, deaths)
                 continue
             except OSError as error:
                 if error.errno is not None:
                     raise
                 continue  # half a message: the end of the connection comes next
-            number, self._answer = transport.unpack(parts)
+            number, self._answer = transport.deserialise(parts)
             if number == self._pass_number:
                 return True
             worker.started = True
@@ -128,7 +121,7 @@ class ProcessPool:
             answer.reraise()
         return answer
 
-    def _replace(self, seat: int, step: Step, deaths: int) -> None:
+    def _replace(self, seat: int, task: Any, deaths: int) -> None:
         dead = self._workers[seat]
         dead.stop()
         code = dead.process.exitcode
@@ -140,7 +133,7 @@ class ProcessPool:
             )
         if deaths > 1:
             raise DataError(
-                f"A worker process {how}, again on {self._job.name_batch(step)}.\n"
+                f"A worker process {how}, again on {self._job.name_batch(task)}.\n"
                 "Check these samples with loader.workers=0, and that memory suffices."
             )
         notice(f"A worker process {how}. A new one redoes its batches.", any_rank=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.core.protocols import Step
+from pipelines.core.steps import Step
 
 
 class Stats:
@@ -33,8 +33,7 @@ class Stats:
         self._since = now
 
     def count(self, step: Step) -> None:
-        if step.pieces is not None:  # a sample counts with its last piece
-            step = step.part(np.flatnonzero(step.pieces[:, 2] == step.pieces[:, 3]).tolist())
+        step = step.completed()
         padding = 0 if step.repeats is None else int(np.count_nonzero(step.repeats))
         self._samples += len(step.indices) - padding
         self._padding += padding

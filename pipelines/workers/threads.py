@@ -1,18 +1,17 @@
 """Workers that are threads of this process."""
 
-import ctypes
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
 from pipelines.core import global_generators
-from pipelines.core.protocols import Step
+from pipelines.core.steps import Step
+from pipelines.system.libc import limit_openmp_to_this_thread
 
 _SECONDS_TO_FINISH = 5.0
 
@@ -56,7 +55,7 @@ class ThreadPool:
         self.discard()
         for _ in self._threads:
             self._tasks.put(None)
-        deadline = time.monotonic() + _SECONDS_TO_FINISH * patient
+        deadline = time.monotonic() + (_SECONDS_TO_FINISH if patient else 0.0)
         while self._threads:
             thread = self._threads.pop()
             if thread is not threading.current_thread():  # the garbage collector runs anywhere
@@ -83,5 +82,4 @@ def _keep_torch_to_this_thread() -> None:
     """Or each worker would start a team of its own. `torch.set_num_threads` is for all threads."""
     if torch := sys.modules.get("torch"):
         torch.get_num_threads()  # torch sets a thread's count at its first call, so that goes first
-        with suppress(AttributeError):  # a build without OpenMP
-            ctypes.CDLL(None).omp_set_num_threads(1)
+        limit_openmp_to_this_thread()

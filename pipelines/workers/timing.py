@@ -10,13 +10,17 @@ from time import perf_counter, thread_time
 from typing import Any, NamedTuple
 
 from pipelines.batch.job import Job
-from pipelines.core.columns import is_lazy
+from pipelines.core.deferred import Kinds, holds_deferred, realised
 from pipelines.core.deferred_image import DeferredImage
-from pipelines.core.protocols import Array, Columns, Step, work_of
+from pipelines.core.protocols import Array, Columns
+from pipelines.core.steps import Step
+from pipelines.core.work import work_of
+from pipelines.transforms.chain import Link
 from pipelines.workers.executor import Executor
 from pipelines.workers.mode_choice import WorkerSettings
 
 READ, DECODE, RESIZE, COLLATE, PLAN = "read", "decode", "resize and crop", "collate", "plan"
+REALISE = "realise"
 
 _MOST_SPANS_KEPT = 200_000
 _this_thread = threading.local()
@@ -36,7 +40,9 @@ class Span(NamedTuple):
 
 
 def stage_of(transform: str) -> str:
-    return f"{transform} (yours)" if transform in (READ, DECODE, COLLATE, PLAN) else transform
+    return (
+        f"{transform} (yours)" if transform in (READ, DECODE, COLLATE, PLAN, REALISE) else transform
+    )
 
 
 def own_lane() -> tuple[int, str]:
@@ -67,30 +73,51 @@ def _timed(stage: str, call: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class _TimedStage:
-    def __init__(self, stage: str, call: Callable[..., Any], name: str = "") -> None:
-        self._stage, self._call, self.name, self.work = stage, call, name, work_of(call)
+    def __init__(self, stage: str, call: Callable[..., Any]) -> None:
+        self._stage, self._call, self.work = stage, call, work_of(call)
 
     def __call__(self, *arguments: Any) -> Any:
         return _timed(self._stage, self._call, *arguments)
 
 
-class _Reading(_TimedStage):
+class _TimedReading(_TimedStage):
     """Pictures are decoded by whichever stage first needs pixels, which is not to blame for it."""
 
     def __call__(self, *arguments: Any) -> Columns:
         columns: Columns = super().__call__(*arguments)
-        for name in [name for name, column in columns.items() if is_lazy(column)]:
-            columns[name] = [
-                _TimedImage(*image)._replace(decode=partial(_timed, DECODE, image.decode))
-                for image in columns[name]
-            ]
-        return columns
+        return {
+            name: list(map(_with_timing, column)) if holds_deferred(column) else column
+            for name, column in columns.items()
+        }
 
 
 class _TimedImage(DeferredImage):
-    def pixels(self) -> Array:
-        pixels: Array = _timed(RESIZE, super().pixels) if self.edits else super().pixels()
+    def realise(self) -> Array:
+        pixels: Array = _timed(RESIZE, super().realise) if self.edits else super().realise()
         return pixels
+
+
+def _with_timing(value: Any) -> Any:
+    if not isinstance(value, DeferredImage):
+        return value
+    return _TimedImage(*value)._replace(decode=partial(_timed, DECODE, value.decode))
+
+
+def _realised_apart(columns: Columns, keep: Kinds = ()) -> Columns:
+    """A plugin's deferred values cannot be wrapped as pictures are, so they get a stage."""
+    keep = (DeferredImage, *keep) if isinstance(keep, tuple) else (DeferredImage, keep)
+    if any(holds_deferred(column, keep) for column in columns.values()):
+        columns = _timed(REALISE, realised, columns, keep)
+    return columns
+
+
+class _TimedLink:
+    def __init__(self, link: Link) -> None:
+        self.name, self._link = link.name, link
+
+    def __call__(self, columns: Columns, *arguments: Any) -> Any:
+        columns = _realised_apart(columns, self._link.takes_deferred)
+        return _timed(stage_of(self.name), self._link, columns, *arguments)
 
 
 class _TimedJob(Job):
@@ -98,12 +125,15 @@ class _TimedJob(Job):
         log = _this_thread.log = _Log()
         return super().run(step), log.spans
 
+    def _realise(self, columns: Columns) -> Columns:
+        return realised(_realised_apart(columns))
+
 
 class TimedExecutor(Executor):
     def __init__(self, job: Job, settings: WorkerSettings) -> None:
         chain: Any = copy.copy(job.transform)
-        chain.links = [_TimedStage(stage_of(link.name), link, link.name) for link in chain.links]
-        read, collate = _Reading(READ, job.read), _TimedStage(COLLATE, job.collate)
+        chain.links = list(map(_TimedLink, chain.links))
+        read, collate = _TimedReading(READ, job.read), _TimedStage(COLLATE, job.collate)
         super().__init__(
             _TimedJob(job.source, read, chain, collate, job.skips, job.read_ahead), settings
         )
@@ -125,7 +155,7 @@ class TimedExecutor(Executor):
 
     def _planned(self, steps: Iterator[Step], log: _Log) -> Iterator[Step]:
         """A stream is read as its steps are made."""
-        stage = PLAN if hasattr(self.job.source, "read") else READ
+        stage = READ if self.job.source.capabilities.is_stream else PLAN
         while (step := log.time(stage, next, steps, None)) is not None:
             yield step
 

@@ -1,21 +1,18 @@
-"""Sends values from a worker process, large ones through memory that has no name.
+"""Sends values from a worker process, large ones through shared memory where there is some.
 
-Such memory is not limited by the size of /dev/shm, and cannot be left behind by a crash. New
-pages cost several times the copy into them, so memory is used again once its batch is gone.
+New pages cost several times the copy into them, so memory is used again once its batch is gone.
 """
 
-import os
 import pickle
-import socket
-import tempfile
 import weakref
 from collections import deque
+from contextlib import suppress
 from itertools import count
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import recvfds, sendfds
 from typing import IO, Any
 
-from pipelines.system.address_space import map_memory
+from pipelines.system import shared_memory
+from pipelines.system.forking import before_fork
 
 # Less than a socket holds, so that a worker can send and go on without waiting for the reader.
 _LARGE_BYTES = 64 * 1024
@@ -23,7 +20,7 @@ _ALIGNMENT = 64
 _MOST_REMEMBERED = 8
 
 
-def pack(value: Any) -> list[memoryview]:
+def serialise(value: Any) -> list[memoryview]:
     """The pickle, then the large arrays that it refers to."""
     large: list[memoryview] = []
 
@@ -36,7 +33,7 @@ def pack(value: Any) -> list[memoryview]:
     return [memoryview(pickle.dumps(value, protocol=5, buffer_callback=in_band)), *large]
 
 
-def unpack(parts: list[Any]) -> Any:
+def deserialise(parts: list[Any]) -> Any:
     return pickle.loads(parts[0], buffers=parts[1:])
 
 
@@ -49,31 +46,42 @@ class Sender:
         """The loans that the receiver has finished with."""
 
     def send(self, parts: list[memoryview]) -> None:
-        if sum(map(len, parts)) < _LARGE_BYTES:
+        is_large = sum(map(len, parts)) >= _LARGE_BYTES
+        shared = self._shared(parts) if is_large and shared_memory.CAN_SHARE_MEMORY else None
+        if shared is None:
             self._connection.send((None, [bytearray(part) for part in parts]))
             return
-        file, spans = self._memory(), []
-        for part in parts:
-            spans.append(slice(file.tell(), file.tell() + len(part)))
-            file.write(part)
-            file.write(bytes(-len(part) % _ALIGNMENT))
-        file.truncate()
+        memory, spans = shared
         loan = next(self._loans)
-        self._lent[loan] = file
+        self._lent[loan] = memory
         self._connection.send((loan, spans))
-        with _as_socket(self._connection) as channel:
-            sendfds(channel, [file.fileno()])
+        shared_memory.send_memory(self._connection, memory)
+
+    def _shared(self, parts: list[memoryview]) -> tuple[IO[bytes], list[slice]] | None:
+        """Memory that holds the parts, and where each lies. None if there is no room for them."""
+        memory, spans = None, []
+        try:
+            memory = self._memory()
+            for part in parts:
+                spans.append(slice(memory.tell(), memory.tell() + len(part)))
+                memory.write(part)
+                memory.write(bytes(-len(part) % _ALIGNMENT))
+            memory.truncate()
+        except OSError:
+            if memory is not None:
+                with suppress(OSError):  # closing tries the failed write again
+                    memory.close()
+            return None
+        return memory, spans
 
     def _memory(self) -> IO[bytes]:
         while self.returned:
-            if file := self._lent.pop(self.returned.popleft(), None):
-                file.seek(0)
-                return file
+            if memory := self._lent.pop(self.returned.popleft(), None):
+                memory.seek(0)
+                return memory
         if len(self._lent) >= _MOST_REMEMBERED:  # the receiver keeps its batches
             self._lent.pop(min(self._lent)).close()
-        if hasattr(os, "memfd_create"):
-            return open(os.memfd_create("pipelines-batch"), "wb")
-        return tempfile.TemporaryFile()
+        return shared_memory.new_memory()
 
 
 class Receiver:
@@ -87,12 +95,7 @@ class Receiver:
         loan, parts = self._connection.recv()
         if loan is None:
             return list(parts)
-        with _as_socket(self._connection) as channel:
-            (descriptor,) = recvfds(channel, 1)
-        try:
-            memory = map_memory(descriptor, parts[-1].stop)
-        finally:
-            os.close(descriptor)
+        memory = shared_memory.receive_memory(self._connection, parts[-1].stop)
         weakref.finalize(memory, _finish, self._finished, loan, Receiver.forks).atexit = False
         return [memory[span] for span in parts]
 
@@ -110,10 +113,4 @@ def _count_fork() -> None:
     Receiver.forks += 1
 
 
-os.register_at_fork(before=_count_fork)
-
-
-def _as_socket(connection: Connection) -> socket.socket:
-    channel = socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
-    channel.setblocking(True)  # whatever socket.setdefaulttimeout says
-    return channel
+before_fork(_count_fork)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pipelines.components.registry import ACTIONS
 from pipelines.config.settings import read_settings
 from pipelines.core.errors import ConfigError, counted
-from pipelines.storage.cache.indexes import cache_folder
+from pipelines.storage.cache.folder import cache_folder
 from pipelines.storage.cache.inventory import SECTIONS, disk_bytes, entries, remove
 
 

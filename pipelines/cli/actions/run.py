@@ -39,7 +39,10 @@ class RunAction:
         if ranks := gathered(own):
             summary = ({} if swept is None else {"overrides": swept}) | _summarise(ranks)
             summary["dropped_per_epoch"] = pipeline.feed.dropped(world_of(pipeline))
-            summary |= {"classes": len(loader.classes or ()), "source": facts_of(loader.source)}
+            summary |= {
+                "classes": len(loader.classes or ()),
+                "source": facts_of(pipeline.job.source),
+            }
             print(json.dumps(summary) if self.json else _for_people(summary), flush=True)
 
     def _go_through(self, loader: Loader, shown: bool) -> dict[str, Any]:
@@ -88,20 +91,25 @@ def _bytes_of(value: Any) -> int:
     return sum(len(text) for text in texts if isinstance(text, bytes))
 
 
-def _for_people(s: dict[str, Any]) -> str:
-    scope = counted(s["epochs"], "epoch") + (f" on {s['ranks']} ranks" if s["ranks"] > 1 else "")
-    speed = f"{s['samples_per_second']:,.0f} samples/s, {s['mb_per_second']:,.1f} MB/s"
+def _for_people(summary: dict[str, Any]) -> str:
+    scope = counted(summary["epochs"], "epoch") + (
+        f" on {summary['ranks']} ranks" if summary["ranks"] > 1 else ""
+    )
+    speed = f"{summary['samples_per_second']:,.0f} samples/s, {summary['mb_per_second']:,.1f} MB/s"
     sections = {
-        "job": [" ".join(s.get("overrides", ()))],
-        "source": [spelled_facts({**s["source"], "classes": s["classes"]})],
-        "samples": [f"{s['samples']:,} in {scope}"],
-        "dropped": [f"{s['dropped_per_epoch']:,} an epoch" if s["dropped_per_epoch"] else ""],
-        "skipped": [counted(s["skipped"], "bad sample") if s["skipped"] else ""],
-        "padding": [counted(s["padding"], "repeat") if s["padding"] else ""],
-        "batches": [f"{s['batches']:,}"],
-        "fields": spelled_fields(s["fields"]),
-        "speed": [f"{speed} over {s['seconds']:.2f} s"],
-        "waiting": [f"{s['waiting_share']:.0%} of the time"],
-        "mode": [execution(s)],
+        "job": [" ".join(summary.get("overrides", ()))],
+        "source": [spelled_facts({**summary["source"], "classes": summary["classes"]})],
+        "samples": [f"{summary['samples']:,} in {scope}"],
+        "dropped": [
+            f"{summary['dropped_per_epoch']:,} an epoch" if summary["dropped_per_epoch"] else ""
+        ],
+        "skipped": [counted(summary["skipped"], "bad sample") if summary["skipped"] else ""],
+        "padding": [counted(summary["padding"], "repeat") if summary["padding"] else ""],
+        "batches": [f"{summary['batches']:,}"],
+        "fields": spelled_fields(summary["fields"]),
+        "speed": [f"{speed} over {summary['seconds']:.2f} s"],
+        "waiting": [f"{summary['waiting_share']:.0%} of the time"],
+        "mode": [execution(summary)],
     }
-    return labelled(sections) + "\n" * ("overrides" in s)
+    text = labelled(sections)
+    return text + "\n" if "overrides" in summary else text  # a blank line between jobs

@@ -24,7 +24,7 @@ class TuneAction:
 
     def __call__(self, config: dict[str, Any]) -> None:
         pipeline = assemble(config)
-        if getattr(pipeline.job.source, "once", False):
+        if pipeline.job.source.capabilities.is_single_pass:
             raise ConfigError("Tuning reads the data several times.\nSave the pipe to a file.")
         tuner = Tuner(pipeline, self.seconds, self.step_time, usable_cores())
         print(f"{'samples/s':>11}{'waiting':>9}  settings")
@@ -48,5 +48,5 @@ class TuneAction:
 def _overrides(settings: WorkerSettings) -> str:
     if settings.workers == 0:
         return "loader.workers=0"
-    prefetch = f" loader.prefetch={settings.prefetch}" * (settings.prefetch != "auto")
+    prefetch = "" if settings.prefetch == "auto" else f" loader.prefetch={settings.prefetch}"
     return f"loader.workers={settings.workers} loader.mode={settings.mode}{prefetch}"

@@ -76,11 +76,9 @@ def _own_transforms(dataset: Any) -> list[Any]:
     held = getattr(dataset, "__dict__", {})
     inner = [held["dataset"]] if "dataset" in held else held.get("datasets")
     found = [each for each in held.values() if hasattr(type(each), "set_random_seed")]
-    return (
-        found + [t for each in inner for t in _own_transforms(each)]
-        if isinstance(inner, list)
-        else found
-    )
+    if isinstance(inner, list):
+        found += [transform for each in inner for transform in _own_transforms(each)]
+    return found
 
 
 class HuggingFaceSource(Adapter):

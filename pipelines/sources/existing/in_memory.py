@@ -7,8 +7,9 @@ import numpy as np
 
 from pipelines.core.columns import as_numbers, digest, is_tensor, owned
 from pipelines.core.errors import ConfigError, listed
-from pipelines.core.protocols import Adapter, Column, Columns, Indices, Work
+from pipelines.core.protocols import Adapter, BuiltIn, Column, Columns, Indices
 from pipelines.core.sample_structure import SampleStructure, as_fields
+from pipelines.core.work import Work
 
 # Saved states hold fingerprints, so this must never change.
 _PROBES = 16
@@ -18,7 +19,7 @@ def fingerprint_of(read: Callable[[Indices], Any], size: int) -> str:
     return digest(read(np.arange(0, size, -(-size // _PROBES))))
 
 
-class ArraySource(Adapter):
+class ArraySource(Adapter, BuiltIn):
     """An array, a tuple of arrays, or a mapping from field to an array or a list."""
 
     work = Work.LIGHT
@@ -49,6 +50,13 @@ class ArraySource(Adapter):
 
     def fingerprint(self) -> str:
         return fingerprint_of(self.read, len(self))
+
+
+class TensorDatasetSource(ArraySource):
+    """Takes a batch from each tensor at once, where the Dataset would go item by item."""
+
+    def __init__(self, dataset: Any) -> None:
+        super().__init__(dataset, dataset.tensors)
 
 
 class FrameSource(ArraySource):

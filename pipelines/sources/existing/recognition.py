@@ -10,7 +10,7 @@ from pipelines.core.columns import is_tensor
 from pipelines.core.errors import ConfigError, DataError, suggest
 from pipelines.core.protocols import Source
 from pipelines.sources.existing.datasets import HuggingFaceSource, MapStyleSource
-from pipelines.sources.existing.in_memory import ArraySource, FrameSource
+from pipelines.sources.existing.in_memory import ArraySource, FrameSource, TensorDatasetSource
 from pipelines.sources.existing.stream import Stream
 
 
@@ -39,7 +39,7 @@ def _adapted(data: Any) -> Source | Stream:
     if _is_array(data) or isinstance(data, Mapping) or _are_arrays(data):
         return ArraySource(data, data)
     if type(data).__qualname__ == "TensorDataset" and _are_arrays(data.tensors):
-        return ArraySource(data, data.tensors)
+        return TensorDatasetSource(data)
     is_sized = hasattr(data, "__len__") and not isinstance(data, str | bytes | type)
     is_dataset = _is(data, "torch.utils.data", "Dataset") and _has_items(data)
     if is_sized and hasattr(data, "read") and not is_dataset:  # whose `read` would be its own

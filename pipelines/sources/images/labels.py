@@ -1,20 +1,22 @@
 """Reads the label of each picture, as text, from class folders, a table or label files."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, counted, listed, quoted, suggest
 from pipelines.core.progress import notice
-from pipelines.core.protocols import Context
 from pipelines.sources.images.layout import FolderLayout
 from pipelines.sources.images.matching import Matcher
 from pipelines.sources.tables.head import TableOptions
 from pipelines.sources.tables.source import MAX_ROW_BYTES
 from pipelines.sources.tables.table import Table, find_column
-from pipelines.storage.file_set import for_each_file, read_whole
+from pipelines.storage import store_for
 from pipelines.storage.listing import list_files
+from pipelines.storage.store import Store
+from pipelines.storage.visiting import for_each_file
 
 _LABEL_COLUMNS = ("label", "labels", "class", "classes", "category", "tags", "target")
 
@@ -44,15 +46,20 @@ def from_folders(paths: list[str], folder: str, classes: list[str]) -> Labels | 
 
 
 def from_files(matcher: Matcher, folder: str, context: Context) -> Labels:
-    paths = list_files(folder, (".txt", ".cls"), option="source.labels", progress=False).paths
+    store = store_for(context)
+    paths = list_files(
+        store, folder, (".txt", ".cls"), option="source.labels", progress=False
+    ).paths
     partners = matcher.partners(paths, folder)
     require_all(matcher, set(partners), f"label file in {folder}")
-    read = for_each_file(lambda n: _text(partners[n]), len(partners), "Labels", context.progress)
+    read = for_each_file(
+        lambda n: _text(store, partners[n]), len(partners), "Labels", context.progress
+    )
     return Labels(list(read), [])
 
 
-def _text(path: str) -> str:
-    data = read_whole(path, MAX_ROW_BYTES)
+def _text(store: Store, path: str) -> str:
+    (data,) = store.read_files([path], MAX_ROW_BYTES)
     try:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeError:
@@ -101,7 +108,7 @@ def _read_table(path: str, matcher: Matcher, context: Context) -> tuple[Table, l
     def read(names: list[str] | None) -> Table:
         delimiter = "," if path.lower().endswith(".csv") else "\t"
         options = TableOptions(delimiter, None, "auto", names, None, MAX_ROW_BYTES)
-        return Table([path], options, None, Context(context.split, context.cache_dir, False))
+        return Table([path], options, None, replace(context, progress=False))
 
     table = read(None)
     if any(map(matcher.knows, table.columns)):  # the first line is no header
@@ -115,7 +122,8 @@ def _read_table(path: str, matcher: Matcher, context: Context) -> tuple[Table, l
 
 
 def _label_column(columns: list[str], name_at: int, chosen: str | None, path: str) -> int:
-    for name in [chosen] if chosen else _LABEL_COLUMNS:
+    candidates = [chosen] if chosen else _LABEL_COLUMNS
+    for name in candidates:
         if (at := find_column(name, columns)) is not None and at != name_at:
             return at
     rest = [column for at, column in enumerate(columns) if at != name_at]

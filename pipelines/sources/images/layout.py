@@ -1,12 +1,14 @@
 """Recognises how a folder of pictures is laid out: splits, class folders, labels and masks."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from pipelines.core.errors import ConfigError, listed
 from pipelines.decoders.images import SUFFIXES
-from pipelines.storage.listing import absolute, subfolders
+from pipelines.storage.listing import subfolders
+from pipelines.storage.store import Store
 
 _SPELLINGS = (
     ("train", "training"),
@@ -26,12 +28,14 @@ class FolderLayout:
     masks: str | None
 
 
-def choose_split(folder: str, split: str) -> str:
+def choose_split(store: Store, folder: str, split: str) -> str:
     """The subfolder for `split` if the folder holds splits, else the folder itself."""
-    names = subfolders(folder)
+    names = subfolders(store, folder)
     splits = [name for name in names if _is_split(name)]
     # One class may well be called "train".
-    if not splits or (len(splits) == 1 and len(names) > 1 and not _has_folders(folder, splits[0])):
+    if not splits or (
+        len(splits) == 1 and len(names) > 1 and not _has_folders(store, folder, splits[0])
+    ):
         return folder
     if len(splits) < 2 and len(names) > 2:
         return folder
@@ -44,22 +48,25 @@ def choose_split(folder: str, split: str) -> str:
     )
 
 
-def sibling_splits(folder: str, split: str) -> list[str]:
+def sibling_splits(store: Store, folder: str, split: str) -> list[str]:
     """The other splits beside a split's folder. They share its classes."""
     parent, own = os.path.split(folder)
     if not _is_split(own) and own != split:
         return []
-    siblings = [name for name in subfolders(parent) if _is_split(name) and name != own]
+    siblings = [name for name in subfolders(store, parent) if _is_split(name) and name != own]
     return [os.path.join(parent, name) for name in siblings]
 
 
-def recognise(folder: str, labels: str | None, masks: str | None) -> FolderLayout:
+def recognise(store: Store, folder: str, labels: str | None, masks: str | None) -> FolderLayout:
     """`labels` and `masks` are the user's, which may be relative to the folder."""
-    inside = {name.lower(): os.path.join(folder, name) for name in subfolders(folder)}
-    labels, masks = find_beside(folder, labels, "labels"), find_beside(folder, masks, "masks")
+    inside = {name.lower(): os.path.join(folder, name) for name in subfolders(store, folder)}
+    labels, masks = (
+        find_beside(store, folder, labels, "labels"),
+        find_beside(store, folder, masks, "masks"),
+    )
     tables = sorted(
-        entry.path
-        for entry in os.scandir(folder)
+        os.path.join(folder, entry.name)
+        for entry in store.list(folder)
         if entry.name.lower().endswith(TABLE_SUFFIXES) and entry.name[0] != "."
     )
     named = [table for table in tables if os.path.basename(table).lower().startswith("labels.")]
@@ -68,7 +75,7 @@ def recognise(folder: str, labels: str | None, masks: str | None) -> FolderLayou
         return FolderLayout(
             folder, folder, labels or (named[0] if named and not inside else None), masks
         )
-    if "labels" in inside and _holds_pictures(inside["labels"]):
+    if "labels" in inside and _holds_pictures(store, inside["labels"]):
         inside.setdefault("masks", inside.pop("labels"))
     choices = named or tables or ([inside["labels"]] if "labels" in inside else [])
     if labels is None and len(choices) > 1:
@@ -80,12 +87,12 @@ def recognise(folder: str, labels: str | None, masks: str | None) -> FolderLayou
     return FolderLayout(folder, inside["images"], labels, masks or inside.get("masks"))
 
 
-def find_beside(folder: str, path: str | None, option: str) -> str | None:
+def find_beside(store: Store, folder: str, path: str | None, option: str) -> str | None:
     if path is None:
         return None
     for candidate in (os.path.join(folder, os.path.expanduser(path)), path):
-        if os.path.exists(candidate):
-            return absolute(candidate)
+        if store.kind(candidate):
+            return store.absolute(candidate)
     raise ConfigError(
         f"source.{option}: {path} does not exist.\n"
         f"Give a path from the working folder or from {folder}."
@@ -96,10 +103,21 @@ def _is_split(name: str) -> bool:
     return any(name.lower() in group for group in _SPELLINGS)
 
 
-def _holds_pictures(folder: str) -> bool:
-    names = (name for _, _, files in os.walk(folder) for name in files if name[0] != ".")
-    return any(name.lower().endswith(SUFFIXES) for name in islice(names, 10))
+def _holds_pictures(store: Store, folder: str) -> bool:
+    return any(name.lower().endswith(SUFFIXES) for name in islice(_file_names(store, folder), 10))
 
 
-def _has_folders(folder: str, name: str) -> bool:
-    return bool(subfolders(os.path.join(folder, name)))
+def _file_names(store: Store, folder: str) -> Iterator[str]:
+    """Those in the folder itself, then those deeper down."""
+    inner = []
+    for entry in store.list(folder):
+        if not entry.is_dir() and entry.name[0] != ".":
+            yield entry.name
+        elif entry.is_dir() and not entry.is_symlink():
+            inner.append(entry.name)
+    for name in inner:
+        yield from _file_names(store, os.path.join(folder, name))
+
+
+def _has_folders(store: Store, folder: str, name: str) -> bool:
+    return bool(subfolders(store, os.path.join(folder, name)))

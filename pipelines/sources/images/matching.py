@@ -15,7 +15,7 @@ class Matcher:
     def __init__(self, paths: list[str], folder: str) -> None:
         self.paths = paths
         skipped = len(os.path.join(folder, ""))
-        relative = [_normal(path[skipped:]) for path in paths]
+        relative = [_normal(path[skipped:].replace(os.sep, "/")) for path in paths]
         self._numbers: dict[str, int] = {}
         for names in ([os.path.basename(name) for name in relative], relative):  # a path wins
             numbers: dict[str, int] = {}

@@ -9,10 +9,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO
 
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, listed, suggest
-from pipelines.core.protocols import Context
-from pipelines.storage.cache.copies import Check, cached_copy
-from pipelines.storage.file_set import for_each_file
+from pipelines.storage import store_for
+from pipelines.storage.cache.copies import RoomCheck, cached_copy
+from pipelines.storage.store import Store
+from pipelines.storage.visiting import for_each_file
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
@@ -25,16 +27,19 @@ def open_archives(
     paths: list[str], wanted: list[str] | None, max_gb: float, context: Context
 ) -> tuple[list[str], list[str]]:
     """The members to read, and for each path an archive in which they are not compressed."""
-    with _opened(paths[0]) as first:
+    store = store_for(context)
+    with _opened(store, paths[0]) as first:
         names = list(_members(first))
     if not names:
         raise DataError(f"{paths[0]} holds no array.\nSave it again, or give a path without it.")
-    for name in set(wanted or ()) - set(names):
-        raise ConfigError(f'source.members: {paths[0]} has no "{name}". {suggest(name, names)}')
+    if absent := [name for name in wanted or () if name not in names]:
+        raise ConfigError(
+            f'source.members: {paths[0]} has no "{absent[0]}". {suggest(absent[0], names)}'
+        )
 
     def readable(number: int) -> str:
         path = paths[number]
-        with _opened(path) as archive:
+        with _opened(store, path) as archive:
             members = _members(archive)
         if not members.keys() >= set(wanted or names) or (not wanted and len(members) > len(names)):
             raise DataError(
@@ -43,19 +48,20 @@ def open_archives(
             )
         if all(member.compress_type == zipfile.ZIP_STORED for member in members.values()):
             return path
-        return cached_copy(path, "npz", partial(_store, path), max_gb, context)
+        write = partial(_uncompressed, store, path)
+        return cached_copy(store, path, "npz", write, max_gb, context.cache_dir)
 
     return wanted or names, list(for_each_file(readable, len(paths), "Opening", context.progress))
 
 
-def member_extent(path: str, name: str) -> tuple[int, int]:
+def member_extent(store: Store, path: str, name: str) -> tuple[int, int]:
     """The offset and the size of a stored member."""
-    with _opened(path) as archive, open(path, "rb") as file:
+    with _opened(store, path) as archive, store.open(path) as file:
         member = _members(archive)[name]
-        header = os.pread(file.fileno(), _LOCAL_HEADER.size, member.header_offset)
-        magic, *lengths = _LOCAL_HEADER.unpack(header)
+        file.seek(member.header_offset)
+        magic, *lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
         start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
-        if magic != b"PK\3\4" or start + member.file_size > os.fstat(file.fileno()).st_size:
+        if magic != b"PK\3\4" or start + member.file_size > file.seek(0, os.SEEK_END):
             raise zipfile.BadZipFile(f"{name} is not where its directory says")
     return start, member.file_size
 
@@ -65,30 +71,32 @@ def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     return {member.filename.removesuffix(".npy"): member for member in arrays}
 
 
-def _store(path: str, out: IO[bytes], check: Check) -> None:
+def _uncompressed(store: Store, path: str, out: IO[bytes], check_room: RoomCheck) -> None:
     with zipfile.ZipFile(out, "w") as copy:
-        for name, chunks in _contents(path):
+        for name, chunks in _contents(store, path):
             with copy.open(name, "w", force_zip64=True) as target:
                 for chunk in chunks:
                     target.write(chunk)
-                    check()
+                    check_room()
 
 
-def _contents(path: str) -> Iterator[tuple[str, Iterator[bytes]]]:
+def _contents(store: Store, path: str) -> Iterator[tuple[str, Iterator[bytes]]]:
     def chunks(name: str) -> Iterator[bytes]:
-        with _opened(path) as archive, archive.open(name) as member:
+        with _opened(store, path) as archive, archive.open(name) as member:
             yield from iter(partial(member.read, 1 << 20), b"")
 
-    with _opened(path) as archive:
+    with _opened(store, path) as archive:
         names = [member.filename for member in _members(archive).values()]
     return ((name, chunks(name)) for name in names)
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[zipfile.ZipFile]:
+def _opened(store: Store, path: str) -> Iterator[zipfile.ZipFile]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with store.open(path) as file, zipfile.ZipFile(file) as archive:
             yield archive
+    except DataError:
+        raise
     except (
         OSError, EOFError, ValueError, RuntimeError, struct.error, zipfile.BadZipFile, zlib.error
     ) as error:  # fmt: skip

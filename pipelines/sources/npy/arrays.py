@@ -5,15 +5,19 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from pipelines.core.context import Context
 from pipelines.core.errors import DataError
-from pipelines.core.protocols import Array, Column, Context, Indices
+from pipelines.core.protocols import Array, Column, Indices
 from pipelines.sources.faulty_files import Faults
 from pipelines.sources.npy.archives import member_extent
 from pipelines.sources.npy.header import ArrayLayout, Header, read_header, row_bytes
 from pipelines.sources.npy.objects import Unpickler
-from pipelines.storage.cache.indexes import cached_index, entry_path
-from pipelines.storage.file_set import Files, Paths, for_each_file
-from pipelines.storage.local.range_reader import RowReader
+from pipelines.storage import store_for
+from pipelines.storage.cache.folder import entry_path
+from pipelines.storage.cache.indexes import cached_index
+from pipelines.storage.file_set import FileSet
+from pipelines.storage.store import Paths
+from pipelines.storage.visiting import for_each_file
 
 _INDEX_VERSION = 2
 
@@ -36,17 +40,18 @@ class Arrays:
         member: str | None = None,
         copies: list[str] | None = None,
     ) -> None:
-        self.files = files = Files(copies or paths, name, context.progress)
-        self.originals = files if copies in (None, paths) else Files(paths)
+        store, scattered = store_for(context), context.access == "scattered"
+        self.files = files = FileSet(
+            store, copies or paths, label=name, progress=context.progress, scattered=scattered
+        )
+        self.originals = files if copies in (None, paths) else FileSet(store, paths)
         self.names = Paths([f"{path} ({member})" for path in paths]) if member else files.paths
-        self._reader = RowReader(files, context.access == "scattered")
+        self._reader = files.reader
 
         def header_of(number: int) -> Header:
-            extent = (
-                member_extent(files.paths[number], member)
-                if member
-                else (0, files.sizes.item(number))
-            )
+            extent = 0, files.sizes.item(number)
+            if member:
+                extent = member_extent(store, files.paths[number], member)
             return read_header(files, number, extent, options.max_header_bytes, paths[number])
 
         def build(out: IO[bytes]) -> list[ArrayLayout]:
@@ -81,7 +86,7 @@ class Arrays:
         self._unpickler = Unpickler(files, self.names) if self.dtype.hasobject else None
         plain = self._uniform and not (self._usual.fortran or self._unpickler)
         self._table = (
-            self._reader.table(self._offsets, self.rows, self.row_bytes) if plain else None
+            self._reader.row_table(self._offsets, self.rows, self.row_bytes) if plain else None
         )
         for number in in_use:
             if self._layouts[number].dtype.hasobject and not options.allow_pickle:
@@ -109,18 +114,20 @@ class Arrays:
 
     def row_lengths(self) -> Indices | None:
         """For each file. None if some rows are single values."""
-        lengths = np.array([(each.row_shape or (-1,))[0] for each in self._layouts])[
-            self._layout_of
-        ]
+        of_layout = np.array(
+            [each.row_shape[0] if each.row_shape else -1 for each in self._layouts]
+        )
+        lengths = of_layout[self._layout_of]
         return None if (lengths[self.rows > 0] < 0).any() else lengths
 
-    def announce_rows(self, files: Indices, rows: Indices) -> None:
+    def prefetch_rows(self, files: Indices, rows: Indices) -> None:
         lengths = self._strides[self._layout_of[files]]
         starts = self._offsets[files] + rows * lengths
-        self._reader.announce(files, starts, starts + lengths)
+        self._reader.prefetch(files, starts, starts + lengths)
 
     def read_rows(self, files: Indices, rows: Indices) -> Column:
-        if self._table and (raw := self._table.take(files, rows)) is not None:
+        if self._table:
+            raw = self._table.take(files, rows)
             return np.ndarray((len(files), *(self._usual.row_shape or ())), self.dtype, raw)
         if self._unpickler:
             places = np.stack([files, self._offsets[files], rows], axis=1).tolist()
@@ -137,13 +144,13 @@ class Arrays:
         dtype, shape = layout.dtype, layout.row_shape or ()
         if not layout.fortran:
             length = row_bytes(layout)
-            raw = self._reader.gather(files, self._offsets[files] + rows * length, length)
+            raw = self._reader.gather_rows(files, self._offsets[files] + rows * length, length)
             return np.ndarray((len(files), *shape), dtype, raw)
         # In Fortran order the elements of a row lie a whole column apart.
         count = math.prod(shape)
         elements = rows[:, None] + np.arange(count) * self.rows[files, None]
         offsets = self._offsets[files, None] + elements * dtype.itemsize
-        raw = self._reader.gather(np.repeat(files, count), offsets.ravel(), dtype.itemsize)
+        raw = self._reader.gather_rows(np.repeat(files, count), offsets.ravel(), dtype.itemsize)
         reversed_rows: Array = np.ndarray((len(files), *shape[::-1]), dtype, raw)
         return reversed_rows.transpose(0, *range(len(shape), 0, -1))
 
@@ -158,7 +165,7 @@ class Arrays:
             return np.zeros(shape or 0, layout.dtype)
         if self._unpickler:
             return self._unpickler.value(number, int(self._offsets[number]), None)
-        raw = self._reader.read(number, int(self._offsets[number]), rows * row_bytes(layout))
+        raw = self._reader.read_array(number, int(self._offsets[number]), rows * row_bytes(layout))
         return np.ndarray(shape, layout.dtype, raw, order="F" if layout.fortran else "C")
 
 

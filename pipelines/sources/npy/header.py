@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipelines.core.errors import DataError
-from pipelines.storage.file_set import Files
+from pipelines.storage.file_set import FileSet
 
 _MAGIC = b"\x93NUMPY"
 _FIRST_READ_BYTES = 512
@@ -41,15 +41,16 @@ class Header(NamedTuple):
 
 
 def read_header(
-    files: Files, number: int, extent: tuple[int, int], max_bytes: int, name: str
+    files: FileSet, number: int, extent: tuple[int, int], max_bytes: int, name: str
 ) -> Header:
     """The header of the array at `extent` (offset and size) of a file that messages call `name`."""
     base, size = extent
     try:
-        head = files.head(number, base, min(size, _FIRST_READ_BYTES))
+        head = files.reader.read(number, base, min(size, _FIRST_READ_BYTES), verify=False)
         start, offset = _extent(head, max_bytes)
-        text = (head if offset <= len(head) else files.read(number, base, offset))[start:offset]
-        header = _parse(text, offset, head[6], size)
+        if offset > len(head):
+            head = files.reader.read(number, base, offset)
+        header = _parse(head[start:offset], offset, head[6], size)
     except _Refusal as refusal:
         raise DataError(f"{name} {refusal}") from None
     return header._replace(offset=base + offset) if base else header

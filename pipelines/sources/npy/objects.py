@@ -8,11 +8,11 @@ import numpy as np
 
 from pipelines.core.errors import DataError, describe
 from pipelines.core.protocols import Array
-from pipelines.storage.file_set import Files
+from pipelines.storage.file_set import FileSet
 
 
 class Unpickler:
-    def __init__(self, files: Files, names: Any) -> None:
+    def __init__(self, files: FileSet, names: Any) -> None:
         self._files, self._names = files, names
         self._loaded: dict[int, Array] = {}
 
@@ -22,7 +22,7 @@ class Unpickler:
     def value(self, number: int, offset: int, row: int | None) -> Any:
         """One row, or with None the whole array. A copy, since transforms may change it."""
         if number not in self._loaded:
-            data = self._files.read(number, offset, self._files.sizes.item(number))
+            data = self._files.reader.read(number, offset, self._files.sizes.item(number))
             try:
                 self._loaded[number] = np.asarray(pickle.loads(data, encoding="latin1"))
             except Exception as error:

@@ -7,12 +7,15 @@ import pydantic
 
 from pipelines.components.options import Positive
 from pipelines.components.registry import register
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, counted
-from pipelines.core.protocols import Column, Columns, Context, Indices, Work
+from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
+from pipelines.core.work import Work
 from pipelines.sources.npy.archives import is_archive, open_archives
 from pipelines.sources.npy.arrays import ArrayOptions, Arrays
 from pipelines.sources.npy.header import MAX_HEADER_BYTES
 from pipelines.sources.numbering import Numbering
+from pipelines.storage import store_for
 from pipelines.storage.cache.copies import MAX_UNPACKED_GB
 from pipelines.storage.listing import list_files
 from pipelines.storage.pairing import PairBy, pair_files
@@ -22,7 +25,7 @@ _LONG_SAMPLE_BYTES = 32 * 1024
 
 
 @register.source("npy")
-class Npy:
+class Npy(BuiltIn):
     """Rows, or whole files, of npy arrays. Several fields pair file by file and row by row."""
 
     def __init__(
@@ -48,6 +51,7 @@ class Npy:
             )
         listings = {
             name: list_files(
+                store_for(context),
                 pattern,
                 (".npy", ".npz"),
                 option="source.path" if path is not None else f"source.fields.{name}",
@@ -57,7 +61,7 @@ class Npy:
             )
             for name, pattern in (patterns if path is None else {"data": path}).items()
         }
-        paired = pair_files(listings, pair_by)
+        paired = {name: each.paths for name, each in pair_files(listings, pair_by).items()}
         options = ArrayOptions(allow_pickle, max_header_bytes)
         self._fields: dict[str, Arrays] = {}
         for name, paths in paired.items():
@@ -66,7 +70,8 @@ class Npy:
                 continue
             found, copies = open_archives(paths, members, max_unpacked_gb, context)
             for member in found:
-                field = member if path else f"{name}.{member}" if len(found) > 1 else name
+                qualified = f"{name}.{member}" if len(found) > 1 else name
+                field = member if path else qualified
                 self._fields[field] = Arrays(field, paths, options, context, member, copies)
         self._first = next(iter(self._fields.values()))
         self._by_row = unit == "row"
@@ -92,7 +97,9 @@ class Npy:
         first = self._first
         for arrays in self._fields.values():
             arrays.require_rows()
-            for number in np.flatnonzero(arrays.rows != first.rows)[:1].tolist():
+            unequal = arrays.rows != first.rows
+            if unequal.any():
+                number = int(unequal.argmax())
                 raise DataError(
                     f"{first.names[number]} has {counted(first.rows[number], 'row')}, but "
                     f"its partner {arrays.names[number]} has {arrays.rows[number]:,}.\n"
@@ -119,7 +126,7 @@ class Npy:
         if self._by_row:  # a whole file is one long read already
             files, rows = self._numbering.locate(indices)
             for arrays in self._fields.values():
-                arrays.announce_rows(files, rows)
+                arrays.prefetch_rows(files, rows)
 
     def lengths(self, field: str) -> Indices | None:
         arrays = self._fields.get(field)
@@ -134,9 +141,9 @@ class Npy:
         return [arrays.files.signature for arrays in self._fields.values()]
 
     def locate(self, index: int) -> str:
-        files, rows = self._numbering.locate(np.array([index]))
-        path = self._first.names[files[0]]
-        return f"{path}, row {rows[0]}" if self._by_row else path
+        number, row = self._numbering.locate_one(index)
+        path = self._first.names[number]
+        return f"{path}, row {row}" if self._by_row else path
 
     def fingerprint(self) -> Any:
         return sorted(arrays.originals.fingerprint() for arrays in self._fields.values())

@@ -1,6 +1,5 @@
 """Works out, from the top of a file, its delimiter, its columns and where its rows begin."""
 
-import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -8,8 +7,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from pipelines.core.errors import DataError, quoted
+from pipelines.core.errors import quoted
 from pipelines.sources.tables.dialect import QUOTED_CELL, Dialect, Quoting, split_row
+from pipelines.sources.text_scanning import looks_like_utf16, mark_length
 
 _DELIMITERS = "\t,;|"
 _SAMPLED_ROWS = 50
@@ -56,7 +56,7 @@ class _SampledRow(NamedTuple):
 
 def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head | None:
     """`top` is the start of the file, or all of it if `whole`. None if it holds no row."""
-    mark = len(codecs.BOM_UTF8) if top.startswith(codecs.BOM_UTF8) else 0
+    mark = mark_length(top)
     # Undecodable bytes survive this round trip; the scan reports them with their line.
     text = top[mark:].decode(errors="surrogateescape")
     first_break = re.search(r"\r*\n|\r", re.sub(f"^{QUOTED_CELL}", "", text))
@@ -81,9 +81,9 @@ def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head
     if options.names:
         first = records[0]
         columns, named = options.names_for(first.cells), options.names_for([])
-        has_header = _folded(
-            first.cells[: len(named) if named != options.names else None]
-        ) == _folded(named)
+        is_open_ended = named != options.names
+        compared = first.cells[: len(named)] if is_open_ended else first.cells
+        has_header = _folded(compared) == _folded(named)
         if has_header:
             notes.append(
                 f"{path}, line {first.line} repeats source.names and is taken as a header."
@@ -99,7 +99,7 @@ def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head
         first = records[0]
         columns = _name_columns(records, path, notes)
 
-    rows = records[has_header:]
+    rows = records[1:] if has_header else records
     width = _usual_width(rows)
     if width < len(columns) or any(any(row.cells[len(columns) :]) for row in rows):
         width = len(columns)
@@ -171,10 +171,7 @@ def _name_columns(records: list[_SampledRow], path: str, notes: list[str]) -> li
     header, *rows = records
     cells = [cell.strip() for cell in header.cells]
     if "\0" in "".join(cells):
-        raise DataError(
-            f"{path}, line {header.line}: this is not UTF-8 text.\n"
-            "If it is UTF-16 without a byte order mark, pass source.encoding=utf-16-le."
-        )
+        raise looks_like_utf16(f"{path}, line {header.line}")
     while not cells[-1] and not any(any(row.cells[len(cells) - 1 :]) for row in rows):
         cells.pop()
     if odd := next((cell for cell in cells if _looks_like_data(cell)), None):

@@ -1,16 +1,13 @@
 """Builds the row index of a table, deciding its quoting from the whole of each file."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import IO
 
 from pipelines.core.errors import DataError
-from pipelines.core.progress import Bar
-from pipelines.core.retrying import retried
 from pipelines.sources.tables.dialect import Dialect
 from pipelines.sources.tables.head import Head, TableOptions, read_head
 from pipelines.sources.tables.scanner import Malformed, Scanner, Undecodable
-from pipelines.storage.file_set import Files
+from pipelines.sources.text_scanning import ScannedFile
 from pipelines.storage.text import undecodable
 
 _HEAD_BYTES = 64 * 1024
@@ -32,42 +29,30 @@ class FileFacts:
 
 
 class FileIndexer:
-    """Appends the spans of one file's rows to `out`. Messages call the file `path`."""
+    """Appends the spans of one file's rows to `out`."""
 
-    def __init__(
-        self,
-        files: Files,
-        number: int,
-        path: str,
-        options: TableOptions,
-        out: IO[bytes],
-        counter: Bar,
-    ) -> None:
-        self._read, self._size = partial(retried, files.read, number), int(files.sizes[number])
-        self._path, self._options, self._out, self._counter = path, options, out, counter
-        self._out_start, self._counted = out.tell(), 0
+    def __init__(self, options: TableOptions, file: ScannedFile, out: IO[bytes]) -> None:
+        self._options, self._file, self._out, self._out_start = options, file, out, out.tell()
 
     def run(self) -> FileFacts:
         head = self._head()
         try:
-            facts = self._decide(head) if head else FileFacts()
+            return self._decide(head) if head else FileFacts()
         except Undecodable as error:
-            raise undecodable(f"{self._path}, line {error.line}", "utf-8") from None
-        self._count_up_to(self._size)
-        return facts
+            raise undecodable(f"{self._file.path}, line {error.line}") from None
 
     def _head(self) -> Head | None:
         length, lines = _HEAD_BYTES, _HEAD_LINES + (self._options.first_line or 0)
         while True:
-            top = self._read(0, length)
-            whole, at_limit = len(top) == self._size, length > self._options.max_row_bytes
+            top = self._file.read(0, length)
+            whole, at_limit = len(top) == self._file.size, length > self._options.max_row_bytes
             if whole or at_limit or max(top.count(b"\n"), top.count(b"\r")) > lines:
-                head = read_head(top, whole, self._options, self._path)
+                head = read_head(top, whole, self._options, self._file.path)
                 if head or whole:
                     return head
             if at_limit:
                 raise DataError(
-                    f"{self._path} has no whole row in its first {length:,} bytes.\n"
+                    f"{self._file.path} has no whole row in its first {length:,} bytes.\n"
                     "Check that it is a table, or raise source.max_row_bytes."
                 )
             length *= 4
@@ -75,7 +60,7 @@ class FileIndexer:
     def _decide(self, head: Head) -> FileFacts:
         """Takes the first reading that fits. Any that fits strictly beats a lenient one."""
         quoting, faults = self._options.quoting, []
-        for lenient in (False, True)[: 1 + self._options.lenient]:
+        for lenient in (False, True) if self._options.lenient else (False,):
             for quoted in {"auto": (True, False), "csv": (True,), "none": (False,)}[quoting]:
                 try:
                     facts, continued_line = self._scan(head, quoted, lenient)
@@ -91,11 +76,17 @@ class FileIndexer:
                 facts.quoting = facts.quoting if quoted else "none"
                 return facts
         # The reading that got furthest is most likely the one that was meant.
-        raise refusal(max(faults, key=lambda fault: fault.line), self._path, head, self._options)
+        raise refusal(
+            max(faults, key=lambda fault: fault.line), self._file.path, head, self._options
+        )
 
     def _scanner(self, head: Head, lenient: bool = False) -> Scanner:
         return Scanner(
-            self._read, self._size, len(head.columns), self._options.max_row_bytes, lenient
+            self._file.read,
+            self._file.size,
+            len(head.columns),
+            self._options.max_row_bytes,
+            lenient,
         )
 
     def _scan(self, head: Head, quoted: bool, lenient: bool) -> tuple[FileFacts, int]:
@@ -109,7 +100,7 @@ class FileIndexer:
             facts.quoting = "csv" if chunk.quoted_cells else facts.quoting
             facts.landmarks.append((chunk.start, chunk.line))
             continued_line = continued_line or chunk.continued_line
-            self._count_up_to(chunk.stop)
+            self._file.count_up_to(chunk.stop)
         facts.dialect = dialect._replace(quoted=facts.quoting == "csv")
         return facts, continued_line
 
@@ -120,11 +111,7 @@ class FileIndexer:
         except (Malformed, Undecodable):
             return
         if literal_rows != rows:
-            raise ambiguous(f"{self._path}, line {line}", rows, literal_rows)
-
-    def _count_up_to(self, offset: int) -> None:
-        self._counter.update(max(0, offset - self._counted))
-        self._counted = max(offset, self._counted)
+            raise ambiguous(f"{self._file.path}, line {line}", rows, literal_rows)
 
 
 def ambiguous(place: str, rows: int, literal_rows: int) -> DataError:

@@ -49,7 +49,7 @@ class PipedTable:
         except Malformed as fault:
             raise refusal(fault, name, head, self._options) from None
         except Undecodable as error:
-            raise undecodable(f"{name}, line {error.line}", "utf-8") from None
+            raise undecodable(f"{name}, line {error.line}") from None
 
     def _rows(
         self, head: Head, data: bytes, chunks: Iterator[bytes], ended: bool
@@ -64,8 +64,10 @@ class PipedTable:
             if quoted is None and _has_quoted_cell(data, head.dialect):
                 while not ended and len(data) < _BYTES_TO_DECIDE:
                     data, ended = _more(data, chunks)
-                quoted = self._is_quoted(scanner, data + newline * ended, ended, head.dialect, line)
-            data += newline * ended
+                whole = data + newline if ended else data
+                quoted = self._is_quoted(scanner, whole, ended, head.dialect, line)
+            if ended:
+                data += newline
             dialect = head.dialect._replace(quoted=bool(quoted))
             scanned = scanner.scan(data, data.rfind(newline) + 1, ended, dialect, 0, line)
             if scanned:
@@ -104,7 +106,7 @@ class PipedTable:
             try:
                 cells = split_columns([data[a:b] for a, b in spans], dialect, chosen.positions)
             except UnicodeDecodeError:
-                raise undecodable(locate(0), "utf-8") from None
+                raise undecodable(locate(0)) from None
             if cells is None or any(start == stop for start, stop in spans):
                 raise DataError(
                     f"{locate(0)}: the row has too few or too many fields.\nFix the line."
@@ -112,8 +114,10 @@ class PipedTable:
             return to_samples(chosen.typed(cells, dialect, locate), len(spans))
 
         spans = chunk.spans.tolist()
+        if not spans:
+            return
         try:
-            yield from typed(spans) if spans else ()
+            yield from typed(spans)
         except DataError:
             for span in spans:
                 try:

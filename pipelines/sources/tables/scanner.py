@@ -9,9 +9,10 @@ import numpy as np
 from pipelines.core.errors import counted
 from pipelines.core.protocols import Array, Indices
 from pipelines.sources.tables.dialect import Dialect
+from pipelines.sources.text_scanning import line_ends
 
 CHUNK_BYTES = 1 << 20
-_QUOTE, _RETURN = ord('"'), ord("\r")
+_QUOTE = ord('"')
 
 
 class Malformed(Exception):
@@ -91,9 +92,8 @@ class Scanner:
         if not length:
             return None
         text = np.frombuffer(data, np.uint8, length)
-        breaks = np.flatnonzero(text == ord(dialect.newline))
+        breaks, line_stops = line_ends(text, ord(dialect.newline))
         delimiters = np.flatnonzero(text == ord(dialect.delimiter))
-        line_stops = _before_returns(text, breaks) if dialect.newline == "\n" else breaks.copy()
 
         def line_at(position: int) -> int:
             return line + int(breaks.searchsorted(position))
@@ -104,8 +104,9 @@ class Scanner:
             quotes = _find_quotes(text, dialect)
             after = quotes.stops[quotes.closing]
             at_stop = line_stops[breaks.searchsorted(after)] == after
-            for position in after[(text[after] != ord(dialect.delimiter)) & ~at_stop][:1]:
-                faults.append((line_at(position), "text follows a closing quote"))
+            followed = after[(text[after] != ord(dialect.delimiter)) & ~at_stop]
+            if len(followed):
+                faults.append((line_at(followed[0]), "text follows a closing quote"))
             outside = quotes.outside(breaks)
             row_ends, stops, quoted = breaks[outside], line_stops[outside], quotes.any_opening
             delimiters = delimiters[quotes.outside(delimiters)]
@@ -138,8 +139,9 @@ class Scanner:
             raise Malformed(*min(faults, key=lambda fault: fault[0]))
         if not length:
             return None
-        for row in np.flatnonzero(stops - starts > self.max_row_bytes)[:1]:
-            raise self.too_long(line_at(starts[row]))
+        too_long = starts[stops - starts > self.max_row_bytes]
+        if len(too_long):
+            raise self.too_long(line_at(too_long[0]))
 
         spans = np.stack([starts, stops], axis=1)[filled] + offset
         # The line ending added above makes an empty row of its own after a final one.
@@ -166,14 +168,6 @@ def _first_undecodable(text: Array) -> int | None:
             except UnicodeDecodeError as error:
                 return error.start
     return None
-
-
-def _before_returns(text: Array, breaks: Indices) -> Indices:
-    stops = breaks.copy()
-    # The text ends in a line feed, so index -1 stops this at the first byte.
-    while len(returns := np.flatnonzero(text[stops - 1] == _RETURN)):
-        stops[returns] -= 1
-    return stops
 
 
 def _find_quotes(text: Array, dialect: Dialect) -> _Quotes:

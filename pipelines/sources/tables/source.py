@@ -9,18 +9,22 @@ import pydantic
 from pipelines.components.options import Positive
 from pipelines.components.registry import register
 from pipelines.core.columns import merged
+from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError
-from pipelines.core.protocols import Columns, Context, Indices, Work
+from pipelines.core.protocols import BuiltIn, Columns, Indices
+from pipelines.core.work import Work
+from pipelines.sources.file_source import FileSource, file_facts
 from pipelines.sources.tables.cell_types import TypeName
 from pipelines.sources.tables.column_choice import ChosenColumns, ColumnOptions
 from pipelines.sources.tables.dialect import Dialect, Quoting
 from pipelines.sources.tables.head import TableOptions
 from pipelines.sources.tables.piped import PipedTable
 from pipelines.sources.tables.table import Table
+from pipelines.storage import store_for
 from pipelines.storage.cache.copies import MAX_UNPACKED_GB
+from pipelines.storage.compression import compressed_or_not
 from pipelines.storage.listing import list_files
 from pipelines.storage.pipes import Pipe, is_pipe
-from pipelines.storage.text import compressed_or_not
 
 MAX_ROW_BYTES = 64 << 20
 
@@ -53,7 +57,11 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
         if is_pipe(path):
             return PipedTable(Pipe(str(path), encoding), options, wanted)
         listing = list_files(
-            path, compressed_or_not(suffixes), option="source.path", progress=context.progress
+            store_for(context),
+            path,
+            compressed_or_not(suffixes),
+            option="source.path",
+            progress=context.progress,
         )
         table = Table(listing.paths, options, encoding, context, max_unpacked_gb)
         return TableSource(table, wanted, listing.passed_over)
@@ -65,7 +73,7 @@ register.source("tsv")(_table_format("\t", ".tsv", ".tab"))
 register.source("csv")(_table_format(",", ".csv"))
 
 
-class TableSource:
+class TableSource(FileSource, BuiltIn):
     work = Work.LIGHT
 
     def __init__(self, table: Table, wanted: ColumnOptions, passed_over: int) -> None:
@@ -73,24 +81,18 @@ class TableSource:
         table.tell_assumptions()
         if not table.columns:
             raise DataError(f"{first} is empty.\nSet source.path to a table with rows.")
-        self.file_sizes = table.numbering.file_sizes
         self._chosen = ChosenColumns(wanted, table.columns, first)
         kept = [table.columns[at] for at in self._chosen.positions]
         self._column_reader = table.select(kept, exactly=not wanted.columns)
 
         filled = [facts for facts in table.file_facts if facts.columns]
-        self.facts = {
-            "files": len(table.files),
-            "bytes": int(table.files.sizes.sum()),
-            "files passed over": passed_over,
+        about = {
             "delimiter": _all_of(repr(facts.dialect.delimiter) for facts in filled),
             "quoting": _all_of(facts.quoting for facts in filled) or "none",
             "encoding": _all_of(table.encodings),
             "blank rows": sum(facts.blank_rows for facts in filled),
         }
-
-    def __len__(self) -> int:
-        return self._table.numbering.size
+        super().__init__(table.files, table.numbering, file_facts(table.files, passed_over) | about)
 
     def read(self, indices: Indices) -> Columns:
         indices = np.asarray(indices, np.int64)
@@ -105,16 +107,10 @@ class TableSource:
         return self._chosen.typed(columns, dialect, lambda at: self.locate(int(indices[at])))
 
     def read_ahead(self, indices: Indices) -> None:
-        self._table.announce(indices)
-
-    def signature(self) -> Any:
-        return self._table.files.signature
+        self._table.prefetch(indices)
 
     def locate(self, index: int) -> str:
         return self._table.locate(index)
-
-    def fingerprint(self) -> Any:
-        return self._table.files.fingerprint()
 
 
 def _one_character(delimiter: str | None) -> str | None:

@@ -6,17 +6,19 @@ from typing import IO, Any
 
 import numpy as np
 
+from pipelines.core.context import Context
 from pipelines.core.errors import DataError, listed
-from pipelines.core.progress import bar, notice
-from pipelines.core.protocols import Context, Indices
+from pipelines.core.progress import notice
+from pipelines.core.protocols import Indices
 from pipelines.sources.numbering import Numbering
 from pipelines.sources.tables.dialect import Dialect, split_columns
 from pipelines.sources.tables.head import TableOptions
 from pipelines.sources.tables.indexer import FileFacts, FileIndexer
+from pipelines.sources.text_scanning import ScannedFile, index_text
+from pipelines.storage import store_for
 from pipelines.storage.cache.copies import MAX_UNPACKED_GB
-from pipelines.storage.cache.indexes import cached_index, entry_path
-from pipelines.storage.file_set import Files, joined_spans
-from pipelines.storage.spans import SpanReader
+from pipelines.storage.file_set import FileSet
+from pipelines.storage.store import changed
 from pipelines.storage.text import as_utf8, undecodable
 
 _INDEX_VERSION = 2
@@ -34,21 +36,23 @@ class Table:
         context: Context,
         max_unpacked_gb: float = MAX_UNPACKED_GB,
     ) -> None:
-        self.files = Files(paths)
-        self._text, self.encodings = as_utf8(self.files, encoding, max_unpacked_gb, context)
-        self._reader = SpanReader(self._text)
+        self.files = FileSet(store_for(context), paths)
+        text, self.encodings = as_utf8(self.files, encoding, max_unpacked_gb, context)
+        self._reader = text.reader
 
-        def build(out: IO[bytes]) -> list[dict[str, Any]]:
-            total = int(self._text.sizes.sum())
-            with bar("Indexing", unit="B", total=total, shown=context.progress, any_rank=True) as b:
-                return [
-                    asdict(FileIndexer(self._text, number, path, options, out, b).run())
-                    for number, path in enumerate(paths)
-                ]
+        def scan(file: ScannedFile, out: IO[bytes]) -> dict[str, Any]:
+            return asdict(FileIndexer(options, file, out).run())
 
-        identity = self._text.paths.buffer + ascii(options).encode()
-        path = entry_path(context.cache_dir, "index", "table", identity)
-        self._index = cached_index(path, f"{_INDEX_VERSION} {self._text.signature}", build)
+        self._index = index_text(
+            self.files,
+            text,
+            scan,
+            context,
+            kind="table",
+            version=_INDEX_VERSION,
+            options=ascii(options).encode(),
+        )
+        """The start and stop of each row."""
         self.file_facts = [
             FileFacts(**{**facts, "dialect": Dialect(*facts["dialect"])})
             for facts in self._index.facts
@@ -80,23 +84,24 @@ class Table:
 
     def rows(self, files: Indices, indices: Indices) -> list[bytes]:
         spans = self._index.values.reshape(-1, 2).take(indices, axis=0)
-        for index in indices[spans[:, 0] == spans[:, 1]][:1].tolist():  # see `Chunk.spans`
+        malformed = indices[spans[:, 0] == spans[:, 1]]  # see `Chunk.spans`
+        if len(malformed):
             raise DataError(
-                f"{self.locate(index)}: the row has too few or too many fields.\nFix the line."
+                f"{self.locate(malformed[0])}: the row has too few or too many fields.\n"
+                "Fix the line."
             )
         return self._reader.gather(files, spans[:, 0], spans[:, 1])
 
-    def announce(self, indices: Indices) -> None:
+    def prefetch(self, indices: Indices) -> None:
         spans = self._index.values.reshape(-1, 2)[indices]
-        self._text.announce(joined_spans(self.numbering.locate(indices)[0], *spans.T))
+        self._reader.prefetch(self.numbering.locate(indices)[0], spans[:, 0], spans[:, 1])
 
     def locate(self, index: int) -> str:
-        number = int(self.numbering.locate(np.array([index]))[0][0])
+        number, _ = self.numbering.locate_one(index)
         facts, start = self.file_facts[number], int(self._index.values[2 * index])
         offset, line = facts.landmarks[bisect_right(facts.landmarks, start, key=lambda m: m[0]) - 1]
-        line += self._text.read(number, offset, start - offset).count(
-            facts.dialect.newline.encode()
-        )
+        above = self._reader.read(number, offset, start - offset)
+        line += above.count(facts.dialect.newline.encode())
         return f"{self.files.paths[number]}, line {line}"
 
 
@@ -112,7 +117,8 @@ class ColumnReader:
         """For each group of like rows: their positions in `indices`, dialect and columns."""
         files, _ = self._table.numbering.locate(indices)
         shapes, groups = self._shape_of[files], []
-        for shape in np.unique(shapes).tolist() if len(self._shapes) > 1 and len(files) else [0]:
+        in_use = np.unique(shapes).tolist() if len(self._shapes) > 1 and len(files) else [0]
+        for shape in in_use:
             positions = np.flatnonzero(shapes == shape)
             dialect, wanted = self._shapes[shape]
             rows = self._table.rows(files[positions], indices[positions])
@@ -122,11 +128,9 @@ class ColumnReader:
                 bad = next(
                     at for at, row in enumerate(rows) if row.decode(errors="ignore").encode() != row
                 )
-                raise undecodable(
-                    self._table.locate(int(indices[positions[bad]])), "utf-8"
-                ) from None
+                raise undecodable(self._table.locate(int(indices[positions[bad]]))) from None
             if columns is None:
-                raise self._table.files.changed(int(files[positions[0]]))
+                raise changed(self._table.files.paths[int(files[positions[0]])])
             groups.append((positions, dialect, columns))
         return groups
 

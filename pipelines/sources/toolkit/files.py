@@ -1,30 +1,31 @@
-"""The files of a format: listed, indexed once, and read by spans."""
+"""The files of a format: listed, indexed once, and read through the store."""
 
-import hashlib
-import inspect
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
-from typing import IO, Any
+from functools import cached_property
+from typing import IO, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from pipelines.core.errors import ConfigError, DataError, describe
+from pipelines.core.context import Context
+from pipelines.core.errors import ConfigError
 from pipelines.core.progress import bar
-from pipelines.core.protocols import Context, Sample
-from pipelines.sources.faulty_files import Faults
+from pipelines.core.protocols import Indices, Sample
+from pipelines.sources.file_source import file_facts
+from pipelines.sources.numbering import Numbering
 from pipelines.sources.toolkit.lines import Lines, PipedLines
-from pipelines.sources.toolkit.records import Entries, Records
-from pipelines.storage import file_set as stored
-from pipelines.storage.cache.copies import MAX_UNPACKED_GB, Check, cached_copy
-from pipelines.storage.cache.indexes import cached_index, entry_path, index_in_memory
-from pipelines.storage.listing import list_files
+from pipelines.sources.toolkit.records import Records
+from pipelines.sources.toolkit.rows import Rows
+from pipelines.sources.toolkit.scans import Scan, scan_files
+from pipelines.storage import store_for
+from pipelines.storage.cache.copies import MAX_UNPACKED_GB, MappedCopies, RoomCheck, cached_copy
+from pipelines.storage.compression import compressed_or_not
+from pipelines.storage.file_set import FileSet
+from pipelines.storage.listing import Listing, list_files
+from pipelines.storage.pairing import PairBy, pair_files
 from pipelines.storage.pipes import Pipe, is_pipe
-from pipelines.storage.text import compressed_or_not, unpacked
-
-Scan = Callable[[str], Iterable[Any]]
+from pipelines.storage.text import uncompressed
 
 _COPIES_AT_A_TIME = 4
 
@@ -45,31 +46,79 @@ class Files:
         option: str = "source.path",
         max_unpacked_gb: float = MAX_UNPACKED_GB,
     ) -> None:
-        self._context, self._max_gb = context, max_unpacked_gb
+        self._context, self._store, self._max_gb = context, store_for(context), max_unpacked_gb
         self._pipe = str(path) if is_pipe(path) and root is None else None
-        self.paths: list[str] = []
-        self.names: list[str] = []
-        """For each file, the part of its path that the wildcards matched."""
-        self._passed_over = 0
+        kinds = compressed_or_not((suffixes,) if isinstance(suffixes, str) else tuple(suffixes))
+        listing = Listing()
         if self._pipe is None:
-            kinds = compressed_or_not((suffixes,) if isinstance(suffixes, str) else tuple(suffixes))
-            listing = list_files(path, kinds, option=option, root=root, progress=context.progress)
-            self.paths, self.names = listing.paths, listing.names
-            self._passed_over = listing.passed_over
-        self._stored = stored.Files(self.paths)
+            shown = context.progress
+            listing = list_files(self._store, path, kinds, option=option, root=root, progress=shown)
+        self._use(listing)
+
+    def _use(self, listing: Listing) -> None:
+        self._listing, self._files = listing, FileSet(self._store, listing.paths)
+        self.locations = listing.paths
+        """Where each file lies, for messages."""
+        self.names = listing.names
+        """For each file, the part of its path that the wildcards matched."""
+
+    @classmethod
+    def paired(
+        cls,
+        context: Context,
+        fields: Mapping[str, str | list[str]],
+        suffixes: Iterable[str] = ("",),
+        *,
+        root: str | None = None,
+        pair_by: PairBy = "name",
+    ) -> dict[str, Self]:
+        """The files of each field, in an order in which partners have the same number."""
+        sides = {
+            name: cls(context, path, suffixes, root=root or ".", option=f"source.fields.{name}")
+            for name, path in fields.items()
+        }
+        listings = pair_files({name: side._listing for name, side in sides.items()}, pair_by)
+        for name, side in sides.items():
+            if listings[name] is not side._listing:
+                side._use(listings[name])
+        return sides
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """A local path for each file, for a library that takes nothing else."""
+        return [self._store.local_path(location) for location in self.locations]
 
     @property
     def facts(self) -> dict[str, Any]:
         """For the summary."""
-        return {
-            "files": len(self.paths),
-            "bytes": int(self._stored.sizes.sum()),
-            "files passed over": self._passed_over,
-        }
+        return file_facts(self._files, self._listing.passed_over)
 
     def fingerprint(self) -> str:
         """Names the contents, wherever they lie."""
-        return self._stored.fingerprint()
+        return self._files.fingerprint()
+
+    def open(self, number: int) -> IO[bytes]:
+        """A seekable binary file, for the caller to close. One that has changed is refused."""
+        return self._files.open(self._number(number))
+
+    def require_unchanged(self, number: int) -> None:
+        """Refuses a file that has changed since it was listed. For one that is kept open."""
+        self._files.require_unchanged(self._number(number))
+
+    def gather(self, numbers: ArrayLike, starts: ArrayLike, stops: ArrayLike) -> list[bytes]:
+        """The bytes from each start to each stop of the file with each number."""
+        given = (np.array(each, np.int64, ndmin=1) for each in (numbers, starts, stops))
+        files, firsts, lasts = np.broadcast_arrays(*given)
+        for number in np.unique(files).tolist():
+            self._number(number)
+        outside = (firsts < 0) | (lasts < firsts) | (lasts > self._files.sizes[files])
+        if outside.any():
+            at = int(outside.argmax())
+            raise IndexError(
+                f"{self.locations[files[at]]} has {self._files.sizes[files[at]]:,} bytes, so none "
+                f"from {firsts[at]:,} to {lasts[at]:,}."
+            )
+        return self._files.reader.gather(files, firsts, lasts)
 
     def lines(
         self,
@@ -82,84 +131,73 @@ class Files:
         if self._pipe:
             return PipedLines(Pipe(self._pipe, encoding), parse, skip_blank)
         arguments = encoding, skip_blank, self._max_gb, self._context
-        return Lines(self._stored, parse, self.facts, *arguments)
+        return Lines(self._files, parse, self.facts, *arguments)
 
-    def records(self, scan: Scan, parse: Callable[[bytes, Any], Sample]) -> Any:
+    def records(
+        self, scan: Scan, parse: Callable[[bytes, Any], Sample], *, opened: bool = False
+    ) -> Any:
         """A source with a sample for each `(start, stop, note)` that `scan(path)` yields.
 
-        `parse(data, note)` gets the bytes from start to stop. A note is any JSON value.
+        `parse(data, note)` gets the bytes from start to stop. A note is any JSON value. With
+        `opened`, `scan` gets an open file in place of the path.
         """
         self._require_files()
-        readable = unpacked(self._stored, self._max_gb, self._context)
-        entries = self._entries(readable, scan)
-        return Records(self._stored, readable, entries, parse, self.facts)
+        readable = uncompressed(self._files, self._max_gb, self._context)
+        entries = scan_files(self._files, readable, scan, opened, self._context)
+        return Records(self._files, readable, entries, parse, self.facts)
 
-    def index(self, scan: Scan) -> list[list[Any]]:
-        """For each file, the JSON values that `scan(path)` yields."""
+    def rows(self, counts: Iterable[int], read: Callable[[Indices, Indices], Any]) -> Any:
+        """A source with so many rows in each file. `read(numbers, rows)` gives their columns."""
         self._require_files()
-        entries = self._entries(self._stored, scan)
+        sizes = np.array(list(counts), np.int64)
+        if sizes.shape != (len(self._files),) or (sizes < 0).any():
+            raise ConfigError(
+                f"Files.rows needs a count from 0 for each of {len(self._files):,} files.\n"
+                "Give one for each file in its `locations`."
+            )
+        return Rows(self._files, Numbering(sizes), self.facts, read)
+
+    def index(self, scan: Scan, *, opened: bool = False) -> list[list[Any]]:
+        """For each file, the JSON values that `scan` yields. `opened` is as for `records`."""
+        self._require_files()
+        entries = scan_files(self._files, self._files, scan, opened, self._context)
         values = iter(entries.at(np.arange(entries.numbering.size)))
         return [[next(values) for _ in range(size)] for size in entries.numbering.file_sizes]
 
     def copies(self, name: str, make: Callable[[str], Iterable[bytes]]) -> list[str]:
         """For each file, the path of one in the cache with the bytes that `make(path)` yields."""
+        return self._copies(name, lambda number: make(self._files.local_path(number)))
 
-        def copy(path: str) -> str:
-            def write(out: IO[bytes], check: Check) -> None:
-                for chunk in make(path):
+    def mapped_copies(self, name: str, make: Callable[[int], Iterable[bytes]]) -> MappedCopies:
+        """For each file, the bytes that `make(number)` yields, mapped from a copy in the cache."""
+        return MappedCopies(self._copies(name, make))
+
+    def _copies(self, name: str, make: Callable[[int], Iterable[bytes]]) -> list[str]:
+        def copy(number: int) -> str:
+            def write(out: IO[bytes], check_room: RoomCheck) -> None:
+                for chunk in make(number):
                     out.write(chunk)
-                    check()
+                    check_room()
 
-            made = cached_copy(path, name, write, self._max_gb, self._context)
+            path, folder = self.locations[number], self._context.cache_dir
+            made = cached_copy(self._store, path, name, write, self._max_gb, folder)
             counter.update()
             return made
 
-        total, shown = len(self.paths), self._context.progress
+        total, shown = len(self._files), self._context.progress
         pool = ThreadPoolExecutor(_COPIES_AT_A_TIME)
         try:
             with bar("Unpacking", unit="files", total=total, shown=shown) as counter:
-                return list(pool.map(copy, self.paths))
+                return list(pool.map(copy, range(total)))
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def _number(self, number: int) -> int:
+        self._require_files()
+        if not 0 <= number < len(self._files):
+            raise IndexError(f"There is no file {number}: they are 0 to {len(self._files) - 1}.")
+        return int(number)
 
     def _require_files(self) -> None:
         if self._pipe:
             raise ConfigError("This format cannot be read from a pipe.\nSave it to a file first.")
-
-    def _entries(self, files: stored.Files, scan: Scan) -> Entries:
-        """Scans again when the files, or the file that defines `scan`, have changed."""
-
-        def encoded(number: int) -> list[bytes]:
-            try:
-                values = scan(files.paths[number])
-                return [json.dumps(value, separators=(",", ":")).encode() for value in values]
-            except (ConfigError, DataError) as error:
-                raise type(error)(f"{self.paths[number]}: {error}") from error
-            except Exception as error:
-                raise DataError(
-                    f"{self.paths[number]} cannot be read: {describe(error)}\n"
-                    "Replace the file, or give a path that leaves it out."
-                ) from error
-
-        def build(out: IO[bytes]) -> Any:
-            faults = Faults(name_all=self._context.skips_bad_samples)
-            numbers, shown = range(len(files)), self._context.progress
-            with bar("Indexing", unit="files", total=len(files), shown=shown, any_rank=True) as b:
-                counts = Entries.write(out, map(faults.guarded(encoded, []), numbers), b.update)
-            faults.raise_any()
-            return counts
-
-        name, code = _identity(scan)
-        if code is None:
-            return Entries(index_in_memory(build))
-        path = entry_path(self._context.cache_dir, "index", "format", files.paths.buffer + name)
-        return Entries(cached_index(path, f"{code} {files.signature}", build))
-
-
-def _identity(scan: Scan) -> tuple[bytes, str | None]:
-    """Only a plain function can be named: a method or a closure may depend on options."""
-    if inspect.isfunction(scan) and not scan.__closure__ and not scan.__defaults__:
-        with suppress(OSError):  # code typed into a notebook has no file
-            code = hashlib.sha256(Path(inspect.getfile(scan)).read_bytes()).hexdigest()
-            return f"{scan.__module__}.{scan.__qualname__}".encode(), code
-    return b"", None

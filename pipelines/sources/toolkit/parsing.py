@@ -1,4 +1,4 @@
-"""What the sources that `Files` makes have in common: spans of files, parsed one by one."""
+"""What lines and records have in common: spans of files, parsed one by one."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,25 +9,23 @@ from pipelines.core.columns import to_columns
 from pipelines.core.errors import ConfigError, DataError, SampleError, describe
 from pipelines.core.protocols import Columns, Indices, Sample
 from pipelines.sources.numbering import Numbering
-from pipelines.storage.file_set import Files, joined_spans
-from pipelines.storage.spans import SpanReader
+from pipelines.sources.toolkit.plugin_source import PluginSource
+from pipelines.storage.file_set import FileSet
 
 
-class Parsed:
-    """`files` are as the user knows them, and `readable` are their unpacked copies."""
+class Parsed(PluginSource):
+    """`files` are as the user knows them, and `readable` are their decompressed copies."""
 
     def __init__(
         self,
-        files: Files,
-        readable: Files,
+        files: FileSet,
+        readable: FileSet,
         numbering: Numbering,
         parse: Callable[..., Sample],
         facts: dict[str, Any],
     ) -> None:
-        self._files, self._readable, self._numbering = files, readable, numbering
-        self._reader = SpanReader(readable)
-        self.parse, self.facts, self.file_sizes = parse, facts, numbering.file_sizes
-        self.work = getattr(parse, "work", None)
+        super().__init__(files, numbering, facts, parse)
+        self._reader = readable.reader
 
     def _spans(self, indices: Indices) -> tuple[Indices, list[Any]]:
         """The start and stop of each sample, and its note."""
@@ -38,9 +36,6 @@ class Parsed:
 
     def locate(self, index: int) -> str:
         raise NotImplementedError
-
-    def __len__(self) -> int:
-        return self._numbering.size
 
     def read(self, indices: Indices) -> Columns:
         indices = np.asarray(indices, np.int64)
@@ -58,13 +53,8 @@ class Parsed:
 
     def read_ahead(self, indices: Indices) -> None:
         files, _ = self._numbering.locate(indices)
-        self._readable.announce(joined_spans(files, *self._spans(indices)[0].T))
-
-    def signature(self) -> str:
-        return self._files.signature
-
-    def fingerprint(self) -> str:
-        return self._files.fingerprint()
+        spans, _ = self._spans(indices)
+        self._reader.prefetch(files, spans[:, 0], spans[:, 1])
 
 
 def placed(error: Exception, place: str) -> ConfigError | DataError:

@@ -1,34 +1,44 @@
 """Readable copies, in the cache, of files that cannot be read where they lie."""
 
+import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from pipelines.core.errors import DataError
-from pipelines.core.protocols import Context
-from pipelines.storage.cache.indexes import entry_path, exclusively, written_whole
-from pipelines.storage.file_set import Files
+from pipelines.core.protocols import Array
+from pipelines.storage.cache.folder import entry_path, exclusively, written_whole
+from pipelines.storage.file_set import FileSet
+from pipelines.storage.store import Store
+from pipelines.system.address_space import map_file
 
 MAX_UNPACKED_GB = 1000.0
 KEPT_FREE_BYTES = 100 * 10**6
 
-Check = Callable[[], None]
+RoomCheck = Callable[[], None]
 """To call after each chunk written. It raises if the copy has grown too large."""
 
 
 def cached_copy(
-    path: str, how: str, write: Callable[[IO[bytes], Check], None], max_gb: float, context: Context
+    store: Store,
+    path: str,
+    how: str,
+    write: Callable[[IO[bytes], RoomCheck], None],
+    max_gb: float,
+    cache_dir: Path,
 ) -> str:
     """The copy that `write` makes, made again if it or its original has changed since."""
-    copy = entry_path(context.cache_dir, "copies", "copy", ascii((path, how)).encode())
+    copy = entry_path(cache_dir, "copies", "copy", ascii((path, how)).encode())
     receipt = Path(f"{copy}.receipt")
+
+    def signature(path: str | Path) -> str:
+        return FileSet(store, [str(path)]).signature
 
     def is_current() -> bool:
         with suppress(OSError, DataError):
-            signatures = [Files([each]).signature for each in (path, str(copy))]
-            return receipt.read_bytes().split() == [each.encode() for each in signatures]
+            return receipt.read_bytes() == f"{signature(path)} {signature(copy)}".encode()
         return False
 
     def check(out: IO[bytes]) -> None:
@@ -44,13 +54,40 @@ def cached_copy(
         if not is_current():
             with exclusively(copy):
                 if not is_current():
-                    original = Files([path]).signature
+                    original = signature(path)
                     with written_whole(copy) as out:
                         write(out, lambda: check(out))
-                    receipt.write_text(f"{original} {Files([str(copy)]).signature}")
+                    receipt.write_text(f"{original} {signature(copy)}")
     except OSError as error:
         raise _no_room(path, copy, str(error.strerror)) from None
     return str(copy)
+
+
+class MappedCopies:
+    """Copies as read-only bytes by number, each mapped at its first use in a process."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self._paths = paths
+        self._mapped: dict[int, Array] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MappedCopies, (self._paths,)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, number: int) -> Array:
+        if number not in self._mapped:
+            try:
+                with open(self._paths[number], "rb") as file:
+                    size = os.fstat(file.fileno()).st_size
+                    self._mapped[number] = map_file(file.fileno(), size, writable=False)
+            except OSError as error:
+                raise DataError(
+                    f"The copy {self._paths[number]} cannot be read: {error.strerror}.\n"
+                    "Build the loader again, and do not clear the cache while it is in use."
+                ) from error
+        return self._mapped[number]
 
 
 def _no_room(path: str, copy: Path, cause: str) -> DataError:

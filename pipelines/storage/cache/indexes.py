@@ -1,24 +1,21 @@
-"""The cache folder: files that are costly to make and safe to lose."""
+"""Indexes: numbers about some data, built once and then mapped from the cache folder."""
 
-import hashlib
 import io
 import json
 import mmap
 import os
 import struct
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-import filelock
 import numpy as np
-import platformdirs
 
 from pipelines.core.errors import DataError
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Indices
+from pipelines.storage.cache.folder import exclusively, written_whole
 
 # An index file is int64 values, then JSON facts, then this: their lengths and their checksum.
 _FOOTER = struct.Struct("<QQI4s")
@@ -26,45 +23,6 @@ _MAGIC = b"PLX1"
 
 Builder = Callable[[IO[bytes]], Any]
 """Writes int64 values to the file that it is given, and returns facts as JSON types."""
-
-
-def cache_folder(configured: str | None) -> Path:
-    folder = configured or os.environ.get("PIPELINES_CACHE")
-    return Path(folder or platformdirs.user_cache_dir("pipelines")).expanduser().absolute()
-
-
-def entry_path(folder: Path, section: str, kind: str, identity: bytes) -> Path:
-    """Where to keep what `identity` names. Changed data replaces its entry, so none pile up."""
-    return folder / section / f"{kind}-{hashlib.sha256(identity).hexdigest()[:24]}"
-
-
-@contextmanager
-def exclusively(path: Path) -> Iterator[None]:
-    """Lets one process at a time make `path`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(f"{path}.lock")
-    try:
-        lock.acquire(timeout=5)
-    except filelock.Timeout:
-        notice(f"Waiting for another process to finish {path}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-@contextmanager
-def written_whole(path: Path) -> Iterator[IO[bytes]]:
-    """A file that appears under its name only when complete. Use it inside `exclusively`."""
-    partial = path.with_name(path.name + ".partial")
-    try:
-        with open(partial, "w+b") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 class Index:

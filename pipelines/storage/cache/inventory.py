@@ -4,6 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
+from pipelines.system import usage
+
 SECTIONS = {
     "index": "row offsets, headers, lengths",
     "copies": "unpacked files",
@@ -18,7 +20,7 @@ def entries(folder: Path, section: str) -> list[Path]:
 
 
 def disk_bytes(entry: Path) -> int:
-    return sum(path.lstat().st_blocks * 512 for path in (entry, *entry.rglob("*")))
+    return sum(usage.disk_bytes(path.lstat()) for path in (entry, *entry.rglob("*")))
 
 
 def remove(entry: Path) -> None:

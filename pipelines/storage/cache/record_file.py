@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.core.protocols import Array, Indices
+from pipelines.system.descriptors import write_at
 
 SLOT_BYTES = 24
 KEPT_FREE_BYTES = 2 * 10**9
@@ -60,7 +61,7 @@ class RecordFile:
                 table = np.column_stack([offsets, lengths, sums])
                 firsts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1)
                 for first, run in zip(firsts, np.split(table, firsts[1:]), strict=True):
-                    os.pwrite(slots.fileno(), run.tobytes(), int(numbers[first]) * SLOT_BYTES)
+                    write_at(slots.fileno(), run.tobytes(), int(numbers[first]) * SLOT_BYTES)
         except OSError as error:
             raise Full(f"{self.path.parent} cannot be written ({error.strerror})") from None
 
@@ -72,7 +73,7 @@ class RecordFile:
             raise Full(f"its disk has less than {KEPT_FREE_BYTES / 1e9:g} GB free")
         if size <= self._slots_end:
             # A write, unlike a truncation, cannot cut off what another process has just added.
-            os.pwrite(descriptor, bytes(8), self._slots_end)
+            write_at(descriptor, bytes(8), self._slots_end)
 
     def _memory(self) -> Array | None:
         """The whole file, mapped again if it has grown or been replaced."""

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from pipelines.core.errors import ConfigError, suggest
 from pipelines.core.progress import notice
-from pipelines.storage.cache.indexes import entry_path, exclusively
+from pipelines.storage.cache.folder import entry_path, exclusively
 
 PREFIX = "sample://"
 _VERSION = b"1"
@@ -100,7 +100,7 @@ def _write_translations(folder: Path, rng: np.random.Generator) -> None:
             " ".join(word for _, word in hindi if word) + "।",
         )
 
-    with open(folder / "en-hi.tsv", "w", encoding="utf-8") as file:
+    with open(folder / "en-hi.tsv", "w", encoding="utf-8", newline="") as file:
         for count in rng.choice([1, 1, 1, 2, 3], 3000):
             sides = zip(*(sentence() for _ in range(count)), strict=True)
             print(*map(" ".join, sides), sep="\t", file=file)

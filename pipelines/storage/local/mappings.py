@@ -4,14 +4,13 @@ All the arithmetic on the addresses of rows is here, behind bounds checks.
 """
 
 import mmap
-import os
-from typing import Any
 
 import numpy as np
 
 from pipelines.core import buffers
 from pipelines.core.protocols import Array, Indices
-from pipelines.storage.file_set import Files
+from pipelines.storage.local.open_file import OpenFile
+from pipelines.storage.store import FileVersions
 from pipelines.system.address_space import BUDGET, Arena, raw_view, will_need
 
 _UNTRIED, _REFUSED = 0, -1
@@ -21,14 +20,11 @@ _SMALLEST_PIECE = 128
 class Mappings:
     """The mappings of a set of files, each made at its first use."""
 
-    def __init__(self, files: Files, scattered: bool) -> None:
+    def __init__(self, files: FileVersions, scattered: bool) -> None:
         self._files, self._scattered = files, scattered
-        self.bases = np.full(len(files), _UNTRIED, np.int64)
+        self.bases = np.full(len(files.sizes), _UNTRIED, np.int64)
         self.sizes, self.mapped = files.sizes, 0
         self._arena: Arena | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Mappings, (self._files, self._scattered)  # addresses mean nothing in another process
 
     def gather(self, numbers: Indices, offsets: Indices, length: int) -> tuple[Array, Indices]:
         """The rows as bytes, and which of them are left unfilled because their file is unmapped."""
@@ -46,14 +42,18 @@ class Mappings:
             rows[mapped] = _copy((bases + offsets)[mapped], length)
         return rows, np.flatnonzero(~mapped)
 
-    def announce(self, spans: Indices) -> Indices:
-        """Has the system start fetching the spans of mapped files, and returns the others."""
-        bases = self._bases_of(spans[:, 0])
-        starts = spans[:, 1] // mmap.PAGESIZE * mmap.PAGESIZE
-        lengths = np.minimum(spans[:, 2], self._files.sizes[spans[:, 0]]) - starts
-        for address, length in np.stack([bases + starts, lengths], axis=1)[bases > 0].tolist():
+    def prefetch(self, ranges: Indices) -> Indices:
+        """Starts fetching the `joined_ranges` that lie in mapped files, and returns the others."""
+        is_mapped = self.bases[ranges[:, 0]] > 0
+        numbers, starts, stops = ranges[is_mapped].T
+        starts = starts // mmap.PAGESIZE * mmap.PAGESIZE
+        addresses, lengths = (
+            self.bases[numbers] + starts,
+            np.minimum(stops, self.sizes[numbers]) - starts,
+        )
+        for address, length in zip(addresses.tolist(), lengths.tolist(), strict=True):
             will_need(address, length)
-        unmapped: Indices = spans[bases <= 0]
+        unmapped: Indices = ranges[~is_mapped]
         return unmapped
 
     def _bases_of(self, numbers: Indices) -> Indices:
@@ -68,11 +68,11 @@ class Mappings:
                 return
             base, self._arena = None, self._arena or Arena(self.sizes)
             if self._arena.has_room(size):
-                descriptor = self._files.open(number)
-                base = self._arena.map(descriptor, size, self._scattered)
-                os.close(descriptor)
+                with OpenFile(self._files, number) as file:
+                    base = self._arena.map(file.descriptor, size, self._scattered)
             self.bases[number] = base or _REFUSED
-            self.mapped += base is not None
+            if base:
+                self.mapped += 1
 
 
 class Window:
@@ -123,30 +123,26 @@ class MappedTable:
             raise IndexError("A table lies outside its file.")
         self._settled: tuple[Window, Indices] | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        counts = self._counts.astype(np.int64)
-        return MappedTable, (self._mappings, self._offsets, counts, self._length)
-
     def take(self, numbers: Indices, rows: Indices) -> Array | None:
         """A row for each file number and row number, or None while some file is unmapped."""
+        if self._settled is None and self._mappings.mapped == len(self._filled):
+            self._settled = self._settle()
         if self._settled is None:
-            if self._mappings.mapped != len(self._filled) or not self._settle():
-                return None
-            assert self._settled is not None
+            return None
         window, distances = self._settled
         if np.count_nonzero(rows.view(np.uint64) >= self._counts[numbers]):  # negatives too
             raise IndexError("A row lies outside its file.")
         return window.copy(distances[numbers] + rows * self._length)
 
-    def _settle(self) -> bool:
+    def _settle(self) -> tuple[Window, Indices] | None:
+        """A window over all the rows, and how far into it those of each file start."""
         bases, filled = self._mappings.bases, self._filled
         if not (len(filled) and (bases[filled] > 0).all()):
-            return False
+            return None
         starts = bases + self._offsets
         last_rows = starts + (self._counts.astype(np.int64) - 1) * self._length
         window = Window(starts[filled], int(last_rows[filled].max()), self._length)
-        self._settled = window, starts - window.low
-        return True
+        return window, starts - window.low
 
 
 def _copy(addresses: Indices, length: int) -> Array:

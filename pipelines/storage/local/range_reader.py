@@ -1,70 +1,149 @@
-"""Gathers rows of one length from many files into one new array."""
+"""Reads ranges of local files.
 
-import os
+Rows of one length are copied out of mappings. Other ranges, such as lines, are read, so that the
+memory of the process does not grow with the text.
+"""
+
+import mmap
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipelines.core import buffers
 from pipelines.core.protocols import Array, Indices
-from pipelines.storage.file_set import Files, joined_spans, unreadable
 from pipelines.storage.local.mappings import MappedTable, Mappings
+from pipelines.storage.local.open_file import OpenFile
+from pipelines.storage.store import FileVersions, RowTable
+from pipelines.system import descriptors
 
+_READ_AHEAD_BYTES = 4 << 20
+_LARGEST_GAP = 4096
 _LONGEST_MAPPED_ROW = 2**30
 
 
-class RowReader:
-    def __init__(self, files: Files, scattered: bool = False) -> None:
-        self._files = files
+class _Buffered(NamedTuple):
+    """The last long read."""
+
+    number: int
+    start: int
+    data: bytes
+
+
+class LocalReader:
+    def __init__(self, files: FileVersions, scattered: bool) -> None:
+        self._files, self._scattered = files, scattered
         self._mappings = Mappings(files, scattered)
+        self._buffered = _Buffered(-1, 0, b"")
 
-    def table(self, offsets: Indices, counts: Indices, length: int) -> MappedTable | None:
-        """A shortcut for files whose rows all have one length."""
-        fits = 0 < length < _LONGEST_MAPPED_ROW
-        return MappedTable(self._mappings, offsets, counts, length) if fits else None
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LocalReader, (self._files, self._scattered)  # addresses mean nothing elsewhere
 
-    def announce(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
-        """Has the system start fetching these spans, without waiting for them."""
-        self._files.announce(self._mappings.announce(joined_spans(numbers, starts, stops)))
+    def read(self, number: int, offset: int, length: int, *, verify: bool = True) -> bytes:
+        with OpenFile(self._files, number, verify) as file:
+            return file.read(offset, length)
 
-    def gather(self, numbers: Indices, offsets: Indices, length: int) -> Array:
-        """A row of `length` bytes for each file number and offset."""
-        if 0 < length < _LONGEST_MAPPED_ROW and len(numbers):
+    def read_array(self, number: int, offset: int, length: int) -> Array:
+        array = buffers.empty((length,), np.uint8)
+        with OpenFile(self._files, number) as file:
+            file.read_into(array.data, offset)
+        return array
+
+    def gather(self, numbers: Indices, starts: Indices, stops: Indices) -> list[bytes]:
+        if not len(numbers):
+            return []
+        if (numbers == numbers[0]).all():
+            gaps = starts[1:] - stops[:-1]
+            if ((gaps >= 0) & (gaps <= _LARGEST_GAP)).all():
+                return self._gather_run(int(numbers[0]), starts, stops)
+            return self._gather_apart(int(numbers[0]), starts, stops)
+        ranges = [b""] * len(numbers)
+        for number, positions in _by_file(numbers):
+            read = self._gather_apart(number, starts[positions], stops[positions])
+            for position, data in zip(positions.tolist(), read, strict=True):
+                ranges[position] = data
+        return ranges
+
+    def _gather_apart(self, number: int, starts: Indices, stops: Indices) -> list[bytes]:
+        with OpenFile(self._files, number) as file:
+            return file.read_each(starts.tolist(), (stops - starts).tolist())
+
+    def _gather_run(self, number: int, starts: Indices, stops: Indices) -> list[bytes]:
+        """Reads far ahead when a request carries on from the one before, and else just enough."""
+        start, stop, buffered = int(starts[0]), int(stops[-1]), self._buffered
+        end = buffered.start + len(buffered.data)
+        carries_on = buffered.number == number and buffered.start <= start <= end + _LARGEST_GAP
+        if not carries_on or stop > end:
+            length = max(stop - start, _READ_AHEAD_BYTES if carries_on else 0)
+            buffered = self._buffered = _Buffered(number, start, self.read(number, start, length))
+        _, at, data = buffered
+        edges = zip((starts - at).tolist(), (stops - at).tolist(), strict=True)
+        return [data[first:last] for first, last in edges]
+
+    def gather_rows(self, numbers: Indices, offsets: Indices, length: int) -> Array:
+        if not (length and len(numbers)):
+            return np.empty((len(numbers), length), np.uint8)
+        if length < _LONGEST_MAPPED_ROW:
             rows, unfilled = self._mappings.gather(numbers, offsets, length)
         else:
             rows = buffers.empty((len(numbers), length), np.uint8)
             unfilled = np.arange(len(numbers))
-        if len(unfilled) and length:
-            unfilled = unfilled[np.argsort(numbers[unfilled], kind="stable")]
+        if len(unfilled):
+            out = rows.reshape(-1).data
             wanted = np.stack([numbers[unfilled], offsets[unfilled], unfilled * length], axis=1)
-            self._fill(rows.reshape(-1).data, wanted.tolist(), length)
+            for number, group in groupby(sorted(wanted.tolist()), itemgetter(0)):
+                with OpenFile(self._files, number) as file:
+                    for _, offset, place in group:
+                        file.read_into(out[place : place + length], offset)
         return rows
 
-    def read(self, number: int, offset: int, length: int) -> Array:
-        """One row, without mapping its file."""
-        row = buffers.empty((length,), np.uint8)
-        self._fill(row.data, [[number, offset, 0]], length)
-        return row
+    def row_table(self, offsets: Indices, counts: Indices, length: int) -> RowTable:
+        return _LocalTable(self, offsets, counts, length)
 
-    def _fill(self, out: memoryview, wanted: list[list[int]], length: int) -> None:
-        """`wanted` has each row's file number, offset and place in `out`, sorted by file."""
-        opened = descriptor = -1
-        try:
-            for number, offset, place in wanted:
-                if number != opened:
-                    if descriptor >= 0:
-                        os.close(descriptor)
-                    descriptor = -1
-                    opened, descriptor = number, self._files.open(number)
-                done = 0
-                while done < length:
-                    more = os.preadv(
-                        descriptor, [out[place + done : place + length]], offset + done
-                    )
-                    if not more:
-                        raise self._files.changed(number)
-                    done += more
-        except OSError as error:
-            raise unreadable(self._files.paths[opened], error) from error
-        finally:
-            if descriptor >= 0:
-                os.close(descriptor)
+    def prefetch(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
+        if not (descriptors.CAN_PREFETCH or self._mappings.mapped):
+            return
+        unmapped = self._mappings.prefetch(joined_ranges(numbers, starts, stops))
+        if not descriptors.CAN_PREFETCH:
+            return
+        for number, group in groupby(unmapped.tolist(), itemgetter(0)):
+            with OpenFile(self._files, number) as file:
+                for _, start, stop in group:
+                    descriptors.prefetch(file.descriptor, start, stop - start)
+
+
+class _LocalTable:
+    """Gathers rows like any others until all files are mapped, and then takes the shortcut."""
+
+    def __init__(self, reader: LocalReader, offsets: Indices, counts: Indices, length: int) -> None:
+        self._reader, self._offsets, self._counts, self._length = reader, offsets, counts, length
+        self._mapped = MappedTable(reader._mappings, offsets, counts, length)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _LocalTable, (self._reader, self._offsets, self._counts, self._length)
+
+    def take(self, numbers: Indices, rows: Indices) -> Array:
+        if (taken := self._mapped.take(numbers, rows)) is not None:
+            return taken
+        offsets = self._offsets[numbers] + rows * self._length
+        return self._reader.gather_rows(numbers, offsets, self._length)
+
+
+def _by_file(numbers: Indices) -> Iterator[tuple[int, Indices]]:
+    """Each file's number, and its positions in `numbers`."""
+    order = np.argsort(numbers, kind="stable")
+    for positions in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+        yield int(numbers[positions[0]]), positions
+
+
+def joined_ranges(numbers: Indices, starts: Indices, stops: Indices) -> Indices:
+    """Rows of file number, start and stop, sorted, with ranges that nearly touch made one."""
+    order = np.lexsort((starts, numbers))
+    order = order[stops[order] > starts[order]]
+    numbers, starts, stops = numbers[order], starts[order], stops[order]
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (numbers[1:] != numbers[:-1]) | (starts[1:] - stops[:-1] >= mmap.PAGESIZE)
+    is_last = np.roll(is_first, -1)
+    return np.stack([numbers[is_first], starts[is_first], stops[is_last]], axis=1)

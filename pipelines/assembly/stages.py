@@ -1,0 +1,52 @@
+"""The stages that read and transform, split where a cache step stands."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pipelines.assembly.transforms import Transforms, chain_of, split_at_cache
+from pipelines.batch.read_ahead import ReadAhead
+from pipelines.batch.reading import Reader, StreamedReader
+from pipelines.cache_step.cached_reader import CachedReader
+from pipelines.cache_step.identity import identify, records_path
+from pipelines.core.context import Context
+from pipelines.core.errors import ConfigError
+from pipelines.core.protocols import Columns
+from pipelines.core.steps import Step
+from pipelines.sources.resolved import ResolvedSource
+from pipelines.storage.cache.record_file import RecordFile
+from pipelines.transforms.chain import Chain
+
+
+class Stages(NamedTuple):
+    read: Callable[[Step, bool], Columns]
+    transform: Chain
+    read_ahead: ReadAhead
+
+
+def make_stages(
+    source: ResolvedSource, transforms: Transforms, seed: int, context: Context, whole: bool = False
+) -> Stages:
+    """`whole` leaves the samples of existing code as they are, since no stage needs fields."""
+    cached, point, rest = split_at_cache(transforms)
+    chain, capabilities = chain_of(rest, seed), source.capabilities
+    # Stacking copies the samples of a Dataset or a stream, unless other code gets at them first.
+    is_exposed = whole or bool(transforms)
+    if capabilities.is_stream:
+        if point:
+            raise ConfigError("The cache step cannot follow a stream.\nRemove transforms.cache.")
+        return Stages(StreamedReader(whole, copy=is_exposed), chain, ReadAhead(None))
+    if whole and capabilities.has_items:
+        source = source.as_items()
+    read = Reader(source, seed, copy=is_exposed or not capabilities.makes_items)
+    if point is None:
+        hint = source.read_ahead if capabilities.reads_ahead else None
+        return Stages(read, chain, ReadAhead(hint))
+    identity = identify(source, list(cached.values()), point.key, context)
+    if identity is None:
+        raise ConfigError(
+            f"The cache step cannot tell this {type(source.original).__name__} from another.\n"
+            "Name its contents with transforms.cache.key=NAME, or give it a fingerprint method."
+        )
+    path = records_path(identity, context.cache_dir)
+    records = RecordFile(path, source.size, int(point.max_gb * 1e9))
+    return Stages(CachedReader(read, chain_of(cached, None), records), chain, ReadAhead(None))

@@ -1,0 +1,90 @@
+"""Values that stand for an array which is not made yet, such as a picture that is not decoded.
+
+A transform that knows the kind notes its edit on the value. The array is made when something else
+needs it, and so at its final size, or never if the field is dropped.
+"""
+
+from functools import lru_cache
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from pipelines.core.errors import ConfigError, DataError, SampleError, describe
+from pipelines.core.protocols import Array, Column, Columns
+
+Kinds: TypeAlias = type | tuple[type, ...]
+
+
+class Deferred(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the array, with all pending edits."""
+
+    def realise(self) -> Array:
+        """Makes the array and applies the pending edits."""
+
+
+@lru_cache(256)
+def _is_deferred_kind(kind: type) -> bool:
+    return callable(getattr(kind, "realise", None))
+
+
+def is_deferred(value: object) -> bool:
+    kind: type = type(value)
+    return _is_deferred_kind(kind)
+
+
+def kinds_taken_by(transform: object) -> Kinds:
+    """The deferred values that a transform wants as they are."""
+    taken: Kinds | bool = getattr(transform, "takes_deferred", False)
+    if isinstance(taken, bool):
+        return object if taken else ()
+    return taken
+
+
+def holds_deferred(column: Column, keep: Kinds = ()) -> bool:
+    """Whether it has any deferred value that is not of the kinds to `keep`."""
+    if not isinstance(column, list) or not column or type(column[0]) is str:
+        return False
+    for kind in set(map(type, column)):
+        if _is_deferred_kind(kind) and not issubclass(kind, keep):
+            return True
+    return False
+
+
+def realised(columns: Columns, keep: Kinds = ()) -> Columns:
+    """The same columns with an array for each deferred value, except the kinds to `keep`."""
+    return {
+        name: _realised_column(name, column, keep) if holds_deferred(column, keep) else column
+        for name, column in columns.items()
+    }
+
+
+def _realised_column(name: str, column: Column, keep: Kinds) -> list[Any]:
+    values = list(column)
+    for position, value in enumerate(values):
+        if is_deferred(value) and not isinstance(value, keep):
+            values[position] = _array_of(value, name, position)
+    return values
+
+
+def _array_of(value: Deferred, name: str, position: int) -> Array:
+    try:
+        array, shape = value.realise(), tuple(value.shape)
+    except (ConfigError, DataError, MemoryError):
+        raise
+    except Exception as error:
+        cause = f'the {type(value).__name__} in "{name}" cannot be realised: {describe(error)}'
+        raise SampleError(position, cause) from error
+    if not isinstance(array, np.ndarray):
+        raise ConfigError(
+            f"{type(value).__name__}.realise returned {type(array).__name__}.\n"
+            "Return a NumPy array."
+        )
+    if array.shape != shape:
+        raise SampleError(
+            position,
+            f'the {type(value).__name__} in "{name}" gave the shape {array.shape}, not {shape}.\n'
+            "Check that its file is whole, and that its `shape` includes its edits.",
+        )
+    return array if array.flags.writeable else array.copy(order="K")

@@ -1,0 +1,58 @@
+"""What a source can do beyond giving samples by number. It is found out here, once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pipelines.core.protocols import Adapter, BuiltIn, optional
+from pipelines.core.work import Work, work_of
+from pipelines.sources.existing.datasets import MapStyleSource
+from pipelines.sources.existing.in_memory import TensorDatasetSource
+from pipelines.sources.existing.stream import Stream
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    work: Work
+    is_trusted: bool
+    """It is ours, so its answers need no check and no copy."""
+    is_existing: bool
+    """It adapts other people's object, whose samples get their structure back in a batch."""
+    is_stream: bool
+    is_single_pass: bool
+    """It can be read only once, as a pipe can."""
+    has_items: bool
+    """It is a map-style Dataset, whose items a collate function may get as they are."""
+    makes_items: bool
+    """Each read runs the Dataset's own code, which only the workers may do."""
+    defers: bool
+    """It has `read_deferred` beside `read`."""
+    has_origins: bool
+    """It is a mix, with `parts` and the `origins` of its samples."""
+    has_fingerprint: bool
+    knows_columns: bool
+    knows_lengths: bool
+    locates: bool
+    reads_ahead: bool
+
+
+def capabilities_of(source: Any) -> Capabilities:
+    def has(method: str) -> bool:
+        return optional(source, method) is not None
+
+    is_trusted = isinstance(source, BuiltIn)
+    return Capabilities(
+        work=work_of(source),
+        is_trusted=is_trusted,
+        is_existing=isinstance(source, Adapter),
+        is_stream=isinstance(source, Stream),
+        is_single_pass=isinstance(source, Stream) and source.once,
+        has_items=isinstance(source, MapStyleSource | TensorDatasetSource),
+        makes_items=isinstance(source, MapStyleSource),
+        defers=is_trusted and has("read_deferred"),
+        has_origins=is_trusted and has("origins"),
+        has_fingerprint=has("fingerprint"),
+        knows_columns=has("column"),
+        knows_lengths=has("lengths"),
+        locates=has("locate"),
+        reads_ahead=has("read_ahead"),
+    )

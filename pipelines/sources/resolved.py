@@ -1,0 +1,111 @@
+"""Any source behind one interface. The layers above ask this, and never the source itself."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pipelines.core.columns import owned
+from pipelines.core.errors import ConfigError, DataError, SampleError, describe, listed
+from pipelines.core.protocols import Column, Columns, Indices, unwrapped
+from pipelines.core.sample_structure import SampleStructure
+from pipelines.sources.capabilities import capabilities_of
+from pipelines.sources.existing.datasets import MapStyleSource
+
+
+class ResolvedSource:
+    """`options` are the source's section of the config, or None if the user made it."""
+
+    def __init__(self, instance: Any, options: Mapping[str, Any] | None = None) -> None:
+        self.instance, self.options = instance, options
+        self.capabilities = capabilities_of(instance)
+
+    @property
+    def original(self) -> Any:
+        """The object as the user knows it, without our adapter."""
+        return unwrapped(self.instance)
+
+    @property
+    def size(self) -> int:
+        return len(self.instance)
+
+    @property
+    def classes(self) -> list[str] | None:
+        return getattr(self.instance, "classes", None)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        facts = getattr(self.instance, "facts", None)
+        return facts if isinstance(facts, dict) else {}
+
+    @property
+    def structure(self) -> SampleStructure | None:
+        """How existing code gives its samples, unless they are plain dicts."""
+        if self.capabilities.is_existing or self.capabilities.has_origins:
+            return getattr(self.instance, "structure", None)
+        return None
+
+    @property
+    def parts(self) -> list["ResolvedSource"]:
+        """The sources of a mix, or else this one."""
+        return list(self.instance.parts) if self.capabilities.has_origins else [self]
+
+    def as_items(self) -> "ResolvedSource":
+        """A source that `has_items`, giving them whole in place of their fields."""
+        return ResolvedSource(MapStyleSource(self.original, whole=True), self.options)
+
+    def fingerprint(self) -> Any:
+        return self.instance.fingerprint() if self.capabilities.has_fingerprint else None
+
+    def column(self, field: str) -> Column | None:
+        """All the values of a field, if they are known without reading."""
+        return self.instance.column(field) if self.capabilities.knows_columns else None
+
+    def lengths(self, field: str) -> Indices | None:
+        """All the lengths of a field, if they are known without reading."""
+        known = self.instance.lengths(field) if self.capabilities.knows_lengths else None
+        return None if known is None else np.asarray(known, np.int64)
+
+    def place_of(self, index: int) -> str:
+        return str(self.instance.locate(index)) if self.capabilities.locates else f"Sample {index}"
+
+    def read_ahead(self, indices: Indices) -> None:
+        if self.capabilities.reads_ahead:
+            self.instance.read_ahead(indices)
+
+    def read(self, indices: Indices, copy: bool = True) -> Columns:
+        """Values may be deferred. The answer of other people's code is checked, and copied."""
+        columns: Columns
+        if self.capabilities.defers:
+            columns = self.instance.read_deferred(indices)
+        elif self.capabilities.is_trusted:
+            columns = self.instance.read(indices)
+        else:
+            columns = self._checked_read(indices)
+            if copy:
+                columns = {name: owned(column) for name, column in columns.items()}
+        return columns
+
+    def _checked_read(self, indices: Indices) -> Columns:
+        name = f"{type(self.original).__name__}.read"
+        try:
+            columns: Columns = self.instance.read(indices.copy())
+        except (ConfigError, DataError, SampleError):
+            raise
+        except Exception as error:
+            raise DataError(
+                f"{name} failed on the samples {listed(indices)}: {describe(error)}"
+            ) from error
+        if not isinstance(columns, Mapping):
+            raise ConfigError(
+                f"{name} returned {type(columns).__name__}.\n"
+                "Return a dict from field to an array or a list, with an item for each index."
+            )
+        for field, column in columns.items():
+            length = len(column) if np.iterable(column) and not isinstance(column, str) else "no"
+            if length != len(indices):
+                raise DataError(
+                    f'{name} returned {length} items in "{field}" for {len(indices)} indices.\n'
+                    "Return one item for each index, in the same order."
+                )
+        return columns

@@ -1,0 +1,56 @@
+"""Reads, writes and hints at an offset of an open file.
+
+The fallbacks move the file's position, so no two threads may share a descriptor.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+# Without O_BINARY, Windows would change line endings and stop at the byte 0x1A.
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+
+def open_for_reading(path: str | bytes) -> int:
+    return os.open(path, _READING)
+
+
+def _seek_and_read(descriptor: int, length: int, offset: int) -> bytes:
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    return os.read(descriptor, length)
+
+
+def _seek_and_write(descriptor: int, data: bytes, offset: int) -> int:
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    return os.write(descriptor, data)
+
+
+read_at: Callable[[int, int, int], bytes] = getattr(os, "pread", _seek_and_read)
+write_at: Callable[[int, bytes, int], int] = getattr(os, "pwrite", _seek_and_write)
+
+
+def read_into(descriptor: int, out: memoryview, offset: int) -> int:
+    """The number of bytes read, which may be fewer than `out` holds."""
+    if hasattr(os, "preadv"):
+        return os.preadv(descriptor, [out], offset)
+    with open(descriptor, "rb", buffering=0, closefd=False) as file:
+        file.seek(offset)
+        return file.readinto(out)
+
+
+CAN_PREFETCH = hasattr(os, "posix_fadvise")
+
+
+def prefetch(descriptor: int, offset: int, length: int) -> None:
+    """Has the system start fetching a range, where it offers that."""
+    if CAN_PREFETCH:
+        with suppress(OSError):
+            os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_WILLNEED)
+
+
+def is_parents_input(descriptor: int) -> bool:
+    """Whether this is the standard input of the parent process too. Only Linux can tell."""
+    try:
+        return os.path.samestat(os.stat(f"/proc/{os.getppid()}/fd/0"), os.fstat(descriptor))
+    except OSError:
+        return False

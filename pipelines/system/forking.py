@@ -1,0 +1,22 @@
+"""How worker processes start: by a fork where there is one, and else spawned."""
+
+import multiprocessing
+import os
+from collections.abc import Callable
+
+
+def start_method() -> str:
+    # Asking for the default context would fix it, and break a later set_start_method.
+    if chosen := multiprocessing.get_start_method(allow_none=True):
+        return chosen
+    return multiprocessing.get_all_start_methods()[0] if hasattr(os, "fork") else "spawn"
+
+
+def before_fork(handler: Callable[[], None]) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=handler)
+
+
+def in_forked_child(handler: Callable[[], None]) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=handler)
