@@ -1,7 +1,7 @@
 """Parquet files, through pyarrow.
 
 Parquet can decode only whole row groups. Read in order, or if all fit in memory, each is decoded
-once and kept. Otherwise the chosen columns are unpacked once into the cache, and mapped.
+once and kept. Otherwise the chosen columns are decoded once into the cache, and mapped.
 """
 
 from collections.abc import Iterator

@@ -38,8 +38,11 @@ def main() -> NoReturn:
         with _reported(codes):  # a job that fails does not end a multirun
             plain = to_plain(config)
             section = read_settings(plain).action or {}
-            for key in section.keys() & {"rank", "world_size"}:
-                raise ConfigError(f'action.{key} is not an option. Did you mean "sharding.{key}"?')
+            for key in ("rank", "world_size"):
+                if key in section:
+                    raise ConfigError(
+                        f'action.{key} is not an option. Did you mean "sharding.{key}"?'
+                    )
             action = ACTIONS.create(section, "action", default="run")
             if isinstance(action, RunAction):
                 action(plain, swept)

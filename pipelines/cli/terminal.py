@@ -26,7 +26,7 @@ def labelled(sections: Mapping[str, Iterable[str]]) -> str:
 def _measurable(line: str) -> str:
     """With a character for each column, and each name tied to its value."""
     tied = re.sub(r": (?=\S{1,16}(,|$))", f":{_TIE}", printable(line))
-    return "".join(letter + _FILLER * _is_wide(letter) for letter in tied)
+    return "".join(letter + _FILLER if _is_wide(letter) else letter for letter in tied)
 
 
 def _is_wide(letter: str) -> bool:
@@ -36,7 +36,7 @@ def _is_wide(letter: str) -> bool:
 def clipped(text: str, room: int, keep_end: bool = False) -> str:
     """On one line. Korean letters take two columns."""
     text = printable(re.sub(r"\s", " ", text[-4 * room :] if keep_end else text[: 4 * room]))
-    widths = [1 + _is_wide(letter) for letter in text]
+    widths = [2 if _is_wide(letter) else 1 for letter in text]
     if sum(widths) <= room:
         return text
     widths = widths[::-1] if keep_end else widths
@@ -55,9 +55,12 @@ def spelled_fields(fields: Mapping[str, Mapping[str, Any]]) -> list[str]:
 
 def spelled_facts(facts: Mapping[str, Any]) -> str:
     def spelled(name: str, value: Any) -> str:
-        if name in ("bytes", "estimated_bytes"):
-            return f"size: {'about ' * (name != 'bytes')}{size(value)}"
-        return f"{name.replace('_', ' ')}: {value:{',' if isinstance(value, int) else ''}}"
+        if name == "bytes":
+            return f"size: {size(value)}"
+        if name == "estimated_bytes":
+            return f"size: about {size(value)}"
+        text = f"{value:,}" if isinstance(value, int) else str(value)
+        return f"{name.replace('_', ' ')}: {text}"
 
     return ", ".join(spelled(name, value) for name, value in facts.items() if value)
 

@@ -45,9 +45,8 @@ def parse_arguments(arguments: Iterable[str | os.PathLike[str]]) -> Invocation:
     parser.add_argument("--package", "-p")
     parser.add_argument("--info", "-i", nargs="?", const="all")
     given = parser.parse_intermixed_args([os.fspath(word) for word in words])
-    if sum(map(bool, (given.multirun, given.cfg, given.info))) > 1 or given.resolve > bool(
-        given.cfg
-    ):
+    modes = [mode for mode in (given.multirun, given.cfg, given.info) if mode]
+    if len(modes) > 1 or (given.resolve and not given.cfg):
         parser.error("give only one of --multirun, --cfg and --info, and --resolve only with --cfg")
 
     files = [word for word in given.words if _is_file(word)]
@@ -80,7 +79,7 @@ def _search(files: list[str], given_folders: list[str], name: str | None) -> Sea
     search = Search(None, tuple(map(str, folders)))
     if name and not search.find_own(name):
         raise ConfigError(f'No config folder holds "{name}".\nGive its folder with --config-dir.')
-    if len(files) + bool(name) > 1:
+    if len(files) > 1 or (files and name):
         raise ConfigError("There is more than one config file.\nList the others in its `defaults`.")
     file = Path(files[0]).expanduser().absolute() if files else search.find_own(name or "config")
     if file and not file.is_file():

@@ -43,7 +43,10 @@ def _depths(text: str) -> list[int]:
     depths: list[int] = []
     depth = 0
     for token in re.findall(rf"(?<![^\[{{,:\s])(?:{_QUOTED})|.", text, re.DOTALL):
-        depth += (token in "[{") - (token in "]}")
+        if token in ("[", "{"):
+            depth += 1
+        elif token in ("]", "}"):
+            depth -= 1
         depths += [depth + 1] * (len(token) - 1) + [depth]
     return depths
 

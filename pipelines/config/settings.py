@@ -116,7 +116,8 @@ class ShardingSettings:
 
 def read_settings(config: Mapping[str, Any]) -> Settings:
     for section, kind in (("loader", LoaderSettings), ("sharding", ShardingSettings)):
-        for key in config.keys() & {field.name for field in fields(kind)}:
+        if misplaced := [field.name for field in fields(kind) if field.name in config]:
+            key = misplaced[0]
             raise ConfigError(f'{key} is not an option. Did you mean "{section}.{key}"?')
     return instantiate(Settings, config, "", beside=["dataset"])
 

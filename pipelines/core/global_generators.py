@@ -42,7 +42,8 @@ def seed_own_generators(objects: Iterable[Any]) -> None:
 class Snapshot:
     def __init__(self) -> None:
         torch = sys.modules.get("torch")
-        self._python, self._torch = random.getstate(), torch and torch.get_rng_state()
+        self._python = random.getstate()
+        self._torch = torch.get_rng_state() if torch else None
         self._numpy: Any = np.random.get_state()
 
     def restore(self) -> None:

@@ -76,11 +76,8 @@ class Measured(NamedTuple):
             table = table[:, selection.members.count_below(indices)]
         if table.min() < 0:
             kept = table[0] >= 0
-            indices, laps, table = (
-                indices[kept],
-                None if laps is None else laps[kept],
-                table[:, kept],
-            )
+            indices, table = indices[kept], table[:, kept]
+            laps = None if laps is None else laps[kept]
         if len(table) == 1:
             return cls(indices, laps, table[0], table[0])
         return cls(indices, laps, table.max(axis=0), table.min(axis=0))

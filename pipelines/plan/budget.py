@@ -53,10 +53,8 @@ class BudgetPlan:
         if self._whole is None or self._whole.epoch != epoch:
             key = epoch_key(self.settings, epoch)
             order = permute(np.arange(len(self._sizes)), len(self._sizes), key_of(key, "order"))
-            starts, edges = (
-                np.cumsum(self._sizes) - self._sizes,
-                np.append(0, np.cumsum(self._sizes[order])),
-            )
+            starts = np.cumsum(self._sizes) - self._sizes
+            edges = np.append(0, np.cumsum(self._sizes[order]))
             self._whole = self._ended(epoch, _Arrangement(self, key, starts[order], edges), edges)
         whole = self._whole
         step_edges = whole.edges[:: self.seat.world_size]

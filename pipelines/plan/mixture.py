@@ -84,10 +84,8 @@ def _scheduled(draws: Indices, weights: list[int], jitter: int | None) -> tuple[
         is_lighter = place == chosen
         turns[at] = np.where(is_lighter, number, turns[at] - number - (place > chosen))
         goes_left = is_lighter == (left == lighter)
-        low[at], high[at] = (
-            np.where(goes_left, low[at], middle),
-            np.where(goes_left, middle, high[at]),
-        )
+        low[at] = np.where(goes_left, low[at], middle)
+        high[at] = np.where(goes_left, middle, high[at])
     return low, turns.astype(np.int64)
 
 

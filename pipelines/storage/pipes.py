@@ -28,7 +28,7 @@ class Pipe:
         self.name = "standard input" if path == STANDARD_INPUT else path
 
     def chunks(self) -> Iterator[bytes]:
-        """The text as UTF-8, unpacked if need be, as soon as it arrives."""
+        """The text as UTF-8, decompressed if need be, as soon as it arrives."""
         try:
             is_input = self._path == STANDARD_INPUT
             with open(

@@ -44,7 +44,7 @@ def _converted(name: str, column: Column) -> Column:
     if is_mask(name, as_numbers(column[0])):
         return [_pixels(value).astype(np.int64, copy=False) for value in column]
     # Each picture goes straight into the batch, while it is still in the processor's cache.
-    batch, planes, misfits = None, [], 0
+    batch, planes, all_fit = None, [], True
     for position, value in enumerate(column):
         pixels = np.atleast_3d(_pixels(value))
         turned = pixels.shape[2] > 4 and has_channels_first(pixels)
@@ -52,10 +52,10 @@ def _converted(name: str, column: Column) -> Column:
         if batch is None:
             batch = buffers.empty((len(column), *pixels.shape), np.float32)
         fits = pixels.shape == batch.shape[1:]
-        misfits += not fits
+        all_fit = all_fit and fits
         planes.append(batch[position] if fits else np.empty(pixels.shape, np.float32))
         np.divide(pixels, _white(pixels, position), out=planes[-1], dtype=np.float32)
-    return planes if misfits or batch is None else batch
+    return batch if all_fit and batch is not None else planes
 
 
 def _pixels(value: Any) -> Array:

@@ -77,7 +77,7 @@ class Executor:
         while self._await(steps, pending):
             assert self._pool is not None
             step, batch = pending.popleft(), self._pool.take()
-            pace = stopwatch and stopwatch.answered()
+            pace = stopwatch.answered() if stopwatch else None
             if pace and (better := self._confirmed(pace)):
                 self._switch_to(better, pending)
                 stopwatch = None

@@ -1,6 +1,7 @@
 """The `cache` action: lists and clears the cache folder."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from pipelines.components.registry import ACTIONS
@@ -24,13 +25,18 @@ class CacheAction:
             found = entries(folder, section)
             size = sum(map(disk_bytes, found))
             cleared = self.clear in (True, section)
-            try:
-                for entry in found if cleared else ():
-                    remove(entry)
-            except OSError as error:
-                raise ConfigError(
-                    f"{error.filename} cannot be removed: {error.strerror}.\nCheck its permissions."
-                ) from None
+            if cleared:
+                _remove_all(found)
             count = counted(len(found), "entry", "entries")
             remark = "cleared" if cleared else purpose
             print(f"{section:<8}{count:>14}{size / 1e6:>12,.1f} MB  {remark}")
+
+
+def _remove_all(found: list[Path]) -> None:
+    try:
+        for entry in found:
+            remove(entry)
+    except OSError as error:
+        raise ConfigError(
+            f"{error.filename} cannot be removed: {error.strerror}.\nCheck its permissions."
+        ) from None

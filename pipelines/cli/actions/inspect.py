@@ -57,7 +57,7 @@ def _for_people(report: dict[str, Any]) -> str:
             "classes": _classes(classes, report["samples"]) if classes else [],
             "values": [
                 *aligned({n: _counts(each) for n, each in counts.items()}),
-                basis * bool(counts),
+                basis if counts else "",
             ],
             "lengths": _percentiles(fields, basis),
             "bad": [f"{len(bad):,} {basis or 'in all'}; action=check lists them", bad[0]]
@@ -86,7 +86,7 @@ def _steps(steps: list[int] | None) -> list[str]:
 
 def _kind(field: dict[str, Any]) -> str:
     shape = ", ".join("varies" if size is None else str(size) for size in field.get("shape", ()))
-    return f"[{shape}] " * bool(shape) + str(field["type"])
+    return f"[{shape}] {field['type']}" if shape else str(field["type"])
 
 
 def _classes(classes: dict[str, Any], samples: int | None) -> list[str]:
@@ -111,7 +111,9 @@ def _percentiles(fields: dict[str, Any], basis: str) -> list[str]:
         for name, each in fields.items()
         for what, numbers in each.get("percentiles", {}).items()
     }
-    lines = [(basis or "in all samples", ["least", "median", "90%", "99%", "most"])] * bool(rows)
+    if not rows:
+        return []
+    lines = [(basis or "in all samples", ["least", "median", "90%", "99%", "most"])]
     lines += [(name, [f"{n:,}" for n in numbers]) for name, numbers in rows.items()]
     return [f"{clipped(name, 26):<26}" + "".join(f"{c:>8}" for c in cells) for name, cells in lines]
 

@@ -58,7 +58,8 @@ def _content(path: Path, replayed: Replayed, pipeline: Pipeline) -> bytes:
     display = Display(pipeline)
     rows = list(map(display, replayed.rows))
     notes = [f"Bad, and left out: {first_line(cause)}" for cause in replayed.skipped]
-    notes += ["Values outside 0 to 1 were stretched to be visible."] * display.stretched
+    if display.stretched:
+        notes.append("Values outside 0 to 1 were stretched to be visible.")
     if path.suffix.lower() == ".html":
         return preview_page(replayed, rows, notes)
     if not (rows and rows[0].pictures):

@@ -52,7 +52,9 @@ def picture_grid(replayed: Replayed, rows: list[Shown], notes: list[str]) -> byt
         left, upper = _MARGIN + number % across * cell[0], top + number // across * cell[1]
         for at, picture in enumerate(row.pictures.values()):
             sheet.paste(_fitted(picture, (_TILE, size[1])), (left + at * (_TILE + 4), upper))
-        caption = f"{number}  {row.label}" + "  (padding)" * row.is_padding
+        caption = f"{number}  {row.label}"
+        if row.is_padding:
+            caption += "  (padding)"
         _write(draw, (left, upper + size[1] + 4), caption, 14, _INK, size[0], keep_end=False)
         _write(
             draw, (left, upper + size[1] + 5 + _LINE), origins.short[number][0], 12, _SOFT, size[0]

@@ -40,12 +40,12 @@ def _card(number: int, row: Shown, origins: list[str]) -> str:
         if name in row.numbers:
             spacer, kind = ("<dt></dt>", "numbers ids") if name in row.texts else ("", "numbers")
             entries.append(f'{spacer}<dd class="{kind}">{text(row.numbers[name])}</dd>')
-    padding = ' <span class="alert">a repeat, as padding</span>' * row.is_padding
+    padding = ' <span class="alert">a repeat, as padding</span>' if row.is_padding else ""
+    strip = f'<div class="strip">{pictures}</div>' if pictures else ""
     return (
-        '<div class="card">'
-        + f'<div class="strip">{pictures}</div>' * bool(pictures)
-        + f'<div class="soft"><b>{number}</b>&ensp;{text("; ".join(origins))}{padding}</div>'
-        + f"<dl>{''.join(entries)}</dl></div>"
+        f'<div class="card">{strip}'
+        f'<div class="soft"><b>{number}</b>&ensp;{text("; ".join(origins))}{padding}</div>'
+        f"<dl>{''.join(entries)}</dl></div>"
     )
 
 
@@ -53,6 +53,7 @@ def _image(name: str, picture: Image.Image) -> str:
     file, fitted = io.BytesIO(), picture.copy()
     fitted.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     fitted.save(file, "PNG")
-    data, kind = base64.b64encode(file.getvalue()).decode(), "large" * (picture.height > 112)
+    data = base64.b64encode(file.getvalue()).decode()
+    kind = "large" if picture.height > 112 else ""
     about = text(f"{name}, {picture.height} x {picture.width}")
     return f'<img class="{kind}" alt="{about}" title="{about}" src="data:image/png;base64,{data}">'

@@ -92,9 +92,10 @@ def _timeline(profile: Profile, colours: dict[str, str]) -> str:
         left, right = max(span.start, start), min(span.stop, stop)
         if right < left:
             return ""
+        gap = 0.6 if span.depth < 0 else 0.0  # between the training loop's own spans
         return (
             f'<rect x="{_LEFT + (left - start) * scale:.1f}" y="{top + 3}" height="{_LANE - 6}" '
-            f'width="{max(0.3, (right - left) * scale - 0.6 * (span.depth < 0)):.1f}" '
+            f'width="{max(0.3, (right - left) * scale - gap):.1f}" '
             f'fill="{colours.get(span.stage, _COLOURS[0])}">'
             f"<title>{text(span.stage)}: {duration(span.stop - span.start)}</title></rect>"
         )

@@ -12,6 +12,8 @@ from pipelines.storage.text import undecodable
 
 _HEAD_BYTES = 64 * 1024
 _HEAD_LINES = 12
+_READINGS = {"auto": (True, False), "csv": (True,), "none": (False,)}
+"""For each `quoting`: whether quotes count, in the order in which that is tried."""
 
 
 @dataclass
@@ -60,8 +62,9 @@ class FileIndexer:
     def _decide(self, head: Head) -> FileFacts:
         """Takes the first reading that fits. Any that fits strictly beats a lenient one."""
         quoting, faults = self._options.quoting, []
-        for lenient in (False, True) if self._options.lenient else (False,):
-            for quoted in {"auto": (True, False), "csv": (True,), "none": (False,)}[quoting]:
+        leniencies = [False, True] if self._options.lenient else [False]
+        for lenient in leniencies:
+            for quoted in _READINGS[quoting]:
                 try:
                     facts, continued_line = self._scan(head, quoted, lenient)
                 except Malformed as fault:

@@ -82,19 +82,23 @@ class Table:
             shape_of[number] = shapes.setdefault(shape, len(shapes))
         return ColumnReader(self, list(shapes), shape_of)
 
+    def _spans(self, indices: Indices) -> tuple[Indices, Indices]:
+        starts, stops = self._index.values.reshape(-1, 2).take(indices, axis=0).T
+        return starts, stops
+
     def rows(self, files: Indices, indices: Indices) -> list[bytes]:
-        spans = self._index.values.reshape(-1, 2).take(indices, axis=0)
-        malformed = indices[spans[:, 0] == spans[:, 1]]  # see `Chunk.spans`
+        starts, stops = self._spans(indices)
+        malformed = indices[starts == stops]  # see `Chunk.spans`
         if len(malformed):
             raise DataError(
                 f"{self.locate(malformed[0])}: the row has too few or too many fields.\n"
                 "Fix the line."
             )
-        return self._reader.gather(files, spans[:, 0], spans[:, 1])
+        return self._reader.gather(files, starts, stops)
 
     def prefetch(self, indices: Indices) -> None:
-        spans = self._index.values.reshape(-1, 2)[indices]
-        self._reader.prefetch(self.numbering.locate(indices)[0], spans[:, 0], spans[:, 1])
+        files, _ = self.numbering.locate(indices)
+        self._reader.prefetch(files, *self._spans(indices))
 
     def locate(self, index: int) -> str:
         number, _ = self.numbering.locate_one(index)

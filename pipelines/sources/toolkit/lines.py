@@ -17,7 +17,7 @@ from pipelines.sources.text_scanning import (
     looks_like_utf16,
     mark_length,
 )
-from pipelines.sources.toolkit.parsing import Parsed, placed
+from pipelines.sources.toolkit.parsing import Parsed, Spans, placed
 from pipelines.storage.file_set import FileSet
 from pipelines.storage.pipes import Pipe
 from pipelines.storage.text import SET_THE_ENCODING, as_utf8
@@ -64,8 +64,9 @@ class Lines(Parsed):
         facts = {**facts, "encoding": " and ".join(sorted(set(encodings)))}
         super().__init__(files, text, Numbering(np.array(self._index.facts)), parse, facts)
 
-    def _spans(self, indices: Indices) -> tuple[Indices, list[Any]]:
-        return self._index.values.reshape(-1, 3)[indices, :2], [None] * len(indices)
+    def _spans(self, indices: Indices) -> Spans:
+        starts, stops, _ = self._index.values.reshape(-1, 3).take(indices, axis=0).T
+        return Spans(starts, stops, [None] * len(indices))
 
     def _sample(self, data: bytes, note: Any) -> Sample:
         sample: Sample = self.function(_decoded(data))

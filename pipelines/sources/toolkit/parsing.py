@@ -1,7 +1,7 @@
 """What lines and records have in common: spans of files, parsed one by one."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,14 @@ from pipelines.core.protocols import Columns, Indices, Sample
 from pipelines.sources.numbering import Numbering
 from pipelines.sources.toolkit.plugin_source import PluginSource
 from pipelines.storage.file_set import FileSet
+
+
+class Spans(NamedTuple):
+    """Where some samples lie in their files."""
+
+    starts: Indices
+    stops: Indices
+    notes: list[Any]
 
 
 class Parsed(PluginSource):
@@ -27,8 +35,7 @@ class Parsed(PluginSource):
         super().__init__(files, numbering, facts, parse)
         self._reader = readable.reader
 
-    def _spans(self, indices: Indices) -> tuple[Indices, list[Any]]:
-        """The start and stop of each sample, and its note."""
+    def _spans(self, indices: Indices) -> Spans:
         raise NotImplementedError
 
     def _sample(self, data: bytes, note: Any) -> Sample:
@@ -40,9 +47,9 @@ class Parsed(PluginSource):
     def read(self, indices: Indices) -> Columns:
         indices = np.asarray(indices, np.int64)
         files, _ = self._numbering.locate(indices)
-        spans, notes = self._spans(indices)
+        starts, stops, notes = self._spans(indices)
         samples: list[Sample] = []
-        records = self._reader.gather(files, spans[:, 0], spans[:, 1])
+        records = self._reader.gather(files, starts, stops)
         try:
             samples.extend(map(self._sample, records, notes))
             return to_columns(samples)
@@ -53,8 +60,8 @@ class Parsed(PluginSource):
 
     def read_ahead(self, indices: Indices) -> None:
         files, _ = self._numbering.locate(indices)
-        spans, _ = self._spans(indices)
-        self._reader.prefetch(files, spans[:, 0], spans[:, 1])
+        starts, stops, _ = self._spans(indices)
+        self._reader.prefetch(files, starts, stops)
 
 
 def placed(error: Exception, place: str) -> ConfigError | DataError:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.core.protocols import Indices, Sample
-from pipelines.sources.toolkit.parsing import Parsed
+from pipelines.sources.toolkit.parsing import Parsed, Spans
 from pipelines.sources.toolkit.scans import ScannedValues
 from pipelines.storage.file_set import FileSet
 
@@ -23,10 +23,10 @@ class Records(Parsed):
         super().__init__(files, readable, entries.numbering, parse, facts)
         self._entries = entries
 
-    def _spans(self, indices: Indices) -> tuple[Indices, list[Any]]:
+    def _spans(self, indices: Indices) -> Spans:
         entries = self._entries.at(indices)
-        spans = np.array([entry[:2] for entry in entries], np.int64).reshape(-1, 2)
-        return spans, [entry[2] for entry in entries]
+        starts, stops = np.array([entry[:2] for entry in entries], np.int64).reshape(-1, 2).T
+        return Spans(starts, stops, [entry[2] for entry in entries])
 
     def _sample(self, data: bytes, note: Any) -> Sample:
         sample: Sample = self.function(data, note)

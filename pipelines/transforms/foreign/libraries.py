@@ -21,5 +21,6 @@ def is_sequential(transform: Any) -> bool:
 def parts_of(transform: Any) -> Iterator[Any]:
     yield transform
     parts = transform if is_sequential(transform) else getattr(transform, "transforms", ())
-    for part in parts if isinstance(parts, Iterable) else ():
-        yield from parts_of(part)
+    if isinstance(parts, Iterable):
+        for part in parts:
+            yield from parts_of(part)
