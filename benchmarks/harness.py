@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ class Bench:
     scale: float
     rounds: int
     seconds: float
+    hand_over: Callable[[str, Trial], None] | None = None
+    """If set, it gets our trial of each job, and the peers are not timed."""
 
     def count(self, full: int, least: int = 1) -> int:
         return max(least, round(full * self.scale))
@@ -71,6 +74,10 @@ def race(
     job: str, contenders: dict[str, dict[str, Trial]], bench: Bench, unit: str = "samples/s"
 ) -> Result:
     """`contenders` has each one's settings to try. The best of a first trial runs the rounds."""
+    if bench.hand_over:
+        (trial,) = contenders[OURS].values()
+        bench.hand_over(job, partial(_alone, trial))
+        return Result(job, unit, {})
     settings = {}
     for name, trials in contenders.items():
         first = {setting: _alone(trial) for setting, trial in trials.items()}

@@ -6,6 +6,12 @@ import pytest
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for news
 
 
+pytest_plugins = [
+    f"tests.support.{name}"
+    for name in ("cached_pictures", "command_line", "plugins", "virtual_time")
+]
+
+
 def pytest_collection_modifyitems(items):
     """The longest go first, or one worker would still be at them when the other has finished."""
     items.sort(key=lambda item: not ("benchmarks" in item.name or "trainers" in item.path.name))

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 
 def start_method() -> str:
+    if not hasattr(os, "fork"):
+        return "spawn"
     # Asking for the default context would fix it, and break a later set_start_method.
-    if chosen := multiprocessing.get_start_method(allow_none=True):
-        return chosen
-    return multiprocessing.get_all_start_methods()[0] if hasattr(os, "fork") else "spawn"
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return chosen or multiprocessing.get_all_start_methods()[0]
 
 
 def before_fork(handler: Callable[[], None]) -> None:

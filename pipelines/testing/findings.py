@@ -14,7 +14,7 @@ from pipelines.core.columns import as_numbers
 from pipelines.core.errors import describe
 from pipelines.core.protocols import Sample, unwrapped
 
-_THREADS = 4
+THREADS = 4
 
 
 class Finding(Exception):
@@ -71,7 +71,7 @@ def on_threads(task: Callable[[Any], None], items: Iterable[Any]) -> None:
     usual = sys.getswitchinterval()
     sys.setswitchinterval(1e-6)  # so that a race shows within a few calls
     try:
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(task, items))
     finally:
         sys.setswitchinterval(usual)

@@ -1,0 +1,8 @@
+from tests.helpers import cli, succeeded
+
+
+def test_no_arguments_lists_the_datasets_and_examples():
+    output = succeeded(cli())
+    for expected in ("en_hi", "wiki_passages", "images", "python run.py dataset=en_hi"):
+        assert expected in output
+    assert max(map(len, output.split("\n"))) <= 80

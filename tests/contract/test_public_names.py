@@ -1,0 +1,16 @@
+import pipelines
+
+
+def test_the_public_names_are_these():
+    assert sorted(pipelines.__all__) == [
+        "ConfigError",
+        "Context",
+        "DataError",
+        "Files",
+        "build",
+        "decode_image",
+        "load",
+        "on_fields",
+        "register",
+        "testing",
+    ]

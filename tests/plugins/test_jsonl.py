@@ -1,0 +1,77 @@
+import gzip
+import json
+
+import pytest
+import torch
+
+from pipelines import ConfigError, DataError
+from tests.helpers import loader_of, write
+from tests.support.loaders import read
+
+RECORDS = [
+    {"id": n, "text": f"글 {n}", "meta": {"lang": "ko", "tags": [n, 2]}, "a.b": n / 2}
+    for n in range(5)
+]
+
+
+def json_lines(records):
+    return "\n".join(json.dumps(record, ensure_ascii=False) for record in records) + "\n"
+
+
+def test_json_lines_with_nested_keys():
+    path = write("a.jsonl.gz", gzip.compress(("\n" + json_lines(RECORDS) + " \n").encode()))
+    assert read("jsonl", path) == {key: [each[key] for each in RECORDS] for key in RECORDS[0]}
+    assert read("jsonl", ".", columns=["meta.lang", "meta.tags.0", "a.b"]) == {
+        "meta.lang": ["ko"] * 5,
+        "meta.tags.0": [0, 1, 2, 3, 4],
+        "a.b": [0, 0.5, 1, 1.5, 2],
+    }
+    source = {
+        "type": "jsonl",
+        "path": path,
+        "columns": ["meta.tags"],
+        "types": {"meta.tags": "int16"},
+    }
+    assert next(iter(loader_of(source)))["meta.tags"].dtype == torch.int16
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "message"),
+    [
+        ('{"n": 1', {}, "not JSON"),
+        ("[1]", {}, "holds a JSON list"),
+        ("{}", {}, 'has no key "n"'),
+        ('{"n": 1, "m": 2}', {}, 'the key "m", which the first line lacks'),
+        ('{"n": null}', {}, "null, but a number"),
+        ('{"n": "7"}', {}, "but a number"),
+        ('{"n": 1.5}', {"types": {"n": "int64"}}, "which is no int64"),
+        ('{"n": 300}', {"types": {"n": "uint8"}}, "which is no uint8"),
+    ],
+)
+def test_a_bad_json_line_is_named_or_skipped(line, options, message):
+    path = write("a.jsonl", '{"n": 0}\n\n' + line + '\n{"n": 2}')
+    with pytest.raises(DataError, match=rf"a\.jsonl, line 3: .*{message}"):
+        read("jsonl", path, {"shuffle": True, "batch_size": 1}, **options)
+    assert read("jsonl", path, {"on_error": "skip"}, **options) == {"n": [0, 2]}
+
+
+def test_missing_keys_can_be_filled():
+    path = write("a.jsonl", json_lines([{"n": 1}, {"n": None, "m": "x"}, {}]))
+    assert read("jsonl", path, fill={"n": -1, "m": ""}) == {"n": [1, -1, -1], "m": ["", "x", ""]}
+    with pytest.raises(ConfigError, match=r'source\.columns: there is no key "k"'):
+        read("jsonl", path, columns=["k"])
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "transforms"),
+    [
+        ([1, 2], None, {"pad": {"fields": "v"}}),
+        ("a", None, {"tokenize": {"tokenizer": "bytes"}}),
+        ("a", 42, {"tokenize": {"tokenizer": "bytes", "fields": "v"}}),
+    ],
+)
+def test_a_value_that_a_transform_cannot_take_is_named_or_skipped(good, bad, transforms):
+    path = write("a.jsonl", json_lines([{"v": good}, {"v": bad}]))
+    with pytest.raises(DataError, match=r'line 2: "v" is'):
+        read("jsonl", path, None, transforms)
+    assert len(read("jsonl", path, {"on_error": "skip"}, transforms)["v"]) == 1

@@ -1,0 +1,85 @@
+import io
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import webdataset
+from PIL import Image
+
+from pipelines import DataError
+from tests.helpers import noise, write
+from tests.support.loaders import read
+
+
+def write_tar(path, members):
+    with tarfile.open(path, "w:gz" if path.endswith("gz") else "w") as archive:
+        for name, data in members:
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return path
+
+
+def test_shards_written_by_webdataset_are_read_in_place(cache):
+    for shard in range(2):
+        with webdataset.TarWriter(f"{shard}.tar") as writer:
+            for n in range(5 * shard, 5 * shard + 5):
+                sample = {"png": noise(4, 6, n), "cls": n, "txt": f"글 {n}", "json": {"n": n}}
+                writer.write({"__key__": f"a.b/{n}", "left.npy": np.arange(2) + n, **sample})
+    got = read("tar", ".", {"shuffle": True, "workers": 2, "batch_size": 3})
+    order = got["cls"]
+    assert sorted(order) == list(range(10)) != order
+    assert got == {
+        "__key__": [f"a.b/{n}" for n in order],
+        "cls": order,
+        "json": [{"n": n} for n in order],
+        "left.npy": [[n, n + 1] for n in order],
+        "png": [noise(4, 6, n).tolist() for n in order],
+        "txt": [f"글 {n}" for n in order],
+    }
+    assert not (cache / "copies").exists()
+
+
+def encoded(pixels, kind):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, kind)
+    return file.getvalue()
+
+
+def test_tar_fields_take_the_first_extension_that_a_sample_has():
+    long, mask = "x" * 150, encoded(np.eye(8, dtype=np.uint8) * 3, "PNG")
+    members = [("._1.jpg", b"?"), ("README", b"?"), ("1.JPG", encoded(noise(8, 8), "JPEG"))]
+    members += [
+        ("1.seg.png", mask),
+        (f"{long}.png", encoded(noise(8, 8), "PNG")),
+        (f"{long}.seg.png", mask),
+    ]
+    path = write_tar("a.tar.gz", members)
+    got = read(
+        "tar", path, None, {"to_tensor": {}}, fields={"image": ["jpg", "png"], "mask": "seg.png"}
+    )
+    assert (got["__key__"], np.shape(got["image"])) == (["1", long], (2, 3, 8, 8))
+    assert got["mask"] == [(np.eye(8) * 3).tolist()] * 2
+    assert read("tar", path, decode=False, fields={"m": "seg.png"})["m"] == [mask, mask]
+    with pytest.raises(DataError, match=r'a\.tar\.gz, record 1: "x+" has no jpg'):
+        read("tar", path, fields={"image": "jpg"})
+
+
+def test_broken_shards_are_refused():
+    apart = write_tar("apart.tar", [("1.cls", b"1"), ("2.cls", b"2"), ("1.txt", b"a")])
+    with pytest.raises(DataError, match=r'apart\.tar: .*"1" lie apart'):
+        read("tar", apart)
+    whole = Path(write_tar("whole.tar", [(f"{n}.cls", b"1") for n in range(4)])).read_bytes()
+    for broken in (whole[:2048], whole[:1600], whole[:2048] + b"?" * 512 + whole[2560:]):
+        with pytest.raises(DataError, match=r"cut\.tar"):
+            read("tar", write("cut.tar", broken))
+    with pytest.raises(DataError, match=r"record 0: 1\.jpg: The picture cannot be decoded"):
+        read("tar", write_tar("bad.tar", [("1.jpg", b"no")]))
+
+
+def test_a_tar_sample_unlike_the_first_is_named_or_skipped():
+    path = write_tar("a.tar", [("1.cls", b"1"), ("1.txt", b"a"), ("2.cls", b"2")])
+    with pytest.raises(DataError, match='"2" has cls, but the first sample cls, txt'):
+        read("tar", path, {"batch_size": 1})
+    assert read("tar", path, {"on_error": "skip"})["cls"] == [1]

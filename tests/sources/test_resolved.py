@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+import pipelines
+from pipelines import ConfigError, DataError
+from tests.helpers import Arrays, column, loader_of
+
+
+class Returns:
+    def __init__(self, result):
+        self.result = result
+
+    def __len__(self):
+        return 2
+
+    def read(self, indices):
+        return self.result
+
+
+def test_a_source_that_returns_too_few_items_is_caught():
+    with pytest.raises(DataError, match='returned 1 items in "x" for 2 indices'):
+        list(loader_of(Returns({"x": [1]})))
+    with pytest.raises(ConfigError, match="returned list"):
+        list(loader_of(Returns([1, 2])))
+
+
+def test_batches_never_share_a_plugins_memory():
+    own = np.zeros((2, 3))
+
+    def add_one(sample):
+        sample["y"] += 1
+        return sample
+
+    loader = pipelines.build(
+        {"loader": {"workers": 0}}, source=Returns({"x": own, "y": list(own)}), transforms=[add_one]
+    )
+    (batch,) = loader
+    batch["x"] += 1
+    assert batch["y"].sum() == batch["x"].sum() == 6
+    assert not own.any()
+
+
+def test_a_plugins_own_attributes_are_not_taken_for_optional_members():
+    source = Arrays(ids=[[1], [1, 2]], label=[0, 1])
+    source.wrapped = source.lengths = source.column = source.origins = np.zeros(2)
+    loader = loader_of(source, {"pad": {}}, max_tokens=4, balance="label", with_index=True)
+    assert sorted(column(list(loader), "_index")) == [0, 1]
+    assert loader.source is source

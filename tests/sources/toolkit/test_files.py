@@ -1,0 +1,86 @@
+import os
+import pickle
+
+import numpy as np
+import pytest
+
+from pipelines import ConfigError, Context, DataError, Files
+from pipelines.testing import check_source
+from tests.helpers import column, loader_of, write
+
+
+@pytest.fixture
+def files(cache):
+    for name, content in {"d/1.bin": b"abcd", "d/2.bin": b"", "d/10.bin": b"efg"}.items():
+        write(name, content)
+    return Files(Context("train", cache, False), "d", [".bin"])
+
+
+def test_files_open_and_gather_by_number(files):
+    assert files.paths == files.locations == [os.path.abspath(f"d/{n}.bin") for n in (1, 2, 10)]
+    with files.open(2) as file:
+        assert file.read() == b"efg"
+    assert files.gather([2, 0, 1, 0], [1, 2, 0, 0], [3, 4, 0, 1]) == [b"fg", b"cd", b"", b"a"]
+    assert files.gather(0, [0, 1], [1, 4]) == [b"a", b"bcd"]
+    assert files.gather([], [], []) == []
+
+
+@pytest.mark.parametrize("wanted", [(3, 0, 1), (-1, 0, 1), (0, -1, 1), (0, 2, 1), (0, 0, 5)])
+def test_a_range_outside_its_file_is_refused(files, wanted):
+    with pytest.raises(IndexError, match=r"no file|1\.bin has 4 bytes"):
+        files.gather(*wanted)
+
+
+def test_a_file_that_has_changed_is_refused_however_it_is_read(files):
+    write("d/1.bin", b"abcde")
+    for read in (files.open, files.require_unchanged, lambda number: files.gather(number, 0, 1)):
+        with pytest.raises(DataError, match=r"1\.bin has changed since it was indexed"):
+            read(0)
+
+
+def letters_of(file):
+    yield from file.read().decode()
+
+
+def size_of(path):
+    yield os.path.getsize(path)
+
+
+def test_a_scan_gets_a_path_or_an_open_file(files):
+    assert files.index(size_of) == [[4], [0], [3]]
+    assert files.index(letters_of, opened=True) == [list("abcd"), [], list("efg")]
+
+
+class Letters:
+    def __init__(self, files):
+        self.files = files
+
+    def __call__(self, numbers, rows):
+        return {"letter": self.files.gather(numbers, rows, rows + 1)}
+
+
+def test_rows_are_numbered_placed_and_fingerprinted(files):
+    source = files.rows([4, 0, 3], Letters(files))
+    check_source(source)
+    assert b"".join(column(loader_of(source), "letter")) == b"abcdefg"
+    assert source.locate(5) == f"{files.locations[2]}, row 1"
+    assert (source.fingerprint(), source.file_sizes.tolist()) == (files.fingerprint(), [4, 0, 3])
+    with pytest.raises(ConfigError, match="for each of 3 files"):
+        files.rows([4, 3], Letters(files))
+
+
+def test_copies_are_made_once_and_can_be_mapped(files):
+    made = []
+
+    def shouted(number):
+        made.append(number)
+        with files.open(number) as file:
+            yield file.read().upper()
+
+    for _ in range(2):
+        copies = pickle.loads(pickle.dumps(files.mapped_copies("shouted", shouted)))
+        assert [bytes(copy) for copy in copies] == [b"ABCD", b"", b"EFG"]
+    assert sorted(made) == [0, 1, 2]
+    assert not copies[0].flags.writeable
+    paths = files.copies("sizes", lambda path: [bytes([os.path.getsize(path)])])
+    assert [np.fromfile(path, np.uint8).tolist() for path in paths] == [[4], [0], [3]]

@@ -1,0 +1,36 @@
+import os
+
+import numpy as np
+import pytest
+
+from pipelines.storage.file_set import FileSet
+from pipelines.storage.local.local_store import LocalStore
+from pipelines.storage.local.range_reader import joined_ranges
+from tests.helpers import loader_of, write
+
+
+@pytest.mark.parametrize("offset", [-1, 7, 2**40])
+def test_a_gather_outside_its_file_is_refused(offset):
+    reader = FileSet(LocalStore(), [write("a", bytes(10))]).reader
+    with pytest.raises(IndexError):
+        reader.gather_rows(np.array([0]), np.array([offset]), 4)
+
+
+def test_neighbouring_spans_are_announced_as_one():
+    spans = np.array([[1, 0, 10], [0, 90_000, 90_010], [0, 20, 30], [0, 0, 20], [2, 5, 5]])
+    assert joined_ranges(*spans.T).tolist() == [[0, 0, 30], [0, 90_000, 90_010], [1, 0, 10]]
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/smaps"), reason="needs Linux")
+@pytest.mark.parametrize(
+    ("options", "random"),
+    [({}, False), ({"shuffle": True}, True), ({"shuffle": True, "shuffle_block": 4}, False)],
+)
+def test_files_are_mapped_for_random_access_only_under_a_full_shuffle(options, random):
+    path = os.path.abspath(write("a.npy", np.arange(64)))
+    loader = loader_of({"type": "npy", "path": path}, **options)
+    list(loader)
+    with open("/proc/self/smaps") as file:
+        flags = file.read().partition(path)[2].partition("VmFlags:")[2].partition("\n")[0]
+    assert ("rr" in flags.split()) == random
+    assert flags

@@ -1,0 +1,85 @@
+import random
+
+import numpy as np
+import pytest
+from torchvision.transforms import v2
+
+from pipelines.components.registry import TRANSFORMS
+from pipelines.testing import check_transform
+from tests.helpers import noise
+from tests.support.plugins import shipped
+from tests.support.races import Race
+
+SAMPLES = [
+    {
+        "image": noise(20, 24, n).astype(np.float32),
+        "ids": np.array([*range(1, n + 2), 0]),
+        "text": "é" * n,
+    }
+    for n in range(4)
+]
+
+
+OPTIONS = {
+    "cast": {"dtype": "float64"},
+    "pad": {"fields": "ids"},
+    "select": {"fields": "ids"},
+    "tokenize": {"fields": "text", "tokenizer": "bytes"},
+    "trim": {"fields": "ids"},
+} | {name: {"size": 8} for name in ("scale", "center_crop", "random_crop", "random_resized_crop")}
+
+
+@pytest.mark.parametrize("name", sorted(set(shipped(TRANSFORMS)) - {"cache"}))
+def test_every_shipped_transform_passes(name):
+    check_transform(TRANSFORMS.factories[name](**OPTIONS.get(name, {})), SAMPLES)
+
+
+def test_a_random_torchvision_transform_passes():
+    check_transform(v2.RandomCrop(4), {"image": noise(9, 9)})
+
+
+def jitter(sample, rng):
+    sample["n"] += rng.normal()
+    return sample
+
+
+class Counts:
+    calls = 0
+
+    def __call__(self, sample):
+        self.calls += 1
+        return {"n": self.calls}
+
+
+class Centres:
+    def transform_batch(self, columns, draws):
+        return {"n": np.array(columns["n"]) - np.mean(columns["n"])}
+
+
+class KeepsScratch:
+    def __init__(self):
+        self.race = Race()
+
+    def __call__(self, sample):
+        self.scratch = sample["n"]
+        with self.race.all_have_written():
+            return {"n": self.scratch}
+
+
+@pytest.mark.parametrize(
+    ("transform", "finding"),
+    [
+        (lambda sample: None, "result: .* returned NoneType"),
+        (lambda sample: {"n": random.random()}, "determinism: it draws from a global"),
+        (Counts(), "determinism: .* the second time"),
+        (Centres(), "order: .* in other company"),
+        (lambda sample: sample, "pickling"),
+        (KeepsScratch(), "thread safety"),
+    ],
+)
+def test_a_faulty_transform_is_caught_for_its_fault_alone(transform, finding):
+    samples = [{"n": float(n)} for n in range(8)]
+    check_transform(jitter, samples)
+    with pytest.raises(AssertionError, match=f"- {finding}") as caught:
+        check_transform(transform, samples)
+    assert str(caught.value).count("\n- ") == 1

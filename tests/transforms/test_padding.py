@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import torch
+
+from pipelines import DataError
+from tests.helpers import Arrays, column, loader_of, write
+from tests.support.loaders import through
+
+
+def test_trim_strips_only_the_padding_at_one_end():
+    source = {"type": "npy", "path": write("a.npy", np.array([[0, 1, 0, 2, 0], [0] * 5, [3] * 5]))}
+
+    def trimmed(**options):
+        return column(list(loader_of(source, {"trim": options}, batch_size=1)), "data")
+
+    assert trimmed() == [[0, 1, 0, 2], [], [3] * 5]
+    assert trimmed(side="start") == [[1, 0, 2, 0], [], [3] * 5]
+    assert trimmed(value=3)[1:] == [[0] * 5, []]
+    frames = Arrays(x=[np.array([[1, 0], [0, 0]]), np.array([[0, 1]])], n=[0, 0])
+    assert column(list(loader_of(frames, {"trim": {}})), "x") == [[[1, 0]], [[0, 1]]]
+
+
+def test_pad_rounds_up_fixes_a_length_and_never_cuts():
+    rows = [[1, 2, 3], [], [4]]
+    batch = through({"pad": {"multiple_of": 4}}, ids=rows, label=[0, 1, 2], text=["a", "b", "c"])
+    assert list(batch) == ["ids", "label", "text", "ids_mask"]
+    assert batch["ids"].tolist() == [[1, 2, 3, 0], [0] * 4, [4, 0, 0, 0]]
+    assert (batch["ids"].dtype, batch["ids_mask"].dtype) == (torch.int64, torch.bool)
+    assert through({"pad": {"length": 7}}, ids=rows)["ids_mask"].shape == (3, 7)
+    with pytest.raises(DataError, match="length=2"):
+        through({"pad": {"length": 2}}, ids=rows)
+
+
+def test_pad_can_cover_several_axes():
+    rows = [np.ones((1, 2), int), np.full((2, 1), 2)]
+    with pytest.raises(DataError, match="axes=2"):
+        through({"pad": {}}, x=rows)
+    batch = through({"pad": {"axes": 2}}, x=rows)
+    assert batch["x"].tolist() == [[[1, 1], [0, 0]], [[2, 0], [2, 0]]]
+    assert torch.equal(batch["x_mask"], batch["x"] > 0)
