@@ -112,8 +112,9 @@ class Hdf5Reader:
             inside = numbers == number
             wanted, places = np.unique(rows[inside], return_inverse=True)  # h5py takes rising rows
             order[inside], taken = taken + places, taken + len(wanted)
+            runs = _runs_of(wanted)
             for name, dataset in _opened(self, number, os.getpid()).datasets.items():
-                values = _rows_of(dataset, wanted)
+                values = np.concatenate([dataset[run] for run in runs])
                 if not values.dtype.names:
                     parts.setdefault(name, []).append(values)
                 for member in values.dtype.names or ():
@@ -148,10 +149,11 @@ def _close(root: Any, file: IO[bytes] | None) -> None:
         file.close()
 
 
-def _rows_of(dataset: Any, rows: np.ndarray) -> np.ndarray:
+def _runs_of(rows: np.ndarray) -> list[slice]:
     """HDF5 takes longer over a list of rows than over a slice for each run of them."""
-    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
-    return np.concatenate([dataset[run[0] : run[-1] + 1] for run in runs])
+    (gaps,) = (rows[1:] - rows[:-1] > 1).nonzero()
+    starts, lasts = [rows.item(0), *rows[gaps + 1].tolist()], [*rows[gaps].tolist(), rows.item(-1)]
+    return [slice(start, last + 1) for start, last in zip(starts, lasts, strict=True)]
 
 
 def _joined(parts: list[np.ndarray], order: np.ndarray) -> Any:

@@ -57,25 +57,29 @@ class ParquetReader:
     ) -> None:
         self.locations, self.groups, self.fill = files.locations, groups, fill
         self.group_starts = np.cumsum([0, *(rows for each in sizes for rows in each)])
-        self.first_groups = np.cumsum([0, *map(len, sizes)])
+        self.file_starts = np.cumsum([0, *map(sum, sizes)])
+        places = [
+            (number, group) for number, each in enumerate(sizes) for group in range(len(each))
+        ]
+        self.places = np.array(places, np.int64).reshape(-1, 2)
+        """For each row group: the number of its file, and its own within that."""
 
     def __call__(self, numbers: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
         import pyarrow
 
-        first_groups = self.first_groups[numbers]
-        indices = self.group_starts[first_groups] + rows
+        indices = self.file_starts[numbers] + rows
         groups = self.group_starts.searchsorted(indices, "right") - 1
         # A slice for each run of rows costs far less than a `take` for each group.
-        firsts = np.flatnonzero(
-            (np.diff(indices, prepend=-2) != 1) | (np.diff(groups, prepend=-1) != 0)
-        )
-        places = np.column_stack(
-            [numbers, groups - first_groups, indices - self.group_starts[groups]]
-        )
-        runs = zip(places[firsts].tolist(), np.diff(firsts, append=len(rows)).tolist(), strict=True)
-        group = self.groups.get
+        is_edge = np.ones(len(rows) + 1, bool)
+        is_edge[1:-1] = (indices[1:] != indices[:-1] + 1) | (groups[1:] != groups[:-1])
+        (edges,) = is_edge.nonzero()
+        firsts, lengths = edges[:-1], edges[1:] - edges[:-1]
+        groups = groups[firsts]
+        starts = indices[firsts] - self.group_starts[groups]
+        runs = zip(*self.places[groups].T.tolist(), starts.tolist(), lengths.tolist(), strict=True)
+        get = self.groups.get
         batch = pyarrow.concat_batches(
-            [group(file, number).slice(row, length) for (file, number, row), length in runs]
+            [get(number, group).slice(start, length) for number, group, start, length in runs]
         )
         return {
             name: self._column(name, batch[name], numbers, rows) for name in self.groups.columns

@@ -128,10 +128,9 @@ def _add(
         for relative in _Walk(store, base, parts, counter):
             if match := pattern.fullmatch(relative):
                 names[relative] = " ".join(filter(None, match.groups()))
-    prefix = os.path.join(base, "")
-    for relative in sorted(names, key=natural_key):
-        listing.paths.append(prefix + relative.replace("/", os.sep))
-        listing.names.append(names[relative])
+    prefix, ordered = os.path.join(base, ""), sorted(names, key=natural_key)
+    listing.paths += [prefix + relative.replace("/", os.sep) for relative in ordered]
+    listing.names += [names[relative] for relative in ordered]
 
 
 def _split_at_missing(store: Store, path: str) -> tuple[str, list[str]]:

@@ -29,6 +29,8 @@ HAS_C_MAPPING = bool(_mmap and _madvise and _munmap)
 
 _MAP_FIXED = 0x10  # on Linux and macOS alike
 _HUGE_PAGE = 2 << 20
+# Such files start on a huge page, so that the system can map them in such pages.
+_LARGE_FILE_BYTES = 8 * _HUGE_PAGE
 
 
 def _memory_bytes() -> int:
@@ -83,7 +85,8 @@ class Arena:
     """
 
     def __init__(self, sizes: Indices) -> None:
-        room = min(int(_room_for(sizes).sum()), 2 * BUDGET.bytes) + _HUGE_PAGE
+        alignments = np.where(sizes >= _LARGE_FILE_BYTES, _HUGE_PAGE, mmap.PAGESIZE)
+        room = min(int((sizes + alignments + mmap.PAGESIZE).sum()), 2 * BUDGET.bytes) + _HUGE_PAGE
         self._held = _reserve(room)
         self._next = self._held.start
         # Not at exit, when other threads may still be reading.
@@ -91,11 +94,15 @@ class Arena:
 
     def has_room(self, size: int) -> bool:
         within_budget = BUDGET.mappings > 0 and BUDGET.bytes >= size
-        return within_budget and self._next + int(_room_for(size)) <= self._held.stop
+        return within_budget and self._address_for(size) + size + mmap.PAGESIZE <= self._held.stop
+
+    def _address_for(self, size: int) -> int:
+        alignment = _HUGE_PAGE if size >= _LARGE_FILE_BYTES else mmap.PAGESIZE
+        return self._next + -self._next % alignment
 
     def map(self, descriptor: int, size: int, scattered: bool) -> int | None:
         """The file's address. Call it under `BUDGET.lock`, after `has_room`."""
-        address = self._next + -self._next % int(_alignment(size))
+        address = self._address_for(size)
         flags = mmap.MAP_SHARED | _MAP_FIXED
         if _mmap(address, size, mmap.PROT_READ, flags, descriptor, 0) != address:
             self._held.stop = self._next  # the attempt may have given up the rest of the range
@@ -106,16 +113,7 @@ class Arena:
         self._held.sizes.append(size)
         BUDGET.mappings -= 1
         BUDGET.bytes -= size
-        return int(address)
-
-
-def _alignment(size: Any) -> Any:
-    """Large files start on a huge page, so that the system can map them in such pages."""
-    return np.where(size >= 8 * _HUGE_PAGE, _HUGE_PAGE, mmap.PAGESIZE)
-
-
-def _room_for(size: Any) -> Any:
-    return size + _alignment(size) + mmap.PAGESIZE
+        return address
 
 
 def _release(held: _Reservation) -> None:

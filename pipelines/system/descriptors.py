@@ -25,17 +25,16 @@ def _seek_and_write(descriptor: int, data: bytes, offset: int) -> int:
     return os.write(descriptor, data)
 
 
-read_at: Callable[[int, int, int], bytes] = getattr(os, "pread", _seek_and_read)
-write_at: Callable[[int, bytes, int], int] = getattr(os, "pwrite", _seek_and_write)
-
-
-def read_into(descriptor: int, out: memoryview, offset: int) -> int:
-    """The number of bytes read, which may be fewer than `out` holds."""
-    if hasattr(os, "preadv"):
-        return os.preadv(descriptor, [out], offset)
+def _seek_and_read_into(descriptor: int, buffers: list[memoryview], offset: int) -> int:
     with open(descriptor, "rb", buffering=0, closefd=False) as file:
         file.seek(offset)
-        return file.readinto(out)
+        return file.readinto(buffers[0])
+
+
+# Each may do less than it is asked to, and says how much.
+read_at: Callable[[int, int, int], bytes] = getattr(os, "pread", _seek_and_read)
+write_at: Callable[[int, bytes, int], int] = getattr(os, "pwrite", _seek_and_write)
+read_into: Callable[[int, list[memoryview], int], int] = getattr(os, "preadv", _seek_and_read_into)
 
 
 CAN_PREFETCH = hasattr(os, "posix_fadvise")

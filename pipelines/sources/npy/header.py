@@ -12,6 +12,7 @@ from pipelines.core.errors import DataError
 from pipelines.storage.file_set import FileSet
 
 _MAGIC = b"\x93NUMPY"
+_PREAMBLE_BYTES = 12
 _FIRST_READ_BYTES = 512
 MAX_HEADER_BYTES = 1 << 20
 _MOST_ITEMS = 2**56
@@ -47,7 +48,7 @@ def read_header(
     base, size = extent
     try:
         head = files.reader.read(number, base, min(size, _FIRST_READ_BYTES), verify=False)
-        start, offset = _extent(head, max_bytes)
+        start, offset = _extent(head[:_PREAMBLE_BYTES], max_bytes)
         if offset > len(head):
             head = files.reader.read(number, base, offset)
         header = _parse(head[start:offset], offset, head[6], size)
@@ -60,8 +61,10 @@ class _Refusal(Exception):
     pass
 
 
+@lru_cache(256)
 def _extent(head: bytes, max_bytes: int) -> tuple[int, int]:
-    if not head.startswith(_MAGIC) or len(head) < 12:
+    """Where the text of the header starts, and where the data does."""
+    if not head.startswith(_MAGIC) or len(head) < _PREAMBLE_BYTES:
         if _MAGIC.startswith(head[:6]):
             raise _Refusal(f"is cut short: it has {len(head)} bytes.\nCopy or write it again.")
         raise _Refusal("is not an npy file.\nSave it with np.save, or give a path without it.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipelines.core import buffers
 from pipelines.core.protocols import Array, Indices
-from pipelines.storage.local.open_file import OpenFile
+from pipelines.storage.local.file_reads import opened
 from pipelines.storage.store import FileVersions
 from pipelines.system.address_space import BUDGET, Arena, raw_view, will_need
 
@@ -68,8 +68,8 @@ class Mappings:
                 return
             base, self._arena = None, self._arena or Arena(self.sizes)
             if self._arena.has_room(size):
-                with OpenFile(self._files, number) as file:
-                    base = self._arena.map(file.descriptor, size, self._scattered)
+                with opened(self._files, number) as descriptor:
+                    base = self._arena.map(descriptor, size, self._scattered)
             self.bases[number] = base or _REFUSED
             if base:
                 self.mapped += 1

@@ -5,7 +5,6 @@ memory of the process does not grow with the text.
 """
 
 import mmap
-from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -14,8 +13,8 @@ import numpy as np
 
 from pipelines.core import buffers
 from pipelines.core.protocols import Array, Indices
+from pipelines.storage.local.file_reads import opened, read_range, read_ranges, read_rows
 from pipelines.storage.local.mappings import MappedTable, Mappings
-from pipelines.storage.local.open_file import OpenFile
 from pipelines.storage.store import FileVersions, RowTable
 from pipelines.system import descriptors
 
@@ -42,13 +41,11 @@ class LocalReader:
         return LocalReader, (self._files, self._scattered)  # addresses mean nothing elsewhere
 
     def read(self, number: int, offset: int, length: int, *, verify: bool = True) -> bytes:
-        with OpenFile(self._files, number, verify) as file:
-            return file.read(offset, length)
+        return read_range(self._files, number, offset, length, verify)
 
     def read_array(self, number: int, offset: int, length: int) -> Array:
         array = buffers.empty((length,), np.uint8)
-        with OpenFile(self._files, number) as file:
-            file.read_into(array.data, offset)
+        read_rows(self._files, array.data, [[number, offset, 0]], length)
         return array
 
     def gather(self, numbers: Indices, starts: Indices, stops: Indices) -> list[bytes]:
@@ -58,17 +55,16 @@ class LocalReader:
             gaps = starts[1:] - stops[:-1]
             if ((gaps >= 0) & (gaps <= _LARGEST_GAP)).all():
                 return self._gather_run(int(numbers[0]), starts, stops)
-            return self._gather_apart(int(numbers[0]), starts, stops)
-        ranges = [b""] * len(numbers)
-        for number, positions in _by_file(numbers):
-            read = self._gather_apart(number, starts[positions], stops[positions])
-            for position, data in zip(positions.tolist(), read, strict=True):
-                ranges[position] = data
-        return ranges
-
-    def _gather_apart(self, number: int, starts: Indices, stops: Indices) -> list[bytes]:
-        with OpenFile(self._files, number) as file:
-            return file.read_each(starts.tolist(), (stops - starts).tolist())
+            return read_ranges(
+                self._files, int(numbers[0]), starts.tolist(), (stops - starts).tolist()
+            )
+        order = np.argsort(numbers, kind="stable")
+        offsets, lengths = starts[order].tolist(), (stops - starts)[order].tolist()
+        by_file: list[bytes] = []
+        for number, group in groupby(numbers[order].tolist()):
+            own = slice(len(by_file), len(by_file) + len(list(group)))
+            by_file += read_ranges(self._files, number, offsets[own], lengths[own])
+        return [by_file[at] for at in np.argsort(order).tolist()]
 
     def _gather_run(self, number: int, starts: Indices, stops: Indices) -> list[bytes]:
         """Reads far ahead when a request carries on from the one before, and else just enough."""
@@ -91,12 +87,9 @@ class LocalReader:
             rows = buffers.empty((len(numbers), length), np.uint8)
             unfilled = np.arange(len(numbers))
         if len(unfilled):
-            out = rows.reshape(-1).data
+            unfilled = unfilled[np.argsort(numbers[unfilled], kind="stable")]
             wanted = np.stack([numbers[unfilled], offsets[unfilled], unfilled * length], axis=1)
-            for number, group in groupby(sorted(wanted.tolist()), itemgetter(0)):
-                with OpenFile(self._files, number) as file:
-                    for _, offset, place in group:
-                        file.read_into(out[place : place + length], offset)
+            read_rows(self._files, rows.reshape(-1).data, wanted.tolist(), length)
         return rows
 
     def row_table(self, offsets: Indices, counts: Indices, length: int) -> RowTable:
@@ -109,9 +102,9 @@ class LocalReader:
         if not descriptors.CAN_PREFETCH:
             return
         for number, group in groupby(unmapped.tolist(), itemgetter(0)):
-            with OpenFile(self._files, number) as file:
+            with opened(self._files, number) as descriptor:
                 for _, start, stop in group:
-                    descriptors.prefetch(file.descriptor, start, stop - start)
+                    descriptors.prefetch(descriptor, start, stop - start)
 
 
 class _LocalTable:
@@ -129,13 +122,6 @@ class _LocalTable:
             return taken
         offsets = self._offsets[numbers] + rows * self._length
         return self._reader.gather_rows(numbers, offsets, self._length)
-
-
-def _by_file(numbers: Indices) -> Iterator[tuple[int, Indices]]:
-    """Each file's number, and its positions in `numbers`."""
-    order = np.argsort(numbers, kind="stable")
-    for positions in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-        yield int(numbers[positions[0]]), positions
 
 
 def joined_ranges(numbers: Indices, starts: Indices, stops: Indices) -> Indices:

@@ -6,6 +6,7 @@ import pytest
 from pipelines.storage.file_set import FileSet
 from pipelines.storage.local.local_store import LocalStore
 from pipelines.storage.local.range_reader import joined_ranges
+from pipelines.system import address_space, descriptors
 from tests.helpers import loader_of, write
 
 
@@ -34,3 +35,18 @@ def test_files_are_mapped_for_random_access_only_under_a_full_shuffle(options, r
         flags = file.read().partition(path)[2].partition("VmFlags:")[2].partition("\n")[0]
     assert ("rr" in flags.split()) == random
     assert flags
+
+
+def test_reads_that_stop_short_are_carried_on(monkeypatch):
+    read_at, read_into = descriptors.read_at, descriptors.read_into
+    monkeypatch.setattr(descriptors, "read_at", lambda file, n, at: read_at(file, min(n, 2), at))
+    monkeypatch.setattr(
+        descriptors, "read_into", lambda file, out, at: read_into(file, [out[0][:2]], at)
+    )
+    monkeypatch.setattr(address_space.BUDGET, "mappings", 0)
+    reader = FileSet(LocalStore(), [write("a", "abcdefgh"), write("b", "ABCDEFGH")]).reader
+    numbers, starts = np.array([1, 0, 1]), np.array([3, 1, 0])
+    assert reader.read(0, 3, 99) == b"defgh"
+    assert reader.read_array(1, 1, 5).tobytes() == b"BCDEF"
+    assert reader.gather(numbers, starts, starts + 5) == [b"DEFGH", b"bcdef", b"ABCDE"]
+    assert reader.gather_rows(numbers, starts, 5).tobytes() == b"DEFGHbcdefABCDE"
