@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from typing import IO, Any, NamedTuple
@@ -36,7 +37,7 @@ def hdf5(context: Context, path: str | list[str], columns: list[str] | None = No
     counts = [
         _count_rows(files, number, found, chosen, not columns) for number in range(len(found))
     ]
-    return files.rows(counts, Hdf5Reader(files, chosen, by_path))
+    return files.rows(counts, Hdf5Reader(Hdf5Files(files, chosen, by_path)))
 
 
 def _count_rows(
@@ -100,20 +101,30 @@ def _link_names(root: Any) -> list[str]:
     return names
 
 
+@dataclass(eq=False)
+class Hdf5Files:
+    files: Files
+    columns: list[str]
+    by_path: bool
+
+
 class Hdf5Reader:
-    def __init__(self, files: Files, columns: list[str], by_path: bool) -> None:
-        self.files, self.columns, self.by_path = files, columns, by_path
+    def __init__(self, chosen: Hdf5Files) -> None:
+        self.chosen = chosen
+        weakref.finalize(self, _opened.cache_clear)  # other readers just open theirs again
 
     def __call__(self, numbers: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
         parts: dict[str, list[np.ndarray]] = {}
         order, taken = np.empty(len(rows), np.int64), 0
         for number in np.unique(numbers).tolist():
-            self.files.require_unchanged(number)
+            self.chosen.files.require_unchanged(number)
+            # Held here, since another thread may drop it from the cache, which would close it.
+            opened = _opened(self.chosen, number, os.getpid())
             inside = numbers == number
             wanted, places = np.unique(rows[inside], return_inverse=True)  # h5py takes rising rows
             order[inside], taken = taken + places, taken + len(wanted)
             runs = _runs_of(wanted)
-            for name, dataset in _opened(self, number, os.getpid()).datasets.items():
+            for name, dataset in opened.datasets.items():
                 values = np.concatenate([dataset[run] for run in runs])
                 if not values.dtype.names:
                     parts.setdefault(name, []).append(values)
@@ -125,22 +136,22 @@ class Hdf5Reader:
 class OpenHdf5:
     """The chosen datasets of one file, which is closed when this goes or the program ends."""
 
-    def __init__(self, reader: Hdf5Reader, number: int) -> None:
+    def __init__(self, chosen: Hdf5Files, number: int) -> None:
         import h5py
 
-        file = None if reader.by_path else reader.files.open(number)
-        root = h5py.File(file or reader.files.paths[number], locking=False)
+        file = None if chosen.by_path else chosen.files.open(number)
+        root = h5py.File(file or chosen.files.paths[number], locking=False)
         weakref.finalize(self, _close, root, file)
-        self.datasets = {name: root[name] for name in reader.columns}
+        self.datasets = {name: root[name] for name in chosen.columns}
         for name, dataset in self.datasets.items():
             if h5py.check_string_dtype(dataset.dtype):
                 self.datasets[name] = dataset.asstr("utf-8")
 
 
 @lru_cache(FILES_KEPT_OPEN)
-def _opened(reader: Hdf5Reader, number: int, process: int) -> OpenHdf5:
+def _opened(chosen: Hdf5Files, number: int, process: int) -> OpenHdf5:
     """Each process opens its own, since HDF5's handles do not survive a fork."""
-    return OpenHdf5(reader, number)
+    return OpenHdf5(chosen, number)
 
 
 def _close(root: Any, file: IO[bytes] | None) -> None:

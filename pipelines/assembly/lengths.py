@@ -9,7 +9,7 @@ import numpy as np
 from pipelines.assembly.prepass import Prepass, column_of
 from pipelines.assembly.transforms import Transforms
 from pipelines.core.columns import as_numbers, is_numeric
-from pipelines.core.errors import ConfigError, SampleError
+from pipelines.core.errors import ConfigError, SampleError, describe
 from pipelines.core.protocols import Column, Columns, Indices, optional
 from pipelines.plan.selection import Selection
 from pipelines.sources.resolved import ResolvedSource
@@ -76,15 +76,20 @@ def _known_lengths(
 
 
 def _lengths_after(name: str, transform: Any, field: str, lengths: Indices) -> Indices | None:
-    said = transform.lengths_after(field, lengths.copy())
+    fix = "It gets an array of lengths. Return a whole number from 0 for each, or None."
+    try:
+        said = transform.lengths_after(field, lengths.copy())
+    except Exception as error:
+        raise ConfigError(
+            f'lengths_after of the transform "{name}" failed: {describe(error)}\n{fix}'
+        ) from error
     if said is None:
         return None
     after = np.asarray(said)
     # A negative length would leave its sample out of the plan.
     if after.shape != lengths.shape or after.dtype.kind not in "iu" or (after < 0).any():
         raise ConfigError(
-            f'lengths_after of the transform "{name}" gave no lengths for "{field}".\n'
-            "Return a whole number from 0 for each length that it is given, or None."
+            f'lengths_after of the transform "{name}" gave no lengths for "{field}".\n{fix}'
         )
     return after.astype(np.int64)
 

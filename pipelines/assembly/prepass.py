@@ -63,7 +63,7 @@ class Prepass:
         if identity is None:
             return index_in_memory(build)
         recipe = identity.recipe + ascii((what, self.context.skips_bad_samples)).encode()
-        # Under this name, what earlier releases found is used again.
+        # Another name would orphan the entries that earlier releases have left.
         path = entry_path(self.context.cache_dir, "index", "survey", recipe)
         return cached_index(path, f"{_VERSION} {identity.contents}", build)
 

@@ -37,8 +37,8 @@ class Collator:
         self.work = Work.UNKNOWN if custom else Work.LIGHT
 
     def __call__(self, columns: Columns, step: Step, seeded: bool) -> Any:
-        if self._with_index and self._source.capabilities.has_origins:
-            columns["_source"], columns["_index"] = self._source.instance.origins(step.indices)
+        if self._with_index and self._source.capabilities.is_mix:
+            columns["_source"], columns["_index"] = self._source.origins(step.indices)
         elif self._with_index:
             columns["_index"] = step.indices.copy()
         if step.repeats is not None:

@@ -10,7 +10,10 @@ from pipelines.core.errors import ConfigError, DataError, SampleError
 from pipelines.core.protocols import Array, Column, Columns, Indices
 from pipelines.core.steps import PackedStep, Pieces, Step
 
-_CHANGED = "Its length must not depend on chance. If a transform has changed, clear the cache."
+_CHANGED = (
+    "Its length must not depend on chance. If a transform has changed, clear the cache. If a "
+    "plugin has `lengths` or `lengths_after`, check those."
+)
 
 
 class Packer:

@@ -1,7 +1,6 @@
 """Names what is cached of samples after their data and the transforms that made them."""
 
 import hashlib
-import inspect
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -9,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipelines.components.code_version import code_version
+from pipelines.components.code_version import code_version, definition_of
 from pipelines.components.configured import Configured
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError
@@ -70,15 +69,8 @@ def records_path(identity: Identity, cache_dir: Path) -> Path:
     return path
 
 
-def _code_of(part: Any) -> Any:
-    part = getattr(part, "func", part)
-    if inspect.ismethod(part):
-        return part.__func__
-    return part if inspect.isfunction(part) else type(part)
-
-
 def _name_of(part: Any) -> str:
-    return str(_code_of(part).__qualname__)
+    return str(definition_of(part).__qualname__)
 
 
 def _version_of(part: Any) -> Any:
@@ -89,9 +81,7 @@ def _version_of(part: Any) -> Any:
 def _surroundings(plugin: Configured, context: Context) -> list[Any]:
     """A plugin's code, and the state of the files that its options name."""
     instance, store = plugin.instance, store_for(context)
-    code = code_version(
-        _code_of(instance.function if isinstance(instance, PluginSource) else instance)
-    )
+    code = code_version(instance.function if isinstance(instance, PluginSource) else instance)
     found: list[Any] = [code] if code else []
     options = {name: value for name, value in (plugin.options or {}).items() if name != "type"}
     for text in _texts(options):

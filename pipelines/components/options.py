@@ -86,7 +86,7 @@ def _annotation(factory: Callable[..., Any], parameter: inspect.Parameter) -> An
     alone = SimpleNamespace(__annotations__={parameter.name: annotation})
     try:
         hints = get_type_hints(alone, vars(module) if module else {}, include_extras=True)
-    except (NameError, AttributeError):  # a name imported for type checkers only
+    except (NameError, AttributeError, TypeError):  # for type checkers only, or no type at all
         return Any
     return hints[parameter.name]
 

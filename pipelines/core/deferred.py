@@ -31,19 +31,24 @@ def _is_deferred_kind(kind: type) -> bool:
 
 def is_deferred(value: object) -> bool:
     kind: type = type(value)
-    return _is_deferred_kind(kind)
+    return _is_deferred_kind(kind) and hasattr(value, "shape")
 
 
-def kinds_taken_by(transform: object) -> Kinds:
+def kinds_taken_by(transform: object, name: str) -> Kinds:
     """The deferred values that a transform wants as they are."""
     taken: Kinds | bool = getattr(transform, "takes_deferred", False)
     if isinstance(taken, bool):
         return object if taken else ()
+    if not all(isinstance(each, type) for each in (taken if isinstance(taken, tuple) else [taken])):
+        raise ConfigError(
+            f'takes_deferred of the transform "{name}" is {taken!r}.\n'
+            "Set it to a class, a tuple of classes, or True."
+        )
     return taken
 
 
 def holds_deferred(column: Column, keep: Kinds = ()) -> bool:
-    """Whether it has any deferred value that is not of the kinds to `keep`."""
+    """Whether it may have a deferred value that is not of the kinds to `keep`."""
     if not isinstance(column, list) or not column or type(column[0]) is str:
         return False
     for kind in set(map(type, column)):

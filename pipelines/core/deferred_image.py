@@ -61,7 +61,9 @@ class DeferredImage(NamedTuple):
     @property
     def shape(self) -> tuple[int, ...]:
         channels = self.stored_shape[2:]
-        return (*channels, *self.size) if self.channels_first else (*self.size, *channels)
+        if self.channels_first and not self.is_mask:
+            return *channels, *self.size
+        return *self.size, *channels
 
     def then(self, *edits: Edit) -> "DeferredImage":
         return self._replace(edits=self.edits + edits)

@@ -24,10 +24,10 @@ class Capabilities:
     """It is a map-style Dataset, whose items a collate function may get as they are."""
     makes_items: bool
     """Each read runs the Dataset's own code, which only the workers may do."""
-    defers: bool
-    """It has `read_deferred` beside `read`."""
-    has_origins: bool
-    """It is a mix, with `parts` and the `origins` of its samples."""
+    has_deferred_read: bool
+    """Its `read` gives users arrays, and `read_deferred` gives the job deferred values."""
+    is_mix: bool
+    """It has `parts`, and the `origins` of its samples."""
     has_fingerprint: bool
     knows_columns: bool
     knows_lengths: bool
@@ -48,8 +48,8 @@ def capabilities_of(source: Any) -> Capabilities:
         is_single_pass=isinstance(source, Stream) and source.once,
         has_items=isinstance(source, MapStyleSource | TensorDatasetSource),
         makes_items=isinstance(source, MapStyleSource),
-        defers=is_trusted and has("read_deferred"),
-        has_origins=is_trusted and has("origins"),
+        has_deferred_read=is_trusted and has("read_deferred"),
+        is_mix=is_trusted and has("origins"),
         has_fingerprint=has("fingerprint"),
         knows_columns=has("column"),
         knows_lengths=has("lengths"),

@@ -154,7 +154,7 @@ def _made(name: str, section: Any, context: Context) -> ResolvedSource:
     except ConfigError as error:
         text = re.sub(r"\bsource(?=\.\w| has no type)", f"source.sources.{name}", str(error))
         raise ConfigError(text) from None
-    if made.capabilities.is_stream or made.capabilities.has_origins:
+    if made.capabilities.is_stream or made.capabilities.is_mix:
         raise ConfigError(
             f"source.sources.{name} is a stream or a mix itself.\nList sources with a length."
         )

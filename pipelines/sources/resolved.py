@@ -1,4 +1,4 @@
-"""Any source behind one interface. The layers above ask this, and never the source itself."""
+"""Any source behind one interface. The layers above ask this what it offers."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -41,14 +41,19 @@ class ResolvedSource:
     @property
     def structure(self) -> SampleStructure | None:
         """How existing code gives its samples, unless they are plain dicts."""
-        if self.capabilities.is_existing or self.capabilities.has_origins:
+        if self.capabilities.is_existing or self.capabilities.is_mix:
             return getattr(self.instance, "structure", None)
         return None
 
     @property
     def parts(self) -> list["ResolvedSource"]:
         """The sources of a mix, or else this one."""
-        return list(self.instance.parts) if self.capabilities.has_origins else [self]
+        return list(self.instance.parts) if self.capabilities.is_mix else [self]
+
+    def origins(self, indices: Indices) -> tuple[Indices, Indices]:
+        """Of a mix: the part that each sample is from, and its number there."""
+        parts, inner = self.instance.origins(indices)
+        return parts, inner
 
     def as_items(self) -> "ResolvedSource":
         """A source that `has_items`, giving them whole in place of their fields."""
@@ -76,7 +81,7 @@ class ResolvedSource:
     def read(self, indices: Indices, copy: bool = True) -> Columns:
         """Values may be deferred. The answer of other people's code is checked, and copied."""
         columns: Columns
-        if self.capabilities.defers:
+        if self.capabilities.has_deferred_read:
             columns = self.instance.read_deferred(indices)
         elif self.capabilities.is_trusted:
             columns = self.instance.read(indices)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.batch.reading import Reader
-from pipelines.core.columns import to_samples
+from pipelines.core.columns import as_numbers, is_numeric, to_samples
 from pipelines.core.deferred import realised
 from pipelines.core.errors import ConfigError, DataError, SampleError
 from pipelines.core.protocols import Adapter, Indices, Sample
@@ -65,7 +65,7 @@ def check_source(source: Any, *, threads: bool = True) -> None:
         if threads and not isinstance(source, Adapter):
             on_threads(lambda positions: compare(source, positions, "on threads"), batches)
     with findings.check("optional members", "See the table of them in docs/plugins.md."):
-        _check_optional(source, numbers)
+        _check_optional(source, numbers, alone)
     findings.report()
 
 
@@ -91,7 +91,7 @@ def _read(source: Any, indices: Indices) -> list[Sample]:
         raise Finding(f"sample {indices[error.position]}: {error.message}") from None
 
 
-def _check_optional(source: Any, numbers: Indices) -> None:
+def _check_optional(source: Any, numbers: Indices, samples: list[Sample]) -> None:
     if hasattr(source, "file_sizes") and sum(source.file_sizes) != len(source):
         raise Finding(f"file_sizes adds up to {sum(source.file_sizes):,}, not {len(source):,}.")
     resolved = ResolvedSource(source)
@@ -99,3 +99,25 @@ def _check_optional(source: Any, numbers: Indices) -> None:
         raise Finding("fingerprint() changes from call to call.")
     resolved.place_of(int(numbers[-1]))
     resolved.read_ahead(numbers)
+    for field, first in samples[0].items():
+        if is_numeric(as_numbers(first)) and np.ndim(first):
+            _check_lengths(resolved, field, numbers, samples)
+
+
+def _check_lengths(
+    source: ResolvedSource, field: str, numbers: Indices, samples: list[Sample]
+) -> None:
+    try:
+        known = source.lengths(field)
+    except LookupError:  # it need not know a field that nobody batches by
+        return
+    if known is None:
+        return
+    if known.shape != (source.size,):
+        raise Finding(f'lengths("{field}") does not give one for each of {source.size:,} samples.')
+    for number, sample in zip(numbers, samples, strict=True):
+        if sample[field] is not None and len(sample[field]) != known[number]:
+            raise Finding(
+                f'"{field}" of sample {number} is {len(sample[field]):,} long, but lengths() says '
+                f"{known[number]:,}."
+            )

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.core.columns import to_columns, to_samples
-from pipelines.core.deferred import realised
+from pipelines.core.columns import as_numbers, to_columns, to_samples
+from pipelines.core.deferred import is_deferred, realised
 from pipelines.core.errors import ConfigError, SampleError
 from pipelines.core.global_generators import Snapshot
-from pipelines.core.protocols import Adapter, Indices, Sample
+from pipelines.core.protocols import Adapter, Indices, Sample, optional
 from pipelines.core.steps import Step
 from pipelines.testing.findings import Finding, Findings, on_threads, require_same, through_a_pickle
 from pipelines.transforms.chain import Chain
@@ -76,4 +76,21 @@ def check_transform(
         batches = [rng.permutation(everything) for _ in range(_ROUNDS_ON_THREADS)]
         if threads and not seeded:
             on_threads(lambda numbers: compare(transform, numbers, "on threads"), batches)
+    with findings.check("lengths", "lengths_after must give the lengths that the transform does."):
+        if optional(transform, "lengths_after"):
+            for at, sample in enumerate(given):
+                _check_lengths(transform, sample, run(transform, np.array([at]))[0])
     findings.report()
+
+
+def _check_lengths(transform: Any, before: Sample, after: Sample) -> None:
+    for field, value in before.items():
+        shape = value.shape if is_deferred(value) else getattr(as_numbers(value), "shape", ())
+        if not shape or field not in after:
+            continue
+        said = transform.lengths_after(field, np.array([shape[0], shape[0]]))
+        if said is not None and np.asarray(said).tolist() != [len(after[field])] * 2:
+            raise Finding(
+                f'it makes "{field}" of length {shape[0]:,} {len(after[field]):,} long, but '
+                f"lengths_after gives {said!r} for two such."
+            )

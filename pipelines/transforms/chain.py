@@ -38,7 +38,7 @@ class Link:
     def __init__(self, name: str, transform: Any) -> None:
         self.name, self._transform = name, transform
         self._whole_batch = hasattr(transform, "transform_batch")
-        self.takes_deferred = kinds_taken_by(transform)
+        self.takes_deferred = kinds_taken_by(transform, name)
         self._may_draw = work_of(transform) is Work.UNKNOWN
         if not (self._whole_batch or callable(transform)):
             raise ConfigError(

@@ -86,7 +86,9 @@ def test_a_transform_that_says_how_it_changes_lengths_spares_the_pass(transform,
     assert column(list(told), "ids") == column(list(measured), "ids")
 
 
-@pytest.mark.parametrize("say", [lambda n: n[1:], lambda n: n / 2, lambda n: n - 5, lambda n: 4])
+@pytest.mark.parametrize(
+    "say", [lambda n: n[1:], lambda n: n / 2, lambda n: n - 5, lambda n: 4, lambda n: min(n, 5)]
+)
 def test_what_are_no_lengths_are_refused(say):
     with pytest.raises(ConfigError, match=r'lengths_after of the transform "transforms\[0\]"'):
         packed(SaysSo(say))

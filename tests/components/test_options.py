@@ -25,3 +25,10 @@ def test_annotations_in_quotes_are_resolved_one_by_one():
     assert instantiate(spelled_out, {"size": "3", "other": "x"}, "source", "run") == ("run", 3, "x")
     with pytest.raises(ConfigError, match=r"source\.size is 0, but it should be greater than 0"):
         instantiate(spelled_out, {"size": 0}, "source")
+
+
+def test_an_annotation_that_is_no_type_allows_any_value():
+    def pair(k: "(int, float)" = 1):
+        return k
+
+    assert instantiate(pair, {"k": 2.5}, "source") == 2.5

@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that import-linter cannot hold."""
+"""The rules of docs/internals.md that import-linter cannot hold."""
 
 import ast
 import re

@@ -174,3 +174,19 @@ def test_the_checks_for_plugins_take_them():
     check_source(Recordings(40))
     check_transform(Clip(), [{"sound": Recording(n, 9)} for n in range(3)])
     assert DECODED
+
+
+def test_takes_deferred_must_name_classes():
+    clip = Clip()
+    clip.takes_deferred = "Recording"
+    with pytest.raises(ConfigError, match=r"takes_deferred of .* is 'Recording'"):
+        pipelines.build(source=Recordings(), transforms=[clip])
+
+
+def test_an_object_without_a_shape_is_not_taken_for_one():
+    class Dream:
+        def realise(self):
+            raise AssertionError
+
+    dream = Dream()
+    assert column(loader_of(Arrays(dream=[dream])), "dream") == [dream]

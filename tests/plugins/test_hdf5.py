@@ -1,11 +1,13 @@
+import gc
 import os
+import threading
 
 import h5py
 import numpy as np
 import pytest
 
-from pipelines import ConfigError, DataError
-from tests.helpers import loader_of, python, succeeded, write
+from pipelines import ConfigError, DataError, Files
+from tests.helpers import column, loader_of, python, succeeded, write
 from tests.support.loaders import read
 
 
@@ -77,3 +79,28 @@ loader = pipelines.load("source=hdf5", "source.path=a.h5", "loader.mode=thread")
 print(next(iter(loader))["x"].sum().item())
 """
     assert succeeded(python("-c", script)) == "15\n"
+
+
+def test_threads_that_open_a_file_at_once_all_read_it(monkeypatch):
+    with h5py.File("a.h5", "w") as file:
+        file["x"] = file["y"] = np.arange(8)
+    loader = loader_of({"type": "hdf5", "path": "a.h5"}, batch_size=4, workers=2, mode="thread")
+    both, open_file = threading.Barrier(2), Files.open
+
+    def meeting(*arguments):
+        both.wait(60)
+        return open_file(*arguments)
+
+    monkeypatch.setattr(Files, "open", meeting)
+    assert column(loader, "y") == list(range(8))
+
+
+def test_files_are_closed_with_their_source():
+    with h5py.File("a.h5", "w") as file:
+        file["x"] = np.arange(8)
+    gc.collect()
+    before = len(os.listdir("/dev/fd"))
+    for _ in range(5):
+        assert read("hdf5", "a.h5")["x"] == list(range(8))
+    gc.collect()
+    assert len(os.listdir("/dev/fd")) <= before

@@ -72,6 +72,14 @@ class SharesAPosition(Good):
         return {"n": found}
 
 
+class OverstatesLengths(Good):
+    def read(self, indices):
+        return {"n": np.zeros((len(indices), 3))}
+
+    def lengths(self, field):
+        return np.full(100, 6)
+
+
 class MiscountsFiles(Good):
     file_sizes = (50, 49)
 
@@ -86,6 +94,7 @@ class MiscountsFiles(Good):
         (HoldsALock(), "pickling: TypeError"),
         (SharesAPosition(), "thread safety: .* on threads"),
         (MiscountsFiles(), "optional members: file_sizes adds up to 99"),
+        (OverstatesLengths(), 'optional members: "n" of sample 0 is 3 long, but .* says 6'),
         (Arrays(n=[]), "length: .* empty"),
         (iter([1]), "length: it has no length"),
     ],

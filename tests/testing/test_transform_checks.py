@@ -83,3 +83,20 @@ def test_a_faulty_transform_is_caught_for_its_fault_alone(transform, finding):
     with pytest.raises(AssertionError, match=f"- {finding}") as caught:
         check_transform(transform, samples)
     assert str(caught.value).count("\n- ") == 1
+
+
+class Halves:
+    def __init__(self, divisor):
+        self.divisor = divisor
+
+    def __call__(self, sample):
+        return {**sample, "ids": sample["ids"][: len(sample["ids"]) // 2]}
+
+    def lengths_after(self, field, lengths):
+        return lengths // self.divisor if field == "ids" else lengths
+
+
+def test_what_a_transform_says_of_lengths_is_checked():
+    check_transform(Halves(2), SAMPLES)
+    with pytest.raises(AssertionError, match='- lengths: it makes "ids" of length 2 1 long'):
+        check_transform(Halves(3), SAMPLES)

@@ -98,3 +98,9 @@ def test_geometry_after_to_tensor_gives_what_it_does_before(edit):
     assert torch.equal(
         after["image"], through({**edit, "to_tensor": {}}, image=[noise(8, 9)])["image"]
     )
+
+
+def test_a_mask_with_a_channel_axis_is_scaled():
+    mask = np.arange(6, dtype=np.uint8).reshape(1, 1, 6).repeat(4, axis=1)
+    (scaled,) = through({"scale": {"size": [2, 3], "fields": ["mask"]}}, mask=[mask])["mask"]
+    assert scaled.squeeze().tolist() == [[1, 3, 5]] * 2

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from pipelines.core.errors import ConfigError, listed
+from pipelines.core.errors import ConfigError, DataError, listed
 from pipelines.decoders.images import SUFFIXES
 from pipelines.storage.listing import subfolders
 from pipelines.storage.store import Store
@@ -116,7 +117,8 @@ def _file_names(store: Store, folder: str) -> Iterator[str]:
         elif entry.is_dir() and not entry.is_symlink():
             inner.append(entry.name)
     for name in inner:
-        yield from _file_names(store, os.path.join(folder, name))
+        with suppress(DataError):  # listing the files will say so, if they are needed
+            yield from _file_names(store, os.path.join(folder, name))
 
 
 def _has_folders(store: Store, folder: str, name: str) -> bool:

@@ -1,15 +1,18 @@
 """The files of a format: listed, indexed once, and read through the store."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from numbers import Integral
 from typing import IO, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipelines.components.code_version import code_version
 from pipelines.core.context import Context
-from pipelines.core.errors import ConfigError
+from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar
 from pipelines.core.protocols import Indices, Sample
 from pipelines.sources.file_source import file_facts
@@ -48,7 +51,7 @@ class Files:
     ) -> None:
         self._context, self._store, self._max_gb = context, store_for(context), max_unpacked_gb
         self._pipe = str(path) if is_pipe(path) and root is None else None
-        kinds = compressed_or_not((suffixes,) if isinstance(suffixes, str) else tuple(suffixes))
+        kinds = compressed_or_not(_as_tuple(suffixes))
         listing = Listing()
         if self._pipe is None:
             shown = context.progress
@@ -67,16 +70,22 @@ class Files:
         cls,
         context: Context,
         fields: Mapping[str, str | list[str]],
-        suffixes: Iterable[str] = ("",),
+        suffixes: Iterable[str] | Mapping[str, Iterable[str]] = ("",),
         *,
         root: str | None = None,
         pair_by: PairBy = "name",
     ) -> dict[str, Self]:
-        """The files of each field, in an order in which partners have the same number."""
-        sides = {
-            name: cls(context, path, suffixes, root=root or ".", option=f"source.fields.{name}")
-            for name, path in fields.items()
-        }
+        """The files of each field, in an order in which partners have the same number.
+
+        `suffixes` are for all fields, or given by field.
+        """
+        if not isinstance(suffixes, Mapping):
+            suffixes = dict.fromkeys(fields, _as_tuple(suffixes))
+        sides = {}
+        for name, path in fields.items():
+            kinds, option = suffixes.get(name, ("",)), f"source.fields.{name}"
+            sides[name] = cls(context, path, kinds, root=root or ".", option=option)
+        _refuse_mixed_kinds(sides)
         listings = pair_files({name: side._listing for name, side in sides.items()}, pair_by)
         for name, side in sides.items():
             if listings[name] is not side._listing:
@@ -111,12 +120,14 @@ class Files:
         files, firsts, lasts = np.broadcast_arrays(*given)
         for number in np.unique(files).tolist():
             self._number(number)
-        outside = (firsts < 0) | (lasts < firsts) | (lasts > self._files.sizes[files])
-        if outside.any():
-            at = int(outside.argmax())
-            raise IndexError(
+        if (firsts < 0).any() or (lasts < firsts).any():
+            raise IndexError("Files.gather takes starts from 0, and stops from each start on.")
+        beyond = lasts > self._files.sizes[files]
+        if beyond.any():
+            at = int(beyond.argmax())
+            raise DataError(
                 f"{self.locations[files[at]]} has {self._files.sizes[files[at]]:,} bytes, so none "
-                f"from {firsts[at]:,} to {lasts[at]:,}."
+                f"from {firsts[at]:,} to {lasts[at]:,}.\nIf it is cut short, copy it again."
             )
         return self._files.reader.gather(files, firsts, lasts)
 
@@ -166,13 +177,17 @@ class Files:
 
     def copies(self, name: str, make: Callable[[str], Iterable[bytes]]) -> list[str]:
         """For each file, the path of one in the cache with the bytes that `make(path)` yields."""
-        return self._copies(name, lambda number: make(self._files.local_path(number)))
+        return self._copies(
+            name, code_version(make), lambda number: make(self._files.local_path(number))
+        )
 
     def mapped_copies(self, name: str, make: Callable[[int], Iterable[bytes]]) -> MappedCopies:
         """For each file, the bytes that `make(number)` yields, mapped from a copy in the cache."""
-        return MappedCopies(self._copies(name, make))
+        return MappedCopies(self._copies(name, code_version(make), make))
 
-    def _copies(self, name: str, make: Callable[[int], Iterable[bytes]]) -> list[str]:
+    def _copies(
+        self, name: str, code: str | None, make: Callable[[int], Iterable[bytes]]
+    ) -> list[str]:
         def copy(number: int) -> str:
             def write(out: IO[bytes], check_room: RoomCheck) -> None:
                 for chunk in make(number):
@@ -180,7 +195,7 @@ class Files:
                     check_room()
 
             path, folder = self.locations[number], self._context.cache_dir
-            made = cached_copy(self._store, path, name, write, self._max_gb, folder)
+            made = cached_copy(self._store, path, name, write, self._max_gb, folder, code or "")
             counter.update()
             return made
 
@@ -194,10 +209,28 @@ class Files:
 
     def _number(self, number: int) -> int:
         self._require_files()
-        if not 0 <= number < len(self._files):
-            raise IndexError(f"There is no file {number}: they are 0 to {len(self._files) - 1}.")
+        if not (isinstance(number, Integral) and 0 <= number < len(self._files)):
+            raise IndexError(
+                f"There is no file {number!r}. Files go by number, below {len(self._files)}."
+            )
         return int(number)
 
     def _require_files(self) -> None:
         if self._pipe:
             raise ConfigError("This format cannot be read from a pipe.\nSave it to a file first.")
+
+
+def _as_tuple(suffixes: Iterable[str]) -> tuple[str, ...]:
+    return (suffixes,) if isinstance(suffixes, str) else tuple(suffixes)
+
+
+def _refuse_mixed_kinds(sides: Mapping[str, Files]) -> None:
+    """Two fields that both list 1.wav and 1.txt would pair each file with itself."""
+    (lead, first), *others = sides.items()
+    repeated = [name for name, count in Counter(first.names).items() if name and count > 1]
+    for field, side in others:
+        if repeated and side.locations == first.locations:
+            raise ConfigError(
+                f'source.fields: "{lead}" and "{field}" name the same files, of which several are '
+                f'called "{repeated[0]}".\nGive each field a glob for its own kind of file.'
+            )

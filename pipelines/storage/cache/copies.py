@@ -28,17 +28,21 @@ def cached_copy(
     write: Callable[[IO[bytes], RoomCheck], None],
     max_gb: float,
     cache_dir: Path,
+    code: str = "",
 ) -> str:
-    """The copy that `write` makes, made again if it or its original has changed since."""
+    """The copy that `write` makes, made again if it, its original or `code` has changed."""
     copy = entry_path(cache_dir, "copies", "copy", ascii((path, how)).encode())
     receipt = Path(f"{copy}.receipt")
 
     def signature(path: str | Path) -> str:
         return FileSet(store, [str(path)]).signature
 
+    def receipt_for(original: str) -> bytes:
+        return f"{original} {signature(copy)} {code}".rstrip().encode()
+
     def is_current() -> bool:
         with suppress(OSError, DataError):
-            return receipt.read_bytes() == f"{signature(path)} {signature(copy)}".encode()
+            return receipt.read_bytes() == receipt_for(signature(path))
         return False
 
     def check(out: IO[bytes]) -> None:
@@ -57,7 +61,7 @@ def cached_copy(
                     original = signature(path)
                     with written_whole(copy) as out:
                         write(out, lambda: check(out))
-                    receipt.write_text(f"{original} {signature(copy)}")
+                    receipt.write_bytes(receipt_for(original))
     except OSError as error:
         raise _no_room(path, copy, str(error.strerror)) from None
     return str(copy)

@@ -34,7 +34,7 @@ class _Buffered(NamedTuple):
 class LocalReader:
     def __init__(self, files: FileVersions, scattered: bool) -> None:
         self._files, self._scattered = files, scattered
-        self._mappings = Mappings(files, scattered)
+        self.mappings = Mappings(files, scattered)
         self._buffered = _Buffered(-1, 0, b"")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -82,7 +82,7 @@ class LocalReader:
         if not (length and len(numbers)):
             return np.empty((len(numbers), length), np.uint8)
         if length < _LONGEST_MAPPED_ROW:
-            rows, unfilled = self._mappings.gather(numbers, offsets, length)
+            rows, unfilled = self.mappings.gather(numbers, offsets, length)
         else:
             rows = buffers.empty((len(numbers), length), np.uint8)
             unfilled = np.arange(len(numbers))
@@ -96,9 +96,9 @@ class LocalReader:
         return _LocalTable(self, offsets, counts, length)
 
     def prefetch(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
-        if not (descriptors.CAN_PREFETCH or self._mappings.mapped):
+        if not (descriptors.CAN_PREFETCH or self.mappings.mapped):
             return
-        unmapped = self._mappings.prefetch(joined_ranges(numbers, starts, stops))
+        unmapped = self.mappings.prefetch(joined_ranges(numbers, starts, stops))
         if not descriptors.CAN_PREFETCH:
             return
         for number, group in groupby(unmapped.tolist(), itemgetter(0)):
@@ -112,7 +112,7 @@ class _LocalTable:
 
     def __init__(self, reader: LocalReader, offsets: Indices, counts: Indices, length: int) -> None:
         self._reader, self._offsets, self._counts, self._length = reader, offsets, counts, length
-        self._mapped = MappedTable(reader._mappings, offsets, counts, length)
+        self._mapped = MappedTable(reader.mappings, offsets, counts, length)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _LocalTable, (self._reader, self._offsets, self._counts, self._length)

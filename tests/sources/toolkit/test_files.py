@@ -1,5 +1,6 @@
 import os
 import pickle
+import runpy
 
 import numpy as np
 import pytest
@@ -25,10 +26,17 @@ def test_files_open_and_gather_by_number(files):
     assert files.gather([], [], []) == []
 
 
-@pytest.mark.parametrize("wanted", [(3, 0, 1), (-1, 0, 1), (0, -1, 1), (0, 2, 1), (0, 0, 5)])
+@pytest.mark.parametrize("wanted", [(3, 0, 1), (-1, 0, 1), (0, -1, 1), (0, 2, 1)])
 def test_a_range_outside_its_file_is_refused(files, wanted):
-    with pytest.raises(IndexError, match=r"no file|1\.bin has 4 bytes"):
+    with pytest.raises(IndexError, match=r"no file|takes starts from 0"):
         files.gather(*wanted)
+
+
+def test_a_file_that_is_too_short_or_no_number_is_named(files):
+    with pytest.raises(DataError, match=r"1\.bin has 4 bytes, so none from 0 to 5"):
+        files.gather(0, 0, 5)
+    with pytest.raises(IndexError, match="Files go by number"):
+        files.open("1.bin")
 
 
 def test_a_file_that_has_changed_is_refused_however_it_is_read(files):
@@ -84,3 +92,22 @@ def test_copies_are_made_once_and_can_be_mapped(files):
     assert not copies[0].flags.writeable
     paths = files.copies("sizes", lambda path: [bytes([os.path.getsize(path)])])
     assert [np.fromfile(path, np.uint8).tolist() for path in paths] == [[4], [0], [3]]
+
+
+@pytest.mark.parametrize("how", ["copies", "mapped_copies"])
+def test_a_copy_is_made_again_when_the_code_that_makes_it_changes(files, how):
+    for text in (b"old", b"new"):
+        make = runpy.run_path(write("maker.py", f"def make(_): yield {text}"))["make"]
+        copy = getattr(files, how)("same name", make)[0]
+        assert bytes(np.fromfile(copy, np.uint8) if how == "copies" else copy) == text
+
+
+def test_partners_in_one_folder_need_suffixes_of_their_own(cache):
+    for name in ("1.wav", "1.txt", "2.wav", "2.txt"):
+        write(f"d/{name}", "")
+    context, fields = Context("train", cache, False), {"sound": "d", "text": "d"}
+    with pytest.raises(ConfigError, match='"sound" and "text" name the same files'):
+        Files.paired(context, fields, [".wav", ".txt"])
+    sides = Files.paired(context, fields, {"sound": [".wav"], "text": ".txt"})
+    names = [list(map(os.path.basename, side.locations)) for side in sides.values()]
+    assert names == [["1.wav", "2.wav"], ["1.txt", "2.txt"]]
