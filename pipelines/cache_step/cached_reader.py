@@ -50,7 +50,7 @@ class CachedReader:
         may_draw = self.work is Work.UNKNOWN
         before = Snapshot() if may_draw and global_generators.may_touch() else None
         columns = self._transform(self._read(step, False), step, False)
-        samples = to_samples(realised(columns, keep=DeferredImage), len(step.indices))
+        samples = to_samples(realised(columns, keep=(DeferredImage,)), len(step.indices))
         if before and before.is_outdated():
             raise ConfigError(
                 "The source or a transform before the cache step draws random numbers, and the "

@@ -12,7 +12,7 @@ import numpy as np
 from pipelines.core.errors import ConfigError, DataError, SampleError, describe
 from pipelines.core.protocols import Array, Column, Columns
 
-Kinds: TypeAlias = type | tuple[type, ...]
+Kinds: TypeAlias = tuple[type, ...]
 
 
 class Deferred(Protocol):
@@ -36,15 +36,16 @@ def is_deferred(value: object) -> bool:
 
 def kinds_taken_by(transform: object, name: str) -> Kinds:
     """The deferred values that a transform wants as they are."""
-    taken: Kinds | bool = getattr(transform, "takes_deferred", False)
+    taken: Any = getattr(transform, "takes_deferred", False)
     if isinstance(taken, bool):
-        return object if taken else ()
-    if not all(isinstance(each, type) for each in (taken if isinstance(taken, tuple) else [taken])):
+        return (object,) if taken else ()
+    kinds = taken if isinstance(taken, tuple) else (taken,)
+    if not all(isinstance(each, type) for each in kinds):
         raise ConfigError(
             f'takes_deferred of the transform "{name}" is {taken!r}.\n'
             "Set it to a class, a tuple of classes, or True."
         )
-    return taken
+    return kinds
 
 
 def holds_deferred(column: Column, keep: Kinds = ()) -> bool:

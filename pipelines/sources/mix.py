@@ -139,6 +139,7 @@ class Mix(BuiltIn):
         return place if part.capabilities.locates else f"{place} of {self.names[number]}"
 
     def fingerprint(self) -> Any:
+        # Saved states hold this, with an empty list for a source that has none.
         return [
             (part.size, part.fingerprint() if part.capabilities.has_fingerprint else [])
             for part in self.parts

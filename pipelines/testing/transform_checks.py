@@ -91,6 +91,6 @@ def _check_lengths(transform: Any, before: Sample, after: Sample) -> None:
         said = transform.lengths_after(field, np.array([shape[0], shape[0]]))
         if said is not None and np.asarray(said).tolist() != [len(after[field])] * 2:
             raise Finding(
-                f'it makes "{field}" of length {shape[0]:,} {len(after[field]):,} long, but '
+                f'"{field}" goes from {shape[0]:,} to {len(after[field]):,} long, but '
                 f"lengths_after gives {said!r} for two such."
             )

@@ -105,7 +105,7 @@ def _with_timing(value: Any) -> Any:
 
 def _realised_apart(columns: Columns, keep: Kinds = ()) -> Columns:
     """A plugin's deferred values cannot be wrapped as pictures are, so they get a stage."""
-    keep = (DeferredImage, *keep) if isinstance(keep, tuple) else (DeferredImage, keep)
+    keep = (DeferredImage, *keep)
     if any(holds_deferred(column, keep) for column in columns.values()):
         columns = _timed(REALISE, realised, columns, keep)
     return columns

@@ -98,5 +98,5 @@ class Halves:
 
 def test_what_a_transform_says_of_lengths_is_checked():
     check_transform(Halves(2), SAMPLES)
-    with pytest.raises(AssertionError, match='- lengths: it makes "ids" of length 2 1 long'):
+    with pytest.raises(AssertionError, match='- lengths: "ids" goes from 2 to 1 long'):
         check_transform(Halves(3), SAMPLES)
