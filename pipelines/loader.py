@@ -149,10 +149,11 @@ class Loader:
         return figures
 
     def close(self) -> None:
-        """Ends the current pass and stops the workers. Another pass would start new ones."""
+        """Ends the pass, stops the workers and closes the files. Another pass would start anew."""
         self._passes += 1
         self._executor.close()
         self._feed.close()
+        self._executor.job.release_files()
 
     def __enter__(self) -> Self:
         return self

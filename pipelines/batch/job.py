@@ -81,6 +81,11 @@ class Job:
     def _realise(self, columns: Columns) -> Columns:
         return realised(columns)
 
+    def release_files(self) -> None:
+        self.source.release_files()
+        if hasattr(self.read, "release_files"):
+            self.read.release_files()
+
     def name_batch(self, step: Step) -> str:
         name = f"the samples {listed(step.indices, 64)}"
         if not self.source.capabilities.locates:

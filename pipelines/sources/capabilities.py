@@ -33,6 +33,7 @@ class Capabilities:
     knows_lengths: bool
     locates: bool
     reads_ahead: bool
+    keeps_files: bool
 
 
 def capabilities_of(source: Any) -> Capabilities:
@@ -55,4 +56,5 @@ def capabilities_of(source: Any) -> Capabilities:
         knows_lengths=has("lengths"),
         locates=has("locate"),
         reads_ahead=has("read_ahead"),
+        keeps_files=has("release_files"),
     )

@@ -78,6 +78,14 @@ class ResolvedSource:
         if self.capabilities.reads_ahead:
             self.instance.read_ahead(indices)
 
+    def release_files(self) -> None:
+        """Closes what the source keeps open. A later read opens it again."""
+        for part in self.parts:
+            if part is not self:
+                part.release_files()
+            elif self.capabilities.keeps_files:
+                self.instance.release_files()
+
     def read(self, indices: Indices, copy: bool = True) -> Columns:
         """Values may be deferred. The answer of other people's code is checked, and copied."""
         columns: Columns

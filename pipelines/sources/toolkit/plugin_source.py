@@ -20,3 +20,7 @@ class PluginSource(FileSource):
     ) -> None:
         super().__init__(files, numbering, facts)
         self.function, self.work = function, getattr(function, "work", None)
+
+    def release_files(self) -> None:
+        if hasattr(self.function, "release_files"):
+            self.function.release_files()
