@@ -35,7 +35,7 @@ def test_a_format_of_ours_is_trusted_and_one_from_a_plugin_is_not():
     text = loader_of({"type": "text", "path": write("a.txt", "x")}).source
     shared = {"has_fingerprint", "locates", "reads_ahead"}
     assert true_of(npy) == shared | {"is_trusted", "knows_lengths"}
-    assert true_of(text) == shared
+    assert true_of(text) == shared | {"keeps_files"}
 
 
 class LooksLikeOurs(Arrays):
