@@ -16,8 +16,8 @@ from pipelines.cli.process_group import process_group
 from pipelines.cli.terminal import labelled
 from pipelines.components.registry import ACTIONS
 from pipelines.config.arguments import parse_arguments
-from pipelines.config.compose import to_plain
 from pipelines.config.launch import launch
+from pipelines.config.plain import to_plain
 from pipelines.config.settings import read_settings
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import notice
@@ -34,9 +34,10 @@ def main() -> NoReturn:
         sys.exit(0)
     codes = [0]
 
-    def job(config: DictConfig, swept: list[str] | None) -> None:
+    def job(config: DictConfig, overrides: list[str], is_swept: bool) -> None:
+        swept = [each.lstrip("+").replace("'", "") for each in overrides] if is_swept else None
         with _reported(codes):  # a job that fails does not end a multirun
-            plain = to_plain(config)
+            plain = to_plain(config, overrides)
             section = read_settings(plain).action or {}
             for key in ("rank", "world_size"):
                 if key in section:

@@ -35,28 +35,48 @@ def instantiate(
     For messages, `where` is the options' key in the config and `beside` the other keys under it.
     """
     prefix = f"{where}." if where else ""
-    parameters = parameters_of(factory)
-    named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-    annotations = {name: _annotation(factory, parameter) for name, parameter in named.items()}
-    arguments: dict[str, Any] = {name: context for name in named if annotations[name] is Context}
-    known = [name for name in named if name not in arguments]
-
-    for name, value in options.items():
-        if name in known:
-            arguments[name] = _checked(value, annotations[name], prefix + name)
-        elif any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-            arguments[name] = value
-        else:
-            raise ConfigError(
-                f"{prefix}{name} is not an option. {suggest(name, [*known, *beside])}"
-            )
-    for name in known:
-        if name not in arguments and named[name].default is inspect.Parameter.empty:
+    arguments = checked_options(factory, options, where, beside)
+    for name, parameter in _named(factory).items():
+        if _annotation(factory, parameter) is Context:
+            arguments.setdefault(name, context)
+        elif name not in arguments and parameter.default is parameter.empty:
             raise ConfigError(f"{prefix}{name} is required. Add {prefix}{name}=VALUE.")
     try:
         return factory(**arguments)
     except OptionError as error:
         raise ConfigError(f"{prefix}{error}") from None
+
+
+def checked_options(
+    factory: Callable[..., Any], options: Mapping[str, Any], where: str, beside: Iterable[str] = ()
+) -> dict[str, Any]:
+    """`options` as the types that `factory` wants, which is not called."""
+    prefix = f"{where}." if where else ""
+    annotations = {name: _annotation(factory, each) for name, each in _named(factory).items()}
+    known = [name for name in annotations if annotations[name] is not Context]
+    checked = {}
+    for name, value in options.items():
+        if name in known:
+            checked[name] = _checked(value, annotations[name], prefix + name)
+        elif takes_option(factory, name):
+            checked[name] = value
+        else:
+            raise ConfigError(
+                f"{prefix}{name} is not an option. {suggest(name, [*known, *beside])}"
+            )
+    return checked
+
+
+def takes_option(factory: Callable[..., Any], name: str) -> bool:
+    return any(
+        each.kind is each.VAR_KEYWORD or (each.name == name and each.kind != each.VAR_POSITIONAL)
+        for each in options_of(factory)
+    )
+
+
+def _named(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    parameters = parameters_of(factory)
+    return {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
 def parameters_of(factory: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -17,7 +17,7 @@ class Registry:
     def __init__(
         self, kind: str, shared_keys: tuple[str, ...] = (), extensible: bool = True
     ) -> None:
-        self.kind, self._shared_keys, self._extensible = kind, shared_keys, extensible
+        self.kind, self.shared_keys, self._extensible = kind, shared_keys, extensible
         self.factories: dict[str, Callable[..., Any]] = {}
 
     def add(self, name: str) -> Callable[[Factory], Factory]:
@@ -58,10 +58,10 @@ class Registry:
         """The component that a config section describes."""
         options = {key: value for key, value in section.items() if key != "type"}
         if options.get("_target_"):
-            return create_target(options, where, context, self._shared_keys, self is TRANSFORMS)
+            return create_target(options, where, context, self.shared_keys, self is TRANSFORMS)
         options.pop("_target_", None)
         factory = self.find(str(section.get("type") or default), where)
-        return instantiate(factory, options, where, context, self._shared_keys)
+        return instantiate(factory, options, where, context, self.shared_keys)
 
 
 def _origin(factory: Callable[..., Any]) -> str:

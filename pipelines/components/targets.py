@@ -15,7 +15,7 @@ from pipelines.components.options import instantiate, parameters_of
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, describe
 
-_HYDRA_KEYS = ("_target_", "_args_", "_partial_", "_convert_", "_recursive_")
+HYDRA_KEYS = ("_target_", "_args_", "_partial_", "_convert_", "_recursive_")
 
 
 def resolve(name: object, where: str) -> Any:
@@ -38,7 +38,7 @@ def create_target(
     """With `wants_callable`, a function that still lacks its argument is not called but given."""
     target = resolve(section["_target_"], f"{where}._target_")
     arguments = _nested(section.get("_args_", []), f"{where}._args_", context)
-    given = {key: value for key, value in section.items() if key not in _HYDRA_KEYS}
+    given = {key: value for key, value in section.items() if key not in HYDRA_KEYS}
     options = _nested(given, where, context)
     if (
         section.get("_partial_")

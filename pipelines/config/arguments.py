@@ -28,12 +28,15 @@ class _ArgumentParser(argparse.ArgumentParser):
         raise ConfigError(f"{message[0].upper()}{message[1:]}.\nSee --help.")
 
 
-def parse_arguments(arguments: Iterable[str | os.PathLike[str]]) -> Invocation:
+def parse_arguments(
+    arguments: Iterable[str | os.PathLike[str]], file: str | os.PathLike[str] | None = None
+) -> Invocation:
+    """`file` is the config file, whatever it is called."""
     words = list(arguments)
     if not all(isinstance(word, str | os.PathLike) for word in words):
         raise ConfigError(
-            'load takes strings, as in load("dataset=en_hi", "loader.workers=8").\n'
-            "For a dict or a DictConfig, use build."
+            'Overrides are strings, as in load("dataset=en_hi", "loader.workers=8").\n'
+            "A dict or a DictConfig goes first in build, and an object goes as source=OBJECT."
         )
     parser = _ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("words", nargs="*")
@@ -50,7 +53,9 @@ def parse_arguments(arguments: Iterable[str | os.PathLike[str]]) -> Invocation:
         parser.error("give only one of --multirun, --cfg and --info, and --resolve only with --cfg")
 
     files = [word for word in given.words if _is_file(word)]
-    search = _search(files, given.config_dir, given.config_name)
+    search = _search(
+        files if file is None else [os.fspath(file), *files], given.config_dir, given.config_name
+    )
     changes = [_split_override(word) for word in given.words if word not in files]
     chosen = tuple(
         (key, value) for _, key, value in changes if key in GROUPS and not _is_mapping(value)
@@ -63,8 +68,9 @@ def parse_arguments(arguments: Iterable[str | os.PathLike[str]]) -> Invocation:
     )
 
 
-def file_invocation(path: str | os.PathLike[str]) -> Invocation:
-    return Invocation(_search([os.fspath(path)], [], None))
+def refuse_flags(invocation: Invocation) -> None:
+    if invocation.flags:
+        raise ConfigError(f"{invocation.flags[0]} works only on the command line.\nLeave it out.")
 
 
 def _is_file(word: str) -> bool:

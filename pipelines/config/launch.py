@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import hydra
 from hydra.core.config_search_path import ConfigSearchPath
@@ -12,14 +13,14 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from pipelines.config.arguments import Invocation
 from pipelines.config.compose import as_config_errors
 from pipelines.config.search import PRIMARY
 
-Task = Callable[[DictConfig, list[str] | None], None]
-"""Takes a job's config and, in a multirun, that job's overrides."""
+Task = Callable[[DictConfig, list[str], bool], None]
+"""Takes a job's config, its overrides, and whether it is part of a multirun."""
 
 
 class _OurConfigs(SearchPathPlugin):
@@ -36,8 +37,8 @@ def launch(invocation: Invocation, task: Task) -> None:
     @hydra.main(config_path=None, config_name=PRIMARY, version_base="1.3")
     def job(config: DictConfig) -> None:
         run = HydraConfig.get()
-        swept = [override.lstrip("+").replace("'", "") for override in run.overrides.task]
-        task(config, swept if run.mode == RunMode.MULTIRUN else None)
+        overrides = OmegaConf.to_container(run.overrides.task)
+        task(config, cast(list[str], overrides), run.mode == RunMode.MULTIRUN)
 
     # A multirun always writes folders, so they go where they vanish unless the user names a place.
     with tempfile.TemporaryDirectory(prefix="pipelines-") as scratch:

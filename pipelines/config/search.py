@@ -20,8 +20,8 @@ GROUPS = ("dataset", "source", "transforms", "sharding", "loader", "action")
 YAML_SUFFIXES = (".yaml", ".yml")
 PRIMARY = "pipelines_primary"
 _BASE = "pipelines_base"
-_NAMING_KEYS = {"type", "_target_"}
-_PLAIN_KEYS = {field.name for field in fields(Settings)} - set(GROUPS)
+NAMING_KEYS = {"type", "_target_"}
+_PLAIN_KEYS = {field.name for field in fields(Settings)} - {*GROUPS, "eval"}
 
 
 class Search(NamedTuple):
@@ -89,7 +89,7 @@ class _SearchSource(ConfigSource):
         if config_path.startswith("dataset/"):
             header["package"] = header["package"] or "_global_"
         if config_path != _BASE and (header["package"] == "_global_" or "/" not in config_path):
-            _yield_to_chosen(content, dict(self._search.chosen))
+            yield_to_chosen(content, dict(self._search.chosen))
         return ConfigResult(self.provider, config_path, OmegaConf.create(content), header)
 
     def _read(self, name: str) -> tuple[dict[str, Any], str]:
@@ -98,7 +98,7 @@ class _SearchSource(ConfigSource):
             return read_yaml(shipped_folder("conf") / "config.yaml")
         if name == PRIMARY:
             content = read_yaml(Path(search.file))[0] if search.file else {}
-            _refuse_two_sources(content, search)
+            refuse_two_sources(content, search)
             return {**content, "defaults": _on_top_of_base(content.get("defaults") or [])}, ""
         if path := search.find(name):
             return read_yaml(path)
@@ -126,23 +126,28 @@ def _on_top_of_base(defaults: Any) -> list[Any]:
     return [_BASE, *own, "_self_", *overrides]
 
 
-def _yield_to_chosen(content: dict[str, Any], chosen: dict[str, str | None]) -> None:
+def yield_to_chosen(content: dict[str, Any], chosen: dict[str, str | None]) -> None:
     """Hydra would let a file's inline `source:` silently beat `source=tsv`."""
+    evaluation = content["eval"] if isinstance(content.get("eval"), dict) else {}
     for group in chosen.keys() & content.keys():
         section = content[group]
         if group in ("transforms", "loader") or not isinstance(section, dict):
             del content[group]
-        elif (named := section.keys() & _NAMING_KEYS) and section.get("type") != chosen[group]:
+        elif (named := section.keys() & NAMING_KEYS) and section.get("type") != chosen[group]:
             kept = {key: value for key, value in section.items() if key not in named}
             content[group] = {} if group == "source" else kept
+            if group == "source":
+                evaluation.pop(group, None)  # its options were for the type that has gone
+    if evaluation:
+        yield_to_chosen(evaluation, chosen)
 
 
-def _refuse_two_sources(content: dict[str, Any], search: Search) -> None:
+def refuse_two_sources(content: dict[str, Any], search: Search) -> None:
     """Either guess could put sample data in the place of the user's."""
     source, chosen = content.get("source"), dict(search.chosen)
-    names_one = isinstance(source, dict) and source.keys() & _NAMING_KEYS
+    names_one = isinstance(source, dict) and source.keys() & NAMING_KEYS
     if names_one and "dataset" in chosen and "source" not in chosen:
         raise ConfigError(
-            f"{search.file} and dataset={chosen['dataset']} each name a source.\n"
+            f"{search.file or 'The config'} and dataset={chosen['dataset']} each name a source.\n"
             "Leave out the preset, or remove source.type from the file to adjust the preset's."
         )

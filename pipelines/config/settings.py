@@ -32,6 +32,8 @@ class Settings:
     transforms: dict[str, dict[str, Any] | None] | None = None
     sharding: dict[str, Any] | None = None
     loader: dict[str, Any] | None = None
+    eval: dict[str, Any] | None = None
+    """Merged over the rest, or dropped, before a config gets here."""
     action: dict[str, Any] | None = None
     """For the command line only."""
 
@@ -115,11 +117,17 @@ class ShardingSettings:
 
 
 def read_settings(config: Mapping[str, Any]) -> Settings:
+    refuse_misplaced(config)
+    return instantiate(Settings, config, "", beside=["dataset"])
+
+
+def refuse_misplaced(config: Mapping[str, Any], prefix: str = "") -> None:
     for section, kind in (("loader", LoaderSettings), ("sharding", ShardingSettings)):
         if misplaced := [field.name for field in fields(kind) if field.name in config]:
             key = misplaced[0]
-            raise ConfigError(f'{key} is not an option. Did you mean "{section}.{key}"?')
-    return instantiate(Settings, config, "", beside=["dataset"])
+            raise ConfigError(
+                f'{prefix}{key} is not an option. Did you mean "{prefix}{section}.{key}"?'
+            )
 
 
 def take_settings(

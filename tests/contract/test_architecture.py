@@ -33,7 +33,7 @@ def names_used(text):
             meaning |= {each.asname or each.name: prefix + each.name for each in node.names}
     used = set(meaning.values()) - {"open", "eval"}
     for node in ast.walk(tree):
-        if isinstance(node, ast.Name | ast.Attribute):
+        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
             first, *rest = ast.unparse(node).split(".")
             if first in meaning and all(map(str.isidentifier, rest)):
                 used.add(".".join([meaning[first], *rest]))

@@ -1,7 +1,6 @@
 """Short ways to make and run the loaders that several modules' tests need."""
 
-from pipelines.config.arguments import parse_arguments
-from pipelines.config.compose import compose, to_plain
+from pipelines.config.plain import read_arguments
 from tests.helpers import Arrays, column, loader_of, numbers
 
 
@@ -14,7 +13,7 @@ def arrays(path=".", **options):
 
 
 def composed(*arguments):
-    return to_plain(compose(parse_arguments(arguments)))
+    return read_arguments(arguments)
 
 
 def read(kind, path=None, loader=None, transforms=None, **options):
