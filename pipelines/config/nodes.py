@@ -41,7 +41,7 @@ def content_of(config: Mapping[Any, Any]) -> dict[Any, Any]:
     return dict(content)
 
 
-def resolved(node: Container, throw_on_missing: bool = True) -> Any:
+def resolved(node: Any, throw_on_missing: bool = True) -> Any:
     return OmegaConf.to_container(node, resolve=True, throw_on_missing=throw_on_missing)
 
 
