@@ -1,6 +1,7 @@
 """JSON Lines: an object on each line."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 from pipelines import ConfigError, Context, DataError, Files, register
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
-LINES_TRIED_FOR_KEYS = 100
+LINES_TRIED = 100
+MOST_LEVELS = 200
 
 
 @register.source("jsonl")
@@ -26,11 +28,22 @@ def jsonl(
     source = Files(context, path, SUFFIXES).lines(parse, encoding=encoding, skip_blank=True)
     if hasattr(source, "read"):  # and is no pipe
         # The first good line decides the keys, whichever a shuffle or a worker reads first.
-        for index in range(min(len(source), LINES_TRIED_FOR_KEYS)):
-            with suppress(DataError):
-                source.read(np.array([index]))
+        for index in range(min(len(source), LINES_TRIED)):
+            if _samples(source, [index]):
                 break
+        spread = np.linspace(0, len(source) - 1, min(len(source), LINES_TRIED)).astype(np.int64)
+        parse.settle_types(_samples(source, spread.tolist()))
     return source
+
+
+def _samples(source: Any, indices: list[int]) -> list[dict[str, Any]]:
+    """Those that can be read."""
+    samples = []
+    for index in indices:
+        with suppress(DataError):
+            columns = source.read(np.array([index]))
+            samples.append({name: column[0] for name, column in columns.items()})
+    return samples
 
 
 class JsonParser:
@@ -42,6 +55,19 @@ class JsonParser:
         self.columns, self.is_complete, self.fill = columns, not columns, fill
         self.types = {name: _number_type(name, kind) for name, kind in types.items()}
         self.is_number: dict[str, bool] | None = None
+        self.widen: dict[str, Callable[[int], Any]] = {}
+        """For the fields in which some numbers are no int64: what the whole ones become."""
+
+    def settle_types(self, samples: list[dict[str, Any]]) -> None:
+        """So that a field is of one type in every batch, whatever its first line has."""
+        for name in (self.is_number or {}).keys() - self.types.keys():
+            numbers = [each[name] for each in samples if isinstance(each[name], int | float)]
+            if self.is_number and 2 * len(numbers) > len(samples):
+                self.is_number[name] = True
+            if any(type(number) is float for number in numbers):
+                self.widen[name] = _as_float
+            elif numbers and min(numbers) >= 0 and 2**63 <= max(numbers) < 2**64:
+                self.widen[name] = _as_uint64
 
     def __call__(self, line: str) -> dict[str, Any]:
         record = _object(line)
@@ -82,13 +108,14 @@ class JsonParser:
             return _as_numbers(value, self.types[name], name)
         if is_number and not isinstance(value, int | float) and name not in self.fill:
             raise DataError(
-                f'"{name}" is {json.dumps(value)[:40]}, but a number on the first line.\n'
+                f'"{name}" is {json.dumps(value)[:40]}, but a number on other lines.\n'
                 f"Fix the line, or for null set source.fill.{name}."
             )
-        return value
+        return self.widen[name](value) if type(value) is int and name in self.widen else value
 
 
 _ABSENT: Any = ...
+_NESTING = {dict, list}
 
 
 def _object(line: str) -> dict[str, Any]:
@@ -99,11 +126,43 @@ def _object(line: str) -> dict[str, Any]:
             f"this is not JSON: {error.msg.lower()} at column {error.colno}.\n"
             "Write one whole object on each line, or pass loader.on_error=skip."
         ) from None
+    except RecursionError:
+        raise _too_deep() from None
     if not isinstance(record, dict):
         raise DataError(
             f"it holds a JSON {type(record).__name__}.\nWrite one object on each line: {{...}}."
         )
+    if not _NESTING.isdisjoint(map(type, record.values())) and _is_too_deep(record, line):
+        raise _too_deep()
     return record
+
+
+def _is_too_deep(record: dict[str, Any], line: str) -> bool:
+    """Copying and pickling recurse, and would fail or not by the depth of the caller's stack."""
+    if line.count("{") + line.count("[") <= MOST_LEVELS:
+        return False
+    level: list[Any] = [record]
+    for _ in range(MOST_LEVELS):
+        contents = (each.values() if type(each) is dict else each for each in level)
+        level = [item for items in contents for item in items if type(item) in _NESTING]
+        if not level:
+            return False
+    return True
+
+
+def _too_deep() -> DataError:
+    return DataError(
+        f"it is nested more than {MOST_LEVELS} levels deep.\nFlatten it, or pass "
+        "loader.on_error=skip."
+    )
+
+
+def _as_float(number: int) -> int | float:
+    return float(number) if abs(number) <= 2**53 else number
+
+
+def _as_uint64(number: int) -> Any:
+    return np.uint64(number) if 0 <= number < 2**64 else number
 
 
 def _found(value: Any, name: str, otherwise: Any) -> Any:
@@ -127,10 +186,10 @@ def _number_type(name: str, kind: str) -> np.dtype[Any]:
 
 def _as_numbers(value: Any, dtype: np.dtype[Any], name: str) -> Any:
     with suppress(TypeError, ValueError, ArithmeticError), np.errstate(all="raise", under="ignore"):
-        exact = np.array(value)
-        if exact.dtype.kind in "biuf":
-            typed = exact.astype(dtype)
-            if dtype.kind == "f" or (typed == exact).all():
+        if np.array(value).dtype.kind in "biuf":
+            # Straight from the values: left to itself, NumPy rounds 64-bit ids to floats.
+            typed = np.array(value, dtype)
+            if dtype.kind == "f" or typed.tolist() == value:
                 return typed[()]
     raise DataError(
         f'"{name}" is {json.dumps(value)[:40]}, which is no {dtype}.\n'

@@ -1,15 +1,20 @@
 """Hands batches over as tensors, pinned or on a device if asked."""
 
-from collections import UserDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from pipelines.batch.containers import changed_within, rebuilt
+from pipelines.batch.type_watch import TypeWatch
 from pipelines.core.errors import ConfigError
 from pipelines.core.progress import notice
-from pipelines.core.sample_structure import TupleBatch
+from pipelines.core.sample_structure import Views
+
+# Truth values, whole numbers, and the floats and complex numbers that torch has.
+_TORCH_TYPES = frozenset("?bBhHiIlLqefdFD")
 
 
 class Delivery:
@@ -17,20 +22,28 @@ class Delivery:
         self._collated_here = collated_here
         self._wanted = pin_memory, _parse(device)
         self._settled: tuple[bool, torch.device | None] | None = None
+        self._watch = TypeWatch()
 
     def for_a_pass(self) -> Callable[[Any], Any]:
         # Not before the first pass: asking about CUDA would spoil it for a launcher that forks.
         self._settled = self._settled or _within_reach(*self._wanted)
         pin, device = self._settled
-        convert = _as_tensors if self._collated_here else lambda batch: batch
+        convert = self._converted if self._collated_here else lambda batch: batch
         if device is not None and device.type == "cuda":
-            side = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+            side = _side_stream(
+                torch.cuda.current_device() if device.index is None else device.index
+            )
             return lambda batch: _copied_on(side, convert(batch))
         if device is not None:
-            return lambda batch: _each_tensor(convert(batch), lambda tensor: tensor.to(device))
+            return lambda batch: changed_within(convert(batch), "to", lambda each: each.to(device))
         if pin:
-            return lambda batch: _each_tensor(convert(batch), torch.Tensor.pin_memory)
+            return lambda batch: changed_within(convert(batch), "pin_memory", _pinned)
         return convert
+
+    def _converted(self, batch: Any) -> Any:
+        batch = _as_tensors(batch)
+        self._watch.look_at(batch)
+        return batch
 
 
 def _parse(device: str | None) -> torch.device | None:
@@ -61,31 +74,38 @@ def _within_reach(pin: bool, device: torch.device | None) -> tuple[bool, torch.d
 
 
 def _as_tensors(value: Any) -> Any:
-    """Lists are left alone: they hold what could not be stacked."""
+    """Lists hold what could not be stacked, and an array stays one if torch lacks its type."""
     if isinstance(value, np.ndarray):
-        return torch.from_numpy(value)
+        if value.dtype.char in _TORCH_TYPES:
+            return torch.from_numpy(value)
+        # NumPy gives large Python ints a second uint64 type, which torch does not know.
+        return torch.from_numpy(value.view(np.uint64)) if value.dtype.char == "Q" else value
     if type(value) is dict:
         return {name: _as_tensors(item) for name, item in value.items()}
-    return _rebuilt(value, _as_tensors) if isinstance(value, tuple) else value
+    if type(value) is Views:
+        return list(map(_as_tensors, value))
+    return rebuilt(value, _as_tensors) if isinstance(value, tuple) else value
 
 
-def _each_tensor(value: Any, change: Callable[[torch.Tensor], Any]) -> Any:
-    if isinstance(value, torch.Tensor):
-        return change(value)
-    if isinstance(value, Mapping):
-        changed = {name: _each_tensor(item, change) for name, item in value.items()}
-        # A tokenizer's batch is a UserDict, and its users rely on its methods.
-        return type(value)(changed) if isinstance(value, UserDict) else changed
-    if isinstance(value, list | tuple):
-        return _rebuilt(value, lambda item: _each_tensor(item, change))
-    return value
+def _pinned(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return value.pin_memory()
+    return pinnable(value).pin_memory() if _is_plain(value) else value
 
 
-def _rebuilt(sequence: Any, change: Callable[[Any], Any]) -> Any:
-    items = [change(item) for item in sequence]
-    if isinstance(sequence, TupleBatch):
-        return TupleBatch(items, change(sequence.added))
-    return type(sequence)(*items) if hasattr(sequence, "_fields") else type(sequence)(items)
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_cpu and value.layout == torch.strided
+
+
+def pinnable(tensor: torch.Tensor) -> torch.Tensor:
+    """Pinning copies into the same strides, which fails where elements share memory."""
+    return tensor.contiguous() if 0 in tensor.stride() else tensor
+
+
+@cache
+def _side_stream(device: int) -> torch.cuda.Stream:
+    """One for all passes, since the allocator keeps cached memory apart for each stream."""
+    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
 
 def _copied_on(side: torch.cuda.Stream, batch: Any) -> Any:
@@ -93,10 +113,17 @@ def _copied_on(side: torch.cuda.Stream, batch: Any) -> Any:
 
     The host is ahead of the device in a training loop, so no batch has to be held back for that.
     """
-    with torch.cuda.stream(side):
-        batch = _each_tensor(batch, lambda t: t.pin_memory().to(side.device, non_blocking=True))
     main = torch.cuda.current_stream(side.device)
+    batch = changed_within(batch, "to", partial(_copy, side, main))
     main.wait_stream(side)
-    # Or the allocator would reuse the memory while the main stream still reads it.
-    _each_tensor(batch, lambda tensor: tensor.record_stream(main))
     return batch
+
+
+def _copy(side: torch.cuda.Stream, main: torch.cuda.Stream, value: Any) -> Any:
+    if not _is_plain(value):  # its memory is out of reach, or another stream may be writing it
+        return value.to(side.device)
+    with torch.cuda.stream(side):
+        tensor = _pinned(value).to(side.device, non_blocking=True)
+    # Or the allocator would reuse the memory while the main stream still reads it.
+    tensor.record_stream(main)
+    return tensor

@@ -77,6 +77,11 @@ class Job:
         except SampleError as error:
             place = self.source.place_of(int(step.indices[error.position]))
             raise DataError(f"{place}: {error.message}") from error.__cause__
+        except RecursionError as error:
+            raise DataError(
+                f"Something is nested too deeply in {self.name_batch(step)}.\nFlatten it, or drop "
+                "its field."
+            ) from error
 
     def _realise(self, columns: Columns) -> Columns:
         return realised(columns)

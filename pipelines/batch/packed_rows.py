@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.batch.collate import stacked
-from pipelines.core.columns import as_numbers
+from pipelines.batch.stacking import stacked
+from pipelines.core.columns import as_numbers, require_unmasked
 from pipelines.core.errors import ConfigError, DataError, SampleError
+from pipelines.core.number_types import common_type
 from pipelines.core.protocols import Array, Column, Columns, Indices
 from pipelines.core.steps import PackedStep, Pieces, Step
 
@@ -50,6 +51,7 @@ class Packer:
 
 
 def _tokens(name: str, column: Column, pieces: Pieces) -> Array:
+    require_unmasked(name, column)
     parts = []
     spans = zip(pieces.starts.tolist(), pieces.stops.tolist(), pieces.lengths.tolist(), strict=True)
     for position, (start, stop, length) in enumerate(spans):
@@ -64,8 +66,9 @@ def _tokens(name: str, column: Column, pieces: Pieces) -> Array:
                 position, f'"{name}" is {len(values)} long, not {length}.\n{_CHANGED}'
             )
         parts.append(values[start:stop])
-    # An empty Python list counts as float64, and must not decide the type.
-    return np.concatenate([part for part in parts if len(part)] or parts)
+    dtype = common_type(name, parts)
+    filled = [part for part in parts if len(part)] or parts
+    return np.concatenate(filled, dtype=dtype, casting="unsafe")
 
 
 def _spread(values: Array, filled: Array) -> Array:
@@ -81,7 +84,10 @@ def _by_segment(
     if isinstance(values, list):
         return [values[a:b] for a, b in zip(firsts, [*firsts[1:], None], strict=True)]
     shape = (len(firsts), segments.max() + 1, *values.shape[1:])
-    table = np.full(shape, -1 if name in ("_index", "_source") else 0, values.dtype)
+    if not isinstance(values, np.ndarray):  # a tensor of a type that NumPy lacks
+        table = values.new_zeros(shape)
+    else:
+        table = np.full(shape, -1 if name in ("_index", "_source") else 0, values.dtype)
     table[rows, segments] = values
     return table
 

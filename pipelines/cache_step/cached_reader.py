@@ -7,7 +7,7 @@ import numpy as np
 
 from pipelines.cache_step.sample_codec import decode, encode
 from pipelines.core import global_generators
-from pipelines.core.columns import to_columns, to_samples
+from pipelines.core.columns import require_unmasked, to_columns, to_samples
 from pipelines.core.deferred import realised
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError, SampleError
@@ -50,6 +50,8 @@ class CachedReader:
         may_draw = self.work is Work.UNKNOWN
         before = Snapshot() if may_draw and global_generators.may_touch() else None
         columns = self._transform(self._read(step, False), step, False)
+        for name, column in columns.items():
+            require_unmasked(name, column)
         samples = to_samples(realised(columns, keep=(DeferredImage,)), len(step.indices))
         if before and before.is_outdated():
             raise ConfigError(

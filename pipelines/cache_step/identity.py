@@ -21,7 +21,7 @@ from pipelines.storage.file_set import FileSet
 from pipelines.storage.listing import list_files
 
 # Raise it when a built-in source or transform, or the form of a record, gives other bytes.
-_VERSION = 1
+_VERSION = 2
 _LIBRARIES = ("numpy", "pillow", "simplejpeg", "torch")
 
 
@@ -46,13 +46,14 @@ def identify(
     recipe: list[Any] = [key, context.split, *map(version, _LIBRARIES)]
     recipe += [(_name_of(each.instance), each.options) for each in components]
     contents: list[Any] = [_VERSION]
-    for data, options in sources:
+    for part, (data, options) in zip(source.parts, sources, strict=True):
         data_version = _version_of(data)
         if options is None and key is None and data_version is None:
             return None
         recipe += [store.absolute(text) for text in _texts(options) if store.kind(text)]
         recipe.append(data_version if options is None else None)
-        contents += [len(data), data_version]
+        # Data in memory is named by `key`, and our adapter's look at it guards against a stale one.
+        contents += [part.size, data_version or part.fingerprint()]
     contents += [_version_of(each.instance) for each in transforms]
     plugins = [each for each in components if not isinstance(each.instance, BuiltIn)]
     contents += [_surroundings(plugin, context) for plugin in plugins]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.core.columns import as_numbers, is_numeric
+from pipelines.core.columns import as_numbers, is_numeric, is_tensor
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Array, Sample
@@ -52,7 +52,8 @@ def _as_array(name: str, value: Any) -> tuple[str, Array]:
         pixels = value._replace(channels_first=False).realise()
         if value.is_mask:
             narrowest = np.result_type(*map(np.min_scalar_type, (pixels.min(), pixels.max())))
-            return "mask", pixels.astype(narrowest if narrowest.kind != "f" else np.int64)
+            kind = "mask planes" if value.channels_first else "mask"
+            return kind, pixels.astype(narrowest if narrowest.kind != "f" else np.int64)
         return "planes" if value.channels_first else "image", pixels
     if isinstance(value, str):
         return "text", np.frombuffer(value.encode(errors="surrogatepass"), np.uint8)
@@ -64,18 +65,45 @@ def _as_array(name: str, value: Any) -> tuple[str, Array]:
             # JSON would turn a tuple into a list, and the key 1 into "1".
             if repr(json.loads(text)) == repr(value):
                 return "json", np.frombuffer(text.encode(), np.uint8)
+    if type(value) in (dict, tuple, list) and _has_parts(value):
+        items = value.items() if type(value) is dict else enumerate(value)
+        parts = {f"{name}.{at}": item for at, (_, item) in enumerate(items)}
+        keys = {"keys": list(value)} if type(value) is dict else {}
+        return type(value).__name__, np.frombuffer(encode(keys | parts), np.uint8)
     array = as_numbers(value)
-    if not is_numeric(array):
+    if is_tensor(array) and array.is_floating_point() and not array.is_sparse:
+        return str(array.dtype), as_numbers(array.float())
+    if not (is_numeric(array) or _is_time(array)):
         raise ConfigError(
             f'The cache step cannot store the {type(value).__name__} in "{name}".\n'
             "Turn it into numbers, text or JSON types first, or move the step up."
         )
-    return "array" if array.ndim else "number", array
+    return "array" if array.ndim else "number", np.asarray(array)
+
+
+def _has_parts(value: Any) -> bool:
+    """A list of numbers is one array, as it is in a batch. A list of arrays is not."""
+    if type(value) is list:
+        return not is_numeric(as_numbers(value)) or any(np.ndim(each) for each in value[:1])
+    return True
+
+
+def _is_time(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "mM"
 
 
 def _as_value(kind: str, array: Array) -> Any:
-    if kind in ("image", "planes", "mask"):
-        return DeferredImage(array.shape, lambda _: array, (), kind == "mask", kind == "planes")
+    if kind in ("image", "planes", "mask", "mask planes"):
+        return DeferredImage(array.shape, lambda _: array, (), "mask" in kind, "planes" in kind)
+    if kind in ("dict", "tuple", "list"):
+        parts = list(decode(array).values())
+        if kind == "dict":
+            return dict(zip(parts[0], parts[1:], strict=True))
+        return tuple(parts) if kind == "tuple" else parts
+    if kind.startswith("torch."):
+        import torch
+
+        return torch.tensor(array).to(getattr(torch, kind.removeprefix("torch.")))
     if kind == "array":
         return array.copy()
     if kind == "number":

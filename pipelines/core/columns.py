@@ -10,7 +10,8 @@ from PIL import Image
 
 from pipelines.core.deferred import is_deferred
 from pipelines.core.errors import SampleError, listed
-from pipelines.core.protocols import Column, Columns, Indices, Sample
+from pipelines.core.number_types import exact_array
+from pipelines.core.protocols import Array, Column, Columns, Indices, Sample
 
 _IMMUTABLE = {str, bytes, int, float, bool, type(None)}
 _LEFT_ALONE = np.ndarray, str, bytes, type(None), Mapping
@@ -43,7 +44,7 @@ def as_numbers(value: Any) -> Any:
     try:
         if is_tensor(value):
             return value.detach().cpu().numpy()
-        array = np.array(value) if isinstance(value, Image.Image) else np.asarray(value)
+        array = np.array(value) if isinstance(value, Image.Image) else exact_array(value)
     except (TypeError, ValueError):  # ragged lists, and tensor types that NumPy lacks
         return value
     return array if is_numeric(array) else value
@@ -53,16 +54,29 @@ def is_numeric(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
 
 
+def require_unmasked(name: str, column: Column) -> None:
+    """A tensor has no mask, so it would hold whatever lies under one."""
+    kinds = {type(column)} if isinstance(column, np.ndarray) else set(map(type, column))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        for position, value in enumerate(column):
+            if np.ma.is_masked(value):
+                raise SampleError(
+                    position,
+                    f'"{name}" has masked values, which a tensor cannot show.\n'
+                    "Replace them with the array's filled(), and give its mask as another field.",
+                )
+
+
 def merged(parts: list[Column], order: Indices) -> Column:
     """The parts of a column laid end to end, then taken in this order."""
-    if all(isinstance(part, np.ndarray) for part in parts) and _are_alike(parts):
+    if all(type(part) is np.ndarray for part in parts) and _are_alike(parts):
         return np.concatenate(parts)[order]
     values = [value for part in parts for value in part]
     return [values[at] for at in order.tolist()]
 
 
 def _are_alike(arrays: list[Any]) -> bool:
-    return len({array.shape[1:] for array in arrays}) == 1
+    return len({(array.shape[1:], array.dtype.kind) for array in arrays}) == 1
 
 
 def digest(value: Any) -> str:
@@ -75,7 +89,7 @@ def digest(value: Any) -> str:
     elif isinstance(value, list | tuple):
         value = [digest(item) for item in value]
     elif is_numeric(numbers := as_numbers(value)):
-        value = numbers.astype(numbers.dtype.newbyteorder("<")).tobytes()
+        value = np.asarray(numbers).astype(numbers.dtype.newbyteorder("<")).tobytes()
     elif isinstance(numbers, np.ndarray):
         return digest(numbers.tolist())
     elif not isinstance(value, str | bytes):
@@ -87,14 +101,14 @@ def owned(column: Any) -> Column:
     """A copy, since other people's code may give its own memory, which batches must not share."""
     column = as_numbers(column) if is_tensor(column) else column
     if isinstance(column, np.ndarray) and column.dtype != object:
-        return np.array(column)
+        return _copy_of(column)
     values = list(column)
     return values if set(map(type, values)) <= _IMMUTABLE else list(map(copied, values))
 
 
 def copied(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return np.array(value)
+        return _copy_of(value)
     if type(value) is dict:
         return {name: copied(item) for name, item in value.items()}
     if type(value) is tuple:
@@ -102,3 +116,7 @@ def copied(value: Any) -> Any:
     if type(value) is list:
         return value.copy()
     return value.clone() if is_tensor(value) else value
+
+
+def _copy_of(array: Array) -> Array:
+    return np.array(array, subok=isinstance(array, np.ma.MaskedArray))

@@ -61,7 +61,7 @@ class DeferredImage(NamedTuple):
     @property
     def shape(self) -> tuple[int, ...]:
         channels = self.stored_shape[2:]
-        if self.channels_first and not self.is_mask:
+        if self.channels_first:
             return *channels, *self.size
         return *self.size, *channels
 
@@ -78,7 +78,7 @@ class DeferredImage(NamedTuple):
             elif pixels.shape[:2] != edit:
                 pixels = _nearest(pixels, edit) if self.is_mask else _bilinear(pixels, edit)
         if self.is_mask:
-            return pixels.astype(np.int64)
+            pixels = pixels.astype(np.int64)
         return pixels.transpose(2, 0, 1) if self.channels_first else pixels
 
     def _decoded(self) -> tuple[Array, tuple[Edit, ...]]:

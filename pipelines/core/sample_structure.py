@@ -32,6 +32,8 @@ class TupleBatch(tuple[Any, ...]):
         def moved(value: Any) -> Any:
             if isinstance(value, dict):
                 return {name: moved(item) for name, item in value.items()}
+            if isinstance(value, list):
+                return list(map(moved, value))
             if isinstance(value, tuple):
                 return SampleStructure.of(value).restore(moved(as_fields(value)))
             return value.to(*arguments, **options) if hasattr(value, "to") else value
@@ -40,6 +42,10 @@ class TupleBatch(tuple[Any, ...]):
 
     def __getitem__(self, key: Any) -> Any:
         return self.added[key] if isinstance(key, str) else super().__getitem__(key)
+
+
+class Views(list[Any]):
+    """A batch for each item of the samples' lists. The training loop gets a plain list."""
 
 
 class SampleStructure(NamedTuple):
@@ -94,7 +100,7 @@ def flat_fields(batch: Any) -> dict[str, Any]:
     """A batch by field, with what is nested under names such as `1.boxes`."""
     fields: dict[str, Any] = {}
     for name, value in ({_BARE: batch} if type(batch) is list else as_fields(batch)).items():
-        if isinstance(value, Mapping | tuple):
+        if isinstance(value, Mapping | tuple | Views):
             fields |= {f"{name}.{key}": item for key, item in flat_fields(value).items()}
         else:
             fields[str(name)] = value

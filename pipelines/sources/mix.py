@@ -14,7 +14,8 @@ from pipelines.core.columns import as_numbers, is_numeric, merged
 from pipelines.core.context import Context
 from pipelines.core.deferred import realised
 from pipelines.core.errors import ConfigError, DataError, SampleError, listed, suggest
-from pipelines.core.protocols import BuiltIn, Columns, Indices
+from pipelines.core.number_types import require_exact, wider_type
+from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.sample_structure import SampleStructure
 from pipelines.sources.creation import make_source
 from pipelines.sources.numbering import Numbering
@@ -49,6 +50,8 @@ class Mix(BuiltIn):
         self.classes = self._common_classes()
         self._first: tuple[str, list[str]] | None = None
         self._types: dict[str, np.dtype[Any]] = {}
+        self._widened: dict[str, np.dtype[Any]] = {}
+        """For each field whose type differs between the sources, the one that all get."""
         for number, part in enumerate(self.parts):
             if not part.capabilities.makes_items:
                 self._look_at(number)
@@ -68,16 +71,19 @@ class Mix(BuiltIn):
         parts = []
         for number in np.unique(numbers).tolist():
             try:
-                parts.append(self._read_from(number, inner[numbers == number]))
+                parts.append(
+                    self._in_common_types(self._read_from(number, inner[numbers == number]))
+                )
             except SampleError as error:
                 error.position = int(np.flatnonzero(numbers == number)[error.position])
                 raise
         order = np.argsort(np.argsort(numbers, kind="stable"))
-        columns = {name: merged([part[name] for part in parts], order) for name in parts[0]}
-        for name, column in columns.items():
-            if isinstance(column, np.ndarray) and name in self._types:
-                columns[name] = column.astype(np.result_type(column, self._types[name]), copy=False)
-        return columns
+        return {name: merged([part[name] for part in parts], order) for name in parts[0]}
+
+    def _in_common_types(self, columns: Columns) -> Columns:
+        return columns | {
+            name: _widened(name, columns[name], dtype) for name, dtype in self._widened.items()
+        }
 
     def _read_from(self, number: int, indices: Indices) -> Columns:
         columns = self.parts[number].read(indices)
@@ -110,7 +116,8 @@ class Mix(BuiltIn):
                 f'"{self.names[number]}", but not in the sources before it.\n'
                 "Give it one type, with their option `types`."
             )
-        self._types[field] = np.result_type(known, own)
+        if own != known:
+            self._types[field] = self._widened[field] = wider_type(known, own)
 
     def _common_classes(self) -> list[str] | None:
         named = [part.classes for part in self.parts]
@@ -144,6 +151,20 @@ class Mix(BuiltIn):
             (part.size, part.fingerprint() if part.capabilities.has_fingerprint else [])
             for part in self.parts
         ]
+
+
+def _widened(name: str, column: Column, dtype: np.dtype[Any]) -> Column:
+    if isinstance(column, np.ndarray) and is_numeric(column):
+        with suppress(SampleError):  # the sample is found below
+            require_exact(name, column, dtype, 0)
+            return column.astype(wider_type(column.dtype, dtype), copy=False)
+    values = list(column)
+    for position, value in enumerate(map(as_numbers, values)):
+        if is_numeric(value):
+            wider = wider_type(value.dtype, dtype) if value.size else dtype
+            require_exact(name, value, wider, position)
+            values[position] = value.astype(wider, copy=False)[()]
+    return values
 
 
 def _made(name: str, section: Any, context: Context) -> ResolvedSource:

@@ -8,7 +8,7 @@ from pipelines.core.columns import to_columns, to_samples
 from pipelines.core.deferred import kinds_taken_by, realised
 from pipelines.core.errors import ConfigError, DataError, SampleError, describe
 from pipelines.core.global_generators import seed_all
-from pipelines.core.protocols import Adapter, Columns, Sample
+from pipelines.core.protocols import Adapter, BuiltIn, Columns, Sample
 from pipelines.core.steps import Step
 from pipelines.core.work import Work, work_of
 from pipelines.transforms.draws import Draws, not_cacheable
@@ -62,6 +62,23 @@ class Link:
             return transformed
         except OptionError as error:
             raise ConfigError(f"transforms.{self.name}.{error}") from None
+        except (AttributeError, IndexError, TypeError, ValueError, ZeroDivisionError) as error:
+            if isinstance(error, ConfigError) or not isinstance(self._transform, BuiltIn):
+                raise
+            raise self._odd_sample(columns, draws, count, error) from error
+
+    def _odd_sample(
+        self, columns: Columns, draws: Draws, count: int, error: Exception
+    ) -> Exception:
+        """Our transforms choose fields by a batch's first sample, and another may be unlike it."""
+        cause = f'the transform "{self.name}" failed: {describe(error)}'
+        for position in range(count):
+            alone = {name: column[position : position + 1] for name, column in columns.items()}
+            try:
+                self._transform.transform_batch(alone, draws.of(position))
+            except Exception:
+                return SampleError(position, f"{cause}\nGive it values like the other samples'.")
+        return SampleError(0, f"{cause}\nGive all samples of its batch values of one kind.")
 
     def _on_each(self, samples: list[Sample], draws: Draws, seeds: list[int] | None) -> Columns:
         generators = draws.generators() if self._takes_rng else None

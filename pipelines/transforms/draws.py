@@ -17,6 +17,9 @@ class Draws:
     def __init__(self, seed: int | None, step: Step, name: str, seeded: bool) -> None:
         self._seed, self._step, self._name, self._seeded = seed, step, name, seeded
 
+    def of(self, position: int) -> "Draws":
+        return Draws(self._seed, self._step.part([position]), self._name, self._seeded)
+
     def uniform(self, count: int) -> Array:
         """`count` numbers from 0 up to 1 for each sample."""
         if not count:

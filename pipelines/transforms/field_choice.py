@@ -1,13 +1,14 @@
 """Which fields a transform works on."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from pipelines.components.options import OptionError
-from pipelines.core.columns import as_numbers, is_numeric
+from pipelines.core.columns import as_numbers, is_numeric, is_tensor, require_unmasked
 from pipelines.core.deferred_image import DeferredImage, holds_images
 from pipelines.core.errors import SampleError, listed, suggest
-from pipelines.core.protocols import Array, Columns
+from pipelines.core.protocols import Array, Column, Columns
 
 Fields: TypeAlias = str | list[str] | None
 
@@ -35,10 +36,11 @@ def numeric_fields(columns: Columns, fields: Fields) -> dict[str, Array]:
         nulls = (
             [at for at, value in enumerate(column) if value is None] if type(column) is list else []
         )
-        first = as_numbers(next((value for value in column if value is not None), None))
+        first = as_numbers(_most_telling(column))
         if nulls and (fields is not None or (is_numeric(first) and first.ndim)):
             raise SampleError(nulls[0], f'"{name}" is null.\nGive it a value with source.fill.')
         if is_numeric(first) and not nulls:
+            require_unmasked(name, column)
             firsts[name] = first
         elif fields is not None:
             raise OptionError(
@@ -46,6 +48,50 @@ def numeric_fields(columns: Columns, fields: Fields) -> dict[str, Array]:
                 "Leave it out, or give its column a type with source.types."
             )
     return firsts
+
+
+def _most_telling(column: Column) -> Any:
+    """The first value, unless it is null or an empty list, which may be of anything."""
+    found = None
+    for value in column:
+        if value is not None and not (type(value) is list and not value):
+            return value
+        found = found if value is None else value
+    return found
+
+
+def numbers_of(name: str, column: Column) -> list[Array]:
+    """Each value of a field that `numeric_fields` has chosen."""
+    arrays = [as_numbers(value) for value in column]
+    for position, array in enumerate(arrays):
+        if not is_numeric(array):
+            raise SampleError(
+                position,
+                f'"{name}" is no array of numbers here, though it is in other samples.\n'
+                "Give it numbers only, in rows of one length, or leave it out of `fields`.",
+            )
+    return arrays
+
+
+def with_float32(columns: Columns, fields: Fields) -> tuple[Columns, dict[str, Any]]:
+    """The columns with float32 for the floats that NumPy lacks, and the types that those had."""
+    narrow = {}
+    for name in list(columns) if fields is None else named_fields(columns, fields):
+        first = columns[name][0]
+        if is_tensor(first) and first.is_floating_point() and is_tensor(as_numbers(first)):
+            narrow[name] = first.dtype
+    widened = {
+        name: [value.float() if is_tensor(value) else value for value in columns[name]]
+        for name in narrow
+    }
+    return columns | widened, narrow
+
+
+def narrowed(columns: Columns, types: dict[str, Any]) -> Columns:
+    """Undoes `with_float32`."""
+    for name, dtype in types.items():
+        columns[name] = [sys.modules["torch"].as_tensor(each).to(dtype) for each in columns[name]]
+    return columns
 
 
 def image_fields(columns: Columns, fields: Fields, required: bool = True) -> list[str]:

@@ -6,12 +6,17 @@ import numpy as np
 
 from pipelines.components.options import OptionError
 from pipelines.components.registry import register
-from pipelines.core.columns import as_numbers
 from pipelines.core.errors import SampleError
 from pipelines.core.protocols import Array, BuiltIn, Columns
 from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
-from pipelines.transforms.field_choice import Fields, named_fields, numeric_fields
+from pipelines.transforms.field_choice import (
+    Fields,
+    named_fields,
+    numbers_of,
+    numeric_fields,
+    with_float32,
+)
 
 NumberType = Literal[
     "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16",
@@ -47,19 +52,21 @@ class Cast(BuiltIn):
         self._dtype, self._fields = np.dtype(dtype), fields
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        columns, _ = with_float32(columns, self._fields)
         cast = dict(columns)
         for name, first in numeric_fields(columns, self._fields).items():
             if self._fields is None and first.dtype == bool:
                 continue
             column = columns[name]
             if isinstance(column, list) or not self._fits(column):
-                cast[name] = [self._checked(name, *each) for each in enumerate(column)]
+                cast[name] = [
+                    self._checked(name, *each) for each in enumerate(numbers_of(name, column))
+                ]
             else:
                 cast[name] = column.astype(self._dtype, copy=False)
         return cast
 
-    def _checked(self, name: str, position: int, value: object) -> Array:
-        values: Array = as_numbers(value)
+    def _checked(self, name: str, position: int, values: Array) -> Array:
         if not self._fits(values):
             raise SampleError(
                 position,

@@ -6,12 +6,20 @@ import numpy as np
 
 from pipelines.components.options import OptionError, Positive
 from pipelines.components.registry import register
-from pipelines.core.columns import as_numbers
 from pipelines.core.errors import SampleError
+from pipelines.core.number_types import common_type
 from pipelines.core.protocols import Array, BuiltIn, Column, Columns
 from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
-from pipelines.transforms.field_choice import Fields, as_names, numeric_fields
+from pipelines.transforms.field_choice import (
+    Fields,
+    as_names,
+    has_channels_first,
+    narrowed,
+    numbers_of,
+    numeric_fields,
+    with_float32,
+)
 
 
 @register.transform("pad")
@@ -36,8 +44,8 @@ class Pad(BuiltIn):
         self.cacheable = length is not None
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        padded = dict(columns)
-        for name, first in numeric_fields(columns, self._fields).items():
+        padded, narrow = with_float32(columns, self._fields)
+        for name, first in numeric_fields(padded, self._fields).items():
             if first.ndim < self._axes and self._fields is None:
                 continue
             if first.ndim < self._axes:
@@ -47,8 +55,8 @@ class Pad(BuiltIn):
                     f'fields: the mask of "{name}" would replace the field "{name}_mask".\n'
                     "Rename that field with select, or pad other fields."
                 )
-            padded[name], padded[f"{name}_mask"] = self._padded(name, columns[name])
-        return padded
+            padded[name], padded[f"{name}_mask"] = self._padded(name, padded[name])
+        return narrowed(padded, narrow)
 
     def takes(self, field: str) -> bool:
         return self._fields is None or field in as_names(self._fields)
@@ -61,14 +69,14 @@ class Pad(BuiltIn):
         return np.where(lengths < 0, lengths, padded)
 
     def _padded(self, name: str, column: Column) -> tuple[Array, Array]:
-        axes, rows = self._axes, [as_numbers(value) for value in column]
+        axes, rows = self._axes, numbers_of(name, column)
+        model = next((row for row in rows if row.size), rows[0])
         for position, row in enumerate(rows):
-            if row.ndim != rows[0].ndim or row.shape[axes:] != rows[0].shape[axes:]:
-                raise SampleError(
-                    position,
-                    f'"{name}" has the shape {row.shape}, and {rows[0].shape} in another sample.\n'
-                    f"To pad every axis, give pad the option axes={row.ndim}.",
-                )
+            if row.ndim != model.ndim or row.shape[axes:] != model.shape[axes:]:
+                if row.ndim == 0 or len(row):
+                    raise SampleError(position, _misfit(name, row, model))
+                # An empty list cannot say what its items would have looked like.
+                row = rows[position] = np.empty((0,) * axes + model.shape[axes:], model.dtype)
             if self._length and max(row.shape[:axes]) > self._length:
                 raise SampleError(
                     position,
@@ -82,11 +90,11 @@ class Pad(BuiltIn):
         mask = np.ones(shape, bool)
         for axis, places in enumerate(np.indices(shape[1:], sparse=True)):
             mask &= places < sizes[:, axis].reshape(-1, *[1] * axes)
-        # An empty Python list counts as float64, and must not decide the type.
-        data = np.concatenate([row.ravel() for row in rows if row.size] or [rows[0].ravel()])
-        batch = np.full((*shape, *rows[0].shape[axes:]), self._filling(name, data), data.dtype)
+        dtype = common_type(name, rows)
+        data = np.concatenate([row.ravel() for row in rows], dtype=dtype, casting="unsafe")
+        batch = np.full((*shape, *model.shape[axes:]), self._filling(name, data), dtype)
         if data.size:
-            batch[mask] = data.reshape(-1, *rows[0].shape[axes:])
+            batch[mask] = data.reshape(-1, *model.shape[axes:])
         return batch, mask
 
     def _filling(self, name: str, data: Array) -> Array:
@@ -98,6 +106,20 @@ class Pad(BuiltIn):
                 "Put a cast to int64 before pad, or choose another value."
             )
         return filling
+
+
+def _misfit(name: str, row: Array, model: Array) -> str:
+    sizes = enumerate(zip(row.shape, model.shape, strict=False))
+    differing = [axis for axis, (one, other) in sizes if one != other]
+    if row.ndim != model.ndim:
+        fix = "Give it the same number of axes in every sample."
+    elif has_channels_first(row) and has_channels_first(model) and differing[0] > 0:
+        fix = "Pad pictures before to_tensor with axes=2, which leaves their channels alone."
+    elif row.ndim == 3 and max(row.shape[2], model.shape[2]) <= 4 and differing[-1] == 2:
+        fix = "Give all pictures the same channels, as source.color does."
+    else:
+        fix = f"Give pad the option axes={differing[-1] + 1}."
+    return f'"{name}" has the shape {row.shape}, and {model.shape} in another sample.\n{fix}'
 
 
 @register.transform("trim")
@@ -112,19 +134,19 @@ class Trim(BuiltIn):
         self._fields, self._value, self._from_end = fields, value, side == "end"
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        trimmed = dict(columns)
-        for name, first in numeric_fields(columns, self._fields).items():
+        trimmed, narrow = with_float32(columns, self._fields)
+        for name, first in numeric_fields(trimmed, self._fields).items():
             if first.ndim == 0 and self._fields is not None:
                 raise OptionError(f'fields: "{name}" holds single numbers, not rows.')
             if first.ndim and (self._fields is not None or first.dtype != bool):
-                column = columns[name]
+                column = trimmed[name]
                 blocks = (
                     [column]
                     if isinstance(column, np.ndarray)
-                    else (as_numbers(row)[None] for row in column)
+                    else (row[None] for row in numbers_of(name, column))
                 )
                 trimmed[name] = [row for block in blocks for row in self._trimmed(block)]
-        return trimmed
+        return narrowed(trimmed, narrow)
 
     def _trimmed(self, rows: Array) -> list[Array]:
         width = rows.shape[1]

@@ -18,6 +18,7 @@ from pipelines.transforms.field_choice import (
     has_channels_first,
     image_fields,
     is_mask,
+    numbers_of,
     numeric_fields,
 )
 
@@ -104,19 +105,32 @@ class Normalize(BuiltIn):
                 )
         normalized: Columns = {}
         for name, first in firsts.items():
-            planar, column = name in pictures and has_channels_first(first), columns[name]
-            channels = first.shape[0 if planar else -1] if first.ndim else 1
-            for option, values in (("mean", self.mean), ("std", self.std)):
-                if len(values) not in (1, channels):
-                    raise OptionError(
-                        f'{option} has {len(values)} values, but "{name}" has {channels} '
-                        "channels.\nGive one value, or one for each channel."
-                    )
-            if isinstance(column, list):
-                normalized[name] = [self._apply(np.array(as_numbers(v)), planar) for v in column]
-            else:
-                normalized[name] = self._apply(column, planar)
+            is_picture, column = name in pictures, columns[name]
+            if isinstance(column, np.ndarray):
+                normalized[name] = self._apply(column, self._is_planar(name, first, is_picture, 0))
+                continue
+            normalized[name] = [
+                self._apply(np.array(value), self._is_planar(name, value, is_picture, position))
+                for position, value in enumerate(numbers_of(name, column))
+            ]
         return columns | normalized
+
+    def _is_planar(self, name: str, value: Array, is_picture: bool, position: int) -> bool:
+        """Whether the channels come first. They must be as many as `mean` and `std` expect."""
+        planar = is_picture and has_channels_first(value)
+        channels = value.shape[0 if planar else -1] if value.ndim else 1
+        for option, values in (("mean", self.mean), ("std", self.std)):
+            if len(values) not in (1, channels):
+                cause = f'{option} has {len(values)} values, but "{name}" has {channels} channels.'
+                if not is_picture:
+                    raise OptionError(f"{cause}\nGive one value, or one for each channel.")
+                # Other pictures may well fit, so this one can be skipped.
+                raise SampleError(
+                    position,
+                    f"normalize's {cause}\nGive one value or one for each channel, and all "
+                    "pictures the same channels, as source.color does.",
+                )
+        return planar
 
     def _apply(self, values: Array, planar: bool) -> Array:
         """Works in place where it can: the arrays of a batch belong to the chain."""

@@ -75,3 +75,42 @@ def test_a_value_that_a_transform_cannot_take_is_named_or_skipped(good, bad, tra
     with pytest.raises(DataError, match=r'line 2: "v" is'):
         read("jsonl", path, None, transforms)
     assert len(read("jsonl", path, {"on_error": "skip"}, transforms)["v"]) == 1
+
+
+def batches_of(values, **options):
+    path = write("a.jsonl", json_lines([{"v": value} for value in values]))
+    skips = options.pop("on_error", "raise")
+    loader = loader_of({"type": "jsonl", "path": path, **options}, batch_size=1, on_error=skips)
+    return [batch["v"] for batch in loader]
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "dtype"),
+    [
+        ([7, 2**63 + 12345, 2**62 + 1], {}, torch.uint64),
+        ([[7, 2**63 + 1], [1, 2]], {"types": {"v": "uint64"}}, torch.uint64),
+        ([2**53 + 1, 5], {}, torch.int64),
+        ([1, 1.5, 2], {}, torch.float64),
+    ],
+)
+def test_numbers_come_exactly_and_in_one_type(values, options, dtype):
+    batches = batches_of(values, **options)
+    assert [batch.tolist()[0] for batch in batches] == values
+    assert {batch.dtype for batch in batches} == {dtype}
+
+
+@pytest.mark.parametrize("odd", [None, "n/a"])
+def test_a_first_line_without_a_number_is_bad_where_the_others_have_one(odd):
+    with pytest.raises(DataError, match=r'line 1: "v" is .*, but a number on other lines'):
+        batches_of([odd, 1, 2])
+    assert [each.item() for each in batches_of([odd, 1, 2], on_error="skip")] == [1, 2]
+
+
+@pytest.mark.parametrize("depth", [201, 600, 100_000])
+def test_a_line_that_is_nested_too_deeply_is_a_bad_sample(depth):
+    lines = ['{"a":' * levels + "1" + "}" * levels for levels in (2, depth, 200)]
+    source = {"type": "jsonl", "path": write("a.jsonl", "\n".join(lines))}
+    with pytest.raises(DataError, match="line 2: it is nested more than 200 levels"):
+        list(loader_of(source))
+    (batch,) = loader_of(source, on_error="skip", workers=1, mode="process")
+    assert len(batch["a"]) == 2

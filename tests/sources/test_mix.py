@@ -1,6 +1,8 @@
 import json
 
+import numpy as np
 import pytest
+import torch
 
 import pipelines
 from pipelines import ConfigError, DataError
@@ -63,3 +65,23 @@ def test_objects_in_a_mix_are_taken_as_they_are():
         ({"a": {"t": ["x"]}, "b": {"t": ["u"]}}, {"t": ["x", "u"]}),
     ):
         assert list(loader_of({"type": "mix", "sources": sources})) == [expected]
+
+
+def mix_of(*columns):
+    sources = {f"s{at}": Arrays(x=values) for at, values in enumerate(columns)}
+    return loader_of({"type": "mix", "sources": sources}, batch_size=1)
+
+
+@pytest.mark.parametrize(
+    ("columns", "dtype"),
+    [(([1], [2**63 + 1]), torch.uint64), (([1], [np.float32(0.5)]), torch.float64)],
+)
+def test_a_field_has_one_type_whichever_source_a_batch_is_from(columns, dtype):
+    batches = list(mix_of(*columns))
+    assert {batch["x"].dtype for batch in batches} == {dtype}
+    assert sorted(column(batches, "x")) == sorted(each[0] for each in columns)
+
+
+def test_a_number_that_the_common_type_would_round_is_refused():
+    with pytest.raises(DataError, match='Sample 0 of s0: "x" holds 9007199254740993'):
+        list(mix_of([2**53 + 1], [0.5]))

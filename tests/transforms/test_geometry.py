@@ -104,3 +104,10 @@ def test_a_mask_with_a_channel_axis_is_scaled():
     mask = np.arange(6, dtype=np.uint8).reshape(1, 1, 6).repeat(4, axis=1)
     (scaled,) = through({"scale": {"size": [2, 3], "fields": ["mask"]}}, mask=[mask])["mask"]
     assert scaled.squeeze().tolist() == [[1, 3, 5]] * 2
+
+
+@pytest.mark.parametrize("cached", [{}, {"cache": {"key": "k"}}])
+def test_a_mask_with_its_channel_first_keeps_it_there(cached, cache):
+    mask = np.arange(48).reshape(1, 6, 8)
+    chain = {"center_crop": {"size": 6}, **cached, "random_flip": {"p": 1}}
+    assert through(chain, mask=[mask])["mask"].tolist() == [mask[:, :, 6:0:-1].tolist()]

@@ -38,3 +38,37 @@ def test_pad_can_cover_several_axes():
     batch = through({"pad": {"axes": 2}}, x=rows)
     assert batch["x"].tolist() == [[[1, 1], [0, 0]], [[2, 0], [2, 0]]]
     assert torch.equal(batch["x_mask"], batch["x"] > 0)
+
+
+@pytest.mark.parametrize("empty", [[], np.empty((0, 0), np.int64)])
+def test_an_empty_list_is_padded_like_the_rows_around_it(empty):
+    batch = through({"pad": {}}, boxes=[empty, [[1, 2, 3, 4]]])
+    assert batch["boxes"].tolist() == [[[0, 0, 0, 0]], [[1, 2, 3, 4]]]
+    assert batch["boxes"].dtype == torch.int64
+    assert batch["boxes_mask"].tolist() == [[False], [True]]
+
+
+def test_an_empty_list_of_words_is_not_taken_for_numbers():
+    assert through({"pad": {}}, words=[[], ["a"]], x=[[1], []])["words"] == [[], ["a"]]
+
+
+@pytest.mark.parametrize(
+    ("shapes", "advice"),
+    [
+        ([(8, 9, 3), (9, 8, 3)], "option axes=2"),
+        ([(3, 8, 9), (3, 9, 8)], "before to_tensor with axes=2"),
+        ([(8, 8, 3), (8, 8, 1)], "the same channels"),
+        ([(8, 8, 8), (8, 8, 9)], "option axes=3"),
+        ([(8, 8), (8,)], "the same number of axes"),
+    ],
+)
+def test_the_advice_on_shapes_leaves_the_channels_alone(shapes, advice):
+    with pytest.raises(DataError, match=advice):
+        through({"pad": {}}, x=[np.ones(shape, np.float32) for shape in shapes])
+
+
+@pytest.mark.parametrize("name", ["pad", "trim", "cast"])
+def test_a_row_that_is_no_array_is_named(name):
+    options = {"dtype": "int32"} if name == "cast" else {}
+    with pytest.raises(DataError, match='Sample 1: "x" is no array of numbers'):
+        through({name: options}, x=[[[1, 2]], [[1, 2], [3]]])

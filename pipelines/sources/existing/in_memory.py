@@ -45,7 +45,8 @@ class ArraySource(Adapter, BuiltIn):
 
     def _take(self, column: Any, indices: Indices) -> Column:
         if isinstance(column, np.ndarray) and column.dtype != object:
-            return np.asarray(column[indices])
+            taken = column[indices]
+            return taken if isinstance(taken, np.ma.MaskedArray) else np.asarray(taken)
         return owned([column[at] for at in indices.tolist()])
 
     def fingerprint(self) -> str:

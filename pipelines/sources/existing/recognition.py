@@ -32,6 +32,11 @@ def _adapted(data: Any) -> Source | Stream:
         return Stream(data)
     if _is(data, "datasets", "Dataset"):
         return HuggingFaceSource(data)
+    if any(_is(data, "pyarrow", name) for name in ("Table", "RecordBatch")):
+        raise ConfigError(
+            f"An Arrow {type(data).__name__} is not a source, since its items are columns.\n"
+            "Give its to_pandas(), or write it to a file for source=parquet."
+        )
     if _is(data, "pandas", "DataFrame"):
         return FrameSource(data)
     if _is(data, "pandas", "Series"):  # whose [] goes by label

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.helpers import loader_of
+
+
+@pytest.mark.parametrize(
+    ("values", "told"),
+    [([1, 1.5, 2, 2.5], "float64 in this batch, and was int64"), ([1, None, 1], "a list in this")],
+)
+def test_a_field_that_changes_its_type_is_told_once(values, told, capsys):
+    list(loader_of([(0, {"x": value}) for value in values], batch_size=1))
+    (line, _) = capsys.readouterr().err.splitlines()
+    assert line.startswith(f'"1.x" is {told}')
+
+
+def test_steady_types_need_no_word(capsys):
+    assert len(list(loader_of([{"x": [1] * n, "y": "a"} for n in (1, 2)], batch_size=1))) == 2
+    assert not capsys.readouterr().err
