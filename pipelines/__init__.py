@@ -3,14 +3,17 @@
 Only these names, and those of `pipelines.testing`, are public.
 """
 
-from pipelines import testing
-from pipelines.build import build, load
-from pipelines.components.registry import register
-from pipelines.core.context import Context
-from pipelines.core.errors import ConfigError, DataError
-from pipelines.decoders.images import decode_image
-from pipelines.sources.toolkit.files import Files
-from pipelines.transforms.foreign.adapting import on_fields
+from pipelines.core.startup import quitting_on_ctrl_c as _quitting_on_ctrl_c
+
+with _quitting_on_ctrl_c():
+    from pipelines import testing
+    from pipelines.build import build, load
+    from pipelines.components.registry import register
+    from pipelines.core.context import Context
+    from pipelines.core.errors import ConfigError, DataError
+    from pipelines.decoders.images import decode_image
+    from pipelines.sources.toolkit.files import Files
+    from pipelines.transforms.foreign.adapting import on_fields
 
 __all__ = [
     "ConfigError",

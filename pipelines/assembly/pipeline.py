@@ -6,6 +6,7 @@ from typing import Any
 
 import pipelines.transforms  # noqa: F401  (importing registers the built-in ones)
 from pipelines.assembly.batching import check_batching, make_batcher
+from pipelines.assembly.collate import Collate, make_collate
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
 from pipelines.assembly.stages import make_stages
@@ -45,14 +46,21 @@ class Pipeline:
     options: LoaderSettings
     ranks: ShardingSettings
     transforms: Transforms
-    has_own_collate: bool
+    collate: Collate | None
+    """The user's own, which takes the place of stacking."""
+    collator_with: Callable[[Collate | None], Collator]
+    """The job's last stage, for any collate function."""
+
+    @property
+    def has_own_collate(self) -> bool:
+        return self.collate is not None
 
 
 def assemble(
     config: Mapping[str, Any],
     source: Any = None,
     transforms: Iterable[Callable[..., Any]] = (),
-    collate: Callable[[list[Any]], Any] | None = None,
+    collate: Collate | None = None,
 ) -> Pipeline:
     settings = read_settings(config)
     options = instantiate(LoaderSettings, settings.loader or {}, "loader")
@@ -73,6 +81,7 @@ def assemble(
         seed, order, _sharding(strategy, context), tail, options.batch_size
     )
     named = make_transforms(settings, transforms, context)
+    collate = make_collate(settings.collate, context) if collate is None else collate
     check_batching(options, plan_settings, named)
     context = replace(context, split=subset.files_of)
     resolved = make_source(settings.source, source, context)
@@ -87,9 +96,12 @@ def assemble(
         feed = Planned(resolved, plan_settings, selection, batcher)
     whole = collate is not None and not named and arrange is None
     read, chain, read_ahead = make_stages(resolved, named, seed, context, whole)
-    collator = Collator(resolved, collate, options.with_index, seed, arrange)
-    job = Job(resolved, read, chain, collator, skips, read_ahead)
-    return Pipeline(feed, job, worker_settings, options, ranks, named, collate is not None)
+
+    def collator_with(custom: Collate | None) -> Collator:
+        return Collator(resolved, custom, options.with_index, seed, arrange)
+
+    job = Job(resolved, read, chain, collator_with(collate), skips, read_ahead)
+    return Pipeline(feed, job, worker_settings, options, ranks, named, collate, collator_with)
 
 
 def _streamed(

@@ -3,11 +3,9 @@
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
-
-from omegaconf import DictConfig
+from typing import Any, NoReturn
 
 from pipelines.cli import actions  # noqa: F401  (importing registers them)
 from pipelines.cli.actions.run import RunAction
@@ -17,49 +15,52 @@ from pipelines.cli.terminal import labelled
 from pipelines.components.registry import ACTIONS
 from pipelines.config.arguments import parse_arguments
 from pipelines.config.launch import launch
-from pipelines.config.plain import to_plain
 from pipelines.config.settings import read_settings
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import notice
+from pipelines.core.startup import INTERRUPTED
 
-BAD_DATA, BAD_CONFIG, INTERRUPTED = 1, 2, 130
+BAD_DATA, BAD_CONFIG = 1, 2
 
 
 def main() -> NoReturn:
-    arguments = sys.argv[1:]
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a field's name may be Hindi in an ASCII locale
-        sys.stdout.reconfigure(errors="backslashreplace")
-    if not arguments or {"-h", "--help"} & set(arguments):
-        print(overview())
-        sys.exit(0)
     codes = [0]
-
-    def job(config: DictConfig, overrides: list[str], is_swept: bool) -> None:
-        swept = [each.lstrip("+").replace("'", "") for each in overrides] if is_swept else None
-        with _reported(codes):  # a job that fails does not end a multirun
-            plain = to_plain(config, overrides)
-            section = read_settings(plain).action or {}
-            for key in ("rank", "world_size"):
-                if key in section:
-                    raise ConfigError(
-                        f'action.{key} is not an option. Did you mean "sharding.{key}"?'
-                    )
-            action = ACTIONS.create(section, "action", default="run")
-            if isinstance(action, RunAction):
-                action(plain, swept)
-                return
-            if swept is not None:
-                print(labelled({"job": [" ".join(swept)]}))
-            codes.append(action(plain) or 0)
-
     try:
-        with _reported(codes), process_group():
-            launch(parse_arguments(arguments), job)
-            sys.stdout.flush()
+        _run(sys.argv[1:], codes)
     except KeyboardInterrupt:
         notice("Interrupted.")
         codes.append(INTERRUPTED)
     sys.exit(max(codes))
+
+
+def _run(arguments: list[str], codes: list[int]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a field's name may be Hindi in an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if not arguments or {"-h", "--help"} & set(arguments):
+        print(overview())
+        return
+
+    def job(read_config: Callable[[], dict[str, Any]], swept: list[str] | None) -> None:
+        with _reported(codes):  # a job that fails does not end a multirun
+            codes.append(_act(read_config(), swept))
+
+    with _reported(codes), process_group():
+        launch(parse_arguments(arguments), job)
+        sys.stdout.flush()
+
+
+def _act(config: dict[str, Any], swept: list[str] | None) -> int:
+    section = read_settings(config).action or {}
+    for key in ("rank", "world_size"):
+        if key in section:
+            raise ConfigError(f'action.{key} is not an option. Did you mean "sharding.{key}"?')
+    action = ACTIONS.create(section, "action", default="run")
+    if isinstance(action, RunAction):
+        action(config, swept)
+        return 0
+    if swept is not None:
+        print(labelled({"job": [" ".join(swept)]}))
+    return action(config) or 0
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import sys
 import textwrap
 
 from pipelines.components.discovery import import_plugins
-from pipelines.components.registry import ACTIONS, SHARDINGS, SOURCES, TRANSFORMS
+from pipelines.components.registry import ACTIONS, COLLATES, SHARDINGS, SOURCES, TRANSFORMS
 from pipelines.config.search import Search
 from pipelines.core.progress import notice
 
@@ -19,6 +19,7 @@ _EXAMPLES = (
     "dataset=images --cfg job",
     "action=inspect dataset=wiki_passages",
     "action=preview dataset=images action.out=batch.png",
+    "conf/config.yaml --node data action=inspect split=val",
     "action=list",
 )
 
@@ -37,15 +38,18 @@ def overview() -> str:
         for title, registry in (
             ("Sources", SOURCES),
             ("Transforms", TRANSFORMS),
+            ("Collate", COLLATES),
             ("Sharding", SHARDINGS),
             ("Actions", ACTIONS),
         )
+        if registry.factories
     ]
     return "\n".join(
         [
             "Pipelines turns a YAML description of data into PyTorch batches.",
             "",
             f"Usage: {command} [FILE.yaml] [KEY=VALUE ...] [--config-dir FOLDER] [-m]",
+            f"       {command} APPLICATION.yaml --node KEY [KEY=VALUE ...] [-m]",
             "",
             "Datasets, each with sample data",
             *datasets,

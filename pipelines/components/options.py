@@ -4,6 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from types import SimpleNamespace
 from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
@@ -34,17 +35,37 @@ def instantiate(
 
     For messages, `where` is the options' key in the config and `beside` the other keys under it.
     """
-    prefix = f"{where}." if where else ""
     arguments = checked_options(factory, options, where, beside)
-    for name, parameter in _named(factory).items():
-        if _annotation(factory, parameter) is Context:
-            arguments.setdefault(name, context)
-        elif name not in arguments and parameter.default is parameter.empty:
-            raise ConfigError(f"{prefix}{name} is required. Add {prefix}{name}=VALUE.")
+    prefix = f"{where}." if where else ""
+    _complete(arguments, factory, list(_named(factory).values()), prefix, context)
     try:
         return factory(**arguments)
     except OptionError as error:
         raise ConfigError(f"{prefix}{error}") from None
+
+
+def with_options(
+    function: Callable[..., T], options: Mapping[str, Any], where: str, context: Context | None
+) -> Callable[..., T]:
+    """`function` with all but its first argument."""
+    arguments = checked_options(function, options, where)
+    _complete(arguments, function, list(_named(function).values())[1:], f"{where}.", context)
+    return partial(function, **arguments) if arguments else function
+
+
+def _complete(
+    arguments: dict[str, Any],
+    factory: Callable[..., Any],
+    parameters: list[inspect.Parameter],
+    prefix: str,
+    context: Context | None,
+) -> None:
+    for parameter in parameters:
+        name = parameter.name
+        if _annotation(factory, parameter) is Context:
+            arguments.setdefault(name, context)
+        elif name not in arguments and parameter.default is parameter.empty:
+            raise ConfigError(f"{prefix}{name} is required. Add {prefix}{name}=VALUE.")
 
 
 def checked_options(

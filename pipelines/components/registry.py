@@ -3,8 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from pipelines.components.options import instantiate
-from pipelines.components.targets import create_target
+from pipelines.components.options import instantiate, with_options
+from pipelines.components.targets import (
+    HYDRA_KEYS,
+    create_nested,
+    create_target,
+    lacks_argument,
+    resolve,
+)
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, suggest
 
@@ -64,6 +70,25 @@ class Registry:
         return instantiate(factory, options, where, context, self.shared_keys)
 
 
+class _CollateRegistry(Registry):
+    """A function whose first parameter is left open takes the samples there."""
+
+    def create(
+        self,
+        section: Mapping[str, Any],
+        where: str,
+        context: Context | None = None,
+        default: str = "",
+    ) -> Any:
+        target = section.get("_target_")
+        name = str(section.get("type") or default)
+        factory = resolve(target, f"{where}._target_") if target else self.find(name, where)
+        options = {key: each for key, each in section.items() if key not in ("type", *HYDRA_KEYS)}
+        if section.get("_args_") or not lacks_argument(factory, options):
+            return super().create(section, where, context, default)
+        return with_options(factory, create_nested(options, where, context), where, context)
+
+
 def _origin(factory: Callable[..., Any]) -> str:
     # A spawned worker runs the main script again under this other name.
     module = factory.__module__.replace("__mp_main__", "__main__")
@@ -73,12 +98,14 @@ def _origin(factory: Callable[..., Any]) -> str:
 SOURCES = Registry("source")
 TRANSFORMS = Registry("transform", ("only", "before"))
 SHARDINGS = Registry("sharding", ("tail", "rank", "world_size"))
+COLLATES = _CollateRegistry("collate")
 ACTIONS = Registry("action", extensible=False)
 
 
 class register:  # noqa: N801
-    """Decorators that make a class available by name: `@register.source("squares")`."""
+    """Decorators that make a class or function available by name: `@register.source("squares")`."""
 
     source = SOURCES.add
     transform = TRANSFORMS.add
+    collate = COLLATES.add
     sharding = SHARDINGS.add

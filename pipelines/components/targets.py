@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from pipelines.components.options import instantiate, parameters_of
+from pipelines.components.options import instantiate, options_of
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, describe
 
@@ -37,13 +37,13 @@ def create_target(
 ) -> Any:
     """With `wants_callable`, a function that still lacks its argument is not called but given."""
     target = resolve(section["_target_"], f"{where}._target_")
-    arguments = _nested(section.get("_args_", []), f"{where}._args_", context)
+    arguments = create_nested(section.get("_args_", []), f"{where}._args_", context)
     given = {key: value for key, value in section.items() if key not in HYDRA_KEYS}
-    options = _nested(given, where, context)
+    options = create_nested(given, where, context)
     if (
         section.get("_partial_")
         or inspect.isgeneratorfunction(target)  # a stream, called anew for each epoch
-        or (wants_callable and not arguments and _lacks_argument(target, options))
+        or (wants_callable and not arguments and lacks_argument(target, options))
     ):
         return partial(target, *arguments, **options) if arguments or options else target
     try:
@@ -57,18 +57,18 @@ def create_target(
         ) from error
 
 
-def _lacks_argument(target: Callable[..., Any], options: Mapping[str, Any]) -> bool:
+def lacks_argument(target: Callable[..., Any], options: Mapping[str, Any]) -> bool:
     if inspect.isclass(target):
         return False
-    first = next(iter(parameters_of(target)), None)
+    first = next(iter(options_of(target)), None)
     return first is not None and first.name not in options and first.default is first.empty
 
 
-def _nested(value: Any, where: str, context: Context | None) -> Any:
+def create_nested(value: Any, where: str, context: Context | None) -> Any:
     if isinstance(value, list):
-        return [_nested(item, f"{where}.{at}", context) for at, item in enumerate(value)]
+        return [create_nested(item, f"{where}.{at}", context) for at, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
     if "_target_" in value:
         return create_target(value, where, context, wants_callable=True)
-    return {key: _nested(item, f"{where}.{key}", context) for key, item in value.items()}
+    return {key: create_nested(item, f"{where}.{key}", context) for key, item in value.items()}

@@ -4,15 +4,28 @@ import argparse
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
-from pipelines.config.overrides import spell_value
+from pipelines.config.overrides import refuse_excess, spell_value
 from pipelines.config.search import GROUPS, YAML_SUFFIXES, Search
+from pipelines.config.settings import Settings
 from pipelines.core.errors import ConfigError, suggest
 
 _OVERRIDE = re.compile(r"(\+{0,2}|~)([\w./@$-]+)(?:=(.*))?", re.DOTALL)
+
+
+_OWN_KEYS = {"dataset", *(each.name for each in fields(Settings))}
+
+
+class Application(NamedTuple):
+    """Another program's config, of which one node is ours."""
+
+    file: str
+    folders: tuple[str, ...]
+    node: str
+    overrides: list[str]
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,7 @@ class Invocation:
     overrides: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     """Those for Hydra's own command line."""
+    application: Application | None = None
 
 
 class _ArgumentParser(argparse.ArgumentParser):
@@ -42,6 +56,7 @@ def parse_arguments(
     parser.add_argument("words", nargs="*")
     parser.add_argument("--config-dir", "-cd", "--config-path", "-cp", action="append", default=[])
     parser.add_argument("--config-name", "-cn")
+    parser.add_argument("--node")
     parser.add_argument("--multirun", "-m", action="store_true")
     parser.add_argument("--resolve", action="store_true")
     parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
@@ -56,15 +71,18 @@ def parse_arguments(
     search = _search(
         files if file is None else [os.fspath(file), *files], given.config_dir, given.config_name
     )
-    changes = [_split_override(word) for word in given.words if word not in files]
-    chosen = tuple(
-        (key, value) for _, key, value in changes if key in GROUPS and not _is_mapping(value)
-    )
+    overrides, application = [word for word in given.words if word not in files], None
+    refuse_excess(overrides, given.multirun)
+    if given.node is not None:
+        overrides, application = _sorted_by_owner(overrides, search, given.node)
+        search = Search(None, search.folders[:-1])
+    changes = [_split_override(word) for word in overrides]
+    chosen = tuple((key, value) for _, key, value in changes if _is_choice(key, value, search))
     search = search._replace(chosen=chosen)
     flags = [f"--{flag}" for flag in ("multirun", "resolve") if getattr(given, flag)]
     flags += [f"--{f}={getattr(given, f)}" for f in ("cfg", "package", "info") if getattr(given, f)]
     return Invocation(
-        search, [_spell(*change, search, given.multirun) for change in changes], flags
+        search, [_spell(*change, search, given.multirun) for change in changes], flags, application
     )
 
 
@@ -93,6 +111,27 @@ def _search(files: list[str], given_folders: list[str], name: str | None) -> Sea
     return Search(str(file), (*search.folders, str(file.parent))) if file else search
 
 
+def _sorted_by_owner(words: list[str], search: Search, node: str) -> tuple[list[str], Application]:
+    """The overrides of the node, and the application with the others."""
+    if search.file is None:
+        raise ConfigError(
+            f"--node needs the application's config file.\nPass conf/config.yaml --node {node}."
+        )
+    folders = (search.folders[-1], *search.folders[:-1])
+    own, others = [], []
+    for word in words:
+        prefix, key, _ = _split_override(word)
+        first = key.partition(".")[0]
+        is_group = any(Path(folder, key).is_dir() for folder in folders)
+        if key.startswith(f"{node}.") and not re.search("[/@]", key):
+            own.append(prefix + word.removeprefix(f"{prefix}{node}."))
+        elif first in _OWN_KEYS and not (is_group or first == node or key.startswith("dataset.")):
+            own.append(word)
+        else:
+            others.append(word)
+    return own, Application(search.file, folders, node, others)
+
+
 def _split_override(word: str) -> tuple[str, str, str | None]:
     override = _OVERRIDE.fullmatch(word)
     if override is None or (override[3] is None and override[1] != "~"):
@@ -106,9 +145,17 @@ def _is_mapping(value: str | None) -> bool:
     return value is not None and value.startswith("{")
 
 
+def _is_choice(key: str, value: str | None, search: Search) -> bool:
+    """Whether the override names a whole section, as `source=tsv` does."""
+    is_group = key in GROUPS or (key == "collate" and not search.has_group(key))
+    return is_group and not _is_mapping(value)
+
+
 def _spell(prefix: str, key: str, value: str | None, search: Search, sweeping: bool) -> str:
     if value is None:
         return prefix + key
+    if key == "collate" and prefix != "~" and value != "null" and _is_choice(key, value, search):
+        return f"++collate.type={spell_value(key, value, sweeping)}"
     if key in GROUPS and not _is_mapping(value):
         if value == "null":
             return "transforms=none" if key == "transforms" else f"~{key}"

@@ -12,13 +12,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from pipelines.config.arguments import Invocation, refuse_flags
+from pipelines.config.arguments import Invocation
 from pipelines.config.search import PRIMARY
 from pipelines.core.errors import ConfigError
 
 
 def compose(invocation: Invocation) -> DictConfig:
-    refuse_flags(invocation)
+    """With its `hydra` node."""
     path = ConfigSearchPathImpl()
     path.append("hydra", "pkg://hydra.conf")
     path.append("pipelines", invocation.search.url)
@@ -29,12 +29,13 @@ def compose(invocation: Invocation) -> DictConfig:
         schemas: Any = loader.repository.get_schema_source()
         schemas.store = copy.copy(schemas.store)
         schemas.store.repo = {"hydra": schemas.store.repo["hydra"]}
-        config = loader.load_configuration(
+        return loader.load_configuration(
             PRIMARY, invocation.overrides, RunMode.RUN, from_shell=False
         )
-    OmegaConf.set_struct(config, False)
-    del config["hydra"]
-    return config
+
+
+def without_hydra(config: DictConfig) -> DictConfig:
+    return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
 
 
 @contextmanager
@@ -49,8 +50,20 @@ def as_config_errors() -> Iterator[None]:
             f"The override {error.override.lstrip('+')} cannot be read.\n"
             "Write KEY=VALUE, KEY=[a,b] or KEY={a:1,b:2}, in quotes for the shell."
         ) from None
-    except (HydraException, OmegaConfBaseException) as error:
+    except (HydraException, OmegaConfBaseException, RecursionError) as error:
+        if _is_endless(error):
+            key = getattr(error, "full_key", None)
+            raise ConfigError(
+                f"{key or 'The config'} refers to itself without end.\n"
+                "Look for a circle among the interpolations or the `defaults` lists."
+            ) from None
         causes = [each for each in (error, error.__cause__) if each and str(each)]
         text = ": ".join(str(each).split("\n\n")[0].split("\n    full_key")[0] for each in causes)
         key = getattr(causes[-1], "full_key", None) if causes else None
         raise ConfigError(f"{key}: {text}" if key else text) from None
+
+
+def _is_endless(error: BaseException | None) -> bool:
+    while error is not None and not isinstance(error, RecursionError):
+        error = error.__cause__ or error.__context__
+    return error is not None

@@ -9,8 +9,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
-from pipelines.config.arguments import Invocation, refuse_flags
-from pipelines.config.compose import compose
+from pipelines.config.arguments import Invocation
+from pipelines.config.compose import compose, without_hydra
 from pipelines.config.nodes import content_of, own_copy, set_split
 from pipelines.config.search import GROUPS, refuse_two_sources, yield_to_chosen
 from pipelines.core.errors import ConfigError
@@ -22,7 +22,6 @@ DELETED = object()
 
 def overridden(config: Mapping[Any, Any], invocation: Invocation) -> DictConfig:
     """A copy of `config`, which takes the place that a YAML file has on the command line."""
-    refuse_flags(invocation)
     if invocation.search.file:
         raise ConfigError(
             f"There is a config, and also the file {invocation.search.file}.\nGive one of them."
@@ -31,7 +30,7 @@ def overridden(config: Mapping[Any, Any], invocation: Invocation) -> DictConfig:
     refuse_two_sources(content, invocation.search)
     yield_to_chosen(content, dict(invocation.search.chosen))
     if choices := [each.input_line or "" for each in overrides if not _sets_value(each)]:
-        below = content_of(compose(replace(invocation, overrides=choices)))
+        below = content_of(without_hydra(compose(replace(invocation, overrides=choices))))
         content = _merged(below, {key: each for key, each in content.items() if each is not None})
     own = own_copy(config, content)
     for override in filter(_sets_value, overrides):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from omegaconf import MISSING, DictConfig
 
 from pipelines.components.options import checked_options, takes_option
-from pipelines.components.registry import SHARDINGS, SOURCES, TRANSFORMS, Registry
+from pipelines.components.registry import COLLATES, SHARDINGS, SOURCES, TRANSFORMS, Registry
 from pipelines.components.targets import HYDRA_KEYS, resolve
 from pipelines.config.search import NAMING_KEYS
 from pipelines.config.settings import (
@@ -21,7 +21,11 @@ from pipelines.core.errors import ConfigError, suggest
 
 _FIXED_KEYS = ("split", "eval", "action")
 _PLAIN_SECTIONS = {("loader",): LoaderSettings, ("subset",): SubsetSettings}
-_REGISTRIES: dict[tuple[str, ...], Registry] = {("source",): SOURCES, ("sharding",): SHARDINGS}
+_REGISTRIES: dict[tuple[str, ...], Registry] = {
+    ("source",): SOURCES,
+    ("collate",): COLLATES,
+    ("sharding",): SHARDINGS,
+}
 _SHARED = {SHARDINGS: ShardingSettings, TRANSFORMS: Placing}
 
 

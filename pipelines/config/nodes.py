@@ -7,6 +7,7 @@ from typing import Any
 
 from omegaconf import Container, DictConfig, OmegaConf
 
+from pipelines.config.limits import check_interpolations, check_values
 from pipelines.config.settings import Live, Settings
 
 _REFERENCE = re.compile(r"\$\{(\.*)([\w.-]+)\}")
@@ -29,6 +30,7 @@ def own_copy(config: Mapping[Any, Any], content: dict[Any, Any] | None = None) -
         lacks_split = isinstance(root, DictConfig) and "split" not in root.keys()  # noqa: SIM118
         if lacks_split and not OmegaConf.is_interpolation(own, "split"):
             OmegaConf.update(root, "split", f"${{{own._get_full_key('split')}}}", force_add=True)
+    check_interpolations(own)
     return own
 
 
@@ -36,6 +38,7 @@ def content_of(config: Mapping[Any, Any]) -> dict[Any, Any]:
     """As new dicts and lists, with the interpolations as they were written."""
     if not isinstance(config, DictConfig):
         held = {"seed": Settings.seed, **_with_live_sources_held(config)}
+        check_values(held)
         config = OmegaConf.create(held, flags={"allow_objects": True})
     content: Any = OmegaConf.to_container(config)
     return dict(content)
@@ -55,13 +58,15 @@ def escaped(value: Any) -> Any:
 
 
 def set_split(config: DictConfig, split: Any) -> None:
-    """After `split: ${stage}` paths may use either key, so it is the application's that is set."""
-    written = _REFERENCE.fullmatch(str(config._get_node("split")))
-    if written and config._get_parent() is not None:
+    """Paths may use an application's key for the split, and must then follow."""
+    root, written = config._get_root(), _REFERENCE.fullmatch(str(config._get_node("split")))
+    if written and root is not config:  # split: ${stage}
         owner, key = config._resolve_key_and_root(written[1] + written[2])
         OmegaConf.update(owner, key, split, force_add=True)
-    else:
-        config.split = split
+        return
+    if isinstance(root, DictConfig) and root.get("split") == config.get("split"):
+        OmegaConf.update(root, "split", split, force_add=True)
+    config.split = split
 
 
 def _put_in_place_of(node: Container, own: Container) -> None:

@@ -3,13 +3,44 @@
 import os
 import re
 
+from pipelines.config.limits import DEEPEST, too_deep
 from pipelines.config.yaml_text import SCALARS
+from pipelines.core.errors import ConfigError, quoted
 
 _PLAIN = re.compile("|".join(SCALARS[tag] for tag in ("bool", "int", "float")) + "|null")
 _QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
 _SWEEP = re.compile(r"(?:range|choice|glob|interval|sort|shuffle|tag|int|float)\(.*\)")
+_NUMBER = r"\s*(?:\w+\s*=\s*)?(-?\d+\.?\d*(?:[eE][-+]?\d+)?)\s*"
+_RANGE = re.compile(rf"\brange\({_NUMBER}(?:,{_NUMBER})?(?:,{_NUMBER})?\)")
+_MOST_JOBS = 100_000
 # Under these keys, 1.10 and true are names.
-_TEXT_KEY = re.compile(r"split|cache_dir|action\.out|source\.(?:path|root|labels|masks|fields\..*)")
+_TEXT_KEY = re.compile(
+    r"(?:eval\.)?(?:split|cache_dir|action\.out|source\.(?:path|root|labels|masks|fields\..*))"
+)
+
+
+def refuse_excess(overrides: list[str], sweeping: bool) -> None:
+    """Before Hydra's parser goes down into them, or lists every job."""
+    jobs = 1.0
+    for override in overrides:
+        key, _, value = override.partition("=")
+        calls = value.replace("(", "[").replace(")", "]")
+        if key.count(".") + max(_depths(calls), default=0) > DEEPEST:
+            raise too_deep(f"The override {quoted(override)}")
+        if sweeping:
+            jobs *= _choices_in(value)
+    if jobs > _MOST_JOBS:
+        raise ConfigError(
+            f"The multirun has {jobs:,.0f} jobs, and at most {_MOST_JOBS:,} can be planned.\n"
+            "Sweep over fewer values."
+        )
+
+
+def _choices_in(value: str) -> float:
+    if not (numbers := _RANGE.search(value)):
+        return len(_split(value, ","))
+    start, stop, step = float(numbers[1]), numbers[2], float(numbers[3] or 1)
+    return abs((start if stop is None else float(stop) - start) / (step or 1))
 
 
 def spell_value(key: str, text: str, sweeping: bool) -> str:

@@ -12,6 +12,7 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 
 from pipelines.components.shipped import shipped_folder
+from pipelines.config.limits import check_interpolations
 from pipelines.config.settings import Settings
 from pipelines.config.yaml_text import read_yaml
 from pipelines.core.errors import ConfigError, suggest
@@ -21,7 +22,8 @@ YAML_SUFFIXES = (".yaml", ".yml")
 PRIMARY = "pipelines_primary"
 _BASE = "pipelines_base"
 NAMING_KEYS = {"type", "_target_"}
-_PLAIN_KEYS = {field.name for field in fields(Settings)} - {*GROUPS, "eval"}
+# Users may have config groups called eval and collate.
+_PLAIN_KEYS = {field.name for field in fields(Settings)} - {*GROUPS, "eval", "collate"}
 
 
 class Search(NamedTuple):
@@ -90,7 +92,9 @@ class _SearchSource(ConfigSource):
             header["package"] = header["package"] or "_global_"
         if config_path != _BASE and (header["package"] == "_global_" or "/" not in config_path):
             yield_to_chosen(content, dict(self._search.chosen))
-        return ConfigResult(self.provider, config_path, OmegaConf.create(content), header)
+        config = OmegaConf.create(content)
+        check_interpolations(config, str(self._search.find(config_path) or "The config"))
+        return ConfigResult(self.provider, config_path, config, header)
 
     def _read(self, name: str) -> tuple[dict[str, Any], str]:
         search = self._search
@@ -135,8 +139,8 @@ def yield_to_chosen(content: dict[str, Any], chosen: dict[str, str | None]) -> N
             del content[group]
         elif (named := section.keys() & NAMING_KEYS) and section.get("type") != chosen[group]:
             kept = {key: value for key, value in section.items() if key not in named}
-            content[group] = {} if group == "source" else kept
-            if group == "source":
+            content[group] = kept if group in ("sharding", "action") else {}
+            if group != "sharding":
                 evaluation.pop(group, None)  # its options were for the type that has gone
     if evaluation:
         yield_to_chosen(evaluation, chosen)

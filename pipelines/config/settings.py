@@ -30,6 +30,7 @@ class Settings:
     source: dict[str, Any] | None = None
     subset: dict[str, Any] | None = None
     transforms: dict[str, dict[str, Any] | None] | None = None
+    collate: dict[str, Any] | None = None
     sharding: dict[str, Any] | None = None
     loader: dict[str, Any] | None = None
     eval: dict[str, Any] | None = None

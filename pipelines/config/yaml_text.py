@@ -5,11 +5,14 @@ they stay text, and an option that wants a number or a truth value converts them
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from pipelines.config.limits import DEEPEST, check_yaml, too_deep
 from pipelines.core.errors import ConfigError
 
 _WHOLE = r"-?(?:0|[1-9][0-9]*)"
@@ -22,7 +25,26 @@ SCALARS = {
 }
 
 
-class _LiteralYaml(yaml.SafeLoader):
+class _BoundedYaml(yaml.SafeLoader):
+    """Stops at a depth that Python's stack still holds."""
+
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self._depth > DEEPEST:
+            raise too_deep(f"{self.name}, line {self.line + 1},")
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+    def compose_document(self) -> Any:
+        if (root := super().compose_document()) is not None:
+            check_yaml(root, self.name)
+        return root
+
+
+class _LiteralYaml(_BoundedYaml):
     yaml_implicit_resolvers = {  # noqa: RUF012
         None: [
             (f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{form})$"))
@@ -31,33 +53,51 @@ class _LiteralYaml(yaml.SafeLoader):
     }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value]
-        for at, (key, _) in enumerate(node.value):
-            if key.value in keys[:at]:
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
                 problem = f'"{key.value}" appears twice'
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
 def read_yaml(path: Path) -> tuple[dict[str, Any], str]:
     """A config file's contents, and its text."""
+    with _reading(path) as text:
+        loader = _LiteralYaml(text)
+        loader.name = str(path)
+        content = loader.get_single_data()
+    if not isinstance(content, dict | None):
+        raise ConfigError(
+            f"{path} holds no keys.\nStart it with `source:` and that source's options."
+        )
+    return content or {}, text
+
+
+def check_yaml_file(path: Path) -> None:
+    """For a file that Hydra will read itself."""
+    with _reading(path) as text:
+        loader = _BoundedYaml(text)
+        loader.name = str(path)
+        loader.get_single_node()
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[str]:
     try:
         data = path.read_bytes()
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        content = yaml.load(text, _LiteralYaml)
+        yield data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except ConfigError:
+        raise
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.\nCheck the path.") from None
     except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8 text.\nSave it as UTF-8.") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
         raise ConfigError(
             f"{place}: {getattr(error, 'problem', error)}.\n"
             "Indent with spaces, and quote a value that starts with * or holds a colon."
         ) from None
-    if not isinstance(content, dict | None):
-        raise ConfigError(
-            f"{path} holds no keys.\nStart it with `source:` and that source's options."
-        )
-    return content or {}, text

@@ -13,12 +13,12 @@ from pipelines.assembly.pipeline import Pipeline, assemble
 from pipelines.batch.job import Job
 from pipelines.components.options import instantiate
 from pipelines.config.settings import LoaderSettings
-from pipelines.core.errors import DataError, first_line
+from pipelines.core.errors import DataError, counted, first_line
 from pipelines.core.progress import bar
 from pipelines.core.ranks import ALONE
 from pipelines.core.steps import Step
 from pipelines.core.work import Work
-from pipelines.diagnostics.examining import Examiner, Found, Variants
+from pipelines.diagnostics.examining import CollateFailure, Examiner, Found, Variants
 from pipelines.diagnostics.variations import changed, steps_from
 from pipelines.feeds.position import Position
 from pipelines.sources.resolved import ResolvedSource
@@ -59,7 +59,8 @@ class DataCheck:
     def _executor(self) -> Executor:
         job, worker_settings = self._pipeline.job, self._pipeline.worker_settings
         pads = [each for each, _ in self._pipeline.transforms.values() if isinstance(each, Pad)]
-        examine = Examiner(self._asked, pads, job.source.capabilities.is_existing)
+        collate = job.collate if self._pipeline.has_own_collate else None
+        examine = Examiner(self._asked, pads, job.source.capabilities.is_existing, collate)
         if worker_settings.adaptive and job.work is Work.LIGHT and usable_cores() > 1:
             worker_settings = replace(
                 worker_settings, mode="process"
@@ -71,7 +72,7 @@ class DataCheck:
         """Cheap samples go in larger batches, or handing them out would take longest."""
         steps, source = steps_from(self._pipeline, ALONE, Position(0)), self._pipeline.job.source
         try:
-            if source.capabilities.work is not Work.LIGHT:
+            if source.capabilities.work is not Work.LIGHT or self._pipeline.has_own_collate:
                 yield from steps
             while group := list(islice(steps, _LIGHT_STEPS_JOINED)):
                 yield Step(0, np.concatenate([step.indices for step in group]))
@@ -100,11 +101,16 @@ class _CheckingJob(Job):
         try:
             return [super()._attempt(step, seeded)]
         except DataError as error:
-            if len(step.indices) == 1:
-                return [Found([(int(step.indices[0]), first_line(str(error)))], {})]
-        half = len(step.indices) // 2
-        first, second = step.part(slice(half)), step.part(slice(half, None))
-        return self._attempt(first, seeded) + self._attempt(second, seeded)
+            failure = error
+        found, count, index = [], len(step.indices), int(step.indices[0])
+        if count > 1:
+            for half in (slice(count // 2), slice(count // 2, None)):
+                found += self._attempt(step.part(half), seeded)
+        fault = first_line(str(failure))
+        if isinstance(failure, CollateFailure) and not any(each.faults for each in found):
+            company = f", with the {counted(count - 1, 'sample')} after it" if count > 1 else ""
+            return [Found([(index, f"{self.source.place_of(index)}{company}: {fault}")], {})]
+        return found or [Found([(index, fault)], {})]
 
 
 class _Agreement:

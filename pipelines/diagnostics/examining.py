@@ -1,7 +1,7 @@
 """Looks at samples that have been read and transformed, for what training would trip over."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from operator import length_hint
 from typing import Any, NamedTuple, TypeAlias
@@ -10,14 +10,19 @@ import numpy as np
 
 from pipelines.config.settings import LoaderSettings
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
-from pipelines.core.errors import counted, listed
+from pipelines.core.errors import DataError, counted, describe, listed
 from pipelines.core.protocols import Column, Columns
+from pipelines.core.sample_structure import WHOLE
 from pipelines.core.steps import Step
 from pipelines.core.work import Work
 from pipelines.transforms.padding import Pad
 
 Variants: TypeAlias = dict[str, dict[str, list[int]]]
 """For each thing in which the samples of a batch must agree: its variants, and who has each."""
+
+
+class CollateFailure(DataError):
+    """It may be the samples' company that is to blame, and none of them alone."""
 
 
 class Found(NamedTuple):
@@ -33,11 +38,18 @@ class Examiner:
     options: LoaderSettings
     pads: list[Pad]
     stacks_nested: bool
-    work = Work.LIGHT
+    collate: Callable[[Columns, Step, bool], Any] | None = None
+    """The user's, which alone knows what fits into a batch."""
+
+    @property
+    def work(self) -> Work:
+        return Work.UNKNOWN if self.collate else Work.LIGHT
 
     def __call__(self, columns: Columns, step: Step, seeded: bool) -> Found:
         indices, options = step.indices.tolist(), self.options
         values = {str(name): _as_values(column) for name, column in columns.items()}
+        if WHOLE in values:
+            values["sample"] = values.pop(WHOLE)
         masks = {f"{name}_mask" for name in values if self._is_padded(name, values)}
         faults = [
             (at, f'"{name}" holds {counted(odd, "NaN or infinite value")}.')
@@ -46,6 +58,10 @@ class Examiner:
         ]
         lengths = self._lengths(values, masks) if options.pack or options.max_tokens else {}
         faults += self._misfits_by_length(lengths)
+        if self.collate:
+            if not options.pack:  # or it would be written for rows, which are not made here
+                _try_collating(self.collate, columns, step, seeded)
+            return Found([(indices[at], fault) for at, fault in faults], {})
 
         variants: Variants = defaultdict(lambda: defaultdict(list))
         variants["it has the fields"][listed(sorted(values))] = indices
@@ -97,6 +113,13 @@ class Examiner:
             for path, leaf in _leaves(name, value, self.stacks_nested):
                 if is_numeric(leaf):
                     yield path, leaf.shape, position
+
+
+def _try_collating(collate: Callable[..., Any], *arguments: Any) -> None:
+    try:
+        collate(*arguments)
+    except Exception as error:
+        raise CollateFailure(f"collate failed: {describe(error)}") from error
 
 
 def _as_values(column: Column) -> Column:

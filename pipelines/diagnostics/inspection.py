@@ -83,8 +83,11 @@ def facts_of(source: ResolvedSource) -> dict[str, Any]:
 def describe_batch(batch: Any) -> dict[str, dict[str, Any]]:
     described = {}
     for name, value in flat_fields(batch).items():
-        is_list = isinstance(value, list)
-        kind, shape = (type(value[0]).__name__, (len(value),)) if is_list else kind_of(value)
+        shape: tuple[int, ...] | None
+        if isinstance(value, list):
+            kind, shape = type(value[0]).__name__ if value else "list", (len(value),)
+        else:
+            kind, shape = kind_of(value)
         described[name] = {"shape": list(shape or ()), "dtype": kind}
     return described
 

@@ -1,8 +1,11 @@
 """Makes one batch again, exactly as training saw it."""
 
+import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from pipelines.assembly.collate import Collate
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.batch.skipping import PartialBatch
 from pipelines.core.errors import ConfigError
@@ -44,6 +47,9 @@ def replay(pipeline: Pipeline, epoch: int | None, step: int) -> Replayed:
         )
     if job.skips and place.world_size > 1:
         planned = planned.marking_repeats()
+    given: list[Any] = []
+    if collate := pipeline.collate:
+        job = replace(job, collate=pipeline.collator_with(partial(_noting, given, collate)))
     batch = replace(job, skips=True)(planned)  # to show the rest of a batch that fails
     skipped: list[str] = []
     if isinstance(batch, PartialBatch):
@@ -52,6 +58,17 @@ def replay(pipeline: Pipeline, epoch: int | None, step: int) -> Replayed:
     origins: list[list[str]] = [[] for _ in set(numbers)]
     for number, index in zip(numbers, planned.indices.tolist(), strict=True):
         origins[number].append(job.source.place_of(index))
-    fields = flat_fields(batch) if origins else {}
-    rows = [{name: column[at] for name, column in fields.items()} for at in range(len(origins))]
+    if collate:
+        rows = list(map(flat_fields, given[: len(origins)]))
+    else:
+        fields = flat_fields(batch) if origins else {}
+        rows = [{name: each[at] for name, each in fields.items()} for at in range(len(origins))]
     return Replayed(epoch, step, place, batch, rows, origins, skipped)
+
+
+def _noting(given: list[Any], collate: Collate, samples: list[Any]) -> Any:
+    """What a user's function makes need not have rows, so the samples that it got are shown."""
+    copies = copy.deepcopy(samples)
+    batch = collate(samples)
+    given[:] = copies
+    return batch

@@ -56,6 +56,12 @@ def test_the_split_reaches_paths_however_they_refer_to_it(reference, subset):
     assert OmegaConf.to_yaml(application) == before
 
 
+@pytest.mark.parametrize(("own", "expected"), [("train", "val"), ("2014", "2014")])
+def test_an_applications_split_follows_if_it_is_the_same_as_the_nodes(own, expected):
+    application = OmegaConf.create({"split": own, "data": {"cache_dir": "${split}"}})
+    assert read_config(application.data, ["split=val"])["cache_dir"] == expected
+
+
 def test_a_node_may_refer_to_its_split_as_a_file_does():
     application = OmegaConf.create({"all": [{"cache_dir": "${split}"}]})
     OmegaConf.set_readonly(application, True)

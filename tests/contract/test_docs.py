@@ -11,7 +11,7 @@ import pipelines
 from pipelines.cli import main
 from pipelines.components.discovery import import_plugins
 from pipelines.components.options import options_of
-from pipelines.components.registry import ACTIONS, SHARDINGS, SOURCES, TRANSFORMS
+from pipelines.components.registry import ACTIONS, COLLATES, SHARDINGS, SOURCES, TRANSFORMS
 from pipelines.config.settings import LoaderSettings, ShardingSettings, SubsetSettings
 from tests.helpers import ROOT, python, succeeded, write
 
@@ -43,7 +43,7 @@ def components():
     """Each shipped component's options with their defaults."""
     import_plugins([])
     factories = {"loader": LoaderSettings, "subsets": SubsetSettings, "sharding": ShardingSettings}
-    for registry in (SOURCES, TRANSFORMS, SHARDINGS, ACTIONS):
+    for registry in (SOURCES, TRANSFORMS, COLLATES, SHARDINGS, ACTIONS):
         factories |= {
             f"{registry.kind} {name}": factory
             for name, factory in registry.factories.items()
@@ -99,7 +99,7 @@ def test_the_commands_in_the_manual_run(monkeypatch):
     write("my.yaml", blocks(ROOT / "README.md", "yaml")[0])
     lines = (line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines())
     commands = [shlex.split(line, True)[2:] for line in lines if line.startswith("python run.py")]
-    own_files = re.compile(r"source\.(path|root)=|dataset=mine")
+    own_files = re.compile(r"source\.(path|root)=|dataset=mine|--node")
     commands = [each for each in commands if not own_files.search(" ".join(each))]
     assert len(commands) > 10
     for arguments in commands:

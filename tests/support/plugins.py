@@ -2,8 +2,9 @@
 
 import pytest
 
+from pipelines.components import discovery
 from pipelines.components.discovery import import_plugins
-from pipelines.components.registry import SHARDINGS, SOURCES, TRANSFORMS
+from pipelines.components.registry import COLLATES, SHARDINGS, SOURCES, TRANSFORMS
 from tests.helpers import ROOT
 
 SQUARES = """
@@ -41,5 +42,6 @@ def shipped(registry):
 def own_registry(monkeypatch):
     """What a test registers is gone after it."""
     import_plugins([])
-    for registry in (SOURCES, TRANSFORMS, SHARDINGS):
+    monkeypatch.setattr(discovery, "imported_files", list(discovery.imported_files))
+    for registry in (SOURCES, TRANSFORMS, COLLATES, SHARDINGS):
         monkeypatch.setattr(registry, "factories", dict(registry.factories))

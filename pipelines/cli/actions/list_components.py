@@ -12,12 +12,19 @@ from typing import Any
 
 from pipelines.components.discovery import import_plugins
 from pipelines.components.options import options_of
-from pipelines.components.registry import ACTIONS, SHARDINGS, SOURCES, TRANSFORMS
+from pipelines.components.registry import ACTIONS, COLLATES, SHARDINGS, SOURCES, TRANSFORMS
 from pipelines.components.shipped import shipped_folder
+from pipelines.components.targets import lacks_argument
 from pipelines.config.settings import read_settings
 from pipelines.core.errors import ConfigError
 
-_TITLES = {"Sources": SOURCES, "Transforms": TRANSFORMS, "Sharding": SHARDINGS, "Actions": ACTIONS}
+_TITLES = {
+    "Sources": SOURCES,
+    "Transforms": TRANSFORMS,
+    "Collate": COLLATES,
+    "Sharding": SHARDINGS,
+    "Actions": ACTIONS,
+}
 
 
 @ACTIONS.add("list")
@@ -33,7 +40,8 @@ class ListAction:
             for name, factory in sorted(registry.factories.items()):
                 print(f"  {name}  ({_origin(factory)})")
                 summary = " ".join((factory.__doc__ or "").split("\n\n")[0].split())
-                options = " ".join(map(_spelled, options_of(factory)))
+                takes_samples = registry is COLLATES and lacks_argument(factory, {})
+                options = " ".join(map(_spelled, options_of(factory)[1 if takes_samples else 0 :]))
                 for text in filter(None, (summary, options)):
                     indent = " " * 6
                     print(textwrap.fill(text, 80, initial_indent=indent, subsequent_indent=indent))

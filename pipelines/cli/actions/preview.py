@@ -52,8 +52,11 @@ def _content(path: Path, replayed: Replayed, pipeline: Pipeline) -> bytes:
 
         from pipelines.batch.delivery import Delivery
 
-        file = io.BytesIO()
-        torch.save(Delivery(False, None, True).for_a_pass()(replayed.batch), file)
+        file, deliver = (
+            io.BytesIO(),
+            Delivery(False, None, not pipeline.has_own_collate).for_a_pass(),
+        )
+        torch.save(deliver(replayed.batch), file)
         return file.getvalue()
     display = Display(pipeline)
     rows = list(map(display, replayed.rows))

@@ -86,7 +86,7 @@ def _summarise(ranks: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _bytes_of(value: Any) -> int:
     if not isinstance(value, list):
-        return int(value.nbytes)
+        return int(getattr(value, "nbytes", 0))
     texts = (each.encode(errors="replace") if isinstance(each, str) else each for each in value)
     return sum(len(text) for text in texts if isinstance(text, bytes))
 
