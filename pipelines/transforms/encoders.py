@@ -1,15 +1,14 @@
 """What turns texts into ids for the `tokenize` transform."""
 
 import hashlib
-import os
-from itertools import chain
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from pipelines.components.options import OptionError
-from pipelines.core.errors import SampleError, first_line
+from pipelines.core.errors import SampleError
 from pipelines.core.protocols import Array
+from pipelines.transforms.tokenizers_library import load_tokenizer
 
 Truncation: TypeAlias = Literal["longest_first", "only_first", "only_second"]
 
@@ -67,65 +66,38 @@ class HuggingFaceEncoder:
     def __init__(
         self, name: str, max_length: int | None, truncation: Truncation, special_tokens: bool
     ) -> None:
-        self._tokenizer, self._special_tokens = _load(name), special_tokens
-        # A tokenizer's file may ask for both, and would then cut text without a word.
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
-        if max_length:
-            self._tokenizer.enable_truncation(max_length, strategy=truncation)
+        self._tokenizer = load_tokenizer(name, max_length, truncation, special_tokens)
+        self._max_length = max_length
 
     def signature(self) -> str:
-        return hashlib.sha256(self._tokenizer.to_str().encode()).hexdigest()
+        return hashlib.sha256(self._tokenizer.definition()).hexdigest()
 
     def decode(self, ids: list[int]) -> str:
-        return str(self._tokenizer.decode([max(0, each) for each in ids], False))
+        return self._tokenizer.decode([max(0, each) for each in ids])
 
     def encode(self, texts: list[list[str]], with_types: bool) -> tuple[list[Array], list[Array]]:
         inputs = texts[0] if len(texts) == 1 else list(zip(*texts, strict=True))
         try:
-            encodings = self._encode(inputs)
+            encodings = self._tokenizer.encode(inputs)
         except Exception as error:  # the library has no class of its own
             raise _broken(texts) or self._culprit(inputs) or error from None
         lengths = list(map(len, encodings))
+        if self._max_length and max(lengths, default=0) > self._max_length:
+            raise OptionError(
+                f"max_length is {self._max_length}, and the special tokens alone are more.\n"
+                "Raise it, or set special_tokens to false."
+            )
 
         def gathered(name: str) -> list[Array]:
-            values = chain.from_iterable(getattr(each, name) for each in encodings)
-            return _split(np.fromiter(values, np.int64, sum(lengths)), lengths)
+            return _split(self._tokenizer.joined(encodings, name, sum(lengths)), lengths)
 
         return gathered("ids"), gathered("type_ids") if with_types else []
-
-    def _encode(self, inputs: list[Any]) -> list[Any]:
-        return list(
-            self._tokenizer.encode_batch_fast(inputs, add_special_tokens=self._special_tokens)
-        )
 
     def _culprit(self, inputs: list[Any]) -> SampleError | None:
         for position, each in enumerate(inputs):
             try:
-                self._encode([each])
+                self._tokenizer.encode([each])
             except Exception as error:
                 fix = "Raise tokenize's max_length, or change its truncation."
                 return SampleError(position, f"the tokenizer failed: {error}.\n{fix}")
         return None
-
-
-def _load(name: str) -> Any:
-    try:
-        from tokenizers import Tokenizer
-    except ImportError:
-        raise OptionError(
-            f'tokenizer is "{name}", which needs the tokenizers library.\n'
-            'pip install "batch-pipelines[tokenizers]", or use tokenizer=bytes.'
-        ) from None
-    # The loader's workers are the parallelism. The library's own threads would not survive a fork.
-    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-    path = os.path.expanduser(name)
-    path = os.path.join(path, "tokenizer.json") if os.path.isdir(path) else path
-    try:
-        is_local = os.path.exists(path) or path.endswith(".json") or os.path.isabs(path)
-        return Tokenizer.from_file(path) if is_local else Tokenizer.from_pretrained(name)
-    except Exception as error:
-        raise OptionError(
-            f'tokenizer: "{name}" cannot be loaded: {first_line(str(error))}\n'
-            "Give a tokenizer.json, a folder with one, a Hugging Face name, or bytes."
-        ) from None

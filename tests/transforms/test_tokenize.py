@@ -6,6 +6,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer
 
+import pipelines
 from pipelines import ConfigError, DataError
 from tests.helpers import Arrays, assert_same_batches, column, loader_of, write
 
@@ -75,6 +76,11 @@ def test_a_files_own_padding_and_truncation_are_ignored(reference):
         assert got["text"] == reference(TEXTS, add_special_tokens=False).input_ids
 
 
+def test_a_max_length_that_the_special_tokens_exceed_is_refused(reference):
+    with pytest.raises(ConfigError, match="max_length is 1, and the special tokens alone"):
+        tokenized(tokenizer=MULTILINGUAL, fields="text", max_length=1)
+
+
 def words(*vocabulary):
     model = {
         "type": "WordLevel",
@@ -115,3 +121,17 @@ def test_tokenize_explains_what_it_cannot_do(monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(ConfigError, match=r"batch-pipelines\[tokenizers\]"):
         tokenized(tokenizer="words.json")
+
+
+def test_forked_workers_do_not_wait_for_the_threads_that_the_library_had_started(monkeypatch):
+    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "true")
+    path = words("?", "a")
+    own = Tokenizer.from_file(path)
+    own.encode_batch(["a a"] * 100)
+    loader = {"workers": 1, "mode": "process", "timeout": 60, "batch_size": 100}
+    with pipelines.build(
+        {"transforms": {"tokenize": {"tokenizer": path}}, "loader": loader},
+        source={"text": ["a a"] * 100},
+        collate=lambda samples: (len(own.encode_batch(["a"] * 100)), samples[0]["text"].tolist()),
+    ) as batches:
+        assert list(batches) == [(100, [1, 1])]

@@ -1,0 +1,102 @@
+"""One face for Hugging Face's tokenizers library, whose interface changed with version 1.0."""
+
+import os
+import pickle
+import sys
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from pipelines.components.options import OptionError
+from pipelines.core.errors import first_line
+from pipelines.core.protocols import Array
+from pipelines.system.forking import in_forked_child
+
+
+def _encode_on_one_thread() -> None:
+    """Before 1.0, a child would wait forever for the threads that its parent had started."""
+    if "tokenizers" in sys.modules:
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+
+in_forked_child(_encode_on_one_thread)
+
+
+class EarlierTokenizer:
+    """Before 1.0. A file's own padding and truncation would change texts without a word."""
+
+    def __init__(
+        self, loaded: Any, max_length: int | None, truncation: str, special_tokens: bool
+    ) -> None:
+        self._tokenizer, self._special_tokens = loaded, special_tokens
+        loaded.no_padding()
+        loaded.no_truncation()
+        if max_length:
+            loaded.enable_truncation(max_length, strategy=truncation)
+
+    def definition(self) -> bytes:
+        return str(self._tokenizer.to_str()).encode()
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode(ids, False))
+
+    def encode(self, inputs: list[Any]) -> list[Any]:
+        encode = self._tokenizer.encode_batch_fast
+        return list(encode(inputs, add_special_tokens=self._special_tokens))
+
+    def joined(self, encodings: list[Any], name: str, total: int) -> Array:
+        """The `ids` or the `type_ids` of all encodings."""
+        values = chain.from_iterable(getattr(each, name) for each in encodings)
+        return np.fromiter(values, np.int64, total)
+
+
+class CompiledTokenizer:
+    """From 1.0 on, with the same methods."""
+
+    def __init__(
+        self, loaded: Any, max_length: int | None, truncation: str, special_tokens: bool
+    ) -> None:
+        from tokenizers import Truncation
+
+        loaded.padding = None
+        loaded.truncation = Truncation(max_length, truncation) if max_length else None
+        self._tokenizer, self._special_tokens = loaded.compile(), special_tokens
+
+    def definition(self) -> bytes:
+        return pickle.dumps(self._tokenizer, protocol=5)
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode(ids, False))
+
+    def encode(self, inputs: list[Any]) -> list[Any]:
+        return list(self._tokenizer.encode_batch(inputs, add_special_tokens=self._special_tokens))
+
+    def joined(self, encodings: list[Any], name: str, total: int) -> Array:
+        parts = [np.from_dlpack(getattr(each, f"{name}_dlpack")) for each in encodings if len(each)]
+        return np.concatenate(parts, dtype=np.int64) if parts else np.empty(0, np.int64)
+
+
+def load_tokenizer(
+    name: str, max_length: int | None, truncation: str, special_tokens: bool
+) -> EarlierTokenizer | CompiledTokenizer:
+    try:
+        from tokenizers import Tokenizer
+    except ImportError:
+        raise OptionError(
+            f'tokenizer is "{name}", which needs the tokenizers library.\n'
+            'pip install "batch-pipelines[tokenizers]", or use tokenizer=bytes.'
+        ) from None
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # the loader has workers of its own
+    path = os.path.expanduser(name)
+    path = os.path.join(path, "tokenizer.json") if os.path.isdir(path) else path
+    kind = CompiledTokenizer if hasattr(Tokenizer, "compile") else EarlierTokenizer
+    try:
+        is_local = os.path.exists(path) or path.endswith(".json") or os.path.isabs(path)
+        loaded = Tokenizer.from_file(path) if is_local else Tokenizer.from_pretrained(name)
+        return kind(loaded, max_length, truncation, special_tokens)
+    except Exception as error:
+        raise OptionError(
+            f'tokenizer: "{name}" cannot be loaded: {first_line(str(error))}\n'
+            "Give a tokenizer.json, a folder with one, a Hugging Face name, or bytes."
+        ) from None
