@@ -8,10 +8,11 @@ from typing import Literal
 
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
+from pipelines.core.progress import notice
 from pipelines.core.protocols import Array
 
 Color = Literal["rgb", "gray", "rgba"]
@@ -28,6 +29,17 @@ _PILLOW_MODES = {"rgb": "RGB", "gray": "L", "rgba": "RGBA"}
 _CHANNELS = {"rgb": 3, "gray": 1, "rgba": 4}
 _METADATA_BYTES = 64 << 20
 _SIDEWAYS = (5, 6, 7, 8)
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+_noticed: set[str] = set()
 
 
 def decode_image(data: bytes, color: Color = "rgb", max_pixels: int = MAX_PIXELS) -> Array:
@@ -108,14 +120,19 @@ def _decode_jpeg(
 
 def _decode_any(path: str, data: bytes, color: Color, factor: int) -> Array:
     with _opened(path, data) as stored:
-        picture = _in_eight_bits(ImageOps.exif_transpose(stored), path)
+        picture = _in_eight_bits(_upright(stored, path), _is_int32(stored), path)
         if "transparency" in picture.info:
             picture = picture.convert("RGBA")
         picture = picture.convert(_PILLOW_MODES[color]).reduce(factor)
         return np.array(picture).reshape(picture.height, picture.width, -1)
 
 
-def _in_eight_bits(picture: Image.Image, path: str) -> Image.Image:
+def _is_int32(stored: Image.Image) -> bool:
+    bits = getattr(stored, "tag_v2", {}).get(ExifTags.Base.BitsPerSample)
+    return stored.mode == "I" and bits == (32,)
+
+
+def _in_eight_bits(picture: Image.Image, is_int32: bool, path: str) -> Image.Image:
     """Scales deep grey by its depth, where Pillow would clip it to white."""
     if picture.mode[0] not in "IF":
         return picture
@@ -125,12 +142,19 @@ def _in_eight_bits(picture: Image.Image, path: str) -> Image.Image:
             f"{path} holds values from {values.min()} to {values.max()}, which are no brightness."
             "\nSave it with 8 or 16 bits a channel, or as an npy file."
         )
+    if is_int32:
+        white = 255.0 if values.max() <= 255 else white
+        _notice_once(
+            path,
+            "holds 32-bit integers, which do not say what is white. Such a picture is read as 8 "
+            "bits if no value is above 255, else as 16.\nSave them with 8 or 16 bits to be sure.",
+        )
     return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
 
 
 def _decode_mask(path: str, data: bytes, factor: int) -> Array:
     with _opened(path, data) as stored:
-        mask = np.array(ImageOps.exif_transpose(stored))
+        mask = np.array(_upright(stored, path))
     if mask.ndim == 2 and mask.dtype.kind != "f":
         return mask.astype(np.uint8) if mask.dtype == bool else mask
     if mask.ndim == 3 and (mask.shape[2] == 2 or (mask[..., :3] == mask[..., :1]).all()):
@@ -141,10 +165,33 @@ def _decode_mask(path: str, data: bytes, factor: int) -> Array:
     )
 
 
+def _upright(stored: Image.Image, path: str) -> Image.Image:
+    """Pillow's `exif_transpose` also writes the metadata anew, and fails on any flaw in it."""
+    stored.load()  # which turns a TIFF
+    turn = _TURNS.get(_orientation_of(stored, path))
+    return stored if turn is None else stored.transpose(turn)
+
+
 def _orientation(path: str, data: bytes) -> int:
     with _opened(path, data) as picture:
+        if picture.format == "PNG":  # its metadata may come last, and damage is not the EXIF's
+            picture.load()
+        return _orientation_of(picture, path)
+
+
+def _orientation_of(picture: Image.Image, path: str) -> int:
+    try:
         orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+    except Exception:  # Pillow's readers raise many kinds
+        _notice_once(path, "has EXIF data that cannot be read. Such pictures are not turned.")
+        return 1
     return int(orientation) if orientation in range(1, 9) else 1
+
+
+def _notice_once(path: str, text: str) -> None:
+    if text not in _noticed:
+        _noticed.add(text)
+        notice(f"{path} {text}", any_rank=True)
 
 
 def _upright_size(path: str, data: bytes) -> tuple[int, int]:

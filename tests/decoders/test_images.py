@@ -1,3 +1,4 @@
+import io
 import shutil
 import struct
 import zlib
@@ -6,7 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+import pipelines
 from pipelines import DataError
+from pipelines.decoders import images as decoder
 from tests.helpers import loader_of, noise, write
 from tests.support.loaders import images
 
@@ -87,3 +90,39 @@ def test_public_pictures_of_every_mode_load(public):
         else:
             expected = np.asarray(ImageOps.exif_transpose(stored).convert("RGB"))
         assert np.abs(got.astype(int) - expected).max() <= 1, path
+
+
+def saved(picture, kind, **options):
+    file = io.BytesIO()
+    picture.save(file, kind, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("white", [255, 65535])
+def test_a_tiff_of_32_bit_integers_is_not_black(white, monkeypatch, capsys):
+    monkeypatch.setattr(decoder, "_noticed", set())
+    data = saved(Image.fromarray(np.array([[0, white // 5, white]], np.int32)), "TIFF")
+    for _ in range(2):
+        assert pipelines.decode_image(data, "gray").ravel().tolist() == [0, 51, 255]
+    assert capsys.readouterr().err.count("holds 32-bit integers") == 1
+
+
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("exif", [bytes(20), b"II*\0", b"II*\0\x08\0\0\0\xff\xff"])
+def test_broken_exif_does_not_spoil_a_picture(kind, exif):
+    picture = Image.fromarray(noise(6, 9))
+    broken = saved(picture, kind, exif=b"Exif\0\0" + exif, dpi=(72, 72))
+    expected = pipelines.decode_image(saved(picture, kind))
+    assert np.array_equal(pipelines.decode_image(broken), expected)
+    assert decoder.open_picture("a", broken, "gray", False, 100).realise().shape == (6, 9, 1)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "TIFF", "AVIF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_format_is_turned_as_pillow_turns_it(kind, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    data = saved(Image.fromarray(noise(6, 9)), kind, exif=exif)
+    expected = np.array(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+    assert np.array_equal(pipelines.decode_image(data), expected)
