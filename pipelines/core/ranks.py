@@ -14,6 +14,14 @@ class Placement(NamedTuple):
 
 ALONE = Placement(0, 1)
 
+# The variables with a task's number and with the count of tasks, and the program that sets them.
+_TASK_VARIABLES = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "mpirun"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "srun"),
+    ("SLURM_PROCID", "SLURM_NTASKS", "srun"),
+    ("PMI_RANK", "PMI_SIZE", "mpirun"),
+)
+
 
 def launched() -> Placement | None:
     """The place that the process group gives, else the launcher's variables, else None."""
@@ -37,17 +45,43 @@ def is_first() -> bool:
     return place.rank == 0 if place else os.environ.get("LOCAL_RANK", "0") == "0"
 
 
+def _notice_other_tasks() -> None:
+    """They are not taken for ranks, since each may be a job of its own, as in a sweep."""
+    from pipelines.core.progress import notice  # which imports this module
+
+    for number, count, program in _TASK_VARIABLES:
+        task, tasks = os.environ.get(number, ""), os.environ.get(count, "")
+        # A batch script has these variables too, though it runs only once.
+        is_script = "SLURM_JOB_ID" in os.environ and "SLURM_STEP_ID" not in os.environ
+        if not (task.isdecimal() and tasks.isdecimal()):
+            continue
+        if is_script and (program, task) == ("srun", "0"):
+            continue
+        if int(tasks) > 1:
+            notice(
+                f"{program} started {tasks} tasks, but there is no process group, so each gets all "
+                f"the data.\nTo share it out, start the group first, or set RANK=${number} and "
+                f"WORLD_SIZE=${count}. For independent tasks, pass sharding.world_size=1.",
+                any_rank=True,
+            )
+        return
+
+
 class RankFinder:
     """Looks again at each use, since trainers start the process group after building loaders."""
 
     def __init__(self, rank: int | None, world_size: int | None) -> None:
         self._rank, self._world_size = rank, world_size
         self._found: Placement | None = None
+        self._has_looked = False
 
     def find(self) -> Placement:
         if self._rank is None or self._world_size is None:
             # Keep what was found, for a state saved after the group has been shut down.
             self._found = launched() or self._found
+            if not (self._found or self._world_size or self._has_looked):
+                _notice_other_tasks()
+            self._has_looked = True
         rank = self._found.rank if self._rank is None and self._found else self._rank
         world_size = self._world_size or (self._found or ALONE).world_size
         if rank is None and world_size > 1:
