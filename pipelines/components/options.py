@@ -120,7 +120,7 @@ def _annotation(factory: Callable[..., Any], parameter: inspect.Parameter) -> An
     annotation = parameter.annotation
     if annotation is parameter.empty:
         return Any
-    if not isinstance(annotation, str):
+    if isinstance(annotation, type):
         return annotation
     module = sys.modules.get(getattr(factory, "__module__", ""))
     # One at a time, so that a name which cannot be resolved spoils only its own parameter.
@@ -128,14 +128,16 @@ def _annotation(factory: Callable[..., Any], parameter: inspect.Parameter) -> An
     try:
         hints = get_type_hints(alone, vars(module) if module else {}, include_extras=True)
     except (NameError, AttributeError, TypeError):  # for type checkers only, or no type at all
-        return Any
+        return Any if isinstance(annotation, str) else annotation
     return hints[parameter.name]
 
 
 def _adapter_for(annotation: Any) -> pydantic.TypeAdapter[Any]:
     for config in (_VALIDATION, None):  # models and dataclasses bring their own
-        with suppress(pydantic.PydanticUserError):
-            return pydantic.TypeAdapter(annotation, config=config)
+        with suppress(pydantic.PydanticUserError, NameError):
+            adapter = pydantic.TypeAdapter(annotation, config=config)
+            if getattr(adapter, "pydantic_complete", True):  # or a name within it is unknown
+                return adapter
     return pydantic.TypeAdapter(Any)  # other people's annotations need not suit pydantic
 
 

@@ -32,3 +32,10 @@ def test_an_annotation_that_is_no_type_allows_any_value():
         return k
 
     assert instantiate(pair, {"k": 2.5}, "source") == 2.5
+
+
+def test_a_name_in_quotes_within_an_annotation_need_not_be_known():
+    def make(parts: list["Unknown"], sizes: list["int"]):  # noqa: F821
+        return parts, sizes
+
+    assert instantiate(make, {"parts": ["a"], "sizes": ["007"]}, "own") == (["a"], [7])

@@ -164,3 +164,11 @@ def test_albumentations_inside_a_dataset_is_seeded():
     inline, forked = (list(loader_of(dataset, batch_size=4, workers=n)) for n in (0, 2))
     assert_same_batches(inline, forked)
     assert not torch.equal(inline[0]["image"], inline[1]["image"])
+
+
+def test_albumentations_compose_can_be_written_in_a_config():
+    flip = {"_target_": "albumentations.HorizontalFlip", "p": 1}
+    one_of = {"_target_": "albumentations.OneOf", "transforms": [flip], "p": 1}
+    compose = {"_target_": "albumentations.Compose", "transforms": [one_of]}
+    [batch] = loader_of([{"image": noise(4, 6)}], {"augment": compose})
+    assert np.array_equal(batch["image"][0], noise(4, 6)[:, ::-1])
