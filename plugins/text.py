@@ -77,5 +77,9 @@ class Parallel:
         for side in self.sides:
             side.read_ahead(indices)
 
+    def release_files(self) -> None:
+        for side in self.sides:
+            side.release_files()
+
     def fingerprint(self) -> list[str]:
         return sorted(side.fingerprint() for side in self.sides)

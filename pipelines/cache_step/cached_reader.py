@@ -46,6 +46,9 @@ class CachedReader:
                 records[at] = record
         return to_columns([decode(record) for record in records])
 
+    def release_files(self) -> None:
+        self._records.release_files()
+
     def _make(self, step: Step) -> list[Array]:
         may_draw = self.work is Work.UNKNOWN
         before = Snapshot() if may_draw and global_generators.may_touch() else None

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from pipelines.core.errors import DataError, first_line
 from pipelines.core.retrying import retried
+from pipelines.storage.store import refuse_if_out_of_descriptors
 
 T = TypeVar("T")
 
@@ -21,6 +22,7 @@ class Faults:
             try:
                 return retried(index, number)
             except DataError as error:
+                refuse_if_out_of_descriptors(error)
                 self._found.append((number, error))
             if self._most and len(self._found) >= self._most:
                 self.raise_any(complete=False)

@@ -22,6 +22,9 @@ class FileSource:
     def fingerprint(self) -> str:
         return self._files.fingerprint()
 
+    def release_files(self) -> None:
+        self._files.reader.release_files()
+
 
 def file_facts(files: FileSet, passed_over: int) -> dict[str, Any]:
     """For the summary."""

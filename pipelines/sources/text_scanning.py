@@ -59,7 +59,7 @@ def index_text(
         return facts
 
     path = entry_path(context.cache_dir, "index", kind, text.paths.buffer + options)
-    return cached_index(path, f"{version} {text.signature}", build)
+    return cached_index(path, f"{version} {text.signature}", build, mapped=True)
 
 
 def line_ends(text: Array, newline: int) -> tuple[Indices, Indices]:
@@ -71,8 +71,11 @@ def line_ends(text: Array, newline: int) -> tuple[Indices, Indices]:
     stops = breaks.copy()
     if newline != _RETURN:
         # At the first byte, index -1 finds the final line feed and so ends this.
-        while len(returns := np.flatnonzero(text[stops - 1] == _RETURN)):
-            stops[returns] -= 1
+        stops -= text[stops - 1] == _RETURN
+        if len(several := np.flatnonzero(text[stops - 1] == _RETURN)):
+            is_return = text == _RETURN
+            runs = np.flatnonzero(is_return & ~np.roll(is_return, 1))
+            stops[several] = runs[runs.searchsorted(stops[several]) - 1]
     return breaks, stops
 
 

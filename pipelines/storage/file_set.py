@@ -1,17 +1,27 @@
 """A fixed set of files, as they were when a source indexed them."""
 
 import hashlib
+import zlib
 from collections.abc import Sequence
-from itertools import chain
+from functools import partial
+from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from pipelines.storage.store import FileVersions, Paths, Stat, Store, changed
+from pipelines.core.errors import DataError
+from pipelines.core.protocols import Indices
+from pipelines.core.retrying import retried
+from pipelines.storage.cache.folder import entry_path
+from pipelines.storage.cache.indexes import cached_index, index_in_memory
+from pipelines.storage.store import Store
+from pipelines.storage.versions import FileVersions, Paths, Stat
 from pipelines.storage.visiting import for_each_file
 
 # Saved states hold fingerprints, so these two must never change.
 _PROBES, _PROBE_BYTES = 256, 4096
+# In less data than this, the probes lie so close together that a cache would save nothing.
+_CACHED_FROM_BYTES = 16 << 20
 
 
 class FileSet:
@@ -25,43 +35,94 @@ class FileSet:
         label: str = "",
         progress: bool = False,
         scattered: bool = False,
+        stats: Sequence[Stat] | None = None,
     ) -> None:
-        self.store, self.paths = store, Paths(paths)
-        stats = for_each_file(
+        looked_up = stats or for_each_file(
             lambda number: store.stat(paths[number]), len(paths), f"Checking {label}", progress
         )
-        table = np.fromiter(chain.from_iterable(stats), np.int64).reshape(-1, len(Stat._fields))
-        self.sizes, self._versions, _ = table.T.copy()
-        self.reader = store.reader(FileVersions(self.paths, self.sizes, self._versions), scattered)
+        self.store, self.versions = store, FileVersions(paths, looked_up)
+        self.sizes, self.scattered = self.versions.sizes, scattered
+        self.reader = store.reader(self.versions, scattered)
+        table = np.stack([self.sizes, self.versions.versions, self.versions.revisions], axis=1)
         self.signature = hashlib.sha256(self.paths.buffer + table.tobytes()).hexdigest()
         """Changes whenever one of the files does."""
+        self._fingerprint: str | None = None
+
+    @property
+    def paths(self) -> Paths:
+        return self.versions.paths
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.sizes)
 
     def require_unchanged(self, number: int) -> None:
+        self.versions.renewing(self._verify, number)
+
+    def _verify(self, versions: FileVersions, number: int) -> None:
         now = self.store.stat(self.paths[number])
-        if now.size != self.sizes.item(number) or now.version != self._versions.item(number):
-            raise changed(self.paths[number])
+        versions.verify(number, now, partial(self.reader.read, number, verify=False))
 
     def open(self, number: int) -> IO[bytes]:
-        self.require_unchanged(number)
-        return self.store.open(self.paths[number])
+        return self.versions.renewing(self._open, number)
+
+    def _open(self, versions: FileVersions, number: int) -> IO[bytes]:
+        file = self.store.open(self.paths[number])
+        try:
+            self._verify(versions, number)  # afterwards, or it could be replaced in between
+        except BaseException:
+            file.close()
+            raise
+        return file
 
     def local_path(self, number: int) -> str:
+        self.require_unchanged(number)
         return self.store.local_path(self.paths[number])
 
     def fingerprint(self) -> str:
         """Names the contents, wherever they lie: all sizes, and 1 MiB spread evenly over them."""
-        digest = hashlib.sha256(self.sizes.astype("<i8").tobytes())
-        ends = np.cumsum(self.sizes)
-        total = int(ends[-1])
-        for position in range(0, total, max(_PROBE_BYTES, -(-total // _PROBES))):
-            stop = min(total, position + _PROBE_BYTES)
-            while position < stop:
-                number = int(np.searchsorted(ends, position, side="right"))
-                offset = position - int(ends[number] - self.sizes[number])
-                data = self.reader.read(number, offset, stop - position)
-                digest.update(data)
-                position += len(data)
-        return digest.hexdigest()
+        return self._fingerprint or self.take_fingerprint()
+
+    def take_fingerprint(self, cache_dir: Path | None = None) -> str:
+        """A source calls this as it starts, since by its first checkpoint the files may be gone."""
+        if cache_dir and self.sizes.sum() >= _CACHED_FROM_BYTES:
+            path = entry_path(cache_dir, "index", "probes", self.paths.buffer)
+            index = cached_index(path, self.signature, self._probe)
+        else:
+            index = index_in_memory(self._probe)
+        self.versions.probes, self._fingerprint = index.values.reshape(-1, 4), index.facts
+        return str(index.facts)
+
+    def _probe(self, out: IO[bytes]) -> str:
+        ranges = _probed_ranges(self.sizes)
+        pieces = self._pieces(ranges)
+        self.reader.release_files()
+        numbers, starts, stops = ranges.T
+        checksums = np.array(list(map(zlib.crc32, pieces)), np.int64)
+        out.write(np.stack([numbers, starts, stops - starts, checksums], axis=1).tobytes())
+        return hashlib.sha256(b"".join([self.sizes.astype("<i8").tobytes(), *pieces])).hexdigest()
+
+    def _pieces(self, ranges: Indices) -> list[bytes]:
+        """Nothing of a file that is forbidden. Reading it will say so, and may be skipped."""
+        try:
+            retried(self.reader.prefetch, *ranges.T)
+            return retried(self.reader.gather, *ranges.T)
+        except DataError as error:
+            if not isinstance(error.__cause__, PermissionError):
+                raise
+        if len(ranges) == 1:
+            return [b""]
+        return [piece for one in ranges for piece in self._pieces(one[None])]
+
+
+def _probed_ranges(sizes: Indices) -> Indices:
+    """Rows of file number, start and stop. A probe goes on in the next file if its own ends."""
+    ends, total = np.cumsum(sizes), int(sizes.sum())
+    step = max(_PROBE_BYTES, -(-total // _PROBES))
+    firsts = np.arange(0, total, step)
+    lasts = np.minimum(firsts + _PROBE_BYTES, total)
+    cuts = np.unique(np.concatenate([firsts, lasts, ends[ends % step < _PROBE_BYTES]]))
+    is_probed = cuts[:-1] % step < _PROBE_BYTES
+    starts, stops = cuts[:-1][is_probed], cuts[1:][is_probed]
+    numbers = ends.searchsorted(starts, side="right")
+    above = (ends - sizes)[numbers]
+    return np.stack([numbers, starts - above, stops - above], axis=1)

@@ -4,24 +4,15 @@ A store raises `DataError`, with the `OSError` behind it as its cause, so that o
 is tried again.
 """
 
-import os
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import IO, Literal, NamedTuple, Protocol, TypeAlias
-
-import numpy as np
+import errno
+from collections.abc import Hashable, Iterable, Iterator
+from typing import IO, Literal, Protocol, TypeAlias
 
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array, Indices
+from pipelines.storage.versions import FileVersions, Stat
 
 Kind: TypeAlias = Literal["file", "folder"]
-
-
-class Stat(NamedTuple):
-    size: int
-    version: int
-    """Changes with the contents. A file that has another by now is refused."""
-    revision: int
-    """Changes also where `version` was set back, or with the metadata. Caches go by it."""
 
 
 class Entry(Protocol):
@@ -33,31 +24,6 @@ class Entry(Protocol):
     def is_dir(self) -> bool: ...
 
     def is_symlink(self) -> bool: ...
-
-
-class Paths:
-    """Many paths in one buffer, which forked workers share and a list of strings would not be."""
-
-    def __init__(self, paths: Sequence[str]) -> None:
-        self.buffer = os.fsencode("\0".join(["", *paths, ""]))
-        self._gaps = np.flatnonzero(np.frombuffer(self.buffer, np.uint8) == 0)
-
-    def __len__(self) -> int:
-        return len(self._gaps) - 1
-
-    def __getitem__(self, number: int) -> str:
-        return os.fsdecode(self.raw(number))
-
-    def raw(self, number: int) -> bytes:
-        return self.buffer[self._gaps.item(number) + 1 : self._gaps.item(number + 1)]
-
-
-class FileVersions(NamedTuple):
-    """Numbered files, as they were when a source indexed them."""
-
-    paths: Paths
-    sizes: Indices
-    versions: Indices
 
 
 class RowTable(Protocol):
@@ -90,6 +56,9 @@ class RangeReader(Protocol):
 
     def prefetch(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
         """Starts fetching ranges that will be read soon, and does not wait for them."""
+
+    def release_files(self) -> None:
+        """Lets go of what it holds. Reads that are under way finish, and later ones work."""
 
 
 class Store(Protocol):
@@ -125,15 +94,21 @@ class Store(Protocol):
         """A file on this machine with the same bytes, for code that insists on one."""
 
 
-def changed(path: str) -> DataError:
-    return DataError(
-        f"{path} has changed since it was indexed.\n"
-        "Build the loader again, and do not write to the data while it is being read."
-    )
-
-
 def unreadable(path: str, error: OSError) -> DataError:
+    refuse_if_out_of_descriptors(error)
     return DataError(
         f"{path} cannot be read: {error.strerror}.\n"
         "Restore the file or its permissions, or give a path that leaves it out."
     )
+
+
+def refuse_if_out_of_descriptors(error: BaseException) -> None:
+    """No file is to blame for that. Looks through our own errors to what they were raised for."""
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, OSError):
+        cause = cause.__cause__
+    if cause is not None and cause.errno in (errno.EMFILE, errno.ENFILE):
+        raise DataError(
+            "This process has too many files open to open another.\n"
+            "Raise the limit with `ulimit -n`, or close files and loaders that are not in use."
+        ) from cause

@@ -2,8 +2,8 @@
 
 import codecs
 import io
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from functools import partial
 from itertools import chain
 from typing import IO
@@ -11,9 +11,16 @@ from typing import IO
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar
-from pipelines.storage.cache.copies import RoomCheck, cached_copy
-from pipelines.storage.compression import MAGIC_BYTES, decompressed, is_compressed
+from pipelines.storage.cache.copies import CachedCopy, RoomCheck, with_copies
+from pipelines.storage.compression import (
+    INPUT_BYTES,
+    MAGIC_BYTES,
+    decompressed,
+    is_compressed,
+    with_head,
+)
 from pipelines.storage.file_set import FileSet
+from pipelines.storage.store import unreadable
 
 SET_THE_ENCODING = "Set source.encoding to the file's encoding, such as cp949, cp1252 or utf-16-le."
 
@@ -32,37 +39,35 @@ def as_utf8(
     files: FileSet, encoding: str | None, max_gb: float, context: Context
 ) -> tuple[FileSet, list[str]]:
     """The files to read in place of `files`, and the encoding that each of these had."""
-    given, paths, encodings = _known(encoding), [], []
+    given, copies, encodings = _known(encoding), {}, []
     for number in range(len(files)):
         head = files.reader.read(number, 0, MAGIC_BYTES)
-        compressed = is_compressed(head)
+        compressed = is_compressed(head, files.paths[number])
         if compressed:
-            head = next(_contents(files, number, _LONGEST_MARK, progress=False), b"")
+            with closing(_contents(files, number, _LONGEST_MARK, progress=False)) as contents:
+                head, _ = with_head(contents, _LONGEST_MARK)
         found = _marked(head, given)
         if compressed or found != "utf-8":
-            paths.append(_plain_copy(files, number, found, max_gb, context))
-        else:
-            paths.append(files.paths[number])
+            copies[number] = _plain_copy(files, number, found, max_gb, context)
         encodings.append(found)
-    return FileSet(files.store, paths), encodings
+    return with_copies(files, copies), encodings
 
 
 def uncompressed(files: FileSet, max_gb: float, context: Context) -> FileSet:
     """The files to read in place of `files`, of which some may be compressed."""
-    paths = [files.paths[number] for number in range(len(files))]
-    for number in range(len(files)):
-        if is_compressed(files.reader.read(number, 0, MAGIC_BYTES)):
-            paths[number] = _plain_copy(files, number, "utf-8", max_gb, context)
-    return FileSet(files.store, paths)
+    copies = {
+        number: _plain_copy(files, number, "utf-8", max_gb, context)
+        for number in range(len(files))
+        if is_compressed(files.reader.read(number, 0, MAGIC_BYTES), files.paths[number])
+    }
+    return with_copies(files, copies)
 
 
 def utf8_chunks(file: io.BufferedReader, encoding: str | None, name: str) -> Iterator[bytes]:
     """For a pipe. A chunk is what has arrived, so a slow writer holds nothing up."""
-    given = _known(encoding)
-    with decompressed(file, file.peek(MAGIC_BYTES), name) as stream:
-        head = stream.read(_LONGEST_MARK)
-        chunks = chain([head], iter(partial(stream.read1, _CHUNK_BYTES), b""))
-        yield from _converted(chunks, _marked(head, given), name)
+    given, arrivals = _known(encoding), iter(partial(file.read1, _CHUNK_BYTES), b"")
+    head, chunks = with_head(decompressed(arrivals, name, _CHUNK_BYTES), _LONGEST_MARK)
+    return _converted(chunks, _marked(head, given), name)
 
 
 def undecodable(place: str, encoding: str = "utf-8") -> DataError:
@@ -83,28 +88,36 @@ def _marked(head: bytes, given: str) -> str:
     return next((name for mark, name in _MARKS.items() if head.startswith(mark)), given)
 
 
-def _plain_copy(files: FileSet, number: int, encoding: str, max_gb: float, context: Context) -> str:
-    path = files.paths[number]
+def _plain_copy(
+    files: FileSet, number: int, encoding: str, max_gb: float, context: Context
+) -> CachedCopy:
+    write = partial(_write_plain, files, number, encoding, context.progress)
+    return CachedCopy(files, number, encoding, write, max_gb, context.cache_dir)
 
-    def write(out: IO[bytes], check_room: RoomCheck) -> None:
-        chunks = _contents(files, number, _CHUNK_BYTES, context.progress)
-        for chunk in _converted(chunks, encoding, path):
+
+def _write_plain(
+    files: FileSet, number: int, encoding: str, progress: bool, out: IO[bytes], check: RoomCheck
+) -> None:
+    with closing(_contents(files, number, _CHUNK_BYTES, progress)) as chunks:
+        for chunk in _converted(chunks, encoding, files.paths[number]):
             out.write(chunk)
-            check_room()
-
-    return cached_copy(files.store, path, encoding, write, max_gb, context.cache_dir)
+            check()
 
 
-def _contents(files: FileSet, number: int, length: int, progress: bool) -> Iterator[bytes]:
-    head, size = files.reader.read(number, 0, MAGIC_BYTES), files.sizes.item(number)
+def _contents(
+    files: FileSet, number: int, length: int, progress: bool
+) -> Generator[bytes, None, None]:
+    path, size = files.paths[number], files.sizes.item(number)
     with (
         files.open(number) as file,
-        decompressed(file, head, files.paths[number]) as stream,
         bar("Unpacking", unit="B", total=size, shown=progress, any_rank=True) as counter,
     ):
-        while chunk := stream.read(length):
-            counter.update(file.tell() - counter.n)
-            yield chunk
+        try:
+            for chunk in decompressed(iter(partial(file.read, INPUT_BYTES), b""), path, length):
+                counter.update(file.tell() - counter.n)
+                yield chunk
+        except OSError as error:
+            raise unreadable(path, error) from error
 
 
 def _converted(chunks: Iterator[bytes], encoding: str, path: str) -> Iterator[bytes]:

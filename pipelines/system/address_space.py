@@ -88,9 +88,16 @@ class Arena:
         alignments = np.where(sizes >= _LARGE_FILE_BYTES, _HUGE_PAGE, mmap.PAGESIZE)
         room = min(int((sizes + alignments + mmap.PAGESIZE).sum()), 2 * BUDGET.bytes) + _HUGE_PAGE
         self._held = _reserve(room)
-        self._next = self._held.start
+        self.start = self._next = self._held.start
         # Not at exit, when other threads may still be reading.
         weakref.finalize(self, _release, self._held).atexit = False
+
+    def words(self) -> Array:
+        """All of it, mapped or not. So the view may be indexed, but never copied or printed."""
+        count = (self._held.stop - self.start) // 8
+        if not count:
+            return np.empty(0, np.uint64)
+        return raw_view(data=(self.start, True), shape=(count,), typestr=np.dtype(np.uint64).str)
 
     def has_room(self, size: int) -> bool:
         within_budget = BUDGET.mappings > 0 and BUDGET.bytes >= size

@@ -12,7 +12,7 @@ import pytest
 
 from pipelines import storage
 from pipelines.storage.local.local_store import LocalStore
-from pipelines.storage.store import Stat
+from pipelines.storage.versions import Stat
 from tests.helpers import assert_same_batches, loader_of, noise, write
 from tests.support.every_format import write_every_format
 
@@ -85,6 +85,9 @@ class MemoryReader:
         return SimpleNamespace(take=take)
 
     def prefetch(self, numbers, starts, stops):
+        pass
+
+    def release_files(self):
         pass
 
 

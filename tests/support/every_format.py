@@ -7,6 +7,9 @@ import webdataset
 
 from tests.helpers import noise, write
 
+FORMATS = {kind: f"a.{kind}" for kind in ("csv", "tsv", "jsonl", "parquet", "npy", "tar")}
+FORMATS |= {"text": "a.txt", "hdf5": "a.h5"}
+
 
 def write_every_format():
     frame = pandas.DataFrame({"n": range(60), "text": [f"row {n}" for n in range(60)]})

@@ -4,6 +4,7 @@ import os
 import random
 import tempfile
 import threading
+from contextlib import suppress
 
 import datasets
 
@@ -25,7 +26,7 @@ def hugging_face():
 
 def piped(kind, content, chunk=7, loader=None, **options):
     def feed():
-        with open(path, "wb", 0) as pipe:
+        with suppress(BrokenPipeError), open(path, "wb", 0) as pipe:
             data = content if isinstance(content, bytes) else content.encode()
             for at in range(0, len(data), chunk):
                 pipe.write(data[at : at + chunk])

@@ -12,7 +12,7 @@ from pipelines.sources.images.layout import FolderLayout
 from pipelines.sources.images.matching import Matcher
 from pipelines.sources.tables.head import TableOptions
 from pipelines.sources.tables.source import MAX_ROW_BYTES
-from pipelines.sources.tables.table import Table, find_column
+from pipelines.sources.tables.table import Table, find_columns
 from pipelines.storage import store_for
 from pipelines.storage.listing import list_files
 from pipelines.storage.store import Store
@@ -123,8 +123,8 @@ def _read_table(path: str, matcher: Matcher, context: Context) -> tuple[Table, l
 
 def _label_column(columns: list[str], name_at: int, chosen: str | None, path: str) -> int:
     candidates = [chosen] if chosen else _LABEL_COLUMNS
-    for name in candidates:
-        if (at := find_column(name, columns)) is not None and at != name_at:
+    for at in find_columns(candidates, columns):
+        if at is not None and at != name_at:
             return at
     rest = [column for at, column in enumerate(columns) if at != name_at]
     if chosen:

@@ -14,6 +14,7 @@ from pipelines.core.deferred import realised
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
+from pipelines.core.retrying import retried
 from pipelines.core.work import Work
 from pipelines.decoders.images import (
     MAX_PIXELS,
@@ -37,7 +38,8 @@ from pipelines.sources.images.matching import Matcher
 from pipelines.storage import store_for
 from pipelines.storage.file_set import FileSet
 from pipelines.storage.listing import fixed_folder, list_files, own_subfolders
-from pipelines.storage.store import Paths, Store
+from pipelines.storage.store import Store
+from pipelines.storage.versions import Paths
 
 _FINGERPRINTED_PICTURES = 64
 _WEIGHED_PICTURES = 256
@@ -84,6 +86,7 @@ class Images(BuiltIn):
         elif layout.masks:  # the masks may lie among the pictures
             paths = [picture for picture in paths if not picture.startswith(layout.masks + os.sep)]
         self._paths = Paths(paths)
+        self._fingerprint = _fingerprint_of(store, paths)
         self.file_sizes = np.broadcast_to(np.int64(1), len(paths))
         self.facts = {
             "files": len(paths),
@@ -155,9 +158,17 @@ class Images(BuiltIn):
         return self._paths[index]
 
     def fingerprint(self) -> Any:
-        """Of some pictures only, since even the sizes of millions are slow to look up."""
-        spread = range(0, len(self), -(-len(self) // _FINGERPRINTED_PICTURES))
-        return FileSet(self._store, [self._paths[number] for number in spread]).fingerprint()
+        return self._fingerprint
+
+
+def _fingerprint_of(store: Store, paths: list[str]) -> str:
+    """Of some pictures only, since even the sizes of millions are slow to look up."""
+    spread = paths[:: -(-len(paths) // _FINGERPRINTED_PICTURES)] if paths else []
+    stats = {}
+    for path in spread:
+        with suppress(DataError):  # reading it will say so
+            stats[path] = retried(store.stat, path)
+    return FileSet(store, list(stats), stats=list(stats.values())).fingerprint()
 
 
 def _bytes_of(store: Store, paths: list[str]) -> dict[str, int]:

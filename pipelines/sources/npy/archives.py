@@ -1,5 +1,6 @@
 """Finds the arrays inside npz files. Stored ones are read in place, compressed ones from a copy."""
 
+import lzma
 import os
 import struct
 import zipfile
@@ -11,12 +12,14 @@ from typing import IO
 
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, listed, suggest
-from pipelines.storage import store_for
-from pipelines.storage.cache.copies import RoomCheck, cached_copy
-from pipelines.storage.store import Store
+from pipelines.storage.cache.copies import CachedCopy, RoomCheck, with_copies
+from pipelines.storage.file_set import FileSet
 from pipelines.storage.visiting import for_each_file
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
+_END_RECORD = struct.Struct("<4s6xH10x")
+_COUNT_IS_ELSEWHERE = 0xFFFF
+_CHUNK_BYTES = 1 << 20
 
 
 def is_archive(path: str) -> bool:
@@ -24,46 +27,45 @@ def is_archive(path: str) -> bool:
 
 
 def open_archives(
-    paths: list[str], wanted: list[str] | None, max_gb: float, context: Context
-) -> tuple[list[str], list[str]]:
-    """The members to read, and for each path an archive in which they are not compressed."""
-    store = store_for(context)
-    with _opened(store, paths[0]) as first:
-        names = list(_members(first))
+    files: FileSet, wanted: list[str] | None, max_gb: float, context: Context
+) -> tuple[list[str], FileSet]:
+    """The members to read, and for each file an archive in which they are not compressed."""
+    first = files.paths[0]
+    names = list(_checked_members(files, 0))
     if not names:
-        raise DataError(f"{paths[0]} holds no array.\nSave it again, or give a path without it.")
+        raise DataError(f"{first} holds no array.\nSave it again, or give a path without it.")
     if absent := [name for name in wanted or () if name not in names]:
         raise ConfigError(
-            f'source.members: {paths[0]} has no "{absent[0]}". {suggest(absent[0], names)}'
+            f'source.members: {first} has no "{absent[0]}". {suggest(absent[0], names)}'
         )
 
-    def readable(number: int) -> str:
-        path = paths[number]
-        with _opened(store, path) as archive:
-            members = _members(archive)
+    def copy_of(number: int) -> CachedCopy | None:
+        members = _checked_members(files, number)
         if not members.keys() >= set(wanted or names) or (not wanted and len(members) > len(names)):
             raise DataError(
-                f"{path} holds {listed(members)}, but {paths[0]} holds {listed(names)}.\n"
-                "Set source.members to those that all files have."
+                f"{files.paths[number]} holds {listed(members)}, but {first} holds "
+                f"{listed(names)}.\nSet source.members to those that all files have."
             )
         if all(member.compress_type == zipfile.ZIP_STORED for member in members.values()):
-            return path
-        write = partial(_uncompressed, store, path)
-        return cached_copy(store, path, "npz", write, max_gb, context.cache_dir)
+            return None
+        write = partial(_write_uncompressed, files, number)
+        copy = CachedCopy(files, number, "npz", write, max_gb, context.cache_dir)
+        copy.provide()
+        return copy
 
-    return wanted or names, list(for_each_file(readable, len(paths), "Opening", context.progress))
+    copies = enumerate(for_each_file(copy_of, len(files), "Opening", context.progress))
+    return wanted or names, with_copies(files, {number: copy for number, copy in copies if copy})
 
 
-def member_extent(store: Store, path: str, name: str) -> tuple[int, int]:
-    """The offset and the size of a stored member."""
-    with _opened(store, path) as archive, store.open(path) as file:
+def member_extent(files: FileSet, number: int, name: str) -> tuple[int, int]:
+    """The offset and the size of a stored member, which is read once to check its CRC."""
+    with _opened(files, number) as (archive, file):
         member = _members(archive)[name]
+        with archive.open(member) as contents:
+            size = sum(map(len, iter(partial(contents.read, _CHUNK_BYTES), b"")))
         file.seek(member.header_offset)
-        magic, *lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
-        start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
-        if magic != b"PK\3\4" or start + member.file_size > file.seek(0, os.SEEK_END):
-            raise zipfile.BadZipFile(f"{name} is not where its directory says")
-    return start, member.file_size
+        _, *lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+    return member.header_offset + _LOCAL_HEADER.size + sum(lengths), size
 
 
 def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
@@ -71,34 +73,67 @@ def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     return {member.filename.removesuffix(".npy"): member for member in arrays}
 
 
-def _uncompressed(store: Store, path: str, out: IO[bytes], check_room: RoomCheck) -> None:
+def _checked_members(files: FileSet, number: int) -> dict[str, zipfile.ZipInfo]:
+    """zipfile believes the last directory that it finds, however little of the file that covers."""
+    with _opened(files, number) as (archive, file):
+        entries = archive.infolist()
+        if min((entry.header_offset for entry in entries), default=0):
+            raise DataError(
+                f"{files.paths[number]} has data before its first array, which would be lost.\n"
+                "If several archives were written to it, save each in a file of its own."
+            )
+        file.seek(-_END_RECORD.size - len(archive.comment), os.SEEK_END)
+        magic, count = _END_RECORD.unpack(file.read(_END_RECORD.size))
+        if magic != b"PK\5\6":
+            raise zipfile.BadZipFile("other data follows its directory")
+        if count not in (len(entries), _COUNT_IS_ELSEWHERE):
+            raise zipfile.BadZipFile("its directory is damaged")
+        for entry in entries:
+            if not entry.filename.endswith(".npy"):
+                archive.open(entry).close()  # fails if it is an array whose name is damaged
+        return _members(archive)
+
+
+def _write_uncompressed(files: FileSet, number: int, out: IO[bytes], check_room: RoomCheck) -> None:
     with zipfile.ZipFile(out, "w") as copy:
-        for name, chunks in _contents(store, path):
+        for name, chunks in _contents(files, number):
             with copy.open(name, "w", force_zip64=True) as target:
                 for chunk in chunks:
                     target.write(chunk)
                     check_room()
 
 
-def _contents(store: Store, path: str) -> Iterator[tuple[str, Iterator[bytes]]]:
-    def chunks(name: str) -> Iterator[bytes]:
-        with _opened(store, path) as archive, archive.open(name) as member:
-            yield from iter(partial(member.read, 1 << 20), b"")
+def _contents(files: FileSet, number: int) -> Iterator[tuple[str, Iterator[bytes]]]:
+    """Generators, so that a failure to write what they yield is not blamed on the archive."""
 
-    with _opened(store, path) as archive:
-        names = [member.filename for member in _members(archive).values()]
-    return ((name, chunks(name)) for name in names)
+    def chunks(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        with _naming_damage(files.paths[number]), archive.open(member) as contents:
+            yield from iter(partial(contents.read, _CHUNK_BYTES), b"")
+
+    with _opened(files, number) as (archive, _):
+        for member in _members(archive).values():
+            yield member.filename, chunks(archive, member)
 
 
 @contextmanager
-def _opened(store: Store, path: str) -> Iterator[zipfile.ZipFile]:
+def _opened(files: FileSet, number: int) -> Iterator[tuple[zipfile.ZipFile, IO[bytes]]]:
+    with (
+        _naming_damage(files.paths[number]),
+        files.open(number) as file,
+        zipfile.ZipFile(file) as archive,
+    ):
+        yield archive, file
+
+
+@contextmanager
+def _naming_damage(path: str) -> Iterator[None]:
     try:
-        with store.open(path) as file, zipfile.ZipFile(file) as archive:
-            yield archive
+        yield
     except DataError:
         raise
     except (
-        OSError, EOFError, ValueError, RuntimeError, struct.error, zipfile.BadZipFile, zlib.error
+        OSError, EOFError, ValueError, RuntimeError, OverflowError, struct.error,
+        zipfile.BadZipFile, zlib.error, lzma.LZMAError,
     ) as error:  # fmt: skip
         raise DataError(
             f"{path} cannot be read as an npz file: {error}.\n"

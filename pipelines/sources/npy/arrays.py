@@ -12,46 +12,44 @@ from pipelines.sources.faulty_files import Faults
 from pipelines.sources.npy.archives import member_extent
 from pipelines.sources.npy.header import ArrayLayout, Header, read_header, row_bytes
 from pipelines.sources.npy.objects import Unpickler
-from pipelines.storage import store_for
+from pipelines.sources.npy.odd_types import ReadAs, needs_converting
 from pipelines.storage.cache.folder import entry_path
 from pipelines.storage.cache.indexes import cached_index
 from pipelines.storage.file_set import FileSet
-from pipelines.storage.store import Paths
+from pipelines.storage.versions import Paths
 from pipelines.storage.visiting import for_each_file
 
-_INDEX_VERSION = 2
+_INDEX_VERSION = 3
 
 
 class ArrayOptions(NamedTuple):
     allow_pickle: bool
     max_header_bytes: int
+    read_as: ReadAs | None
 
 
 class Arrays:
-    """`paths` are the files as the user knows them. `member` names an array in each of them,
-    and `copies` are the files to read, where they differ."""
+    """`originals` are the files as the user knows them, and `files` those to read, which may be
+    copies. `member` names an array in each of them."""
 
     def __init__(
         self,
         name: str,
-        paths: list[str],
+        originals: FileSet,
+        files: FileSet,
         options: ArrayOptions,
         context: Context,
         member: str | None = None,
-        copies: list[str] | None = None,
     ) -> None:
-        store, scattered = store_for(context), context.access == "scattered"
-        self.files = files = FileSet(
-            store, copies or paths, label=name, progress=context.progress, scattered=scattered
-        )
-        self.originals = files if copies in (None, paths) else FileSet(store, paths)
-        self.names = Paths([f"{path} ({member})" for path in paths]) if member else files.paths
-        self._reader = files.reader
+        self.originals, self.files, self._reader = originals, files, files.reader
+        self.names = paths = originals.paths
+        if member:
+            self.names = Paths([f"{paths[number]} ({member})" for number in range(len(paths))])
 
         def header_of(number: int) -> Header:
             extent = 0, files.sizes.item(number)
             if member:
-                extent = member_extent(store, files.paths[number], member)
+                extent = member_extent(files, number, member)
             return read_header(files, number, extent, options.max_header_bytes, paths[number])
 
         def build(out: IO[bytes]) -> list[ArrayLayout]:
@@ -61,7 +59,8 @@ class Arrays:
             visit = faults.guarded(header_of, None)
             headers = for_each_file(visit, len(paths), label, context.progress, any_rank=True)
             table = [
-                (h.rows, h.offset, numbers.setdefault(h.layout, len(numbers))) for h in headers if h
+                (rows, offset, stop, numbers.setdefault(layout, len(numbers)))
+                for layout, rows, offset, stop in filter(None, headers)
             ]
             faults.raise_any()
             out.write(np.array(table, np.int64).T.tobytes())
@@ -71,7 +70,7 @@ class Arrays:
             context.cache_dir, "index", "npy", files.paths.buffer + ascii(member).encode()
         )
         index = cached_index(path, f"{_INDEX_VERSION} {self.files.signature}", build)
-        self.rows, self._offsets, self._layout_of = index.values.reshape(3, -1)
+        self.rows, self._offsets, stops, self._layout_of = index.values.reshape(4, -1)
         self._layouts = [
             ArrayLayout(descr, fortran, None if shape is None else tuple(shape))
             for descr, fortran, shape in index.facts
@@ -83,7 +82,10 @@ class Arrays:
         self.dtype = self._usual.dtype
         self._strides = np.array([0 if each.fortran else row_bytes(each) for each in self._layouts])
         self.row_bytes = max(row_bytes(self._layouts[number]) for number in in_use)
-        self._unpickler = Unpickler(files, self.names) if self.dtype.hasobject else None
+        self._unpickler = None
+        if self.dtype.hasobject:
+            extents = np.stack([self._offsets, stops, self.rows], axis=1)
+            self._unpickler = Unpickler(files, self.names, extents)
         plain = self._uniform and not (self._usual.fortran or self._unpickler)
         self._table = (
             self._reader.row_table(self._offsets, self.rows, self.row_bytes) if plain else None
@@ -100,6 +102,11 @@ class Arrays:
                     f"{self._first_with(in_use[0])} holds {self.dtype}.\n"
                     "Save all the files of a field with one type."
                 )
+        first = self._first_with(in_use[0])
+        self.is_converted = needs_converting(self.dtype, options.read_as, first)
+
+    def release_files(self) -> None:
+        self._reader.release_files()
 
     def _first_with(self, layout: int) -> str:
         return self.names[int(np.argmax((self._layout_of == layout) & (self.rows > 0)))]
@@ -130,7 +137,7 @@ class Arrays:
             raw = self._table.take(files, rows)
             return np.ndarray((len(files), *(self._usual.row_shape or ())), self.dtype, raw)
         if self._unpickler:
-            places = np.stack([files, self._offsets[files], rows], axis=1).tolist()
+            places = np.stack([files, rows], axis=1).tolist()
             return [self._unpickler.value(*place) for place in places]
         if self._uniform:
             return self._rows_alike(self._usual, files, rows)
@@ -164,7 +171,7 @@ class Arrays:
         if not rows:
             return np.zeros(shape or 0, layout.dtype)
         if self._unpickler:
-            return self._unpickler.value(number, int(self._offsets[number]), None)
+            return self._unpickler.value(number, None)
         raw = self._reader.read_array(number, int(self._offsets[number]), rows * row_bytes(layout))
         return np.ndarray(shape, layout.dtype, raw, order="F" if layout.fortran else "C")
 

@@ -14,6 +14,7 @@ from pipelines.storage.file_set import FileSet
 _MAGIC = b"\x93NUMPY"
 _PREAMBLE_BYTES = 12
 _FIRST_READ_BYTES = 512
+_REST_BYTES = 8192
 MAX_HEADER_BYTES = 1 << 20
 _MOST_ITEMS = 2**56
 _USUAL = re.compile(
@@ -39,6 +40,8 @@ class Header(NamedTuple):
     layout: ArrayLayout
     rows: int
     offset: int
+    stop: int = 0
+    """Where the file, or the member of an archive, ends."""
 
 
 def read_header(
@@ -52,9 +55,12 @@ def read_header(
         if offset > len(head):
             head = files.reader.read(number, base, offset)
         header = _parse(head[start:offset], offset, head[6], size)
+        end = offset + header.rows * row_bytes(header.layout)
+        if end < size and not header.layout.dtype.hasobject:
+            _check_rest(header, files.reader.read(number, base + end, min(size - end, _REST_BYTES)))
     except _Refusal as refusal:
         raise DataError(f"{name} {refusal}") from None
-    return header._replace(offset=base + offset) if base else header
+    return Header(header.layout, header.rows, base + offset, base + size)
 
 
 class _Refusal(Exception):
@@ -144,5 +150,14 @@ def _check_size(header: Header, size: int) -> None:
     if 0 < each <= size - needed:
         raise _Refusal(
             f"has {size - needed:,} bytes after its {header.rows:,} rows, which would be lost.\n"
+            "If arrays were appended to it, save each in a file of its own."
+        )
+
+
+def _check_rest(header: Header, rest: bytes) -> None:
+    """Less than a row may be padding, unless it is a small array."""
+    if _MAGIC in rest or not row_bytes(header.layout):
+        raise _Refusal(
+            f"has more data after its {header.rows:,} rows, which would be lost.\n"
             "If arrays were appended to it, save each in a file of its own."
         )

@@ -14,9 +14,11 @@ from pipelines.core.work import Work
 from pipelines.sources.npy.archives import is_archive, open_archives
 from pipelines.sources.npy.arrays import ArrayOptions, Arrays
 from pipelines.sources.npy.header import MAX_HEADER_BYTES
+from pipelines.sources.npy.odd_types import ReadAs, converted
 from pipelines.sources.numbering import Numbering
 from pipelines.storage import store_for
 from pipelines.storage.cache.copies import MAX_UNPACKED_GB
+from pipelines.storage.file_set import FileSet
 from pipelines.storage.listing import list_files
 from pipelines.storage.pairing import PairBy, pair_files
 
@@ -40,6 +42,7 @@ class Npy(BuiltIn):
         allow_pickle: bool = False,
         max_header_bytes: Positive = MAX_HEADER_BYTES,
         max_unpacked_gb: pydantic.PositiveFloat = MAX_UNPACKED_GB,
+        read_as: ReadAs | None = None,
     ) -> None:
         patterns = {
             name: pattern for name, pattern in (fields or {}).items() if pattern is not None
@@ -62,17 +65,26 @@ class Npy(BuiltIn):
             for name, pattern in (patterns if path is None else {"data": path}).items()
         }
         paired = {name: each.paths for name, each in pair_files(listings, pair_by).items()}
-        options = ArrayOptions(allow_pickle, max_header_bytes)
+        options = ArrayOptions(allow_pickle, max_header_bytes, read_as)
+        self._read_as = read_as
         self._fields: dict[str, Arrays] = {}
         for name, paths in paired.items():
+            files = FileSet(
+                store_for(context),
+                paths,
+                label=name,
+                progress=context.progress,
+                scattered=context.access == "scattered",
+            )
+            files.take_fingerprint(context.cache_dir)
             if not _are_archives(paths):
-                self._fields[name] = Arrays(name, paths, options, context)
+                self._fields[name] = Arrays(name, files, files, options, context)
                 continue
-            found, copies = open_archives(paths, members, max_unpacked_gb, context)
+            found, readable = open_archives(files, members, max_unpacked_gb, context)
             for member in found:
                 qualified = f"{name}.{member}" if len(found) > 1 else name
                 field = member if path else qualified
-                self._fields[field] = Arrays(field, paths, options, context, member, copies)
+                self._fields[field] = Arrays(field, files, readable, options, context, member)
         self._first = next(iter(self._fields.values()))
         self._by_row = unit == "row"
         if self._by_row:
@@ -116,10 +128,13 @@ class Npy(BuiltIn):
         for name, arrays in self._fields.items():
             column = arrays.read_rows(files, rows) if self._by_row else arrays.read_files(files)
             if arrays.dtype.names is None:
-                columns[name] = column
+                own = {name: column}
             else:
                 prefix = f"{name}." if len(self._fields) > 1 else ""
-                columns |= {prefix + part: _member(column, part) for part in arrays.dtype.names}
+                own = {prefix + part: _member(column, part) for part in arrays.dtype.names}
+            if arrays.is_converted:
+                own = {field: converted(each, self._read_as) for field, each in own.items()}
+            columns |= own
         return columns
 
     def read_ahead(self, indices: Indices) -> None:
@@ -127,6 +142,10 @@ class Npy(BuiltIn):
             files, rows = self._numbering.locate(indices)
             for arrays in self._fields.values():
                 arrays.prefetch_rows(files, rows)
+
+    def release_files(self) -> None:
+        for arrays in self._fields.values():
+            arrays.release_files()
 
     def lengths(self, field: str) -> Indices | None:
         arrays = self._fields.get(field)

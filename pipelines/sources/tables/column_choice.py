@@ -1,13 +1,13 @@
 """Which columns of a table become fields, and of what type."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from pipelines.core.errors import ConfigError, DataError, quoted, suggest
 from pipelines.core.protocols import Columns
 from pipelines.sources.tables.cell_types import Converter, TypeName, UnreadableCell
 from pipelines.sources.tables.dialect import Dialect
-from pipelines.sources.tables.table import find_column
+from pipelines.sources.tables.table import find_columns
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,14 @@ class ChosenColumns:
     """The wanted columns among those that the table at `path` has."""
 
     def __init__(self, wanted: ColumnOptions, columns: list[str], path: str) -> None:
-        def positions(names: Iterable[str], option: str) -> dict[int, str]:
-            return {_position(name, columns, option, path): name for name in names}
+        def positions(names: Collection[str], option: str) -> dict[int, str]:
+            return _positions(names, columns, option, path)
 
         typed, named = positions(wanted.types, "types"), positions(wanted.columns or [], "columns")
         self.positions = list(named or range(len(columns)))
         # A column takes the spelling that the config gives it.
-        self.names = [(typed | named).get(at, columns[at]) for at in self.positions]
+        spellings = typed | named
+        self.names = [spellings.get(at, columns[at]) for at in self.positions]
         kinds = {at: wanted.types[name] for at, name in typed.items()}
         fills = {at: wanted.fill[name] for at, name in positions(wanted.fill, "fill").items()}
         self._converters = [
@@ -58,14 +59,18 @@ class ChosenColumns:
         return typed
 
 
-def _position(name: str, columns: list[str], option: str, path: str) -> int:
-    at = find_column(name, columns)
-    if at is None:
-        raise ConfigError(
-            f'source.{option}: {path} has no column "{name}". {suggest(name, columns)}\n'
-            "If the file has no header, name its columns with source.names=[NAME,...]."
-        )
-    return at
+def _positions(
+    names: Collection[str], columns: list[str], option: str, path: str
+) -> dict[int, str]:
+    positions = {}
+    for name, at in zip(names, find_columns(names, columns), strict=True):
+        if at is None:
+            raise ConfigError(
+                f'source.{option}: {path} has no column "{name}". {suggest(name, columns)}\n'
+                "If the file has no header, name its columns with source.names=[NAME,...]."
+            )
+        positions[at] = name
+    return positions
 
 
 def _converter(name: str, kind: TypeName, fill: float | None) -> Converter | None:

@@ -109,6 +109,9 @@ class TableSource(FileSource, BuiltIn):
     def read_ahead(self, indices: Indices) -> None:
         self._table.prefetch(indices)
 
+    def release_files(self) -> None:
+        self._table.release_files()
+
     def locate(self, index: int) -> str:
         return self._table.locate(index)
 

@@ -1,7 +1,7 @@
 """Delimited text files as one table of text cells, with random access to its rows."""
 
 from bisect import bisect_right
-from dataclasses import asdict
+from collections.abc import Iterable
 from typing import IO, Any
 
 import numpy as np
@@ -18,8 +18,8 @@ from pipelines.sources.text_scanning import ScannedFile, index_text
 from pipelines.storage import store_for
 from pipelines.storage.cache.copies import MAX_UNPACKED_GB
 from pipelines.storage.file_set import FileSet
-from pipelines.storage.store import changed
 from pipelines.storage.text import as_utf8, undecodable
+from pipelines.storage.versions import changed
 
 _INDEX_VERSION = 2
 _MOST_NOTES = 3
@@ -37,11 +37,12 @@ class Table:
         max_unpacked_gb: float = MAX_UNPACKED_GB,
     ) -> None:
         self.files = FileSet(store_for(context), paths)
+        self.files.take_fingerprint(context.cache_dir)
         text, self.encodings = as_utf8(self.files, encoding, max_unpacked_gb, context)
         self._reader = text.reader
 
         def scan(file: ScannedFile, out: IO[bytes]) -> dict[str, Any]:
-            return asdict(FileIndexer(options, file, out).run())
+            return vars(FileIndexer(options, file, out).run())
 
         self._index = index_text(
             self.files,
@@ -71,7 +72,7 @@ class Table:
         for number, facts in enumerate(self.file_facts):
             if not facts.columns:
                 continue
-            found = [find_column(name, facts.columns) for name in names]
+            found = find_columns(names, facts.columns)
             if None in found or (exactly and len(facts.columns) != len(names)):
                 raise DataError(
                     f"{self.files.paths[number]} has the columns {listed(facts.columns)}, but "
@@ -99,6 +100,10 @@ class Table:
     def prefetch(self, indices: Indices) -> None:
         files, _ = self.numbering.locate(indices)
         self._reader.prefetch(files, *self._spans(indices))
+
+    def release_files(self) -> None:
+        self._reader.release_files()
+        self._index.release_files()
 
     def locate(self, index: int) -> str:
         number, _ = self.numbering.locate_one(index)
@@ -139,13 +144,15 @@ class ColumnReader:
         return groups
 
 
-def find_column(name: str, columns: list[str]) -> int | None:
-    """The column of that name, or else the only one that differs in just case and spaces."""
-    if name in columns:
-        return columns.index(name)
-    alike = [at for at, column in enumerate(columns) if _loosely(column) == _loosely(name)]
-    return alike[0] if len(alike) == 1 else None
+def find_columns(names: Iterable[str], columns: list[str]) -> list[int | None]:
+    """For each name its column, or else the only one that differs in just case and spaces."""
+    exact = {column: at for at, column in enumerate(columns)}
+    names, alike = list(names), dict[str, int | None]()
+    if not exact.keys() >= set(names):
+        for at, column in enumerate(map(_loosely, columns)):
+            alike[column] = None if column in alike else at
+    return [exact[name] if name in exact else alike.get(_loosely(name)) for name in names]
 
 
-def _loosely(name: str) -> list[str]:
-    return name.casefold().split()
+def _loosely(name: str) -> str:
+    return " ".join(name.casefold().split())

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import IO, Any, Self
 
@@ -22,7 +22,13 @@ from pipelines.sources.toolkit.records import Records
 from pipelines.sources.toolkit.rows import Rows
 from pipelines.sources.toolkit.scans import Scan, scan_files
 from pipelines.storage import store_for
-from pipelines.storage.cache.copies import MAX_UNPACKED_GB, MappedCopies, RoomCheck, cached_copy
+from pipelines.storage.cache.copies import (
+    MAX_UNPACKED_GB,
+    CachedCopy,
+    MappedCopies,
+    RoomCheck,
+    with_copies,
+)
 from pipelines.storage.compression import compressed_or_not
 from pipelines.storage.file_set import FileSet
 from pipelines.storage.listing import Listing, list_files
@@ -60,6 +66,7 @@ class Files:
 
     def _use(self, listing: Listing) -> None:
         self._listing, self._files = listing, FileSet(self._store, listing.paths)
+        self._files.take_fingerprint(self._context.cache_dir)
         self.locations = listing.paths
         """Where each file lies, for messages."""
         self.names = listing.names
@@ -177,9 +184,11 @@ class Files:
 
     def copies(self, name: str, make: Callable[[str], Iterable[bytes]]) -> list[str]:
         """For each file, the path of one in the cache with the bytes that `make(path)` yields."""
-        return self._copies(
-            name, code_version(make), lambda number: make(self._files.local_path(number))
+        files = self._files
+        copies = self._copies(
+            name, code_version(make), lambda number: make(files.local_path(number))
         )
+        return [copies.paths[number] for number in range(len(copies))]
 
     def mapped_copies(self, name: str, make: Callable[[int], Iterable[bytes]]) -> MappedCopies:
         """For each file, the bytes that `make(number)` yields, mapped from a copy in the cache."""
@@ -187,23 +196,19 @@ class Files:
 
     def _copies(
         self, name: str, code: str | None, make: Callable[[int], Iterable[bytes]]
-    ) -> list[str]:
-        def copy(number: int) -> str:
-            def write(out: IO[bytes], check_room: RoomCheck) -> None:
-                for chunk in make(number):
-                    out.write(chunk)
-                    check_room()
-
-            path, folder = self.locations[number], self._context.cache_dir
-            made = cached_copy(self._store, path, name, write, self._max_gb, folder, code or "")
+    ) -> FileSet:
+        def provided(number: int) -> CachedCopy:
+            write, folder = partial(_write_chunks, make, number), self._context.cache_dir
+            copy = CachedCopy(self._files, number, name, write, self._max_gb, folder, code or "")
+            copy.provide()
             counter.update()
-            return made
+            return copy
 
         total, shown = len(self._files), self._context.progress
         pool = ThreadPoolExecutor(_COPIES_AT_A_TIME)
         try:
             with bar("Unpacking", unit="files", total=total, shown=shown) as counter:
-                return list(pool.map(copy, range(total)))
+                return with_copies(self._files, dict(enumerate(pool.map(provided, range(total)))))
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -218,6 +223,14 @@ class Files:
     def _require_files(self) -> None:
         if self._pipe:
             raise ConfigError("This format cannot be read from a pipe.\nSave it to a file first.")
+
+
+def _write_chunks(
+    make: Callable[[int], Iterable[bytes]], number: int, out: IO[bytes], check_room: RoomCheck
+) -> None:
+    for chunk in make(number):
+        out.write(chunk)
+        check_room()
 
 
 def _as_tuple(suffixes: Iterable[str]) -> tuple[str, ...]:

@@ -72,6 +72,10 @@ class Lines(Parsed):
         sample: Sample = self.function(_decoded(data))
         return sample
 
+    def release_files(self) -> None:
+        super().release_files()
+        self._index.release_files()
+
     def locate(self, index: int) -> str:
         number, _ = self._numbering.locate_one(index)
         return f"{self._files.paths[number]}, line {self._index.values[3 * index + 2]}"
@@ -123,13 +127,17 @@ def _blocks(chunks: Iterable[bytes], skip_blank: bool, name: str) -> Iterator[_B
     """
     newline, offset, line = b"\n", 0, 1
     held: list[bytes] = []
-    held_bytes = 0
+    held_bytes, has_feed, has_return = 0, False, False
     for chunk in chain(filter(None, chunks), [b""]):
         held.append(chunk)
         held_bytes += len(chunk)
-        is_long = held_bytes >= _CHUNK_BYTES
-        if offset == 0 and (is_long or not chunk) and not any(b"\n" in each for each in held):
-            newline = b"\r" if any(b"\r" in each[:-1] for each in held) else newline
+        if offset == 0 and not has_feed:
+            has_feed = b"\n" in chunk
+            is_decided = not has_feed and (held_bytes >= _CHUNK_BYTES or not chunk)
+            # One at the very end may yet be followed by a line feed.
+            if is_decided and (has_return or chunk.find(b"\r", 0, -1) >= 0):
+                newline = b"\r"
+            has_return = has_return or b"\r" in chunk
         if chunk and newline not in chunk:
             if held_bytes > _MAX_LINE_BYTES:
                 raise DataError(f"{name}, line {line} exceeds 1 GiB.\nCheck that it is text.")

@@ -11,6 +11,7 @@ from pipelines.core.protocols import Columns, Indices, Sample
 from pipelines.sources.numbering import Numbering
 from pipelines.sources.toolkit.plugin_source import PluginSource
 from pipelines.storage.file_set import FileSet
+from pipelines.storage.store import refuse_if_out_of_descriptors
 
 
 class Spans(NamedTuple):
@@ -63,8 +64,13 @@ class Parsed(PluginSource):
         starts, stops, _ = self._spans(indices)
         self._reader.prefetch(files, starts, stops)
 
+    def release_files(self) -> None:
+        super().release_files()
+        self._reader.release_files()
+
 
 def placed(error: Exception, place: str) -> ConfigError | DataError:
+    refuse_if_out_of_descriptors(error)
     if isinstance(error, ConfigError | DataError):
         return type(error)(f"{place}: {error}")
     return DataError(f"{place}: {describe(error)}")

@@ -22,5 +22,6 @@ class PluginSource(FileSource):
         self.function, self.work = function, getattr(function, "work", None)
 
     def release_files(self) -> None:
+        super().release_files()
         if hasattr(self.function, "release_files"):
             self.function.release_files()

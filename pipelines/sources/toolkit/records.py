@@ -32,6 +32,10 @@ class Records(Parsed):
         sample: Sample = self.function(data, note)
         return sample
 
+    def release_files(self) -> None:
+        super().release_files()
+        self._entries.release_files()
+
     def locate(self, index: int) -> str:
         number, record = self._numbering.locate_one(index)
         return f"{self._files.paths[number]}, record {record}"

@@ -28,6 +28,9 @@ class ScannedValues:
     def __init__(self, index: Index) -> None:
         self._index, self.numbering = index, Numbering(np.array(index.facts))
 
+    def release_files(self) -> None:
+        self._index.release_files()
+
     def at(self, numbers: Indices) -> list[Any]:
         values = self._index.values
         text, edges = values.view(np.uint8).data, values[-self.numbering.size - 1 :]
@@ -75,7 +78,7 @@ def scan_files(
         return ScannedValues(index_in_memory(build))
     name = f"{scan.__module__}.{scan.__qualname__}".encode()
     path = entry_path(context.cache_dir, "index", "format", readable.paths.buffer + name)
-    return ScannedValues(cached_index(path, f"{code} {readable.signature}", build))
+    return ScannedValues(cached_index(path, f"{code} {readable.signature}", build, mapped=True))
 
 
 def _encoded(values: Iterable[Any]) -> list[bytes]:

@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+from pipelines.storage.cache.copies import receipt_of
 from pipelines.system import usage
 
 SECTIONS = {
@@ -12,7 +13,7 @@ SECTIONS = {
     "steps": "samples stored by cache steps",
     "samples": "the presets' sample data",
 }
-_ENTRY = re.compile(r"[\w-]+-[0-9a-f]{24}(\.[0-9a-f]{16}|\.partial)?")
+_ENTRY = re.compile(r"[\w-]+-[0-9a-f]{24}(\.[0-9a-f]{16})?(\.partial)?")
 
 
 def entries(folder: Path, section: str) -> list[Path]:
@@ -32,4 +33,4 @@ def remove(entry: Path) -> None:
         shutil.rmtree(entry.rename(doomed) if entry.exists() else doomed)
     else:
         entry.unlink(missing_ok=True)
-        entry.with_suffix(".receipt").unlink(missing_ok=True)
+        receipt_of(entry).unlink(missing_ok=True)

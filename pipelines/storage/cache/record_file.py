@@ -2,22 +2,27 @@
 
 The file starts with a slot for each number: offset, length and checksum. Records are appended
 after the slots, and a slot is written only once its record is. Whatever a kill, a power cut or
-a race leaves half written fails its checksum, and counts as absent.
+a race leaves half written fails its checksum, and counts as absent. That includes a record that
+another machine has written over, as appending to a network drive may.
 """
 
-import mmap
 import os
 import shutil
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from pipelines.core.protocols import Array, Indices
+from pipelines.storage.store import refuse_if_out_of_descriptors
+from pipelines.system.address_space import map_file
 from pipelines.system.descriptors import write_at
 
 SLOT_BYTES = 24
 KEPT_FREE_BYTES = 2 * 10**9
+_SETTLING_SECONDS = 1.0
 
 
 class Full(Exception):
@@ -34,17 +39,22 @@ class RecordFile:
         return RecordFile, (self.path, self._count, self._max_bytes)
 
     def get(self, numbers: Indices) -> list[Array | None]:
-        """Read-only views of the records that are there and intact."""
-        memory = self._memory()
+        """The records that are there and intact. Do not write to them."""
+        memory, is_being_filled = self._memory()
         if memory is None:
             return [None] * len(numbers)
         slots = memory[: self._slots_end].view(np.uint64).reshape(-1, 3)[numbers].tolist()
         records: list[Array | None] = []
         for number, (offset, length, checksum) in zip(numbers.tolist(), slots, strict=True):
             record = memory[offset : offset + length]
-            whole = length and len(record) == length and not length % 8
+            whole = length and len(record) == length
+            if whole and is_being_filled:  # a view could be written over after its check
+                record = record.copy()
             records.append(record if whole and _checksum(number, record) == checksum else None)
         return records
+
+    def release_files(self) -> None:
+        self._mapped = None
 
     def put(self, numbers: Indices, records: list[Array]) -> None:
         """Each record's length is a multiple of 8."""
@@ -63,6 +73,7 @@ class RecordFile:
                 for first, run in zip(firsts, np.split(table, firsts[1:]), strict=True):
                     write_at(slots.fileno(), run.tobytes(), int(numbers[first]) * SLOT_BYTES)
         except OSError as error:
+            refuse_if_out_of_descriptors(error)
             raise Full(f"{self.path.parent} cannot be written ({error.strerror})") from None
 
     def _make_room(self, descriptor: int, needed: int) -> None:
@@ -75,24 +86,24 @@ class RecordFile:
             # A write, unlike a truncation, cannot cut off what another process has just added.
             write_at(descriptor, bytes(8), self._slots_end)
 
-    def _memory(self) -> Array | None:
-        """The whole file, mapped again if it has grown or been replaced."""
+    def _memory(self) -> tuple[Array | None, bool]:
+        """The whole file, mapped again if it has changed, and whether writers may be at work."""
         mapped = self._mapped
         try:
             status = os.stat(self.path)
-            if status.st_size <= self._slots_end:
-                return None
-            if mapped is None or mapped[0] != (status.st_ino, status.st_size):
-                with open(self.path, "rb") as file:
-                    mapping = mmap.mmap(file.fileno(), status.st_size, access=mmap.ACCESS_READ)
-                mapped = (status.st_ino, status.st_size), np.frombuffer(mapping, np.uint8)
-                self._mapped = mapped
-        except (OSError, ValueError):
-            return None
-        return mapped[1]
+            if mapped and mapped[0] == (status.st_ino, status.st_size):
+                return mapped[1], abs(time.time() - status.st_mtime) < _SETTLING_SECONDS
+            with open(self.path, "rb") as file:
+                status = os.fstat(file.fileno())
+                if status.st_size <= self._slots_end:
+                    return None, True
+                memory = map_file(file.fileno(), status.st_size, writable=False)
+        except (OSError, ValueError, MemoryError):
+            return None, True
+        self._mapped = (status.st_ino, status.st_size), memory
+        return memory, True
 
 
 def _checksum(number: int, record: Array) -> int:
-    # A sum runs at the speed of memory, where a CRC would take as long as the rest of a hit.
-    total = int(record.view(np.uint64).sum())
-    return (total + (number + 1) * 0x9E3779B97F4A7C15) % 2**64
+    # It runs at the speed of memory, where a CRC would take as long as the rest of a hit.
+    return xxh3_64_intdigest(record.data, number)

@@ -1,8 +1,6 @@
 """Small made-up data sets for the presets, written into the cache folder on first use."""
 
 import csv
-import shutil
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,8 @@ from PIL import Image, ImageDraw
 
 from pipelines.core.errors import ConfigError, suggest
 from pipelines.core.progress import notice
-from pipelines.storage.cache.folder import entry_path, exclusively
+from pipelines.storage.cache.folder import entry_path
+from pipelines.storage.cache.making import found_or_made
 
 PREFIX = "sample://"
 _VERSION = b"1"
@@ -32,9 +31,14 @@ def _provide(name: str, option: str, cache_dir: Path) -> Path:
         raise ConfigError(f'source.{option}: there is no sample "{name}". {suggest(name, _SETS)}')
     write, layout = _SETS[name]
     folder = entry_path(cache_dir, "samples", name, _VERSION)
+
+    def make(draft: Path) -> Path:
+        draft.mkdir()
+        write(draft, np.random.default_rng(0))
+        return draft.rename(folder)
+
     try:
-        if not folder.exists():
-            _write_whole(folder, write)
+        found_or_made(folder, lambda: folder if folder.exists() else None, make)
     except OSError as error:
         raise ConfigError(
             f"The sample data cannot be written to {folder}: {error.strerror}.\n"
@@ -46,20 +50,16 @@ def _provide(name: str, option: str, cache_dir: Path) -> Path:
     return folder
 
 
-def _write_whole(folder: Path, write: Callable[[Path, np.random.Generator], None]) -> None:
-    with exclusively(folder):
-        if not folder.exists():
-            partial = folder.with_name(folder.name + ".partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
-            write(partial, np.random.default_rng(0))
-            partial.rename(folder)
+def _make_folders(draft: Path, split: str, name: str) -> None:
+    """Not the draft itself: if that was removed, what is written from here on is half a set."""
+    (draft / split).mkdir(exist_ok=True)
+    (draft / split / name).mkdir()
 
 
 def _write_token_pairs(folder: Path, rng: np.random.Generator) -> None:
     for split, files in (("train", 12), ("val", 2), ("test", 2)):
         for side in ("source", "target"):
-            (folder / split / side).mkdir(parents=True)
+            _make_folders(folder, split, side)
         for number in range(files):
             rows = int(rng.integers(300, 700))
             tokens = rng.integers(1, 8000, (rows, 128), np.int32)
@@ -109,7 +109,7 @@ def _write_translations(folder: Path, rng: np.random.Generator) -> None:
 def _write_pictures(folder: Path, rng: np.random.Generator) -> None:
     for split, count in (("train", 64), ("val", 8), ("test", 16)):
         for shape, corners in (("hexagon", 6), ("square", 4), ("triangle", 3)):
-            (folder / split / shape).mkdir(parents=True)
+            _make_folders(folder, split, shape)
             for number in range(count):
                 width, height = rng.integers(260, 520, 2).tolist()
                 patches = Image.fromarray(rng.integers(0, 128, (4, 4, 3), np.uint8))

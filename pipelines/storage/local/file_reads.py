@@ -7,22 +7,37 @@ context manager, which would cost a tenth of their speed.
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import repeat
 
-from pipelines.storage.store import FileVersions, changed, unreadable
+from pipelines.storage.store import unreadable
+from pipelines.storage.versions import FileVersions, Stat, changed
 from pipelines.system import descriptors
+
+
+def stat_of(status: os.stat_result) -> Stat:
+    return Stat(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino % 2**63)
 
 
 def _open(files: FileVersions, number: int, verify: bool = True) -> int:
     """A descriptor for the caller to close. A file that has changed is refused."""
+    if number in files.remakers:
+        return files.renewing(_open_as_it_is, number, True)
+    return _open_as_it_is(files, number, verify)
+
+
+def _open_as_it_is(files: FileVersions, number: int, verify: bool) -> int:
     descriptor = descriptors.open_for_reading(files.paths.raw(number))
     if not verify:
         return descriptor
     try:
         now = os.fstat(descriptor)
-        size, version = files.sizes.item(number), files.versions.item(number)
-        if now.st_size != size or now.st_mtime_ns != version:
-            raise changed(files.paths[number])
+        if (
+            now.st_ctime_ns != files.revisions.item(number)
+            or now.st_mtime_ns != files.versions.item(number)
+            or now.st_size != files.sizes.item(number)
+        ):
+            files.verify(number, stat_of(now), partial(_read_all, files, number, descriptor))
     except BaseException:
         os.close(descriptor)
         raise

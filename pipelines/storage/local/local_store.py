@@ -6,8 +6,16 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import IO
 
 from pipelines.core.errors import DataError
+from pipelines.storage.local.file_reads import stat_of
 from pipelines.storage.local.range_reader import LocalReader
-from pipelines.storage.store import Entry, FileVersions, Kind, RangeReader, Stat, unreadable
+from pipelines.storage.store import (
+    Entry,
+    Kind,
+    RangeReader,
+    refuse_if_out_of_descriptors,
+    unreadable,
+)
+from pipelines.storage.versions import FileVersions, Stat
 
 
 class LocalStore:
@@ -38,6 +46,7 @@ class LocalStore:
             with os.scandir(folder) as entries:
                 yield from entries
         except OSError as error:
+            refuse_if_out_of_descriptors(error)
             raise DataError(
                 f"{folder} cannot be listed: {error.strerror}.\n"
                 "Make the folder readable, or give a path that leaves it out."
@@ -50,7 +59,7 @@ class LocalStore:
             raise unreadable(path, error) from error
         if not stat.S_ISREG(status.st_mode):
             raise DataError(f"{path} is a pipe or a device.\nSave its contents to a file first.")
-        return Stat(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return stat_of(status)
 
     def open(self, path: str) -> IO[bytes]:
         try:

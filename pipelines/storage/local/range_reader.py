@@ -5,6 +5,7 @@ memory of the process does not grow with the text.
 """
 
 import mmap
+import weakref
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -15,7 +16,8 @@ from pipelines.core import buffers
 from pipelines.core.protocols import Array, Indices
 from pipelines.storage.local.file_reads import opened, read_range, read_ranges, read_rows
 from pipelines.storage.local.mappings import MappedTable, Mappings
-from pipelines.storage.store import FileVersions, RowTable
+from pipelines.storage.store import RowTable
+from pipelines.storage.versions import FileVersions
 from pipelines.system import descriptors
 
 _READ_AHEAD_BYTES = 4 << 20
@@ -36,6 +38,14 @@ class LocalReader:
         self._files, self._scattered = files, scattered
         self.mappings = Mappings(files, scattered)
         self._buffered = _Buffered(-1, 0, b"")
+        self.tables = weakref.WeakSet[_LocalTable]()
+
+    def release_files(self) -> None:
+        """The old mappings end when the last read that uses them does."""
+        self.mappings = Mappings(self._files, self._scattered)
+        self._buffered = _Buffered(-1, 0, b"")
+        for table in self.tables:
+            table.use(self.mappings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LocalReader, (self._files, self._scattered)  # addresses mean nothing elsewhere
@@ -112,7 +122,11 @@ class _LocalTable:
 
     def __init__(self, reader: LocalReader, offsets: Indices, counts: Indices, length: int) -> None:
         self._reader, self._offsets, self._counts, self._length = reader, offsets, counts, length
-        self._mapped = MappedTable(reader.mappings, offsets, counts, length)
+        self.use(reader.mappings)
+        reader.tables.add(self)
+
+    def use(self, mappings: Mappings) -> None:
+        self._mapped = MappedTable(mappings, self._offsets, self._counts, self._length)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _LocalTable, (self._reader, self._offsets, self._counts, self._length)

@@ -1,10 +1,11 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from pipelines import ConfigError, DataError
-from tests.helpers import column, loader_of
+from tests.helpers import column, loader_of, write
 from tests.support.loaders import arrays
 
 
@@ -52,3 +53,19 @@ def test_public_archives_structures_and_objects(public):
         assert column(batches, name) == np.load(path)[name].tolist()
     with pytest.raises(DataError, match="allow_pickle"):
         arrays(public / "npy/py3-objarr.npy")
+
+
+def test_a_flipped_bit_in_a_stored_member_is_named():
+    np.savez("a.npz", x=np.arange(100_000))
+    data = bytearray(Path("a.npz").read_bytes())
+    data[400_000] ^= 1
+    with pytest.raises(DataError, match=r"a\.npz cannot be read as an npz file: Bad CRC"):
+        arrays(write("a.npz", bytes(data)))
+
+
+def test_archives_saved_into_one_file_are_refused():
+    with open("a.npz", "wb") as file:
+        np.savez(file, x=np.arange(3))
+        np.savez(file, x=np.arange(4))
+    with pytest.raises(DataError, match=r"a\.npz has data before its first array"):
+        arrays()

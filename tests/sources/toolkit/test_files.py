@@ -1,6 +1,7 @@
 import os
 import pickle
 import runpy
+import shutil
 
 import numpy as np
 import pytest
@@ -92,6 +93,15 @@ def test_copies_are_made_once_and_can_be_mapped(files):
     assert not copies[0].flags.writeable
     paths = files.copies("sizes", lambda path: [bytes([os.path.getsize(path)])])
     assert [np.fromfile(path, np.uint8).tolist() for path in paths] == [[4], [0], [3]]
+
+
+def test_mapped_copies_that_are_lost_after_their_release_are_made_again(files, cache):
+    copies = files.mapped_copies("numbers", lambda number: [b"%d" % number])
+    held = copies[2]
+    copies.release_files()
+    shutil.rmtree(cache)
+    assert bytes(copies[2]) == bytes(held) == b"2"
+    assert bytes(pickle.loads(pickle.dumps(copies))[1]) == b"1"
 
 
 @pytest.mark.parametrize("how", ["copies", "mapped_copies"])

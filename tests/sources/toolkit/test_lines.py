@@ -1,6 +1,7 @@
 import pytest
 
 from pipelines import DataError
+from pipelines.sources.toolkit import lines as lines_module
 from tests.helpers import write
 from tests.support.loaders import read
 
@@ -19,3 +20,21 @@ def test_undecodable_lines_are_named():
         read("text", write("a.txt", b"a\n" + "한글".encode("cp949")))
     with pytest.raises(DataError, match="utf-16-le"):
         read("text", write("b.txt", "ab\ncd".encode("utf-16-le")))
+
+
+def test_a_long_first_line_is_searched_only_a_few_times():
+    searches = []
+
+    class Chunk(bytes):
+        def __contains__(self, wanted):
+            searches.append(wanted)
+            return super().__contains__(wanted)
+
+    (block,) = lines_module._blocks([Chunk(b"x" * 20_000)] * 500, False, "a.txt")
+    assert block.lines.stops.tolist() == [10**7]
+    assert len(searches) < 5 * 500
+
+
+def test_a_long_run_of_carriage_returns_among_many_lines():
+    found = read("text", write("a.txt", "a\r\n" * 50_000 + "b" + "\r" * 800_000 + "\n"))["text"]
+    assert found == ["a"] * 50_000 + ["b"]

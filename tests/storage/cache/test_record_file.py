@@ -44,3 +44,15 @@ for number in np.random.default_rng(int(sys.argv[1])).permutation(5000):
     assert sum(record is not None for record in found) > 1000
     for number, record in enumerate(found):
         assert record is None or record.tolist() == [number % 251] * 8 * (1 + number % 300)
+
+
+def test_a_record_that_another_machine_has_appended_over_is_never_served():
+    own, other = (np.eye(4, dtype=np.uint64)[at].view(np.uint8) for at in (0, 3))
+    file, numbers = records.RecordFile(Path("records"), 2, 10**6), np.array([0])
+    file.put(numbers, [own])
+    (served,) = file.get(numbers)
+    with open("records", "r+b") as shared:
+        shared.seek(-len(other), os.SEEK_END)
+        shared.write(other)
+    assert served.tolist() == own.tolist()
+    assert file.get(numbers) == [None]
