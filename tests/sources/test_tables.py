@@ -266,3 +266,34 @@ def test_public_csv_files_equal_their_json(public):
 def test_bad_bytes_that_the_scan_lets_through_are_named_when_read():
     with pytest.raises(DataError, match=r"t\.tsv, line 3: this is not UTF-8"):
         rows_of(b"id\ttext\n1\tok\n2\t\xa9 caf\xc9\n")
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell"),
+    [
+        ("int64", str(2**63)),
+        ("uint64", "-1"),
+        ("uint8", "256"),
+        ("float16", "65520"),
+        ("float32", "1e39"),
+        ("float64", "-1e999"),
+    ],
+)
+def test_a_number_beyond_its_type_is_refused(kind, cell):
+    with pytest.raises(DataError, match=rf'line 3, column "a": "{cell}" is not an? {kind}'):
+        rows_of(f"a\n1\n{cell}\n", types={"a": kind})
+
+
+def test_large_whole_numbers_and_written_infinities_are_kept():
+    found = rows_of(
+        f"a\tb\n{2**64 - 1}\t-inf\n{2**53 + 1}.0\t1\n", types={"a": "uint64", "b": "float"}
+    )
+    assert found[1:] == [[2**64 - 1, -np.inf], [2**53 + 1, 1]]
+
+
+def test_a_very_wide_table_with_one_name_and_empty_columns():
+    """Anything but linear time would take hours."""
+    width = 30_000
+    write("t.csv", "c," * width + "," * width + "\n" + "1," * width + "," * width + "\n")
+    source = loader_of({"type": "csv", "path": "t.csv"}).source
+    assert list(source.read(np.arange(1))) == ["c", *(f"c_{n}" for n in range(2, width + 1))]

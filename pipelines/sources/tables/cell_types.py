@@ -1,5 +1,6 @@
 """Turns the text of cells into numbers."""
 
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -43,7 +44,9 @@ class Converter:
             # Python would read 2024_01 as 202401.
             if self.dtype.kind != "b" and "_" not in "".join(cells):
                 with suppress(*_UNREADABLE):
-                    return np.array(list(map(plain, cells)), self.dtype)
+                    values = np.array(list(map(plain, cells)), self.dtype)
+                    if plain is int or not np.isinf(values).any():
+                        return values
             values = np.empty(len(cells), self.dtype)
             for position, cell in enumerate(cells):
                 try:
@@ -65,7 +68,9 @@ class Converter:
         if decimal_comma and _DECIMAL_COMMA.fullmatch(cell):
             cell = cell.replace(".", "").replace(",", ".")
         if self.dtype.kind == "f":
-            return float(cell)
+            if math.isinf(value := float(cell)) and "inf" not in cell.lower():  # such as 1e999
+                raise OverflowError(cell)
+            return value
         exact = Decimal(cell)
         if exact.adjusted() > 20 or exact != int(exact):
             raise ValueError(cell)

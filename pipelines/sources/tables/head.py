@@ -172,23 +172,30 @@ def _name_columns(records: list[_SampledRow], path: str, notes: list[str]) -> li
     cells = [cell.strip() for cell in header.cells]
     if "\0" in "".join(cells):
         raise looks_like_utf16(f"{path}, line {header.line}")
-    while not cells[-1] and not any(any(row.cells[len(cells) - 1 :]) for row in rows):
-        cells.pop()
+    width = max(_filled_width(each) for each in (cells, *(row.cells for row in rows)))
+    del cells[width:]
     if odd := next((cell for cell in cells if _looks_like_data(cell)), None):
         notes.append(
             f"{path}, line {header.line} is taken as the header, though {quoted(odd, 30)} looks "
             "like data. If the file has no header, pass source.names=[NAME,...]."
         )
-    names: list[str] = []
+    names: dict[str, None] = {}
+    given, repeats = set(cells), dict[str, int]()
     for number, cell in enumerate(cells, 1):
-        name, repeat = cell or f"column_{number}", 1
-        while name in names or (repeat > 1 and name in cells):
-            repeat += 1
-            name = f"{cell or 'column'}_{repeat}"
-        if repeat > 1:
+        name = cell or f"column_{number}"
+        if name in names:
+            stem = cell or "column"
+            while name in names or name in given:
+                repeats[stem] = repeats.get(stem, 1) + 1
+                name = f"{stem}_{repeats[stem]}"
             notes.append(f'{path}: column {number} repeats a name and is called "{name}".')
-        names.append(name)
-    return names
+        names[name] = None
+    return list(names)
+
+
+def _filled_width(cells: list[str]) -> int:
+    """Without the empty cells at the end."""
+    return next((width for width in range(len(cells), 0, -1) if cells[width - 1]), 0)
 
 
 def _looks_like_data(cell: str) -> bool:

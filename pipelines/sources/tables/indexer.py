@@ -53,11 +53,8 @@ class FileIndexer:
                 if head or whole:
                     return head
             if at_limit:
-                raise DataError(
-                    f"{self._file.path} has no whole row in its first {length:,} bytes.\n"
-                    "Check that it is a table, or raise source.max_row_bytes."
-                )
-            length *= 4
+                raise no_row(self._file.path, length)
+            length = min(4 * length, self._options.max_row_bytes + _HEAD_BYTES)
 
     def _decide(self, head: Head) -> FileFacts:
         """Takes the first reading that fits. Any that fits strictly beats a lenient one."""
@@ -115,6 +112,13 @@ class FileIndexer:
             return
         if literal_rows != rows:
             raise ambiguous(f"{self._file.path}, line {line}", rows, literal_rows)
+
+
+def no_row(path: str, length: int) -> DataError:
+    return DataError(
+        f"{path} has no whole row in its first {length:,} bytes.\n"
+        "Check that it is a table, or raise source.max_row_bytes."
+    )
 
 
 def ambiguous(place: str, rows: int, literal_rows: int) -> DataError:

@@ -13,7 +13,7 @@ from pipelines.core.protocols import Sample
 from pipelines.sources.tables.column_choice import ChosenColumns, ColumnOptions
 from pipelines.sources.tables.dialect import Dialect, split_columns
 from pipelines.sources.tables.head import Head, TableOptions, read_head
-from pipelines.sources.tables.indexer import ambiguous, refusal
+from pipelines.sources.tables.indexer import ambiguous, no_row, refusal
 from pipelines.sources.tables.scanner import Chunk, Malformed, Scanner, Undecodable
 from pipelines.storage.pipes import Pipe
 from pipelines.storage.text import undecodable
@@ -21,6 +21,7 @@ from pipelines.storage.text import undecodable
 _LINES_FOR_THE_HEAD = 64
 # Quoting is decided from at least this much around the first quoted cell.
 _BYTES_TO_DECIDE = 4 << 20
+_DOUBLED_FROM_BYTES = 64 << 10
 
 
 class PipedTable:
@@ -32,14 +33,8 @@ class PipedTable:
         self._pipe, self._options, self._wanted = pipe, options, wanted
 
     def __iter__(self) -> Iterator[Sample | DataError]:
-        chunks, data, name = self._pipe.chunks(), b"", self._pipe.name
-        lines = _LINES_FOR_THE_HEAD + (self._options.first_line or 0)
-        ended = False
-        while not ended and max(data.count(b"\n"), data.count(b"\r")) <= lines:
-            data, ended = _more(data, chunks)
-            if len(data) > self._options.max_row_bytes:
-                break
-        head = read_head(data, ended, self._options, name)
+        chunks, name = self._pipe.chunks(), self._pipe.name
+        head, data, ended = self._head(chunks)
         if head is None:
             return
         for note in head.notes:
@@ -50,6 +45,19 @@ class PipedTable:
             raise refusal(fault, name, head, self._options) from None
         except Undecodable as error:
             raise undecodable(f"{name}, line {error.line}") from None
+
+    def _head(self, chunks: Iterator[bytes]) -> tuple[Head | None, bytes, bool]:
+        """With all that has been read for it, and whether the pipe has ended."""
+        data, lines = b"", _LINES_FOR_THE_HEAD + (self._options.first_line or 0)
+        while True:
+            data, ended = _more(data, chunks)
+            at_limit = len(data) > self._options.max_row_bytes
+            if ended or at_limit or max(data.count(b"\n"), data.count(b"\r")) > lines:
+                head = read_head(data, ended, self._options, self._pipe.name)
+                if head or ended:
+                    return head, data, ended
+            if at_limit:
+                raise no_row(self._pipe.name, len(data))
 
     def _rows(
         self, head: Head, data: bytes, chunks: Iterator[bytes], ended: bool
@@ -78,7 +86,7 @@ class PipedTable:
                 return
             if len(data) > options.max_row_bytes:
                 raise scanner.too_long(line)
-            data, ended = _more(data, chunks, least=len(data) if len(data) > 65536 else 1)
+            data, ended = _more(data, chunks)
 
     def _is_quoted(
         self, scanner: Scanner, data: bytes, last: bool, dialect: Dialect, line: int
@@ -132,9 +140,12 @@ class PipedTable:
         return f"{self._pipe.name}, line {line + above}"
 
 
-def _more(data: bytes, chunks: Iterator[bytes], least: int = 1) -> tuple[bytes, bool]:
-    """The data with at least that much more, and whether the pipe has ended."""
-    parts = [data]
+def _more(data: bytes, chunks: Iterator[bytes]) -> tuple[bytes, bool]:
+    """The data with some more, and whether the pipe has ended.
+
+    The caller goes through all of it again, so a long one is doubled.
+    """
+    parts, least = [data], len(data) if len(data) > _DOUBLED_FROM_BYTES else 1
     for chunk in chunks:
         parts.append(chunk)
         least -= len(chunk)

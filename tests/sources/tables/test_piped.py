@@ -38,3 +38,9 @@ def test_faults_in_a_piped_table_are_named_or_skipped():
         piped("tsv", bad, 10_000)
     with pytest.raises(DataError, match="either 1 or 2 rows"):
         piped("tsv", 'id\ttext\n1\t"a\n2\tb"\n')
+
+
+def test_a_pipe_whose_header_comes_late_or_never_is_not_taken_for_empty():
+    assert piped("tsv", (" " * 999 + "\n") * 200 + "a\nx\n", 4096) == [{"a": ["x"]}]
+    with pytest.raises(DataError, match=r"(?s)no whole row.*max_row_bytes"):
+        piped("tsv", "x" * 200_000, 4096, max_row_bytes=1000)
