@@ -15,6 +15,8 @@ from pipelines import Context, DataError, Files, decode_image, register
 PICTURES = {"jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "avif"}
 TEXTS = {"txt", "text", "transcript"}
 WHOLE_NUMBERS = {"cls", "cls2", "class", "index", "inx", "id"}
+# The usual values of tar --blocking-factor, beyond its default of 20.
+LONG_RECORDS = [tarfile.BLOCKSIZE * blocks for blocks in (32, 64, 126, 128, 256, 512, 1024, 2048)]
 
 
 @register.source("tar")
@@ -34,13 +36,50 @@ def tar(
 
 
 def scan(file: IO[bytes]) -> Iterator[tuple[int, int, Any]]:
-    with tarfile.open(fileobj=file, mode="r:") as archive:
-        members = [(*_split(each.name), each) for each in archive if _is_data(each)]
-        file.seek(archive.offset)
-        # tarfile takes a cut or a damaged header for the end.
-        ending = file.read(tarfile.BLOCKSIZE)
-        if ending != bytes(tarfile.BLOCKSIZE):
-            raise DataError("it is cut short or damaged.\nCopy it again.")
+    """Shards that were joined with `cat` are read one after another."""
+    size, start = file.seek(0, io.SEEK_END), 0
+    while True:
+        file.seek(start)
+        try:
+            with tarfile.open(fileobj=file, mode="r:") as archive:
+                members = [(*_split(each.name), each) for each in archive if _is_data(each)]
+                end = archive.offset
+        except tarfile.ReadError as error:
+            raise _damaged(f"{error}, in the archive that starts at byte {start:,}") from None
+        # tarfile takes a cut, zeros or a damaged header for the end.
+        stop = _after_zeros(file, end)
+        if not _is_an_ending(stop - end, stop - start, is_last=stop == size):
+            raise _damaged(f"it breaks off at byte {end:,} of {size:,}")
+        yield from _samples(members)
+        if stop == size:
+            return
+        start = stop
+
+
+def _after_zeros(file: IO[bytes], offset: int) -> int:
+    file.seek(offset)
+    while (block := file.read(tarfile.BLOCKSIZE)) and not block.strip(b"\0"):
+        offset += len(block)
+    return offset
+
+
+def _is_an_ending(zeros: int, length: int, is_last: bool) -> bool:
+    """An archive ends in two blocks of zeros, and as many more as fill its last record."""
+    padding = zeros - 2 * tarfile.BLOCKSIZE
+    if not is_last:
+        return padding == 0 or (
+            0 < padding < tarfile.RECORDSIZE and not length % tarfile.RECORDSIZE
+        )
+    if padding < tarfile.RECORDSIZE:
+        return zeros >= tarfile.BLOCKSIZE
+    return any(padding < record and not length % record for record in LONG_RECORDS)
+
+
+def _damaged(cause: str) -> DataError:
+    return DataError(f"it is cut short or damaged: {cause}.\nCopy it again, or pack it again.")
+
+
+def _samples(members: list[tuple[str, str, tarfile.TarInfo]]) -> Iterator[tuple[int, int, Any]]:
     seen = set()
     for key, group in groupby(members, lambda member: member[0]):
         parts = [(extension, member) for _, extension, member in group]
@@ -56,6 +95,8 @@ def scan(file: IO[bytes]) -> Iterator[tuple[int, int, Any]]:
 
 
 def _is_data(member: tarfile.TarInfo) -> bool:
+    if member.size < 0:  # tarfile would go round in circles
+        raise _damaged(f"{member.name} has a negative size")
     *folders, name = member.name.split("/")
     if member.isdir() or name.startswith(".") or "." not in name or "__MACOSX" in folders:
         return False
@@ -116,8 +157,16 @@ class MemberParser:
         if kind in WHOLE_NUMBERS:
             return int(data)
         if kind == "npy":
-            return np.load(io.BytesIO(data), allow_pickle=False)
+            return _array(data)
         return json.loads(data) if kind == "json" else data
+
+
+def _array(data: bytes) -> Any:
+    file = io.BytesIO(data)
+    array = np.load(file, allow_pickle=False)
+    if isinstance(array, np.ndarray) and np.lib.format.MAGIC_PREFIX in file.read():
+        raise ValueError("it holds several arrays.\nSave each as a file of its own.")
+    return array
 
 
 def _mask(data: bytes) -> np.ndarray:

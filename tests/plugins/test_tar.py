@@ -1,3 +1,4 @@
+import gzip
 import io
 import tarfile
 from pathlib import Path
@@ -83,3 +84,46 @@ def test_a_tar_sample_unlike_the_first_is_named_or_skipped():
     with pytest.raises(DataError, match='"2" has cls, but the first sample cls, txt'):
         read("tar", path, {"batch_size": 1})
     assert read("tar", path, {"on_error": "skip"})["cls"] == [1]
+
+
+def shard(numbers):
+    return Path(write_tar("part.tar", [(f"{n}.cls", b"%d" % n) for n in numbers])).read_bytes()
+
+
+def test_joined_shards_are_read_whole_whatever_their_records():
+    first, second = shard(range(50)), shard(range(40, 60))
+    expected = [*range(50), *range(40, 60)]
+    for joined in (
+        first + second,
+        first[: 51 * 1024] + second,
+        first + second.ljust(65536, b"\0"),
+    ):
+        assert read("tar", write("a.tar", joined))["cls"] == expected
+    packed = gzip.compress(first) + gzip.compress(second)
+    assert read("tar", write("a.tgz", packed))["cls"] == expected
+
+
+def test_zeros_or_rubbish_in_place_of_members_are_named():
+    whole = shard(range(100))
+    for broken, place in (
+        (whole[:20480] + bytes(4096) + whole[24576:], "20,480"),
+        (whole[:20480] + bytes(512) + whole[20992:], "20,480"),
+        (whole[:51200].ljust(len(whole), b"\0"), "51,200"),
+        (whole + b"rubbish", "112,640"),
+        (gzip.compress(whole[:51200]), "51,200"),
+    ):
+        with pytest.raises(DataError, match=rf"a\.tar: it is cut short or damaged.* byte {place}"):
+            read("tar", write("a.tar", broken))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"type": tarfile.GNUTYPE_SPARSE}, "sparse file"), ({"size": -512}, "negative size")],
+)
+def test_a_member_that_cannot_be_read_in_place_is_named(change, cause):
+    member = tarfile.TarInfo("1.cls")
+    for name, value in change.items():
+        setattr(member, name, value)
+    data = shard([0])[:1024] + member.tobuf(tarfile.GNU_FORMAT) + bytes(1024)
+    with pytest.raises(DataError, match=rf"1\.cls .*{cause}"):
+        read("tar", write("a.tar", data))
