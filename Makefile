@@ -22,6 +22,11 @@ format: .venv/.installed-dev
 benchmark: .venv/.installed-dev
 	$(BIN)/python -m benchmarks
 
+# Each extra at its newest version, apart from the dev tools.
+.PHONY: extras
+extras: .venv/.installed-dev
+	$(BIN)/python .ci/extras.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
