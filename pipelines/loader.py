@@ -186,13 +186,15 @@ class Loader:
             self._stats.skipped += len(run.skipped)
         for taken, (step, batch, position) in enumerate(run.batches, 1):
             seen += len(step.indices)
-            self._stats.count(batch.kept if isinstance(batch, PartialBatch) else step)
             if isinstance(batch, PartialBatch):
                 self._stats.skipped += len(batch.causes)
                 count.add(batch.causes, seen)
                 if batch.emptied and place.world_size == 1:
                     continue
-                batch = batch.batch
+                if not len(batch.kept.indices):
+                    raise DataError("No readable sample could be found.\nSee the causes above.")
+                step, batch = batch.kept, batch.batch
+            self._stats.count(step)
             any_good = True
             yield taken, batch, position
         if seen and not any_good and not start.done:

@@ -3,18 +3,20 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from typing import TypeAlias
 
 import numpy as np
 
+from pipelines.assembly.left_out import all_are_bad
 from pipelines.assembly.lengths import measure_lengths, sequence_fields
 from pipelines.assembly.prepass import Prepass
+from pipelines.assembly.room import require_room
 from pipelines.assembly.transforms import Transforms
 from pipelines.batch.packed_rows import BudgetCheck, Packer
-from pipelines.batch.skipping import SkipCount
 from pipelines.config.settings import LoaderSettings
-from pipelines.core.errors import ConfigError, DataError, first_line, listed
+from pipelines.core.errors import ConfigError, DataError, listed
 from pipelines.core.protocols import Columns, Indices
 from pipelines.core.ranks import Placement
 from pipelines.core.steps import Step
@@ -54,39 +56,45 @@ def make_batcher(
     unpadded = dict(
         takewhile(lambda item: not isinstance(item[1].instance, Pad), transforms.items())
     )
+    kind, limit = "pack" if options.pack else "max_tokens", options.pack or options.max_tokens or 0
+    require_room(f"loader.{kind}", max(len(selection), len(selection.members)))
     fields = options.length_fields or sequence_fields(prepass, unpadded, selection)
-    table, causes = measure_lengths(prepass, unpadded, selection, fields)
-    for pad in pads:
-        table = np.stack([pad.lengths_after(*each) for each in zip(fields, table, strict=True)])
-    table, lengths = table.copy(), table.max(axis=0)
-    limit = options.pack or options.max_tokens or 0
-    skipped = SkipCount(options.max_bad_share, len(lengths), any_rank=False)
+    padded = partial(_padded, pads, fields)
+    table = measure_lengths(prepass, unpadded, selection, fields, padded).copy()
+    lengths = table.max(axis=0)
+
+    def index_at(position: int) -> int:
+        return int(selection.members[np.array([position])][0])
 
     def locate(position: int) -> str:
-        return prepass.source.place_of(int(selection.members[np.array([position])][0]))
+        return prepass.source.place_of(index_at(position))
 
     if options.pack:
         _require_one_length(table, fields, locate)
     else:
         too_long = np.flatnonzero(lengths > limit)
-        # One more than is allowed is enough to fail on, and finding a place takes time.
-        for at in too_long[: skipped.allowed(len(lengths)) + 1].tolist():
-            causes.append(
+        for at in too_long.tolist():
+            cause = (
                 f'{locate(at)}: "{fields[table[:, at].argmax()]}" has {lengths[at]:,} elements, '
                 f"more than loader.max_tokens={limit}.\n"
                 "Raise that, set transforms.tokenize.max_length, or pass loader.on_error=skip."
             )
             if options.on_error != "skip":
-                raise DataError(causes[-1])
+                raise DataError(cause)
+            prepass.left_out.add(index_at(at), cause, len(lengths))
         table[:, too_long] = -1
-    skipped.add(causes, len(lengths))
     if table.max() < 0:
-        raise DataError("Every sample of the epoch is bad.\nSee the causes above.")
-    kind = "pack" if options.pack else "max_tokens"
+        raise all_are_bad()
     name = f"{kind}={limit} lengths={zlib.crc32(table.astype('<i8', copy=False).data):08x}"
     planner = _ByLength(plan_settings, selection, table, limit, bool(options.pack))
-    batcher = Batcher(planner, name, selection.is_fixed, tuple(map(first_line, causes)))
+    batcher = Batcher(planner, name, selection.is_fixed, int((table[0] < 0).sum()))
     return batcher, Packer(fields, limit) if options.pack else BudgetCheck(fields, limit)
+
+
+def _padded(pads: list[Pad], fields: list[str], table: Indices) -> Indices:
+    for pad in pads:
+        table = np.stack([pad.lengths_after(*each) for each in zip(fields, table, strict=True)])
+    return table
 
 
 def _require_one_length(table: Indices, fields: list[str], locate: Callable[[int], str]) -> None:

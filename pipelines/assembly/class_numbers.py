@@ -1,20 +1,28 @@
 """The class of each sample: from the source if it knows them, else from one cached pass."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from pipelines.assembly.prepass import Prepass, column_of
+from pipelines.assembly.prepass import Prepass, Question, column_of
+from pipelines.assembly.room import require_room
 from pipelines.core.columns import as_numbers
-from pipelines.core.errors import SampleError
+from pipelines.core.errors import DataError, SampleError, counted, first_line
+from pipelines.core.progress import notice
 from pipelines.core.protocols import Column, Columns, Indices
 from pipelines.plan.subsets import Members
 
 
-def find_classes(prepass: Prepass, field: str, option: str) -> Indices:
-    """A number for each sample's value of a field, by first appearance. -1 if it is skipped."""
+def find_classes(
+    prepass: Prepass, field: str, option: str, size: int, on_bad: Callable[[int, str], None]
+) -> Indices:
+    """For the first `size` samples: a number for each value of a field, by first appearance.
+
+    A sample that is skipped has -1.
+    """
     source, numbers = prepass.source, dict[Any, int]()
 
     def numbered(values: list[Any]) -> list[int]:
@@ -22,15 +30,26 @@ def find_classes(prepass: Prepass, field: str, option: str) -> Indices:
 
     if (known := source.column(field)) is not None:
         with suppress(SampleError):  # the pass will name or skip it
-            return np.array(numbered(_hashable(known)), np.int64)
+            return np.array(numbered(_hashable(known[:size])), np.int64)
+    question = Question("classes", Members.first(size), {}, partial(_values_of, field, option))
+    name = f"classes {field}" if size == source.size else f"classes {field} {size}"
+    classes: Indices = prepass.table(question, name, numbered, 1, on_bad)[0]
+    return classes
 
-    def build(out: IO[bytes]) -> None:
-        classes, measure = np.full(source.size, -1), partial(_values_of, field, option)
-        for indices, values, _ in prepass.run({}, measure, Members.first(source.size), "classes"):
-            classes[indices] = numbered(values or [])
-        out.write(classes.data)
 
-    return prepass.cached({}, f"classes {field}", build).values
+def classes_to_stratify_by(prepass: Prepass, field: str) -> Indices:
+    """Samples without a class stay in, for the epoch to deliver or to skip."""
+    option, size, causes = "subset.stratify", prepass.source.size, dict[int, str]()
+    require_room(option, size, "fewer files")
+    classes = find_classes(prepass, field, option, size, causes.__setitem__)
+    if len(causes) == size:
+        raise DataError(f"{option}: no sample has a class. The first:\n{causes[0]}")
+    if causes:
+        notice(
+            f"{option} splits {counted(len(causes), 'sample')} without a class as a class of their "
+            f"own. The first: {first_line(causes[min(causes)])}"
+        )
+    return classes
 
 
 def _values_of(field: str, option: str, columns: Columns) -> list[Any]:

@@ -1,32 +1,42 @@
 """The lengths of samples: from the source if it knows them, else from one cached pass."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from pipelines.assembly.prepass import Prepass, column_of
+from pipelines.assembly.left_out import all_are_bad
+from pipelines.assembly.prepass import Prepass, Question, column_of
+from pipelines.assembly.room import has_room_for
 from pipelines.assembly.transforms import Transforms
 from pipelines.core.columns import as_numbers, is_numeric
 from pipelines.core.errors import ConfigError, SampleError, describe
 from pipelines.core.protocols import Column, Columns, Indices, optional
 from pipelines.plan.selection import Selection
+from pipelines.plan.subsets import Members
 from pipelines.sources.resolved import ResolvedSource
 
 _SAMPLES_TRIED_FOR_FIELDS = 8
+_SAMPLES_MEASURED_TWICE = 64
 
 
 def sequence_fields(prepass: Prepass, transforms: Transforms, selection: Selection) -> list[str]:
-    first = selection.members.limited(_SAMPLES_TRIED_FOR_FIELDS)
-    quiet = replace(prepass, context=replace(prepass.context, progress=False))
-    for _, fields, _ in quiet.run(transforms, _sequences_in, first, ""):
-        if fields:
-            return list(fields)
-    raise ConfigError(
-        "No field is a sequence of numbers, so there is no length to batch by.\n"
-        "Add the tokenize transform, or name the fields with loader.length_of."
-    )
+    """Those of the first readable sample."""
+    members = selection.members
+    for tried in (members.limited(_SAMPLES_TRIED_FOR_FIELDS), members):
+        with prepass.run(Question("", tried, transforms, _sequences_in)) as measurements:
+            for indices, fields, causes in measurements:
+                if fields:
+                    return list(fields)
+                if len(indices):
+                    raise ConfigError(
+                        "No field is a sequence of numbers, so there is no length to batch by.\n"
+                        "Add the tokenize transform, or name the fields with loader.length_of."
+                    )
+                for index, cause in causes.items():
+                    prepass.left_out.add(index, cause, len(members))
+    raise all_are_bad()
 
 
 def _sequences_in(columns: Columns) -> list[str]:
@@ -35,26 +45,53 @@ def _sequences_in(columns: Columns) -> list[str]:
 
 
 def measure_lengths(
-    prepass: Prepass, transforms: Transforms, selection: Selection, fields: list[str]
-) -> tuple[Indices, list[str]]:
-    """A row for each field and a column for each member, with -1 and a cause for the unreadable."""
+    prepass: Prepass,
+    transforms: Transforms,
+    selection: Selection,
+    fields: list[str],
+    padded: Callable[[Indices], Indices],
+) -> Indices:
+    """A row for each field and a column for each member, with -1 for the unreadable."""
     members = selection.members
-    known = _known_lengths(prepass.source, transforms, fields)
-    if known is not None:
-        return np.stack([lengths[members.all()] for lengths in known]), []
+    # A source gives all its lengths at once, however few of them a limit has left.
+    if has_room_for(prepass.source.size):
+        known = _known_lengths(prepass.source, transforms, fields)
+        if known is not None:
+            return padded(np.stack([lengths[members.all()] for lengths in known]))
 
-    def build(out: IO[bytes]) -> list[str]:
-        table, causes = np.full((len(fields), len(members)), -1), []
-        measure = partial(_lengths_of, fields)
-        for indices, lengths, bad in prepass.run(transforms, measure, members, "lengths"):
-            if len(indices):
-                table[:, members.count_below(indices)] = lengths
-            causes += bad
-        out.write(table.data)
-        return causes
+    question = Question("lengths", members, transforms, partial(_lengths_of, fields))
+    name = f"lengths {fields} {selection.subset_name}"
+    on_bad = partial(prepass.left_out.add, among=len(members))
+    check = partial(_require_steady, prepass, question, fields, padded)
+    return padded(prepass.table(question, name, np.asarray, len(fields), on_bad, check))
 
-    index = prepass.cached(transforms, f"lengths {fields} {selection.subset_name}", build)
-    return index.values.reshape(len(fields), -1), list(index.facts)
+
+def _require_steady(
+    prepass: Prepass,
+    question: Question,
+    fields: list[str],
+    padded: Callable[[Indices], Indices],
+    table: Indices,
+) -> None:
+    """The pass has made the draws of epoch 0, so only a later one would show chance at work."""
+    members = question.members
+    some = question._replace(
+        label="", members=Members.listed(members.spread(_SAMPLES_MEASURED_TWICE))
+    )
+    with prepass.run(some, epoch=1) as measurements:
+        for indices, lengths, _ in measurements:
+            if not len(indices):
+                continue
+            before, now = padded(table[:, members.count_below(indices)]), padded(np.array(lengths))
+            differing = np.argwhere((before != now) & (before >= 0))
+            if len(differing):
+                row, at = differing[0]
+                raise ConfigError(
+                    f'{prepass.source.place_of(int(indices[at]))}: "{fields[row]}" has '
+                    f"{before[row, at]:,} elements in one epoch and {now[row, at]:,} in another, "
+                    "but batches are planned by length.\nMake the lengths the same whatever is "
+                    "drawn, or use loader.batch_size in place of max_tokens and pack."
+                )
 
 
 def _known_lengths(

@@ -7,6 +7,7 @@ from typing import Any
 import pipelines.transforms  # noqa: F401  (importing registers the built-in ones)
 from pipelines.assembly.batching import check_batching, make_batcher
 from pipelines.assembly.collate import Collate, make_collate
+from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
 from pipelines.assembly.stages import make_stages
@@ -87,20 +88,22 @@ def assemble(
     resolved = make_source(settings.source, source, context)
 
     feed: Feed
+    stand_ins: list[int] = []
     if resolved.capabilities.is_stream:
         feed, arrange = _streamed(resolved, options, plan_settings, subset, worker_settings), None
     else:
-        prepass = Prepass(resolved, seed, worker_settings, context)
+        prepass = Prepass(resolved, seed, worker_settings, context, LeftOut(options.max_bad_share))
         selection = make_selection(prepass, subset, options.balance, plan_settings)
         batcher, arrange = make_batcher(options, plan_settings, selection, named, prepass)
-        feed = Planned(resolved, plan_settings, selection, batcher)
+        feed = Planned(resolved, plan_settings, selection, batcher, prepass.left_out.causes)
+        stand_ins = selection.stand_ins().tolist()
     whole = collate is not None and not named and arrange is None
     read, chain, read_ahead = make_stages(resolved, named, seed, context, whole)
 
     def collator_with(custom: Collate | None) -> Collator:
         return Collator(resolved, custom, options.with_index, seed, arrange)
 
-    job = Job(resolved, read, chain, collator_with(collate), skips, read_ahead)
+    job = Job(resolved, read, chain, collator_with(collate), skips, read_ahead, stand_ins)
     return Pipeline(feed, job, worker_settings, options, ranks, named, collate, collator_with)
 
 

@@ -1,30 +1,35 @@
 """One pass over a whole source, for what the plan must know before anything else is read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.stages import make_stages
 from pipelines.assembly.transforms import Transforms
 from pipelines.batch.job import Job
 from pipelines.batch.skipping import PartialBatch
 from pipelines.cache_step.identity import identify
+from pipelines.core import ranks
 from pipelines.core.context import Context
-from pipelines.core.errors import ConfigError, suggest
+from pipelines.core.errors import ConfigError, DataError, first_line, suggest
 from pipelines.core.progress import bar
 from pipelines.core.protocols import Column, Columns, Indices
+from pipelines.core.retrying import may_pass
 from pipelines.core.steps import Step
 from pipelines.core.work import Work
 from pipelines.plan.subsets import Members
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.storage.cache.folder import entry_path
-from pipelines.storage.cache.indexes import Builder, Index, cached_index, index_in_memory
+from pipelines.storage.cache.indexes import cached_index, index_in_memory
 from pipelines.workers.executor import Executor
 from pipelines.workers.mode_choice import WorkerSettings
 
-_VERSION = 1
+_VERSION = 2
 _SAMPLES_AT_A_TIME = 1024
 _PICTURES_AT_A_TIME = 32
 
@@ -36,8 +41,18 @@ class Measurement(NamedTuple):
     """Its readable samples."""
     value: Any
     """What was measured of them, or None if there are none."""
-    causes: list[str]
-    """Why the others are bad."""
+    causes: dict[int, str]
+    """Why each of the others is bad."""
+
+
+class Question(NamedTuple):
+    """What a pass is to find out about some samples."""
+
+    label: str
+    members: Members
+    transforms: Transforms
+    measure: Callable[[Columns], Any]
+    """Runs in the workers, on each batch."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +61,64 @@ class Prepass:
     seed: int
     worker_settings: WorkerSettings
     context: Context
+    left_out: LeftOut
 
-    def cached(self, transforms: Transforms, what: str, build: Builder) -> Index:
-        """Kept for later runs, if a change to the data or the transforms would be noticed."""
+    def table(
+        self,
+        question: Question,
+        name: str,
+        as_rows: Callable[[Any], Any],
+        rows: int,
+        on_bad: Callable[[int, str], None],
+        check: Callable[[Indices], None] = lambda table: None,
+    ) -> Indices:
+        """`rows` numbers for each member, or -1 for a bad one. It is kept for later runs.
+
+        A failure may have passed by then, so bad samples are tried again at every start.
+        """
+        members, is_new = question.members, False
+
+        def build(out: IO[bytes]) -> None:
+            nonlocal is_new
+            table, is_new = np.full((rows, len(members)), -1), True
+            with self.run(question) as measurements:
+                for indices, value, causes in measurements:
+                    if len(indices):
+                        table[:, members.count_below(indices)] = as_rows(value)
+                    for index, cause in causes.items():
+                        on_bad(index, cause)
+            check(table)
+            out.write(table.data)
+
+        entry = self._entry(question.transforms, name)
+        if entry is None:
+            return index_in_memory(build).values.reshape(rows, -1)
+        table = cached_index(*entry, build).values.reshape(rows, -1)
+        if is_new or self._are_still_bad(question, members[np.flatnonzero(table[0] < 0)], on_bad):
+            return table
+        del table  # or some systems could not remove its file
+        with suppress(OSError):
+            entry[0].unlink()
+            return cached_index(*entry, build).values.reshape(rows, -1)
+        return index_in_memory(build).values.reshape(rows, -1)
+
+    def _are_still_bad(
+        self, question: Question, indices: Indices, on_bad: Callable[[int, str], None]
+    ) -> bool:
+        if not len(indices):
+            return True
+        causes: dict[int, str] = {}
+        with self.run(question._replace(members=Members.listed(indices), label="")) as measurements:
+            for measurement in measurements:
+                if len(measurement.indices):
+                    return False
+                causes |= measurement.causes
+        for index, cause in causes.items():
+            on_bad(index, cause)
+        return True
+
+    def _entry(self, transforms: Transforms, name: str) -> tuple[Path, str] | None:
+        """Its path and signature, if a change to the data or the transforms would be noticed."""
         parts = self.source.parts
         is_named = all(each.options is not None for each in parts) and all(
             each.options is not None for each in transforms.values()
@@ -61,41 +131,70 @@ class Prepass:
         if is_named and is_watched:
             identity = identify(self.source, list(transforms.values()), None, self.context)
         if identity is None:
-            return index_in_memory(build)
-        recipe = identity.recipe + ascii((what, self.context.skips_bad_samples)).encode()
+            return None
+        recipe = identity.recipe + ascii((name, self.context.skips_bad_samples)).encode()
         # Another name would orphan the entries that earlier releases have left.
         path = entry_path(self.context.cache_dir, "index", "survey", recipe)
-        return cached_index(path, f"{_VERSION} {identity.contents}", build)
+        return path, f"{_VERSION} {identity.contents}"
 
     def run(
-        self,
-        transforms: Transforms,
-        measure: Callable[[Columns], Any],
-        members: Members,
-        label: str,
-    ) -> Iterator[Measurement]:
+        self, question: Question, epoch: int = 0
+    ) -> closing[Generator[Measurement, None, None]]:
+        """Without a label it shows no progress."""
+        return closing(self._measurements(question, epoch))
+
+    def _measurements(self, question: Question, epoch: int) -> Generator[Measurement, None, None]:
+        label, members, transforms, measure = question
         read, transform, read_ahead = make_stages(self.source, transforms, self.seed, self.context)
-        skips, shown = self.context.skips_bad_samples, self.context.progress
-        job = Job(self.source, read, transform, _MeasuringStage(measure), skips, read_ahead)
+        skips, shown = self.context.skips_bad_samples, self.context.progress and bool(label)
+        kind = _JobAmongRanks if skips and (ranks.launched() or ranks.ALONE).world_size > 1 else Job
+        job = kind(self.source, read, transform, _MeasuringStage(measure), skips, read_ahead)
         executor = Executor(job, self.worker_settings)
         try:
             with bar(
                 f"Finding {label}", unit="samples", total=len(members), shown=shown, any_rank=True
             ) as counter:
-                for step, answer in executor.map(self._steps(members)):
-                    if isinstance(answer, PartialBatch):
-                        yield Measurement(answer.kept.indices, answer.batch, answer.causes)
-                    else:
-                        yield Measurement(step.indices, answer, [])
+                for step, answer in executor.map(self._steps(members, epoch)):
+                    yield _measurement(step, answer)
                     counter.update(len(step.indices))
+        except _MayPass as error:
+            raise DataError(
+                f"{error}\nSuch a failure may not strike every rank, and ranks that leave out "
+                "different samples would repeat and lose others. Start again once it has passed."
+            ) from error
         finally:
             executor.close()
 
-    def _steps(self, members: Members) -> Iterator[Step]:
+    def _steps(self, members: Members, epoch: int) -> Iterator[Step]:
         is_light = self.source.capabilities.work is Work.LIGHT
         stride = _SAMPLES_AT_A_TIME if is_light else _PICTURES_AT_A_TIME
         for start in range(0, len(members), stride):
-            yield Step(0, members[np.arange(start, min(start + stride, len(members)))])
+            yield Step(epoch, members[np.arange(start, min(start + stride, len(members)))])
+
+
+def _measurement(step: Step, answer: Any) -> Measurement:
+    if not isinstance(answer, PartialBatch):
+        return Measurement(step.indices, answer, {})
+    bad = np.setdiff1d(step.indices, answer.kept.indices).tolist()
+    return Measurement(
+        answer.kept.indices, answer.batch, dict(zip(bad, answer.causes, strict=True))
+    )
+
+
+class _MayPass(Exception):
+    pass
+
+
+class _JobAmongRanks(Job):
+    """Skips only the failures that every rank will meet."""
+
+    def _make(self, seeded: bool, step: Step) -> Any:
+        try:
+            return super()._make(seeded, step)
+        except DataError as error:
+            if may_pass(error):
+                raise _MayPass(first_line(str(error))) from error
+            raise
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,22 @@
 """Which samples make up an epoch: a subset, a mixture of sources, or one of classes."""
 
+import zlib
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from pipelines.assembly.class_numbers import find_classes
+from pipelines.assembly.class_numbers import classes_to_stratify_by, find_classes
+from pipelines.assembly.left_out import all_are_bad
 from pipelines.assembly.prepass import Prepass
+from pipelines.assembly.room import require_room
 from pipelines.assembly.subset import Subset
 from pipelines.core.errors import ConfigError
+from pipelines.core.progress import notice
 from pipelines.plan.mixture import Mixture, weights_by_size, whole_weights
 from pipelines.plan.plan import PlanSettings
 from pipelines.plan.selection import Selection
-from pipelines.plan.subsets import Members
+from pipelines.plan.subsets import JoinedMembers, Members
 from pipelines.sources.mix import Mix
 
 
@@ -26,27 +30,34 @@ def make_selection(
         return _mixed(source, prepass, subset, plan_settings)
     members = None
     if not subset.is_everything:
-        members = subset.members(len(source), partial(find_classes, prepass))
+        members = subset.members(len(source), partial(classes_to_stratify_by, prepass))
     whole = Selection(source, members, subset.name)
-    return _balanced(whole, balance, prepass, plan_settings) if balance else whole
+    if not balance:
+        return whole
+    _tell_if_evaluated(subset, "loader.balance", "{loader: {balance: null}}")
+    return _balanced(whole, balance, prepass, plan_settings)
 
 
 def _mixed(mix: Mix, prepass: Prepass, subset: Subset, plan_settings: PlanSettings) -> Mixture:
     """Each source is split on its own, so it has the same splits in any mix and alone."""
     groups, offset = [], 0
     for part in mix.parts:
-        classes_of = partial(find_classes, replace(prepass, source=part))
+        classes_of = partial(classes_to_stratify_by, replace(prepass, source=part))
         groups.append(subset.members(part.size, classes_of).shifted(offset))
         offset += part.size
     sizes = [len(group) for group in groups]
-    members = None
-    if not subset.is_everything:
-        members = Members.listed(np.concatenate([group.all() for group in groups]))
+    members = None if subset.is_everything else JoinedMembers(groups)
     size = min(mix.size or sum(sizes), subset.limit or mix.size or sum(sizes))
     if mix.weights:
         weights = whole_weights([mix.weights[name] for name in mix.names])
     else:
         weights = weights_by_size(sizes, mix.temperature)
+    shares = zip(weights, sizes, strict=True)
+    if any(weight * size != count * sum(weights) for weight, count in shares):
+        unweighted = "{source: {weights: null, temperature: null, size: null}}"
+        _tell_if_evaluated(
+            subset, "The mix", f"{unweighted} and no subset.limit" if subset.limit else unweighted
+        )
     whole = Selection(mix, members, subset.name)
     return Mixture(whole, groups, weights, size, plan_settings.order, plan_settings.seed)
 
@@ -54,12 +65,32 @@ def _mixed(mix: Mix, prepass: Prepass, subset: Subset, plan_settings: PlanSettin
 def _balanced(
     whole: Selection, field: str, prepass: Prepass, plan_settings: PlanSettings
 ) -> Mixture:
+    # Classes are numbered from the source's start, and nothing after the last member is read.
+    read = int(whole.members[np.array([len(whole) - 1])][0]) + 1
+    require_room("loader.balance", read)
     indices = whole.members.all()
-    classes = find_classes(prepass, field, "loader.balance")[indices]
+
+    def on_bad(index: int, cause: str) -> None:
+        if indices[indices.searchsorted(index)] == index:
+            prepass.left_out.add(index, cause, len(whole))
+
+    classes = find_classes(prepass, field, "loader.balance", read, on_bad)[indices]
     indices, classes = indices[classes >= 0], classes[classes >= 0]
+    if not len(indices):
+        raise all_are_bad()
     by_class = np.argsort(classes, kind="stable")
     parts = np.split(indices[by_class], np.flatnonzero(np.diff(classes[by_class])) + 1)
     groups = [Members.listed(part) for part in parts]
-    return Mixture(
+    mixture = Mixture(
         whole, groups, [1] * len(groups), len(whole), plan_settings.order, plan_settings.seed
     )
+    mixture.classes = f"{zlib.crc32(indices[by_class].astype('<i8').data):08x}"
+    return mixture
+
+
+def _tell_if_evaluated(subset: Subset, cause: str, fix: str) -> None:
+    if subset.split != "train":
+        notice(
+            f'{cause} draws by weight in the split "{subset.split}" too, so a pass repeats or '
+            f"omits samples, and differs from the last.\nTo evaluate each once, set eval: {fix}."
+        )

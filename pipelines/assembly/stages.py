@@ -8,12 +8,14 @@ from pipelines.batch.read_ahead import ReadAhead
 from pipelines.batch.reading import Reader, StreamedReader
 from pipelines.cache_step.cached_reader import CachedReader
 from pipelines.cache_step.identity import identify, records_path
+from pipelines.cache_step.mix_records import MixRecords
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Columns
 from pipelines.core.steps import Step
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.storage.cache.record_file import RecordFile
+from pipelines.transforms.cache_point import CachePoint
 from pipelines.transforms.chain import Chain
 
 
@@ -41,12 +43,28 @@ def make_stages(
     if point is None:
         hint = source.read_ahead if capabilities.reads_ahead else None
         return Stages(read, chain, ReadAhead(hint))
+    files = [
+        _record_file(part, cached, point, source.changes_to(number), context)
+        for number, part in enumerate(source.parts)
+    ]
+    records = (
+        MixRecords(source.origins, files, point.max_bytes) if capabilities.is_mix else files[0]
+    )
+    return Stages(CachedReader(read, chain_of(cached, None), records), chain, ReadAhead(None))
+
+
+def _record_file(
+    source: ResolvedSource,
+    cached: Transforms,
+    point: CachePoint,
+    changes: list[str],
+    context: Context,
+) -> RecordFile:
     identity = identify(source, list(cached.values()), point.key, context)
     if identity is None:
         raise ConfigError(
             f"The cache step cannot tell this {type(source.original).__name__} from another.\n"
             "Name its contents with transforms.cache.key=NAME, or give it a fingerprint method."
         )
-    path = records_path(identity, context.cache_dir)
-    records = RecordFile(path, source.size, int(point.max_gb * 1e9))
-    return Stages(CachedReader(read, chain_of(cached, None), records), chain, ReadAhead(None))
+    identity = identity._replace(recipe=identity.recipe + " ".join(changes).encode())
+    return RecordFile(records_path(identity, context.cache_dir), source.size, point.max_bytes)

@@ -15,7 +15,7 @@ from pipelines.plan.subsets import Members, span_of, split, split_by_class
 
 class Subset:
     def __init__(self, settings: SubsetSettings, split: str) -> None:
-        self._settings, self._split, splits = settings, split, settings.splits
+        self._settings, self.split, splits = settings, split, settings.splits
         if splits and split not in splits:
             raise ConfigError(
                 f'split is "{split}", which subset.splits does not have. {suggest(split, splits)}\n'
@@ -34,19 +34,19 @@ class Subset:
         by = stratify or self._settings.key
         return "" if self.is_everything else f"subset={self._span},{seed},{by},{limit}"
 
-    def members(self, size: int, classes_of: Callable[[str, str], Indices]) -> Members:
+    def members(self, size: int, classes_of: Callable[[str], Indices]) -> Members:
         settings, span = self._settings, self._span
         if settings.key:
             raise ConfigError("subset.key is for streams, and this source has a length.\nDrop it.")
         if settings.stratify and not self.is_everything:
-            classes = classes_of(settings.stratify, "subset.stratify")
+            classes = classes_of(settings.stratify)
             members = split_by_class(classes + 1, span or (0, 1), settings.seed, settings.limit)
         else:
             whole = split(size, span, settings.seed) if span else Members.first(size)
             members = whole.limited(settings.limit)
         if not len(members):
             raise ConfigError(
-                f"subset.splits.{self._split} gets none of the {size:,} samples.\nRaise its share."
+                f"subset.splits.{self.split} gets none of the {size:,} samples.\nRaise its share."
             )
         return members
 

@@ -1,6 +1,6 @@
 """The job that every worker runs: read, transform and collate one step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -31,6 +31,8 @@ class Job:
     collate: Callable[[Columns, Step, bool], Any]
     skips: bool
     read_ahead: ReadAhead
+    stand_ins: Sequence[int] = ()
+    """Samples of the split, to try in place of a batch in which all are bad."""
     draws_globally: bool = False
     """Whether some code in it is known to draw from the global generators."""
 
@@ -66,7 +68,7 @@ class Job:
     def _attempt(self, step: Step, seeded: bool) -> Any:
         if self.skips:
             make = partial(retried, self._make, seeded)
-            return without_bad_samples(make, step, self.source.instance)
+            return without_bad_samples(make, step, self.stand_ins)
         return retried(self._make, seeded, step)
 
     def _make(self, seeded: bool, step: Step) -> Any:

@@ -1,9 +1,9 @@
 """Tells a source which samples are coming, for as long as that fetches anything."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
-from pipelines.core.errors import DataError
+from pipelines.core.errors import DataError, describe
+from pipelines.core.progress import notice
 from pipelines.core.protocols import Indices
 from pipelines.core.steps import Step
 from pipelines.system.usage import storage_reads
@@ -24,7 +24,7 @@ class ReadAhead:
         self._pause = self._waited = 0
 
     def announce(self, step: Step) -> None:
-        if self._hint is None:
+        if (hint := self._hint) is None:
             return
         reads = storage_reads()
         if reads is None or reads != self._reads:
@@ -35,5 +35,10 @@ class ReadAhead:
         else:
             self._pause = min(2 * self._pause + 1, _LONGEST_PAUSE)
         self._waited = 0
-        with suppress(DataError):  # the read will report it, when its turn has come
-            self._hint(step.indices)
+        try:
+            hint(step.indices)
+        except (DataError, OSError):
+            pass  # the read will report it, when its turn has come
+        except Exception as error:  # a hint must never fail a pass
+            self._hint = None
+            notice(f"The source's read_ahead is no longer called: {describe(error)}")

@@ -1,6 +1,6 @@
 """`on_error: skip`: makes a batch without its bad samples, and keeps count of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +17,14 @@ class PartialBatch(NamedTuple):
     """A batch from which samples were left out."""
 
     batch: Any
-    """If none was left: a readable repeat where the step marks repeats, else None."""
+    """If none was left: a readable repeat where the step marks repeats and has one, else None."""
     causes: list[str]
     emptied: bool
     kept: Step
     """The samples in `batch`."""
 
 
-def without_bad_samples(make: Callable[[Step], Any], step: Step, source: Any) -> Any:
+def without_bad_samples(make: Callable[[Step], Any], step: Step, spares: Sequence[int]) -> Any:
     """A sample is bad if it fails alone, so the result does not depend on its company."""
     try:
         return make(step)
@@ -35,12 +35,10 @@ def without_bad_samples(make: Callable[[Step], Any], step: Step, source: Any) ->
     reported = [cause for cause, counts in zip(causes, real, strict=True) if cause and counts]
     if good:
         return PartialBatch(make(step.part(good)), reported, False, step.part(good))
-    if step.repeats is None:
-        return PartialBatch(None, reported, True, step.part([]))
-    for repeat in step.stand_ins(source):
+    for repeat in () if step.repeats is None else step.stand_ins(spares):
         if _cause(make, repeat) is None:
             return PartialBatch(make(repeat), reported, True, repeat)
-    raise DataError(f"No readable sample could be found. The first cause:\n{causes[0]}")
+    return PartialBatch(None, reported, True, step.part([]))
 
 
 def _cause(make: Callable[[Step], Any], step: Step) -> str | None:

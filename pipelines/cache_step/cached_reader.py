@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pipelines.cache_step.mix_records import MixRecords
 from pipelines.cache_step.sample_codec import decode, encode
 from pipelines.core import global_generators
 from pipelines.core.columns import require_unmasked, to_columns, to_samples
@@ -26,7 +27,7 @@ class CachedReader:
         self,
         read: Callable[[Step, bool], Columns],
         transform: Callable[[Columns, Step, bool], Columns],
-        records: RecordFile,
+        records: RecordFile | MixRecords,
     ) -> None:
         self._read, self._transform, self._records = read, transform, records
         self._full = False

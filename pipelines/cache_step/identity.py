@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib.metadata import version
@@ -23,6 +24,11 @@ from pipelines.storage.listing import list_files
 # Raise it when a built-in source or transform, or the form of a record, gives other bytes.
 _VERSION = 2
 _LIBRARIES = ("numpy", "pillow", "simplejpeg", "torch")
+# A column called "output" is not the folder that checkpoints go to.
+_TAKES_NAMES = re.compile(
+    r"(.*_)?(columns?|fields?|keys?|members|names?|pairs|types?|fill|split|only|before|input)"
+)
+_BY_COLUMN = ("columns", "types", "fill", "pairs")
 
 
 class Identity(NamedTuple):
@@ -50,7 +56,7 @@ def identify(
         data_version = _version_of(data)
         if options is None and key is None and data_version is None:
             return None
-        recipe += [store.absolute(text) for text in _texts(options) if store.kind(text)]
+        recipe += [store.absolute(text) for text in _possible_paths(options) if store.kind(text)]
         recipe.append(data_version if options is None else None)
         # Data in memory is named by `key`, and our adapter's look at it guards against a stale one.
         contents += [part.size, data_version or part.fingerprint()]
@@ -82,12 +88,12 @@ def _version_of(part: Any) -> Any:
 def _surroundings(plugin: Configured, context: Context) -> list[Any]:
     """A plugin's code, and the state of the files that its options name."""
     instance, store = plugin.instance, store_for(context)
-    code = code_version(instance.function if isinstance(instance, PluginSource) else instance)
+    definition = instance.function if isinstance(instance, PluginSource) else instance
+    code = code_version(
+        definition, [text for key, text in _texts(plugin.options) if key == "_target_"]
+    )
     found: list[Any] = [code] if code else []
-    options = {name: value for name, value in (plugin.options or {}).items() if name != "type"}
-    for text in _texts(options):
-        if not text.strip("/*~ "):  # a separator, say, and not a wish to list the whole disk
-            continue
+    for text in _possible_paths(plugin.options):
         with suppress(ConfigError, DataError, ValueError):  # it is no path
             paths = list_files(store, text, ("",), option="", progress=False).paths
             paths = [path for path in paths if not path.startswith(f"{context.cache_dir}{os.sep}")]
@@ -95,11 +101,21 @@ def _surroundings(plugin: Configured, context: Context) -> list[Any]:
     return found
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _possible_paths(options: Any) -> Iterator[str]:
+    for key, text in _texts(options):
+        is_name = _TAKES_NAMES.fullmatch(key) and text.isidentifier()
+        # A separator, say, is no wish to list the whole disk.
+        if not is_name and text.strip("/*~ "):
+            yield text
+
+
+def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each after the key that it stands under."""
     if isinstance(value, str | os.PathLike):
-        yield os.fspath(value)
+        yield key, os.fspath(value)
     elif isinstance(value, Mapping):
-        yield from _texts(list(value.values()))
+        for name, item in value.items():
+            yield from _texts(item, key if key in _BY_COLUMN else str(name))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _texts(item)
+            yield from _texts(item, key)

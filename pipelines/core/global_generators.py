@@ -1,7 +1,8 @@
 """The global generators of `random`, NumPy and torch, which other people's code may draw from.
 
 They belong to the whole process, so only the training loop's own thread or a worker process may
-touch them. A worker thread would race with the loop and with its fellows.
+touch them. Any other thread would race with the loop. The loop's thread is taken to be the main
+one, or one that has built a loader, as under Ray.
 """
 
 import random
@@ -9,19 +10,30 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pipelines.core.progress import notice
+
+_SECONDS_FOR_A_DRAW = 1.0
+
 _this_thread = threading.local()
 
 
-def forbid_on_this_thread() -> None:
-    _this_thread.forbidden = True
+def claim() -> None:
+    """Makes this thread a training loop's, unless it is a worker."""
+    vars(_this_thread).setdefault("may_touch", True)
+
+
+def set_may_touch(allowed: bool) -> None:
+    _this_thread.may_touch = allowed
 
 
 def may_touch() -> bool:
-    return not getattr(_this_thread, "forbidden", False)
+    allowed: bool | None = getattr(_this_thread, "may_touch", None)
+    return threading.current_thread() is threading.main_thread() if allowed is None else allowed
 
 
 def seed_all(key: int) -> None:
@@ -70,3 +82,32 @@ def borrowed() -> Iterator[None]:
         yield
     finally:
         before.restore()
+
+
+@contextmanager
+def watched() -> Iterator[None]:
+    """For a thread that may not touch them. It cannot tell its own draws from the loop's."""
+    before = None if getattr(_this_thread, "was_told", False) else Snapshot()
+    yield
+    if before and before.is_outdated():
+        _this_thread.was_told = True
+        notice(
+            "The loader is iterated on another thread than built it, so it leaves the global "
+            "generators alone. If the source or a transform draws from them, its batches cannot be "
+            "reproduced.\nPass loader.mode=process and some loader.workers, which are seeded."
+        )
+
+
+def are_locked() -> bool:
+    """In a forked child: whether a thread of the parent was in the middle of a draw."""
+    lock = np.random.get_bit_generator().lock
+    if not lock.acquire(blocking=False):
+        return True
+    lock.release()
+    if not (torch := sys.modules.get("torch")):
+        return False
+    # torch hides its lock. A draw, unlike reading the state, waits for it without the GIL.
+    probe = threading.Thread(target=partial(torch.rand, 1, device="cpu"), daemon=True)
+    probe.start()
+    probe.join(_SECONDS_FOR_A_DRAW)
+    return probe.is_alive()

@@ -22,8 +22,12 @@ class Bar(tqdm):  # type: ignore[type-arg]
     monitor_interval = 0
 
 
-# tqdm's own lock would fix multiprocessing's start method before the script has chosen one.
-Bar.set_lock(threading.RLock())
+def reset_lock() -> None:
+    """tqdm's own lock would fix multiprocessing's start method before the script has chosen one."""
+    Bar.set_lock(threading.RLock())
+
+
+reset_lock()
 
 
 class _Logged(Bar):

@@ -29,6 +29,14 @@ def retried(attempt: Callable[..., T], *arguments: Any) -> T:
     return attempt(*arguments)
 
 
+def may_pass(error: BaseException) -> bool:
+    """Whether it says more about the machine at this moment than about the data."""
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, MemoryError):
+        cause = cause.__cause__
+    return cause is not None or _is_transient(error)
+
+
 def _is_transient(error: BaseException | None) -> bool:
     """Looks through our own errors to what they were raised for."""
     while error is not None and not isinstance(error, OSError):

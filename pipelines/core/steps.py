@@ -1,6 +1,6 @@
 """A step says which samples make up one batch, before anything is read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -12,7 +12,6 @@ from pipelines.core.protocols import Indices
 Positions: TypeAlias = list[int] | slice | Indices
 
 _NO_REPEATS = np.zeros(1, np.int64)
-_STAND_INS_TRIED = 64
 
 
 @dataclass(frozen=True)
@@ -52,9 +51,9 @@ class Step:
         """The samples that count as delivered once this batch is."""
         return self
 
-    def stand_ins(self, source: Any) -> Iterator["Step"]:
+    def stand_ins(self, spares: Sequence[int]) -> Iterator["Step"]:
         """Steps of one repeat each, to try when none of this step's samples can be read."""
-        for index in range(0, len(source), max(1, len(source) // _STAND_INS_TRIED)):
+        for index in spares:
             yield Step(self.epoch, np.array([index]), np.ones(1, np.int64))
 
 
@@ -106,6 +105,6 @@ class StreamedStep(Step):
     def part(self, positions: Positions) -> "StreamedStep":
         return StreamedStep(self.epoch, *self._at(positions), by_index=self.by_index)
 
-    def stand_ins(self, source: Any) -> Iterator["StreamedStep"]:
+    def stand_ins(self, spares: Sequence[int]) -> Iterator["StreamedStep"]:
         for index in self.by_index:
             yield replace(self, indices=np.array([index]), repeats=np.ones(1, np.int64))

@@ -42,7 +42,7 @@ class Feed(Protocol):
     def close(self) -> None: ...
 
 
-def position_of(epoch: int, done: int | None, layout: str | None) -> Position:
+def position_of(epoch: int, done: int | None, layout: str | None, cut_at: int = 0) -> Position:
     if done is None:
         return Position(epoch, finished=True)
-    return Position(epoch, done, layout=layout if done else None)
+    return Position(epoch, done, False, layout if done else None, cut_at)

@@ -13,11 +13,17 @@ from pipelines.sources.resolved import ResolvedSource
 
 class Planned:
     def __init__(
-        self, source: ResolvedSource, settings: PlanSettings, selection: Selection, batcher: Batcher
+        self,
+        source: ResolvedSource,
+        settings: PlanSettings,
+        selection: Selection,
+        batcher: Batcher,
+        skipped: tuple[str, ...],
     ) -> None:
         self._settings, self._selection, self._batcher = settings, selection, batcher
+        self._skipped = skipped
         order = " ".join(filter(None, (str(settings.order), selection.name, batcher.name)))
-        self.states = States(source, len(selection), settings.seed, order)
+        self.states = States(source, len(selection), settings.seed, order, selection.classes)
         self._current: tuple[tuple[Placement, int], EpochPlan] | None = None
         self._told_of_padding = False
 
@@ -37,7 +43,7 @@ class Planned:
         return self._plan(place, epoch).delivered(epoch)
 
     def dropped(self, place: Placement) -> int:
-        return max(0, len(self._selection) - len(self._batcher.skipped) - self.samples(place, 0))
+        return max(0, len(self._selection) - self._batcher.left_out - self.samples(place, 0))
 
     def position_at(self, place: Placement, epoch: int, step: int) -> Position:
         plan = self._plan(place, epoch)
@@ -51,18 +57,19 @@ class Planned:
 
     def run(self, place: Placement, start: Position, execute: Execute) -> Pass:
         plan = self._plan(place, start.epoch)
-        remaining = plan.remaining(start.epoch, start.done)
+        remaining = plan.remaining(start.epoch, start.done, start.cut_at)
         if remaining.tail != self._settings.tail and not self._told_of_padding:
             self._told_of_padding = True
             notice(
                 "There are too few samples to give every rank one in each step, so batches are "
                 'filled with repeats, which have "_valid" false.'
             )
+        epoch, layout, cut_at = start.epoch, plan.layout, remaining.cut_at
         batches = (
-            (step, batch, position_of(start.epoch, remaining.done_after(taken), plan.layout))
+            (step, batch, position_of(epoch, remaining.done_after(taken), layout, cut_at))
             for taken, (step, batch) in enumerate(execute(iter(remaining)), 1)
         )
-        return Pass(len(remaining), batches, len(self._selection), self._batcher.skipped)
+        return Pass(len(remaining), batches, len(self._selection), self._skipped)
 
     def close(self) -> None:
         pass

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ class Position(NamedTuple):
     """See `Plan`. It is 0 once the epoch is finished."""
     finished: bool = False
     layout: str | None = None
+    cut_at: int = 0
+    """Where a resume on other ranks cut the rest of the epoch into new steps, if it did."""
 
     def require_layout(self, layout: str | None) -> None:
         if self.done and self.layout != layout:
@@ -33,8 +35,18 @@ class Position(NamedTuple):
 class States:
     """Writes states, and reads those that point into the same order of the same data."""
 
-    def __init__(self, source: ResolvedSource, size: int | None, seed: int, order: str) -> None:
+    def __init__(
+        self,
+        source: ResolvedSource,
+        size: int | None,
+        seed: int,
+        order: str,
+        classes: str | None = None,
+    ) -> None:
         self._source, self._size, self._seed, self._order = source, size, seed, order
+        self._classes = classes
+        self.former: tuple[str, Callable[[], None]] | None = None
+        """The order that an earlier release gave the same config, and how to change to it."""
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
@@ -48,7 +60,11 @@ class States:
         }
 
     def write(self, position: Position) -> dict[str, Any]:
-        return {"format": FORMAT, **position._asdict(), **self._identity}
+        state = {"format": FORMAT, **position._asdict(), **self._identity}
+        # These two are optional, since the first states of this format lack them.
+        if not position.cut_at:
+            del state["cut_at"]
+        return state | ({"classes": self._classes} if self._classes else {})
 
     def read(self, state: Mapping[str, Any]) -> Position:
         version = state.get("format") if isinstance(state, Mapping) else None
@@ -61,21 +77,35 @@ class States:
             raise ConfigError(
                 "This is not a loader's state, or it is damaged.\nPass what state_dict() returned."
             )
+        if self.former and state["order"] == self.former[0]:
+            (self._identity["order"], change), self.former = self.former, None
+            change()
         for key, own in self._identity.items():
             if state[key] != own:
                 raise ConfigError(
                     _MISMATCHES[key].format(saved=_shown(key, state[key]), own=_shown(key, own))
                     + ", or start afresh with set_epoch() and no state."
                 )
-        return Position(state["epoch"], state["done"], state["finished"], state["layout"])
+        if state.get("classes", self._classes) != self._classes:
+            raise ConfigError(
+                "The state was saved with the samples in other classes.\nUse the loader.balance "
+                "that it was saved with, or start afresh with set_epoch() and no state."
+            )
+        return Position(**{key: state[key] for key in Position._fields if key in state})
 
     def _is_whole(self, state: Mapping[str, Any]) -> bool:
-        if not state.keys() >= self.write(Position(0)).keys():
+        if not state.keys() >= self.write(Position(0)).keys() - {"classes"}:
             return False
         size = state["samples"]  # a stream has none
-        counts = [state["epoch"], state["done"], 0 if size is None else size]
+        counts = [
+            state["epoch"],
+            state["done"],
+            state.get("cut_at", 0),
+            0 if size is None else size,
+        ]
         return (
             all(type(count) is int and count >= 0 for count in counts)
+            and state.get("cut_at", 0) <= state["done"]
             and type(state["finished"]) is bool
             # Packing counts rows, of which long samples make several.
             and (size is None or state["done"] < size or "pack=" in str(state["order"]))

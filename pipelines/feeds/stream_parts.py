@@ -5,17 +5,21 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from pipelines.core import global_generators
 from pipelines.core.columns import copied
 from pipelines.core.errors import ConfigError, DataError, describe
+from pipelines.core.global_generators import Snapshot
 from pipelines.core.hashing import key_of
+from pipelines.core.progress import notice
 from pipelines.sources.existing.stream import Stream
 from pipelines.workers.executor import close_own
 from pipelines.workers.mode_choice import WorkerSettings
 from pipelines.workers.processes import ProcessPool
+from pipelines.workers.threads import ThreadPool
 
 _CHUNKS_AHEAD = 2
 
@@ -38,7 +42,7 @@ class PartReader:
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self._open: dict[int, tuple[ChunkRequest, Iterator[Any], global_generators.Snapshot]] = {}
+        self._open: dict[int, tuple[ChunkRequest, Iterator[Any], Snapshot | None]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PartReader, (self._stream,)
@@ -46,9 +50,10 @@ class PartReader:
     def __call__(self, request: ChunkRequest) -> tuple[list[Any], Exception | None]:
         """The samples asked for, fewer at the end, and any error that came after them."""
         chunk: list[Any] = []
-        with global_generators.borrowed():
+        is_seeded = global_generators.may_touch()
+        with global_generators.borrowed() if is_seeded else global_generators.watched():
             try:
-                samples = self._resumed(request)
+                samples = self._resumed(request, is_seeded)
                 # Copied, since a stream may fill the same dict or array again.
                 chunk.extend(map(copied, islice(samples, request.size)))
             except (ConfigError, DataError) as error:
@@ -57,17 +62,23 @@ class PartReader:
                 place = f"{self._stream.name} failed after {request.start + len(chunk):,} samples"
                 return chunk, DataError(f"{place}: {describe(error)}")
             following = request._replace(start=request.start + request.size)
-            self._open[request.part] = following, samples, global_generators.Snapshot()
+            self._open[request.part] = following, samples, Snapshot() if is_seeded else None
         return chunk, None
 
-    def _resumed(self, request: ChunkRequest) -> Iterator[Any]:
+    def _resumed(self, request: ChunkRequest, is_seeded: bool) -> Iterator[Any]:
         expected, samples, generators = self._open.pop(request.part, (None, None, None))
-        if expected == request and samples is not None and generators is not None:
-            generators.restore()
+        if expected == request and samples is not None:
+            if generators and is_seeded:
+                generators.restore()
             return samples
-        global_generators.seed_all(key_of(request.key, request.part))
+        if is_seeded:
+            global_generators.seed_all(key_of(request.key, request.part))
         samples = self._stream.samples(request.epoch, request.part, request.parts)
         return islice(samples, request.start, None)
+
+    def close(self) -> None:
+        """Lets go of the parts that were left unfinished, and so of their files."""
+        self._open.clear()
 
     def name_batch(self, request: ChunkRequest) -> str:
         return f"{self._stream.name}, part {request.part}, from sample {request.start:,} on"
@@ -77,7 +88,12 @@ class StreamParts:
     def __init__(self, stream: Stream, workers: WorkerSettings, chunk: int) -> None:
         self._stream, self._workers, self._chunk = stream, workers, chunk
         self._reader = PartReader(stream)
-        self._pools: list[ProcessPool] = []
+        self._pools: list[ProcessPool | ThreadPool] = []
+        if workers.timeout and stream.is_running:
+            notice(
+                "loader.timeout does not apply to a running generator, which belongs to its "
+                "thread.\nPass the function that makes it."
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StreamParts, (self._stream, self._workers, self._chunk)
@@ -92,40 +108,63 @@ class StreamParts:
     def merged(self, epoch: int, mine: range, parts: int, key: int) -> Iterator[Any]:
         """A sample from each part in turn, whatever the number of workers."""
         self.close()
-        self._pools.extend(ProcessPool(self._reader, 1) for _ in range(self.readers(len(mine))))
+        timeout, readers = self._workers.timeout, self.readers(len(mine))
+        self._pools.extend(ProcessPool(self._reader, 1, timeout) for _ in range(readers))
+        if timeout and not readers and not self._stream.is_running:
+            job = partial(_on_behalf, self._reader, global_generators.may_touch())
+            self._pools.append(ThreadPool(job, 1))
         self._stop = weakref.finalize(self, close_own, self._pools, os.getpid())
         firsts = [ChunkRequest(epoch, part, parts, 0, self._chunk, key) for part in mine]
-        answers = _Answers(self._pools, self._reader, self._workers.timeout)
+        answers = _Answers(self._pools, self._reader, timeout, asks_ahead=bool(readers))
         for ahead in range(_CHUNKS_AHEAD):
             for seat, first in enumerate(firsts):
-                answers.ask(seat, first._replace(start=ahead * self._chunk))
+                answers.ask_ahead(seat, first._replace(start=ahead * self._chunk))
         return _in_turn([answers.samples(seat, first) for seat, first in enumerate(firsts)])
 
     def close(self) -> None:
         if self._pools:
             self._stop()
             self._pools = []
+        self._reader.close()
+
+
+def _on_behalf(reader: PartReader, may_touch: bool, request: ChunkRequest) -> Any:
+    """Only another thread can be given a timeout. The one that asks waits, and draws nothing."""
+    global_generators.set_may_touch(may_touch)
+    return reader(request)
 
 
 class _Answers:
-    """StreamParts may share a worker, whose answers come in the order of all their requests."""
+    """Parts may share a worker, whose answers come in the order of all their requests."""
 
-    def __init__(self, pools: list[ProcessPool], reader: PartReader, timeout: float | None) -> None:
+    def __init__(
+        self,
+        pools: list[ProcessPool | ThreadPool],
+        reader: PartReader,
+        timeout: float | None,
+        asks_ahead: bool,
+    ) -> None:
         self._pools, self._reader, self._timeout = pools, reader, timeout
+        self._asks_ahead = asks_ahead
         self._asked: list[deque[ChunkRequest]] = [deque() for _ in pools]
         self._arrived: dict[ChunkRequest, Any] = {}
 
-    def ask(self, seat: int, request: ChunkRequest) -> None:
-        if self._pools:
-            self._pools[seat % len(self._pools)].submit(request)
-            self._asked[seat % len(self._pools)].append(request)
+    def ask_ahead(self, seat: int, request: ChunkRequest) -> None:
+        if self._asks_ahead:
+            self._ask(seat, request)
+
+    def _ask(self, seat: int, request: ChunkRequest) -> None:
+        self._pools[seat % len(self._pools)].submit(request)
+        self._asked[seat % len(self._pools)].append(request)
 
     def samples(self, seat: int, request: ChunkRequest) -> Iterator[Any]:
         while True:
             chunk, error = self._answer(seat, request)
             goes_on = len(chunk) == request.size and error is None
             if goes_on:
-                self.ask(seat, request._replace(start=request.start + _CHUNKS_AHEAD * request.size))
+                self.ask_ahead(
+                    seat, request._replace(start=request.start + _CHUNKS_AHEAD * request.size)
+                )
             yield from chunk
             if error:
                 raise error
@@ -136,9 +175,12 @@ class _Answers:
     def _answer(self, seat: int, request: ChunkRequest) -> Any:
         if not self._pools:
             return self._reader(request)
+        if not self._asks_ahead:
+            self._ask(seat, request)
         pool, asked = self._pools[seat % len(self._pools)], self._asked[seat % len(self._pools)]
         while request not in self._arrived:
             if not pool.wait(self._timeout or None):
+                pool.close(patient=False)
                 raise DataError(
                     f"Waited {self._timeout:g} seconds for {self._reader.name_batch(asked[0])}.\n"
                     "Check what it reads from, or raise loader.timeout."

@@ -5,7 +5,7 @@ resume exact. A stream that is divided between the ranks has to be kept in step 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, count, islice
@@ -15,7 +15,7 @@ import numpy as np
 
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.hashing import key_of
-from pipelines.core.progress import bar
+from pipelines.core.progress import bar, notice
 from pipelines.core.ranks import ALONE, Placement
 from pipelines.core.steps import Step, StreamedStep
 from pipelines.feeds.feed import Execute, Pass, position_of
@@ -55,8 +55,21 @@ class Streamed:
         self._parts = StreamParts(stream, workers, plan.batch_size)
         self._part_count = settings.parts or stream.usual_parts
         _check(stream, plan, self._part_count)
-        order = f"stream parts={self._part_count} shuffle_buffer={settings.shuffle_buffer}"
-        self.states = States(source, None, plan.seed, f"{order} {settings.subset_name}".strip())
+        self.states = States(source, None, plan.seed, self._order(self._part_count))
+        if not settings.parts and stream.parts_of_first_release != self._part_count:
+            self.states.former = self._order(stream.parts_of_first_release), self._split_as_saved
+
+    def _order(self, parts: int) -> str:
+        buffer, subset = self._settings.shuffle_buffer, self._settings.subset_name
+        return f"stream parts={parts} shuffle_buffer={buffer} {subset}".strip()
+
+    def _split_as_saved(self) -> None:
+        self._part_count = self._stream.parts_of_first_release
+        notice(
+            f"The state was saved with {self._stream.name} in {self._part_count} parts, so it "
+            "stays split, though its indices and dropped batches then count within each part.\n"
+            "For the samples of the whole, start afresh with no state."
+        )
 
     def _is_divided(self, place: Placement) -> bool:
         return place.world_size > 1 and not isinstance(self._plan.sharding, Interleaved)
@@ -101,12 +114,13 @@ class Streamed:
             roll_call.check_start(firsts)
         elif not firsts and not divided:
             raise DataError(f"The stream {self._stream.name} is empty.\nGive it some samples.")
-        samples = self._replayed(chain(firsts, samples), start.done, divided)
+        samples = chain(firsts, samples)
+        previous = self._replay(samples, start.done, plan.batch_size * seat.world_size, divided)
 
         # Any step of a divided stream may need a stand-in, so all get `_valid`.
         marked = bool(roll_call) and divided and plan.tail != "drop"
         spares = dict(firsts if self._settings.skips and place.world_size > 1 else ())
-        batches = deal(samples, start.done, seat, plan.batch_size, plan.tail)
+        batches = deal(samples, start.done, seat, plan.batch_size, plan.tail, previous)
         made = _made(execute, batches, partial(_as_step, start.epoch, spares, marked))
         layout = self.layout(place, start.epoch)
         for taken in count():
@@ -153,21 +167,23 @@ class Streamed:
             return buffer_shuffled(samples, size, key)
         return samples
 
-    def _replayed(
-        self, samples: Iterator[Numbered], done: int, divided: bool
-    ) -> Iterator[Numbered]:
-        shown = self._settings.progress and done > 0
+    def _replay(
+        self, samples: Iterator[Numbered], done: int, stride: int, divided: bool
+    ) -> Sequence[Numbered]:
+        """Reads past the samples that are done, and returns the last step's."""
+        shown, last = self._settings.progress and done > 0, deque[Numbered](maxlen=stride)
         with bar("Replaying", unit="samples", total=done, shown=shown) as counter:
             passed = 0
-            while passed < done and (more := len(list(islice(samples, min(256, done - passed))))):
-                passed += more
-                counter.update(more)
+            while passed < done and (more := list(islice(samples, min(256, done - passed)))):
+                passed += len(more)
+                last.extend(more)
+                counter.update(len(more))
         if passed < done and not divided:
             raise DataError(
                 f"The position is after {done:,} samples, but {self._stream.name} ends after "
                 f"{passed:,}.\nGive the whole stream from its start, or an earlier position."
             )
-        return samples
+        return last
 
     def _filling(self, epoch: int, firsts: list[Numbered]) -> Step:
         """For a rank that has run out while others have not."""

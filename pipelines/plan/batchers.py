@@ -28,6 +28,10 @@ class Remainder(Protocol):
     @property
     def tail(self) -> Tail: ...
 
+    @property
+    def cut_at(self) -> int:
+        """The point from which these steps were cut, where another would give other steps."""
+
     def __len__(self) -> int: ...
 
     def __iter__(self) -> Iterator[Step]: ...
@@ -38,7 +42,7 @@ class Remainder(Protocol):
 class EpochPlan(Protocol):
     layout: str | None
 
-    def remaining(self, epoch: int, done: int = 0) -> Remainder: ...
+    def remaining(self, epoch: int, done: int = 0, cut_at: int = 0) -> Remainder: ...
 
     def delivered(self, epoch: int) -> int: ...
 
@@ -53,8 +57,8 @@ class Batcher(NamedTuple):
     """For saved states."""
     is_fixed: bool = True
     """Whether one plan serves all epochs."""
-    skipped: tuple[str, ...] = ()
-    """Why each sample that no plan holds is bad."""
+    left_out: int = 0
+    """How many bad samples no plan holds."""
 
 
 class Measured(NamedTuple):

@@ -49,20 +49,24 @@ class BudgetPlan:
         whole = self.remaining(epoch)
         return int(whole.edges[min(whole.steps * self.seat.world_size, len(whole.edges) - 1)])
 
-    def remaining(self, epoch: int, done: int = 0) -> "RemainingBudgetSteps":
+    def remaining(self, epoch: int, done: int = 0, cut_at: int = 0) -> "RemainingBudgetSteps":
         if self._whole is None or self._whole.epoch != epoch:
             key = epoch_key(self.settings, epoch)
             order = permute(np.arange(len(self._sizes)), len(self._sizes), key_of(key, "order"))
             starts = np.cumsum(self._sizes) - self._sizes
             edges = np.append(0, np.cumsum(self._sizes[order]))
             self._whole = self._ended(epoch, _Arrangement(self, key, starts[order], edges), edges)
-        whole = self._whole
-        step_edges = whole.edges[:: self.seat.world_size]
+        going_on = self._from(self._whole, cut_at) if cut_at else self._whole
+        step_edges = going_on.edges[:: self.seat.world_size]
         step = int(step_edges.searchsorted(done))
         if step < len(step_edges) and step_edges[step] == done:  # saved on as many ranks
-            return replace(whole, first_step=step)
+            return replace(going_on, first_step=step)
+        return self._from(self._whole, done)
+
+    def _from(self, whole: "RemainingBudgetSteps", done: int) -> "RemainingBudgetSteps":
+        """The rest of an epoch, cut anew for these ranks."""
         edges = whole.arrangement.edges
-        return self._ended(epoch, whole.arrangement, np.append(done, edges[edges > done]))
+        return self._ended(whole.epoch, whole.arrangement, np.append(done, edges[edges > done]))
 
     def _ended(
         self, epoch: int, arrangement: "_Arrangement", edges: Indices
@@ -102,6 +106,10 @@ class RemainingBudgetSteps:
     steps: int
     tail: Tail
     first_step: int
+
+    @property
+    def cut_at(self) -> int:
+        return int(self.edges[0])
 
     def _batches(self) -> range:
         rank, ranks = self.seat

@@ -1,6 +1,6 @@
 """Deals a stream to ranks as the plan would deal a source. Saved states rely on this order."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -39,13 +39,27 @@ def buffer_shuffled(samples: Iterator[Numbered], size: int, key: int) -> Iterato
 
 
 def deal(
-    samples: Iterator[Numbered], done: int, seat: Placement, batch_size: int, tail: Tail
+    samples: Iterator[Numbered],
+    done: int,
+    seat: Placement,
+    batch_size: int,
+    tail: Tail,
+    previous: Sequence[Numbered] = (),
 ) -> Iterator[RankBatch]:
-    """Looks far enough ahead to see the end coming, so that tails need no word between ranks."""
+    """Looks far enough ahead to see the end coming, so that tails need no word between ranks.
+
+    `previous` are the samples of the step before `done`.
+    """
     stride = batch_size * seat.world_size
     # A step is not among the last two that are split once each rank has a sample after it.
     enough = 2 * stride if tail == "drop" else stride + seat.world_size
     held = list(islice(samples, enough))
+    pads = tail == "pad" or (tail == "even" and batch_size == 1)
+    if pads and 0 < len(held) < seat.world_size and len(previous) == stride:
+        # An unbroken pass cuts these two steps together, and fills the last from the first.
+        _, last = _last_batches([*previous, *held], done - stride, seat, batch_size, tail)
+        yield last
+        return
     while len(held) == enough:
         done += stride
         mine = held[seat.rank * batch_size :][:batch_size]

@@ -14,7 +14,7 @@ import numpy as np
 from pipelines.core.hashing import hashed, key_of
 from pipelines.core.protocols import Indices
 from pipelines.plan.order import InOrder, Order
-from pipelines.plan.selection import Selection, SizeOnly
+from pipelines.plan.selection import STAND_INS, Selection, SizeOnly
 from pipelines.plan.subsets import Members
 
 _FINEST_SHARE = 1 << 24
@@ -43,6 +43,11 @@ class Mixture(Selection):
 
     def __len__(self) -> int:
         return self._size
+
+    def stand_ins(self) -> Indices:
+        """A source with a weight of 0 gives none."""
+        groups = self._groups[:STAND_INS]
+        return np.concatenate([group.spread(STAND_INS // len(groups)) for group in groups])
 
     def for_sharding(self) -> Any:
         return SizeOnly(self._size)

@@ -45,7 +45,7 @@ class PackedPlan:
         _, pieces = self.pieces(rows, self.sorted(epoch))
         return len(self._samples.lengths) - int(pieces.is_last.sum())
 
-    def remaining(self, epoch: int, done: int = 0) -> "RemainingPackedSteps":
+    def remaining(self, epoch: int, done: int = 0, cut_at: int = 0) -> "RemainingPackedSteps":
         return RemainingPackedSteps(self, self._samples, self._rows.remaining(epoch, done))
 
     def sorted(self, epoch: int) -> Indices:
@@ -77,6 +77,7 @@ class RemainingPackedSteps:
     plan: PackedPlan
     samples: Measured
     rows: RemainingSteps
+    cut_at = 0
 
     @property
     def steps(self) -> int:

@@ -68,7 +68,7 @@ class Plan:
         sizes = self._sizes if self.layout else [self.size - done]
         return cut_shares(sizes, self._seats, self.settings.batch_size, self.settings.tail)
 
-    def remaining(self, epoch: int, done: int = 0) -> "RemainingSteps":
+    def remaining(self, epoch: int, done: int = 0, cut_at: int = 0) -> "RemainingSteps":
         """What is left of an epoch after `done`."""
         key = key_of(self.settings.seed, epoch, self._number)
         cut = self.cuts(done)[self._number]
@@ -109,6 +109,7 @@ class RemainingSteps:
     skipped: int
     first_step: int
     counts_samples: bool
+    cut_at = 0
 
     @property
     def steps(self) -> int:

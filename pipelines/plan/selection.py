@@ -7,12 +7,17 @@ import numpy as np
 from pipelines.core.protocols import Indices
 from pipelines.plan.subsets import Members
 
+STAND_INS = 64
+
 
 class Selection:
     """A whole source, or some `members` of it. `name` tells saved states which."""
 
     is_fixed = True
     """Whether every epoch has the same samples, for the plan to put in order."""
+
+    classes: str | None = None
+    """Under `balance`, it tells saved states which sample is in which class."""
 
     def __init__(self, source: Any, members: Members | None = None, name: str = "") -> None:
         self.source, self._is_whole = source, members is None
@@ -25,6 +30,10 @@ class Selection:
     def samples(self, epoch: int, numbers: Indices) -> tuple[Indices, Indices | None]:
         """Their numbers in the source, and their laps if they can come more than once."""
         return numbers if self._is_whole else self.members[numbers], None
+
+    def stand_ins(self) -> Indices:
+        """Samples to try in place of a batch in which all are bad."""
+        return self.members.spread(STAND_INS)
 
     def for_sharding(self) -> Any:
         if self._is_whole:

@@ -1,6 +1,6 @@
 """Which samples of a source belong to a split. Saved states rely on these never changing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
 import numpy as np
@@ -46,11 +46,49 @@ class Members:
     def all(self) -> Indices:
         return self[np.arange(self._size)]
 
+    def spread(self, count: int) -> Indices:
+        """About so many, at even distances."""
+        return self[np.arange(0, self._size, max(1, self._size // count))]
+
     def count_below(self, numbers: Indices) -> Indices:
         runs = np.maximum(self._starts.searchsorted(numbers) - 1, 0)
         within = np.clip(numbers - self._starts[runs], 0, self._run)
         counts: Indices = np.minimum(runs * self._run + within, self._size)
         return counts
+
+
+class JoinedMembers(Members):
+    """Those of several sources that lie end to end, without a list of them all."""
+
+    def __init__(self, groups: list[Members], size: int | None = None) -> None:
+        self._groups = groups
+        self._offsets = np.cumsum([0, *map(len, groups)])
+        self._firsts = np.concatenate([group[np.zeros(1, np.int64)] for group in groups])
+        self._size = int(self._offsets[-1]) if size is None else size
+
+    def __getitem__(self, positions: Indices) -> Indices:
+        numbers = np.empty_like(positions)
+        for group, at in _grouped(self._offsets, positions):
+            numbers[at] = self._groups[group][positions[at] - self._offsets[group]]
+        return numbers
+
+    def limited(self, limit: int | None) -> Members:
+        return JoinedMembers(self._groups, min(self._size, limit or self._size))
+
+    def count_below(self, numbers: Indices) -> Indices:
+        counts = np.empty_like(numbers)
+        for group, at in _grouped(self._firsts, numbers):
+            counts[at] = self._offsets[group] + self._groups[group].count_below(numbers[at])
+        return np.minimum(counts, self._size)
+
+
+def _grouped(starts: Indices, values: Indices) -> Iterator[tuple[int, Indices]]:
+    """Each range that begins at one of `starts` and has some values, with where those are."""
+    ranges = np.maximum(starts.searchsorted(values, "right") - 1, 0)
+    order = np.argsort(ranges, kind="stable")
+    for at in np.split(order, np.flatnonzero(np.diff(ranges[order])) + 1):
+        if len(at):
+            yield int(ranges[at[0]]), at
 
 
 def span_of(splits: Mapping[str, float], name: str) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from pipelines.components.registry import register
 from pipelines.config.settings import Live
 from pipelines.core.columns import as_numbers, is_numeric, merged
 from pipelines.core.context import Context
-from pipelines.core.deferred import realised
+from pipelines.core.deferred import holds_deferred, realised
 from pipelines.core.errors import ConfigError, DataError, SampleError, listed, suggest
 from pipelines.core.number_types import require_exact, wider_type
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
@@ -52,6 +52,8 @@ class Mix(BuiltIn):
         self._types: dict[str, np.dtype[Any]] = {}
         self._widened: dict[str, np.dtype[Any]] = {}
         """For each field whose type differs between the sources, the one that all get."""
+        self._seen: dict[int, tuple[bool, dict[str, Any]]] = {}
+        """Of each source that was looked at: whether it has deferred values, and its types."""
         for number, part in enumerate(self.parts):
             if not part.capabilities.makes_items:
                 self._look_at(number)
@@ -71,16 +73,15 @@ class Mix(BuiltIn):
         parts = []
         for number in np.unique(numbers).tolist():
             try:
-                parts.append(
-                    self._in_common_types(self._read_from(number, inner[numbers == number]))
-                )
+                parts.append(self._made_alike(self._read_from(number, inner[numbers == number])))
             except SampleError as error:
                 error.position = int(np.flatnonzero(numbers == number)[error.position])
                 raise
         order = np.argsort(np.argsort(numbers, kind="stable"))
         return {name: merged([part[name] for part in parts], order) for name in parts[0]}
 
-    def _in_common_types(self, columns: Columns) -> Columns:
+    def _made_alike(self, columns: Columns) -> Columns:
+        columns = columns if self._stays_deferred else realised(columns)
         return columns | {
             name: _widened(name, columns[name], dtype) for name, dtype in self._widened.items()
         }
@@ -95,15 +96,30 @@ class Mix(BuiltIn):
                 f'"{self._first[0]}" has {listed(self._first[1])}.\n'
                 "Give all sources the same fields, with their options such as `columns`."
             )
-        return columns if self._stays_deferred else realised(columns)
+        return columns
 
     def _look_at(self, number: int) -> None:
         for index in range(min(self.parts[number].size, _SAMPLES_TRIED_FOR_FIELDS)):
             with suppress(DataError, SampleError):
-                columns = realised(self._read_from(number, np.array([index])))
-                for name, column in columns.items():
-                    self._note_type(number, name, as_numbers(column[0]))
+                columns = self._read_from(number, np.array([index]))
+                firsts = {name: as_numbers(each[0]) for name, each in realised(columns).items()}
+                for name, first in firsts.items():
+                    self._note_type(number, name, first)
+                types = {name: first.dtype for name, first in firsts.items() if is_numeric(first)}
+                self._seen[number] = any(map(holds_deferred, columns.values())), types
                 return
+
+    def changes_to(self, number: int) -> list[str]:
+        """What tells a source's samples here from those that its options alone would give."""
+        defers, types = self._seen.get(number, (True, {}))
+        changes = [
+            f"{n}={new}" for n, new in self._widened.items() if str(types.get(n)) != str(new)
+        ]
+        if defers and not self._stays_deferred:
+            changes.append("realised")
+        if self.parts[number].options is None:  # an object, which has nothing but its name
+            changes.append(self.names[number])
+        return changes
 
     def _note_type(self, number: int, field: str, value: Any) -> None:
         if not (is_numeric(value) or isinstance(value, str)):

@@ -55,6 +55,10 @@ class ResolvedSource:
         parts, inner = self.instance.origins(indices)
         return parts, inner
 
+    def changes_to(self, number: int) -> list[str]:
+        """What a mix does to the samples of one of its `parts`."""
+        return list(self.instance.changes_to(number)) if self.capabilities.is_mix else []
+
     def as_items(self) -> "ResolvedSource":
         """A source that `has_items`, giving them whole in place of their fields."""
         return ResolvedSource(MapStyleSource(self.original, whole=True), self.options)

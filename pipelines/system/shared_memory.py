@@ -11,6 +11,7 @@ from typing import IO
 
 from pipelines.core.protocols import Array
 from pipelines.system.address_space import HAS_C_MAPPING, map_file
+from pipelines.system.connections import as_socket
 
 # With Python's own mapping, each batch that a user keeps would hold a descriptor.
 CAN_SHARE_MEMORY = HAS_C_MAPPING and hasattr(socket, "send_fds")
@@ -24,12 +25,12 @@ def new_memory() -> IO[bytes]:
 
 def send_memory(connection: Connection, memory: IO[bytes]) -> None:
     # multiprocessing's sendfds waits on macOS for an answer, which another thread would take.
-    with _as_socket(connection) as channel:
+    with as_socket(connection) as channel:
         socket.send_fds(channel, [b"\0"], [memory.fileno()])
 
 
 def receive_memory(connection: Connection, size: int) -> Array:
-    with _as_socket(connection) as channel:
+    with as_socket(connection) as channel:
         message, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
     if not message:
         raise EOFError
@@ -42,9 +43,3 @@ def receive_memory(connection: Connection, size: int) -> Array:
         return map_file(descriptors[0], size, writable=True)
     finally:
         os.close(descriptors[0])
-
-
-def _as_socket(connection: Connection) -> socket.socket:
-    channel = socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
-    channel.setblocking(True)  # whatever socket.setdefaulttimeout says
-    return channel

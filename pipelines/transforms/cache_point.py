@@ -14,3 +14,7 @@ class CachePoint:
 
     max_gb: pydantic.PositiveFloat = 100.0
     key: str | None = None
+
+    @property
+    def max_bytes(self) -> int:
+        return int(self.max_gb * 1e9)

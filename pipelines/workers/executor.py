@@ -8,12 +8,13 @@ from itertools import islice
 from typing import Any, Protocol
 
 from pipelines.batch.job import Job
-from pipelines.core import buffers
+from pipelines.core import buffers, global_generators
 from pipelines.core.errors import DataError
 from pipelines.core.global_generators import Snapshot
 from pipelines.core.progress import notice
 from pipelines.core.steps import Step
 from pipelines.core.work import Work
+from pipelines.system.interrupts import redeliver_lost_interrupts
 from pipelines.workers.inline import InlinePool
 from pipelines.workers.mode_choice import Choice, WorkerSettings, choose, reconsider
 from pipelines.workers.pace import Pace, Stopwatch
@@ -38,7 +39,7 @@ class Pool(Protocol):
     def close(self, patient: bool = True) -> None: ...
 
 
-_POOLS: dict[str, Callable[[Job, int], Pool]] = {
+_POOLS: dict[str, Callable[[Job, int, float | None], Pool]] = {
     "inline": InlinePool,
     "thread": ThreadPool,
     "process": ProcessPool,
@@ -52,6 +53,7 @@ class Executor:
         self._owner = os.getpid()
         self._choice: Choice | None = None
         self._proposal: Choice | None = None
+        global_generators.claim()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Executor, (self.job, self.settings)
@@ -67,6 +69,7 @@ class Executor:
         """Each step with its batch. The caller must not go on with an earlier map after this."""
         if self._owner != os.getpid():  # forked: the workers belong to the parent
             self._pool, self._choice, self._owner = None, None, os.getpid()
+        redeliver_lost_interrupts()
         first = self._first_choice()
         # Threads taken on for a cold first epoch would only slow down a warm second one.
         self._switch_to(first if first.mode == "inline" else self.choice)
@@ -89,6 +92,10 @@ class Executor:
 
     def _leave_threads_if_it_draws(self, steps: Iterator[Step], pending: deque[Step]) -> None:
         """The training loop waits for the first batch, so any draw until then is a worker's."""
+        if not global_generators.may_touch():
+            with global_generators.watched():
+                self._await(steps, pending)
+            return
         before = Snapshot()
         if self._await(steps, pending) and before.is_outdated():
             self.close()
@@ -126,7 +133,7 @@ class Executor:
             self.close()
         self._choice = choice
         if self._pool is None:
-            self._pool = _POOLS[choice.mode](self.job, choice.workers)
+            self._pool = _POOLS[choice.mode](self.job, choice.workers, self.settings.timeout)
             self._stop = weakref.finalize(self, close_own, [self._pool], os.getpid())
         self._pool.discard()
         for step in pending:

@@ -4,13 +4,15 @@ from collections import deque
 from typing import Any
 
 from pipelines.batch.job import Job
+from pipelines.core import global_generators
 from pipelines.core.steps import Step
+from pipelines.core.work import Work
 
 
 class InlinePool:
     """A submitted step is only announced, so that storage works while the training loop does."""
 
-    def __init__(self, job: Job, workers: int) -> None:
+    def __init__(self, job: Job, workers: int, timeout: float | None = None) -> None:
         self._job = job
         self._pending: deque[Step] = deque()
 
@@ -22,7 +24,11 @@ class InlinePool:
         return True
 
     def take(self) -> Any:
-        return self._job.run(self._pending.popleft())
+        step = self._pending.popleft()
+        if self._job.work is not Work.UNKNOWN or global_generators.may_touch():
+            return self._job.run(step)
+        with global_generators.watched():
+            return self._job.run(step)
 
     def discard(self) -> None:
         self._pending.clear()

@@ -13,8 +13,12 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from pipelines.components import discovery
+from pipelines.core import global_generators, progress
 from pipelines.core.errors import ConfigError, DataError, describe
 from pipelines.workers import transport
+
+FORKED_WITH_A_LOCK = 75
+"""The exit code of a worker that has to be forked again."""
 
 
 class WorkerJob(Protocol):
@@ -51,7 +55,7 @@ class PickledJob:
 
     def __getstate__(self) -> tuple[list[str], bytes]:
         try:
-            return discovery.imported_files, pickle.dumps(self._job, protocol=5)
+            return discovery.imported_files, transport.pickled(self._job)
         except Exception as error:
             raise _cannot_travel(error) from error
 
@@ -83,6 +87,11 @@ def serve(pickled_job: PickledJob, connection: Connection, parents_end: Connecti
     if parents_end:
         parents_end.close()
     _use_one_thread()
+    global_generators.set_may_touch(True)
+    if parents_end:
+        progress.reset_lock()
+        if global_generators.are_locked():
+            os._exit(FORKED_WITH_A_LOCK)
     sender = transport.Sender(connection)
     inbox = _Inbox(connection, sender)
     with suppress(OSError):  # the parent has gone

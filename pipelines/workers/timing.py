@@ -134,9 +134,10 @@ class TimedExecutor(Executor):
         chain: Any = copy.copy(job.transform)
         chain.links = list(map(_TimedLink, chain.links))
         read, collate = _TimedReading(READ, job.read), _TimedStage(COLLATE, job.collate)
-        super().__init__(
-            _TimedJob(job.source, read, chain, collate, job.skips, job.read_ahead), settings
+        timed = _TimedJob(
+            job.source, read, chain, collate, job.skips, job.read_ahead, job.stand_ins
         )
+        super().__init__(timed, settings)
         self._untimed = job
         self.spans: deque[Span] = deque(maxlen=_MOST_SPANS_KEPT)
         self._seconds: dict[str, float] = defaultdict(float)

@@ -3,9 +3,13 @@
 New pages cost several times the copy into them, so memory is used again once its batch is gone.
 """
 
+import copyreg
+import io
 import pickle
+import sys
 import weakref
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from multiprocessing.connection import Connection
@@ -30,7 +34,29 @@ def serialise(value: Any) -> list[memoryview]:
         large.append(buffer.raw())
         return False
 
-    return [memoryview(pickle.dumps(value, protocol=5, buffer_callback=in_band)), *large]
+    return [memoryview(pickled(value, in_band)), *large]
+
+
+def pickled(value: Any, in_band: Callable[[pickle.PickleBuffer], bool] | None = None) -> bytes:
+    """Unlike multiprocessing's pickles, it moves no tensor to /dev/shm."""
+    out = io.BytesIO()
+    pickler = pickle.Pickler(out, 5, buffer_callback=in_band)
+    if torch := sys.modules.get("torch"):
+        # Tensors of newer types, such as uint16, have such a storage, whose pickle cannot be read.
+        pickler.dispatch_table = copyreg.dispatch_table | {torch.UntypedStorage: _reduce_storage}
+    pickler.dump(value)
+    return out.getvalue()
+
+
+def _reduce_storage(storage: Any) -> tuple[Any, ...]:
+    torch = sys.modules["torch"]
+    return _storage_of, (torch.empty(0, dtype=torch.uint8).set_(storage.cpu()).numpy(),)
+
+
+def _storage_of(data: Any) -> Any:
+    import torch
+
+    return torch.from_numpy(data)._typed_storage()  # type: ignore[no-untyped-call]
 
 
 def deserialise(parts: list[Any]) -> Any:

@@ -46,8 +46,17 @@ def test_lengths_that_depend_on_chance_are_an_error(options):
         return {"ids": np.ones(rng.integers(1, 20))}
 
     config = {"loader": {"workers": 0, **options}}
-    loader = pipelines.build(config, source=sequences([1] * 99), transforms=[stretch], collate=list)
-    loader.set_epoch(1)
+    with pytest.raises(
+        ConfigError, match=r'"ids" has \d+ elements in one epoch and \d+ in another'
+    ):
+        pipelines.build(config, source=sequences([1] * 99), transforms=[stretch])
+
+
+@pytest.mark.parametrize("options", [{"max_tokens": 4}, {"pack": 4}])
+def test_a_length_that_changes_after_it_was_measured_is_an_error(options):
+    source = sequences([2] * 9)
+    loader = loader_of(source, **options)
+    source.columns["ids"][5] = [1] * 5
     with pytest.raises(DataError, match="must not depend on chance"):
         list(loader)
 
@@ -98,3 +107,23 @@ def test_lengths_that_turn_out_wrong_are_an_error():
     loader, _ = packed(SaysSo(lambda lengths: lengths))
     with pytest.raises(DataError, match=r'"ids" is \d+ long, not \d+'):
         list(loader)
+
+
+def test_a_limit_applies_before_the_lengths_of_a_huge_source_are_asked_for():
+    class Huge:
+        def __len__(self):
+            return 10**13
+
+        def read(self, indices):
+            return {"ids": np.ones((len(indices), 4), int)}
+
+        def lengths(self, field):
+            return np.full(len(self), 4)
+
+    config = {"subset": {"limit": 10}, "loader": {"max_tokens": 20, "workers": 0}}
+    assert [len(batch["ids"]) for batch in pipelines.build(config, source=Huge())] == [5, 5]
+
+
+def test_the_fields_are_found_behind_many_bad_samples():
+    loader = loader_of(*lines(b"\xff\n" * 12 + b"ab\n"), max_tokens=8, on_error="skip")
+    assert loader.num_samples == 1

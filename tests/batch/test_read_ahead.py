@@ -2,11 +2,12 @@ import resource
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from pipelines.batch.read_ahead import ReadAhead
 from pipelines.core.steps import Step
 from pipelines.system import usage
-from tests.helpers import loader_of
+from tests.helpers import Arrays, column, loader_of
 
 
 class Watched:
@@ -53,3 +54,13 @@ def test_hints_never_pause_where_the_system_counts_no_reads(monkeypatch):
     for number in range(50):
         ahead.announce(Step(0, np.array([number])))
     assert hinted == list(range(50))
+
+
+@pytest.mark.parametrize(("error", "notices"), [(TimeoutError(), 0), (KeyError("typo"), 1)])
+def test_a_hint_never_fails_a_pass(error, notices, capsys):
+    class Failing(Arrays):
+        def read_ahead(self, indices):
+            raise error
+
+    assert column(loader_of(Failing(n=range(9)), batch_size=2), "n") == list(range(9))
+    assert capsys.readouterr().err.count("read_ahead is no longer called") == notices

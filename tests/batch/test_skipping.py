@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import pipelines
 from pipelines import DataError
 from tests.helpers import (
     assert_same_batches,
@@ -98,3 +99,37 @@ def test_the_summary_counts_what_was_skipped():
     arguments = "source=tsv source.path=t.tsv source.types.id=int64 loader.on_error=skip"
     summary = json.loads(succeeded(cli(*arguments.split(), "action.json=true")))
     assert (summary["samples"], summary["skipped"]) == (2, 1)
+
+
+def failing_at(*bad):
+    def transform(sample):
+        if sample["value"] in bad:
+            raise ValueError("bad")
+        return sample
+
+    return [transform]
+
+
+@pytest.mark.parametrize("timing", [False, True])
+def test_a_stand_in_comes_from_the_same_split(timing):
+    config = {
+        "source": {"type": "synthetic", "size": 20},
+        "subset": {"splits": {"a": 0.5, "b": 0.5}},
+    }
+    for split in "ab":
+        own = column(pipelines.build(config, f"split={split}"), "value")
+        options = {"batch_size": 1, "on_error": "skip", "workers": 0, "timing": timing}
+        ranked = {"split": split, "loader": options, "sharding": {"rank": 0, "world_size": 2}}
+        first, *_ = pipelines.build(config | ranked, transforms=failing_at(own[0]))
+        assert (first["value"].item(), first["_valid"].item()) == (own[1], False)
+
+
+def test_a_padded_stream_on_one_rank_needs_no_stand_in():
+    config = {
+        "loader": {"batch_size": 1, "on_error": "skip", "workers": 0},
+        "sharding": {"tail": "pad"},
+    }
+    stream = ({"value": n} for n in range(9))
+    loader = pipelines.build(config, source=stream, transforms=failing_at(5))
+    assert column(loader, "value") == [0, 1, 2, 3, 4, 6, 7, 8]
+    assert (loader.stats()["skipped"], loader.stats()["padding"]) == (1, 0)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.helpers import assert_same_batches, noise, python, succeeded, write
+import pipelines
+from tests.helpers import assert_same_batches, column, loader_of, noise, python, succeeded, write
 from tests.support.cached_pictures import CHAIN, epochs, stored, uncached
 
 pytestmark = pytest.mark.usefixtures("pictures")
@@ -56,3 +57,22 @@ def test_a_plugins_entry_follows_its_code_and_the_files_that_its_options_name():
     assert lines("a b", "!") == "[{'line': ['a!', 'b!']}]"
     assert lines("c d", "!") == "[{'line': ['c!', 'd!']}]"
     assert lines(None, "?") == "[{'line': ['c?', 'd?']}]"
+
+
+def entries(cache):
+    return sorted(path.name for path in (cache / "steps").iterdir())
+
+
+def test_a_column_is_not_the_folder_of_the_same_name(cache):
+    source = {"type": "jsonl", "path": write("a.jsonl", '{"output": 1}'), "columns": ["output"]}
+    list(loader_of(source, {"cache": {}}))
+    before = entries(cache)
+    write("output/checkpoint.pt", "weights")
+    list(loader_of(source, {"cache": {}}))
+    assert entries(cache) == before
+
+
+def test_arrays_of_another_length_or_content_are_not_served_under_the_same_key(cache):
+    for values in ([1, 2], [3], [4]):
+        config = {"transforms": {"cache": {"key": "k"}}, "loader": {"workers": 0}}
+        assert column(pipelines.build(config, source={"x": np.array(values)}), "x") == values

@@ -26,5 +26,5 @@ def test_packed_samples_share_rows_and_count_with_their_last_piece():
 
 def test_a_streamed_step_stands_in_with_the_samples_that_it_carries():
     assert STREAMED.part([1]).samples() == ["b"]
-    stand_in = next(STREAMED.stand_ins(None))
+    stand_in = next(STREAMED.stand_ins(()))
     assert (stand_in.samples(), stand_in.repeats.tolist()) == (["spare"], [1])

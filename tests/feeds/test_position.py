@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipelines import ConfigError
-from tests.helpers import loader_of, noise, write
+from tests.helpers import Arrays, loader_of, noise, write
 from tests.support.loaders import shuffled
 
 
@@ -46,3 +46,11 @@ def test_a_copy_of_the_data_is_accepted_and_other_data_of_its_size_is_not(kind, 
     write(f"here/{name}", contents[1])
     with pytest.raises(ConfigError, match="other data"):
         loader_of({"type": kind, "path": "here"}).load_state_dict(state)
+
+
+def test_a_state_is_refused_under_other_classes_of_the_same_sizes():
+    source = Arrays(label=np.arange(20) % 2, group=np.arange(20) // 10)
+    state = loader_of(source, balance="label").state_dict()
+    loader_of(source, balance="label").load_state_dict(state)
+    with pytest.raises(ConfigError, match="in other classes"):
+        loader_of(source, balance="group").load_state_dict(state)

@@ -75,5 +75,5 @@ def virtual_time(monkeypatch):
         for name in readings.keys() & vars(module).keys():
             monkeypatch.setattr(module, name, readings[name])
     for mode in ("thread", "process"):
-        monkeypatch.setitem(executor._POOLS, mode, lambda *pool: SimulatedPool(clock, *pool))
+        monkeypatch.setitem(executor._POOLS, mode, lambda job, n, _: SimulatedPool(clock, job, n))
     return clock

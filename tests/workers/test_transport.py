@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+import pipelines
 from pipelines.system import shared_memory
 from tests.helpers import loader_of, write
 
@@ -43,3 +44,16 @@ def test_large_batches_arrive_whole_and_writable_on_any_system(system, monkeypat
     source = {"type": "npy", "path": write("a.npy", rows)}
     with loader_of(source, batch_size=2, workers=2, mode="process") as loader:
         assert np.array_equal(torch.cat([batch["data"].add_(1) for batch in loader]), rows + 1)
+
+
+def odd_tensors():
+    dtypes = (torch.uint16, torch.uint64, torch.float8_e4m3fn)
+    return [torch.arange(size).to(dtype)[1:] for dtype in dtypes for size in (1, 4, 10**5)]
+
+
+def test_tensors_of_every_type_go_to_workers_and_come_back():
+    config = {"loader": {"workers": 1, "mode": "process", "batch_size": 99}}
+    (batch,) = pipelines.build(config, source=lambda: iter(odd_tensors()), collate=list)
+    for got, expected in zip(batch, odd_tensors(), strict=True):
+        assert got.dtype == expected.dtype
+        assert torch.equal(got.view(torch.uint8), expected.view(torch.uint8))

@@ -21,8 +21,8 @@ class Stream(Adapter):
     def __init__(self, data: Any) -> None:
         self.wrapped = data
         self.name = getattr(getattr(data, "func", data), "__name__", type(data).__name__)
-        is_running = isinstance(data, Iterator) and not _is_dataset(data)
-        self.once = is_running or getattr(data, "piped", False)
+        self.is_running = isinstance(data, Iterator) and not _is_dataset(data)
+        self.once = self.is_running or getattr(data, "piped", False)
         """Whether it can be read only once, as a pipe or a running generator can."""
         self._used = False
         self.classes = getattr(data, "classes", None)
@@ -32,8 +32,23 @@ class Stream(Adapter):
 
     @property
     def usual_parts(self) -> int:
-        is_safe = _parts_add_up(getattr(self.wrapped, "_ex_iterable", None))
+        return 1 if any(map(_depends_on_place, self._stages())) else self.parts_of_first_release
+
+    @property
+    def parts_of_first_release(self) -> int:
+        """It split streams with steps that depend on a sample's place too, and states say so."""
+        is_safe = all(map(_adds_up, self._stages()))
         return min(self.shards or 1, _MOST_AUTO_PARTS) if is_safe else 1
+
+    def _stages(self) -> Iterator[Any]:
+        """Of a Hugging Face stream."""
+        stages = [getattr(self.wrapped, "_ex_iterable", None)]
+        while stages:
+            if (stage := stages.pop()) is not None:
+                yield stage
+                stages += getattr(stage, "ex_iterables", None) or [
+                    getattr(stage, "ex_iterable", None)
+                ]
 
     def fingerprint(self) -> Any:
         return getattr(self.wrapped, "fingerprint", lambda: None)()
@@ -73,13 +88,14 @@ class Stream(Adapter):
 _END = object()
 
 
-def _parts_add_up(stage: Any) -> bool:
-    """Hugging Face's take, skip and interleaving give other samples in parts than in one piece."""
-    if stage is None:
-        return True
-    inner = getattr(stage, "ex_iterables", None) or [getattr(stage, "ex_iterable", None)]
+def _adds_up(stage: Any) -> bool:
+    """Take, skip and interleaving give other samples in parts than in one piece."""
     name = type(stage).__name__.removesuffix("Iterable").removesuffix("Examples")
-    return name in _STAGES_THAT_ADD_UP and all(map(_parts_add_up, inner))
+    return name in _STAGES_THAT_ADD_UP
+
+
+def _depends_on_place(stage: Any) -> bool:
+    return any(getattr(stage, option, False) for option in ("with_indices", "drop_last_batch"))
 
 
 def _iterate(data: Any) -> Iterator[Any]:

@@ -1,0 +1,26 @@
+"""How much memory this process may use."""
+
+import math
+import mmap
+import os
+from contextlib import suppress
+from pathlib import Path
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_limit() -> float:
+    """The least of the machine's, the container's and the process's bytes. Infinite if unknown."""
+    limits = [math.inf]
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE)
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # no such cgroup, or a limit of "max"
+            limits.append(int(Path(path).read_text()))
+    with suppress(ImportError):
+        import resource
+
+        limits += [
+            resource.getrlimit(each)[0] for each in (resource.RLIMIT_DATA, resource.RLIMIT_AS)
+        ]
+    return min(limit for limit in limits if limit > 0)

@@ -1,0 +1,151 @@
+"""Random combinations of features against a simple oracle. `make fuzz` runs this for long."""
+
+import json
+import random
+import shutil
+from collections import Counter
+from typing import NamedTuple
+
+import pytest
+
+import pipelines
+from pipelines import ConfigError
+from tests.helpers import column
+from tests.support.combinations import draw_case, label_of, tokens_of
+from tests.support.seeds import seeds
+
+
+class Layout(NamedTuple):
+    ranks: int
+    batch_size: int
+
+
+def draw_layout(rng):
+    return Layout(rng.choice([1, 1, 2, 3, 4]), rng.choice([1, 2, 3, 5]))
+
+
+def plainly(case, epoch=0, **changes):
+    """The ids that one rank gets with no transforms, no workers and batches by count."""
+    options = {"max_tokens": None, "pack": None, "workers": 0} | changes.pop("loader", {})
+    config = case.config | {"transforms": None, "sharding": None} | changes
+    with pipelines.build(config | {"loader": case.config["loader"] | options}) as loader:
+        loader.set_epoch(epoch)
+        return column(loader, "id")
+
+
+def members_of(case, section, ids):
+    """One source's share of the subset."""
+    alone = {"source": section, "loader": {"balance": None}}
+    subset = case.config["subset"]
+    train = plainly(case, subset=subset | {"limit": None}, **alone)
+    val = []
+    if "splits" in subset and len(train) < len(ids):
+        val = plainly(case, subset=subset | {"limit": None}, split="val", **alone)
+    assert sorted(train + val) == list(ids)
+    members = plainly(case, **alone)
+    assert (
+        len(members) == len(set(members) & set(train)) == min(len(train), subset.get("limit", 99))
+    )
+    return members
+
+
+def expected_draws(case, epoch):
+    """How often each id is due in an epoch."""
+    source = case.config["source"]
+    sections = list(source.get("sources", {"alone": source}).values())
+    groups = [members_of(case, *each) for each in zip(sections, case.sources, strict=True)]
+    weights = list(source.get("weights", {}).values()) or list(map(len, groups))
+    if "balance" in case.config["loader"]:
+        labels = set(map(label_of, groups[0]))
+        groups = [[n for n in groups[0] if label_of(n) == label] for label in labels]
+        weights = [1] * len(groups)
+    elif len(groups) == 1:
+        return Counter(groups[0])
+    epochs = [Counter(plainly(case, each)) for each in range(epoch + 1)]
+    so_far = sum(epochs, Counter())
+    assert set(so_far) <= set().union(*groups)
+    for group, weight in zip(groups, weights, strict=True):
+        counts = [so_far[number] for number in group]
+        assert max(counts) - min(counts) <= 1
+        assert abs(sum(counts) - so_far.total() * weight / sum(weights)) <= 2
+    return epochs[epoch]
+
+
+def run(case, layout, epoch, state, rng, monkeypatch):
+    """For each rank, its batches with the state after each."""
+    workers = rng.choice([{"workers": 0}] * 6 + [{"mode": "thread"}, {"mode": "process"}])
+    options = case.config["loader"] | {"batch_size": layout.batch_size, "workers": 2} | workers
+    ranks = []
+    with (
+        monkeypatch.context() as patch,
+        pipelines.build(case.config | {"loader": options}) as loader,
+    ):
+        for rank in range(layout.ranks):
+            patch.setenv("RANK", str(rank))
+            patch.setenv("WORLD_SIZE", str(layout.ranks))
+            loader.set_epoch(epoch)
+            if state:
+                loader.load_state_dict(json.loads(json.dumps(state)))
+                loader.set_epoch(epoch)
+            length = None if case.is_stream or state else len(loader)
+            batches = ({name: value.tolist() for name, value in each.items()} for each in loader)
+            ranks.append([(batch, loader.state_dict()) for batch in batches])
+            assert length in (None, len(ranks[-1])) or (case.bad and layout.ranks == 1)
+    if case.config["sharding"]["tail"] != "uneven":
+        assert all(
+            [state for _, state in each] == [state for _, state in ranks[0]] for each in ranks
+        )
+    return ranks
+
+
+def tokens_in(case, ranks):
+    found = Counter()
+    for batch, _ in (step for steps in ranks for step in steps):
+        rows, masks = batch["tokens"], batch.get("tokens_mask") or batch["segment_ids"]
+        assert len(rows) * len(rows[0]) <= case.config["loader"].get("max_tokens", 999)
+        for row, mask, is_valid in zip(rows, masks, batch.get("_valid", rows), strict=True):
+            found.update(token for token, real in zip(row, mask, strict=True) if real and is_valid)
+    return found
+
+
+def check(case, rng, monkeypatch):
+    epoch, layout = rng.randrange(3), draw_layout(rng)
+    draws = expected_draws(case, epoch)
+    expected = Counter({t: draws[n] for n in draws.keys() - case.bad for t in tokens_of(n)})
+    going_on, delivered = run(case, layout, epoch, None, rng, monkeypatch), Counter()
+    for _ in range(2):
+        steps = min(map(len, going_on))
+        if not steps:
+            break
+        # The last steps are where resuming is hard.
+        cut = rng.choice([rng.randint(1, steps), max(1, steps - 1), max(1, steps - 2)])
+        state = going_on[0][cut - 1][1]
+        delivered += tokens_in(case, [each[:cut] for each in going_on])
+        unbroken = [each[cut:] for each in going_on]
+        assert run(case, layout, epoch, state, rng, monkeypatch) == unbroken
+        if "type" not in case.config["sharding"]:
+            layout = draw_layout(rng)
+        going_on = run(case, layout, epoch, state, rng, monkeypatch)
+    delivered += tokens_in(case, going_on)
+    if case.config["sharding"]["tail"] != "drop":
+        assert delivered == expected
+    else:
+        assert delivered <= expected
+        # No step has more than 4 ranks of 5 rows of 40 tokens. Whole files may leave more over.
+        assert (expected - delivered).total() < 800 or "type" in case.config["sharding"]
+
+
+@pytest.mark.timeout(0)
+def test_every_sample_comes_once_and_every_resume_is_exact(tmp_path, monkeypatch):
+    checked = 0
+    for seed in seeds(40):
+        rng, folder = random.Random(seed), tmp_path / str(seed)
+        case = draw_case(rng, folder)
+        try:
+            check(case, rng, monkeypatch)
+            checked += 1
+        except ConfigError as error:
+            if case.config["sharding"]["tail"] != "drop" or "has no steps" not in str(error):
+                raise
+        shutil.rmtree(folder, ignore_errors=True)
+    assert checked

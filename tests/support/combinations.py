@@ -1,0 +1,196 @@
+"""Draws a config at random. A new feature joins by adding its choice to `draw_case`.
+
+Every source has the fields `id` and `label`, and the transforms make tokens that tell their id.
+"""
+
+import io
+import json
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+
+CLASSES = 3
+POSITIONS = 100
+
+
+def label_of(number):
+    return number * number % 7 % CLASSES
+
+
+def tokens_of(number):
+    return [number * POSITIONS + at for at in range(1 + number * 5 % 13)]
+
+
+def with_tokens(sample, bad):
+    number = int(np.asarray(sample["id"]))
+    if number in bad:
+        raise ValueError("unreadable")
+    assert sample["label"] == label_of(number)
+    return {"id": number, "tokens": np.array(tokens_of(number))}
+
+
+def with_noise(sample, rng, bad):
+    if sample["id"] in bad:
+        raise ValueError("unusable")
+    return sample | {"noise": rng.random()}
+
+
+def write_tar(path, columns):
+    with tarfile.open(path, "w") as shard:
+        for number, label in zip(*columns.values(), strict=True):
+            for suffix, value in (("id.cls", number), ("cls", label)):
+                member = tarfile.TarInfo(f"{number}.{suffix}")
+                member.size = len(str(value))
+                shard.addfile(member, io.BytesIO(str(value).encode()))
+
+
+def write_hdf5(path, columns):
+    with h5py.File(path, "w") as file:
+        file.update(columns)
+
+
+def rows_of(columns):
+    return [{"id": n, "label": label} for n, label in zip(*columns.values(), strict=True)]
+
+
+WRITERS = {
+    "npz": lambda path, columns: np.savez(path, **columns),
+    "tsv": lambda path, columns: path.write_text(
+        "id\tlabel\n" + "".join("{id}\t{label}\n".format(**row) for row in rows_of(columns))
+    ),
+    "jsonl": lambda path, columns: path.write_text("\n".join(map(json.dumps, rows_of(columns)))),
+    "parquet": lambda path, columns: pyarrow.parquet.write_table(
+        pyarrow.table(columns), path, row_group_size=4
+    ),
+    "h5": write_hdf5,
+    "tar": write_tar,
+}
+SECTIONS = {
+    "npz": {"type": "npy"},
+    "tsv": {"type": "tsv", "types": {"id": "int", "label": "int"}},
+    "jsonl": {"type": "jsonl"},
+    "parquet": {"type": "parquet"},
+    "h5": {"type": "hdf5"},
+    "tar": {"type": "tar", "fields": {"id": "id.cls", "label": "cls"}},
+}
+
+
+@dataclass
+class Late:
+    value: int
+    shape = ()
+
+    def realise(self):
+        return np.array(self.value)
+
+
+class Deferring:
+    """A plugin's source, whose ids are deferred values."""
+
+    def __init__(self, numbers):
+        self.numbers = numbers
+
+    def __len__(self):
+        return len(self.numbers)
+
+    def read(self, indices):
+        numbers = [self.numbers[at] for at in indices]
+        return {"id": list(map(Late, numbers)), "label": list(map(label_of, numbers))}
+
+
+def columns_of(numbers):
+    return {"id": list(numbers), "label": list(map(label_of, numbers))}
+
+
+def dataset(numbers):
+    return rows_of(columns_of(numbers))
+
+
+def arrays(numbers):
+    return {name: np.array(values) for name, values in columns_of(numbers).items()}
+
+
+def stream(numbers):
+    return lambda: iter(dataset(numbers))
+
+
+def source_of(kind, numbers, folder, rng):
+    if kind not in WRITERS:
+        return {"_target_": f"{__name__}.{kind}", "numbers": list(numbers)}
+    folder.mkdir(parents=True)
+    for at, part in enumerate(np.array_split(numbers, rng.randint(1, 4))):
+        WRITERS[kind](folder / f"{at}.{kind}", columns_of(part.tolist()))
+    return SECTIONS[kind] | {"path": str(folder)}
+
+
+@dataclass
+class Case:
+    config: dict
+    sources: list[range]
+    """The ids of each."""
+    bad: set[int]
+    is_stream: bool
+
+
+def draw_case(rng, folder: Path):
+    def sometimes(chance=0.3):
+        return rng.random() < chance
+
+    mixable = ["npz", "tsv", "jsonl", "parquet", "h5", "dataset", "arrays", "Deferring"]
+    is_mix = sometimes(0.25)
+    kinds = rng.choices(mixable, k=rng.randint(2, 3))
+    if not is_mix:
+        kinds = [rng.choice([*mixable, "tar", "stream", "stream"])]
+    is_stream = kinds == ["stream"]
+    ids = [range(100 * at + 1, 100 * at + rng.randint(12, 70)) for at in range(len(kinds))]
+    sections = {
+        f"s{at}": source_of(kind, numbers, folder / f"s{at}", rng)
+        for at, (kind, numbers) in enumerate(zip(kinds, ids, strict=True))
+    }
+    source = {"type": "mix", "sources": sections} if is_mix else sections["s0"]
+    if is_mix and sometimes(0.6):
+        source["weights"] = {name: rng.randint(1, 4) for name in sections}
+    if is_mix and sometimes():
+        source["size"] = rng.randint(20, 150)
+
+    subset = {"splits": {"train": 0.7, "val": 0.3}, "seed": rng.randrange(9)} if sometimes() else {}
+    if sometimes(0.2):
+        subset["limit"] = rng.randint(10, 30)
+    if subset and not is_stream and sometimes():
+        subset["stratify"] = "label"
+
+    loader = {"shuffle": sometimes(0.7), "shuffle_buffer": 7, "progress": False}
+    batching = "count" if is_stream else rng.choice(["count", "count", "max_tokens", "pack"])
+    if batching != "count":
+        loader |= {
+            batching: rng.randint(13, 40) if batching == "max_tokens" else rng.randint(5, 30)
+        }
+    elif loader["shuffle"] and not is_stream and sometimes():
+        loader |= {"shuffle_block": rng.randint(1, 6), "shuffle_window": rng.randint(1, 4)}
+    if not (is_mix or is_stream) and sometimes(0.2):
+        loader["balance"] = "label"
+
+    sharding = {"tail": rng.choice(["even", "even", "pad", "drop", "uneven"])}
+    if batching == "count" and not is_stream and sometimes():
+        has_files = kinds[0] in WRITERS and not is_mix and "balance" not in loader
+        sharding["type"] = "files" if has_files and sometimes(0.5) else "contiguous"
+
+    early, late = [], []
+    if sometimes(0.4):
+        loader |= {"on_error": "skip", "max_bad_share": 1}
+        early, late = ([rng.choice(each) for each in ids * 2] for _ in range(2))
+    transforms = {"tokens": {"_target_": f"{__name__}.with_tokens", "bad": early}}
+    if not is_stream and sometimes():
+        transforms["cache"] = {"key": "any"}
+    if batching != "pack":
+        transforms["pad"] = {"fields": "tokens"}
+    transforms["noise"] = {"_target_": f"{__name__}.with_noise", "bad": late}
+
+    config = {"seed": rng.randrange(99), "cache_dir": str(folder / "cache"), "source": source}
+    config |= {"subset": subset, "transforms": transforms, "sharding": sharding, "loader": loader}
+    return Case(config, ids, {*early, *late}, is_stream)
