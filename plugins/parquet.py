@@ -737,7 +737,7 @@ class ParquetField:
             shape=None if as_lists and sizes else shape,
             is_text=pa.types.is_large_string(kind),
             is_list=bool(sizes) or pa.types.is_map(kind),
-            looks_numeric=is_numeric or pa.types.is_map(item),
+            looks_numeric=_has_only_numbers(kind),
         )
         return field if head is None or field.shape is None else field._like(head)
 
@@ -801,6 +801,15 @@ class ParquetField:
                 "Add it to source.as_lists, or pass loader.on_error=skip."
             )
         return np.stack(parts)
+
+
+def _has_only_numbers(kind: Any) -> bool:
+    from pyarrow import types
+
+    _, item = _axes(kind)
+    if types.is_map(item):
+        return _is_number(item.key_type) and _has_only_numbers(item.item_type)
+    return _is_number(item)
 
 
 def _holds_a_value(row: Any) -> bool:

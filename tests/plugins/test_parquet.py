@@ -265,6 +265,11 @@ def test_other_types_are_python_values(kind, rows):
     assert_lists_in_every_batch([*rows, None])
 
 
+def test_a_map_with_text_keys_passes_through_the_cache_step():
+    shards(pa.array([[("a", 1)], []], pa.map_(pa.string(), pa.int8())))
+    assert read("parquet", "s", transforms={"cache": {}}) == {"a": [[("a", 1)], []]}
+
+
 def test_extension_types_have_their_values():
     shards(pa.ExtensionArray.from_storage(pa.uuid(), pa.array([bytes(16)], pa.binary(16))))
     assert_lists_in_every_batch([uuid.UUID(int=0)])
