@@ -22,6 +22,14 @@ format: .venv/.installed-dev
 benchmark: .venv/.installed-dev
 	$(BIN)/python -m benchmarks
 
+# The tests that draw their cases at random, each for this long.
+FUZZ_SECONDS ?= 120
+FUZZ_SEED ?= $(shell date +%s)000
+.PHONY: fuzz
+fuzz: .venv/.installed-dev
+	PIPELINES_FUZZ_SECONDS=$(FUZZ_SECONDS) PIPELINES_FUZZ_SEED=$(FUZZ_SEED) $(BIN)/pytest -q -n 2 \
+		--timeout 0 tests/contract/test_combinations.py tests/contract/test_fuzzing.py
+
 # Each extra at its newest version, apart from the dev tools.
 .PHONY: extras
 extras: .venv/.installed-dev

@@ -100,7 +100,7 @@ def watched() -> Iterator[None]:
 
 def are_locked() -> bool:
     """In a forked child: whether a thread of the parent was in the middle of a draw."""
-    lock = np.random.get_bit_generator().lock
+    lock = np.random.get_bit_generator().lock  # type: ignore[attr-defined]
     if not lock.acquire(blocking=False):
         return True
     lock.release()

@@ -6,8 +6,6 @@ import shutil
 from collections import Counter
 from typing import NamedTuple
 
-import pytest
-
 import pipelines
 from pipelines import ConfigError
 from tests.helpers import column
@@ -135,7 +133,6 @@ def check(case, rng, monkeypatch):
         assert (expected - delivered).total() < 800 or "type" in case.config["sharding"]
 
 
-@pytest.mark.timeout(0)
 def test_every_sample_comes_once_and_every_resume_is_exact(tmp_path, monkeypatch):
     checked = 0
     for seed in seeds(40):
