@@ -16,6 +16,16 @@ from pipelines.core.protocols import Array, Sample
 _WORD = 8
 
 
+class _ObjectList(list[Any]):
+    """For a source's list that tells NumPy it is no array, so that it is one in no batch."""
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.array(list(self), object if dtype is None else dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
 def encode(sample: Sample) -> bytes:
     """The length is a whole number of 8-byte words, and so is the offset of each value."""
     fields, payloads = [], []
@@ -59,6 +69,8 @@ def _as_array(name: str, value: Any) -> tuple[str, Array]:
         return "text", np.frombuffer(value.encode(errors="surrogatepass"), np.uint8)
     if isinstance(value, bytes):
         return "bytes", np.frombuffer(value, np.uint8)
+    if isinstance(value, list) and hasattr(value, "__array__") and as_numbers(value) is value:
+        return "objects", np.frombuffer(encode({name: list(value)}), np.uint8)
     if not isinstance(value, np.generic) and isinstance(value, int | float | list | dict | None):
         with suppress(TypeError):
             text = json.dumps(value)
@@ -100,6 +112,8 @@ def _as_value(kind: str, array: Array) -> Any:
         if kind == "dict":
             return dict(zip(parts[0], parts[1:], strict=True))
         return tuple(parts) if kind == "tuple" else parts
+    if kind == "objects":
+        return _ObjectList(*decode(array).values())
     if kind.startswith("torch."):
         import torch
 

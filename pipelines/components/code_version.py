@@ -11,6 +11,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from pipelines.components.shipped import shipped_folder
+
 _PACKAGE = Path(__file__).resolve().parent.parent
 _INSTALLED = {"site-packages", "dist-packages"}
 
@@ -43,7 +45,7 @@ def code_version(component: Any, targets: Iterable[str] = ()) -> str | None:
 
 def _imported_by(file: Path, text: bytes) -> Iterator[Path]:
     """From its text, since a module may be imported only inside a function, or for a constant."""
-    if not _is_own(file):
+    if not (_is_own(file) or file.is_relative_to(shipped_folder("plugins"))):
         return
     for level, name in _imports(text):
         if not level:

@@ -23,7 +23,9 @@ def import_plugins(
     named: Iterable[str], on_failure: Callable[[ConfigError], None] | None = None
 ) -> None:
     """Imports the shipped plugins, the installed ones, and the named files, folders or modules."""
-    imports = [partial(import_file, path) for path in _files_in(shipped_folder("plugins"))]
+    shipped = shipped_folder("plugins")
+    packages = sorted(shipped.glob("*/__init__.py"))
+    imports = [partial(import_file, path) for path in [*_files_in(shipped), *packages]]
     imports += [partial(_guarded, each.value, each.load) for each in _installed(_search_path())]
     for name in named:
         path = Path(name).expanduser()
@@ -55,7 +57,7 @@ def _installed(search_path: object) -> EntryPoints:
 def import_file(path: Path) -> None:
     path = path.resolve()
     # The path is part of the name, so a plugin called json.py shadows nothing.
-    stem = path.stem.replace(".", "_")
+    stem = (path.parent.name if path.stem == "__init__" else path.stem).replace(".", "_")
     name = f"pipelines_plugin_{stem}_{key_of(ascii(path)) >> 32:08x}"
     if name in sys.modules or any(_is_file_of(each, path) for each in list(sys.modules.values())):
         return
@@ -74,7 +76,13 @@ def import_file(path: Path) -> None:
 
 def _is_file_of(module: object, path: Path) -> bool:
     file = getattr(module, "__dict__", {}).get("__file__")
-    return isinstance(file, str) and file.endswith(path.name) and Path(file).resolve() == path
+    return isinstance(file, str) and file.endswith(_ending(path)) and Path(file).resolve() == path
+
+
+@lru_cache(256)
+def _ending(path: Path) -> str:
+    """Spares resolving the path of every package that is loaded."""
+    return os.path.join(*path.parts[-2:]) if path.stem == "__init__" else path.name
 
 
 def _files_in(path: Path) -> list[Path]:

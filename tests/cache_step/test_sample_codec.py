@@ -20,3 +20,16 @@ def test_values_of_every_kind_come_back_as_they_were():
     loader = loader_of(source, {"cache": {"key": "kinds"}})
     assert_same_batches([*loader, *loader], 2 * list(loader_of(Arrays(**values))))
     assert source.asked == [0, 1]
+
+
+def test_parquet_lists_and_maps_come_through_the_cache_as_they_do_without(cache):
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    table = {"words": [[], ["a"]], "ragged": [[[1], [2, 3]], [[4], [5]]]}
+    table["map"] = pa.array([[(1, 2)], []], pa.map_(pa.int8(), pa.int8()))
+    pyarrow.parquet.write_table(pa.table(table), "a.parquet")
+    source = {"type": "parquet", "path": "a.parquet"}
+    plain, cached = (list(loader_of(source, each, batch_size=1)) for each in (None, {"cache": {}}))
+    assert {type(value) for batch in cached for value in batch.values()} == {list}
+    assert cached == plain

@@ -9,7 +9,7 @@ import pytest
 from tests.helpers import ROOT
 
 PACKAGE, PLUGINS = ROOT / "pipelines", ROOT / "plugins"
-MODULES = sorted([*PACKAGE.rglob("*.py"), *PLUGINS.glob("*.py")])
+MODULES = sorted([*PACKAGE.rglob("*.py"), *PLUGINS.rglob("*.py")])
 
 FILE_ACCESS = re.compile(
     r"open|(io|gzip)\.(open|FileIO)|(pathlib|glob|shutil|mmap|tempfile)(\..*)?"
@@ -65,7 +65,7 @@ def test_no_source_or_plugin_opens_stats_or_lists_a_file():
     folders = {PACKAGE / "sources", PACKAGE / "decoders", PLUGINS}
     found = offences(FILE_ACCESS, [path for path in MODULES if folders & {*path.parents}])
     # HDF5 seeks the parts of a virtual dataset beside the real file, and the plugin must too.
-    assert found == ["plugins/hdf5.py: os.path.realpath"]
+    assert found == ["plugins/hdf5/links.py: os.path.realpath"]
 
 
 def test_only_system_knows_what_differs_between_operating_systems():

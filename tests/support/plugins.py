@@ -30,7 +30,7 @@ class Jitter:
 
 def shipped(registry):
     import_plugins([])
-    files = {f"pipelines_plugin_{path.stem}" for path in (ROOT / "plugins").glob("*.py")}
+    files = {f"pipelines_plugin_{path.stem}" for path in (ROOT / "plugins").iterdir()}
     return sorted(
         name
         for name, factory in registry.factories.items()

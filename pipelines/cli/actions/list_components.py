@@ -55,8 +55,8 @@ def _origin(factory: Callable[..., Any]) -> str:
     file = getattr(sys.modules.get(factory.__module__), "__file__", None)
     if package == "pipelines" or file is None:
         return "built in" if package == "pipelines" else package
-    if Path(file).parent == shipped_folder("plugins"):
-        return f"plugins/{Path(file).name}"
+    if Path(file).is_relative_to(shipped := shipped_folder("plugins")):
+        return f"plugins/{Path(file).relative_to(shipped).parts[0]}"
     installed = packages_distributions().get(package)
     return f"{factory.__module__}, from {installed[0]}" if installed else str(file)
 

@@ -14,7 +14,7 @@ def test_the_list_shows_options_defaults_origins_and_failures():
     assert result.returncode == 2
     for part in (
         "mine/squares.py)\n      size=100",
-        "parquet  (plugins/parquet.py)",
+        "parquet  (plugins/parquet)",
         "pad  (built in)",
         "path=REQUIRED",
     ):

@@ -1,0 +1,103 @@
+"""HDF5 files: each dataset is a field, and its first axis is the sample."""
+
+import hashlib
+from collections import Counter
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+from pipelines import ConfigError, Context, DataError, Files, register
+
+from .contents import DatasetFacts, datasets
+from .links import with_links
+from .reader import Hdf5Files, Hdf5Reader
+
+SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+
+
+@register.source("hdf5")
+def hdf5(context: Context, path: str | list[str], columns: list[str] | None = None) -> Any:
+    """The rows of the datasets in HDF5 files, such as `images` and `meta/label`."""
+    if find_spec("h5py") is None:
+        raise ConfigError('The hdf5 source needs h5py.\npip install "batch-pipelines[hdf5]"')
+    files = Files(context, path, SUFFIXES)
+    named = list(dict.fromkeys(name.strip("/") for name in columns or ()))
+    found, linked = [], {}
+    for number, listed in enumerate(files.index(datasets, opened=True)):
+        if None in listed:  # never cached, since the other files may have changed
+            listed, linked[number] = with_links(context, files.paths[number], named)
+        found.append({each[0]: DatasetFacts(*each) for each in listed})
+    chosen = named or list(found[0])
+    counts = [
+        _count_rows(files.locations, at, found, chosen, not named) for at in range(len(found))
+    ]
+    # The type of a dataset without rows is often a writer's guess.
+    with_rows = {files.locations[at]: found[at] for at, rows in enumerate(counts) if rows}
+    for name in chosen:
+        _require_one_type(name, with_rows)
+    _require_distinct_fields(files.locations[0], [found[0][name] for name in chosen])
+    source = files.rows(counts, Hdf5Reader(Hdf5Files(files, chosen, linked)))
+    if linked:  # caches go by the signature, and saved states by the fingerprint, which must stay
+        versions = [source.signature(), *(each.signature() for each in linked.values())]
+        source.signature = partial(str, hashlib.sha256(ascii(versions).encode()).hexdigest())
+    return source
+
+
+Hdf5 = hdf5  # for configs that name it as a `_target_`
+
+
+def _count_rows(
+    paths: list[str],
+    number: int,
+    found: list[dict[str, DatasetFacts]],
+    columns: list[str],
+    complete: bool,
+) -> int:
+    path, own, first = paths[number], found[number], found[0]
+    for name, facts in own.items():
+        # A dangling link may have led to a group.
+        if facts.fault and (complete or any(f"{each}/".startswith(f"{name}/") for each in columns)):
+            raise DataError(
+                f'{path}: "{name}" {facts.fault}.\nMend that, or leave it out with source.columns.'
+            )
+    if not own.keys() >= set(columns) or (complete and own.keys() != first.keys()):
+        error = DataError if number else ConfigError
+        raise error(
+            f"{path} has the datasets {', '.join(own)}, and not {', '.join(columns)}.\n"
+            "Set source.columns to those that all files have."
+        )
+    rows = {name: own[name].rows for name in columns}
+    if len(set(rows.values())) != 1:
+        counts = ", ".join(f"{name}: {count:,}" for name, count in rows.items()) or "none"
+        raise DataError(
+            f"{path} has no datasets of one length ({counts}).\n"
+            "Choose those with a row for each sample with source.columns."
+        )
+    return rows[columns[0]]
+
+
+def _require_one_type(name: str, found: dict[str, dict[str, DatasetFacts]]) -> None:
+    first, numbers, labels = next(iter(found), ""), dict[str, int](), dict[int, str]()
+    for path, own in found.items():
+        if own[name].kind != found[first][name].kind:
+            raise DataError(
+                f'{path} holds {own[name].kind} in "{name}", but {first} holds '
+                f"{found[first][name].kind}.\nSave all the files with one type."
+            )
+        for label, number in own[name].labels.items():
+            earlier = labels.setdefault(number, label), numbers.setdefault(label, number)
+            if earlier != (label, number):
+                raise DataError(
+                    f'{path} has {label} = {number} in the enum "{name}", which an earlier file '
+                    "numbers otherwise.\nSave all the files with one type."
+                )
+
+
+def _require_distinct_fields(path: str, chosen: list[DatasetFacts]) -> None:
+    fields = Counter(each.name for each in chosen if not each.members)
+    fields.update(f"{each.name}.{member}" for each in chosen for member in each.members)
+    if twice := [name for name, times in fields.items() if times > 1]:
+        raise DataError(
+            f'{path} has both a dataset and a member of a compound type called "{twice[0]}".\n'
+            "Choose one of them with source.columns."
+        )

@@ -1,0 +1,93 @@
+"""The datasets that a file holds, and their types."""
+
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+
+class DatasetFacts(NamedTuple):
+    name: str
+    rows: int
+    kind: str
+    members: list[str]
+    """Of a compound type."""
+    labels: dict[str, int]
+    """Of an enum."""
+    fault: str
+    """Why it cannot be read, if so."""
+
+
+class RefersToOthers(Exception):
+    """HDF5 finds the other files that one refers to only from its local path."""
+
+
+def datasets(file: IO[bytes]) -> list[DatasetFacts | None]:
+    """Each dataset that has rows, or `[None]` for a file that refers to others."""
+    import h5py
+
+    try:
+        with h5py.File(file) as root:
+            return list(walk(root, "", [root], alone=True))
+    except RefersToOthers:
+        return [None]
+
+
+def walk(group: Any, prefix: str, above: list[Any], alone: bool) -> Iterator[DatasetFacts]:
+    """Unlike HDF5's own visit, it follows links to groups."""
+    import h5py
+
+    for key in sorted(group):
+        name, link = prefix + key, group.get(key, getlink=True)
+        is_external = isinstance(link, h5py.ExternalLink)
+        if alone and is_external:
+            raise RefersToOthers
+        try:
+            item = group[key]
+        except (KeyError, OSError, RuntimeError) as error:
+            if isinstance(link, h5py.HardLink):
+                raise
+            target = f"{link.path} in {link.filename}" if is_external else link.path
+            fault = f"is a link to {target}, which cannot be opened: {error.args[-1]}"
+            yield DatasetFacts(name, 0, "", [], {}, fault)
+            continue
+        if alone and item.id.fileno != group.id.fileno:  # a soft link through an external one
+            raise RefersToOthers
+        if isinstance(item, h5py.Group) and item not in above:
+            yield from walk(item, f"{name}/", [*above, item], alone)
+        elif isinstance(item, h5py.Dataset):
+            # First, since HDF5 may look for parts without end to find the shape.
+            if alone and (item.is_virtual or item.external):
+                raise RefersToOthers
+            if item.shape:
+                yield _facts_of(name, item)
+
+
+def _facts_of(name: str, dataset: Any) -> DatasetFacts:
+    import h5py
+
+    try:
+        dtype = dataset.dtype
+        labels = h5py.check_enum_dtype(dtype.base) or {}
+        return DatasetFacts(name, len(dataset), _kind(dtype), [*(dtype.names or ())], labels, "")
+    except (TypeError, ValueError) as error:
+        return DatasetFacts(name, len(dataset), "", [], {}, f"has a type that is not read: {error}")
+
+
+def _kind(dtype: np.dtype[Any]) -> str:
+    """Equal for the types that give the same values in a batch."""
+    import h5py
+
+    if h5py.check_string_dtype(dtype):
+        return "text"
+    if dtype.subdtype:
+        return f"{_kind(dtype.base)} {list(dtype.shape)}"
+    if dtype.names:
+        return f"({', '.join(f'{name}: {_kind(dtype[name])}' for name in dtype.names)})"
+    if (item := h5py.check_vlen_dtype(dtype)) is not None:
+        if not item.isnative:
+            raise TypeError("h5py swaps the bytes of variable-length rows in this byte order")
+        return f"rows of {_kind(item)}"
+    if h5py.check_ref_dtype(dtype):
+        raise TypeError("references mean nothing outside their open file")
+    return str(dtype.newbyteorder("="))

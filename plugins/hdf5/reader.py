@@ -1,0 +1,105 @@
+"""Reads rows from files that each process keeps open."""
+
+import os
+import weakref
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import IO, Any
+
+import numpy as np
+
+from pipelines import DataError, Files
+
+from .links import LinkedFiles, open_by_path, targets_of
+
+FILES_KEPT_OPEN = 128
+
+
+@dataclass(eq=False)
+class Hdf5Files:
+    files: Files
+    columns: list[str]
+    linked: dict[int, LinkedFiles]
+    """For each file that refers to others."""
+
+
+class Hdf5Reader:
+    def __init__(self, chosen: Hdf5Files) -> None:
+        self.chosen = chosen
+        weakref.finalize(self, _opened.cache_clear)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Hdf5Reader, (self.chosen,)
+
+    def __call__(self, numbers: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
+        parts: dict[str, list[np.ndarray]] = {}
+        order, taken = np.empty(len(rows), np.int64), 0
+        for number in np.unique(numbers).tolist():
+            self.chosen.files.require_unchanged(number)
+            if number in self.chosen.linked:
+                self.chosen.linked[number].require_unchanged()
+            # Held here, since another thread may drop it from the cache, which would close it.
+            opened = _opened(self.chosen, number, os.getpid())
+            inside = numbers == number
+            wanted, places = np.unique(rows[inside], return_inverse=True)  # h5py takes rising rows
+            order[inside], taken = taken + places, taken + len(wanted)
+            runs = _runs_of(wanted)
+            for name, dataset in opened.datasets.items():
+                values = np.concatenate([dataset[run] for run in runs])
+                if not values.dtype.names:
+                    parts.setdefault(name, []).append(values)
+                for member in values.dtype.names or ():
+                    parts.setdefault(f"{name}.{member}", []).append(values[member])
+        return {name: _joined(each, order) for name, each in parts.items()}
+
+    def release_files(self) -> None:
+        _opened.cache_clear()  # other readers just open theirs again
+
+
+class OpenHdf5:
+    """The chosen datasets of one file, which is closed when this goes or the program ends."""
+
+    def __init__(self, chosen: Hdf5Files, number: int) -> None:
+        import h5py
+
+        linked, place = chosen.linked.get(number), chosen.files.locations[number]
+        file = None if linked else chosen.files.open(number)
+        root = h5py.File(file) if file else open_by_path(chosen.files.paths[number])
+        weakref.finalize(self, _close, root, file)
+        self.datasets = {name: root[name] for name in chosen.columns}
+        if linked:
+            self.targets = targets_of(place, self.datasets)
+            if self.targets.places.keys() != set(linked.places):
+                raise DataError(
+                    f"{place} leads to other files than when it was indexed.\n"
+                    "Build the loader again."
+                )
+        for name, dataset in self.datasets.items():
+            if h5py.check_string_dtype(dataset.dtype):
+                self.datasets[name] = dataset.asstr("utf-8")
+
+
+@lru_cache(FILES_KEPT_OPEN)
+def _opened(chosen: Hdf5Files, number: int, process: int) -> OpenHdf5:
+    """Each process opens its own, since HDF5's handles do not survive a fork."""
+    return OpenHdf5(chosen, number)
+
+
+def _close(root: Any, file: IO[bytes] | None) -> None:
+    root.close()
+    if file:
+        file.close()
+
+
+def _runs_of(rows: np.ndarray) -> list[slice]:
+    """HDF5 takes longer over a list of rows than over a slice for each run of them."""
+    (gaps,) = (rows[1:] - rows[:-1] > 1).nonzero()
+    starts, lasts = [rows.item(0), *rows[gaps + 1].tolist()], [*rows[gaps].tolist(), rows.item(-1)]
+    return [slice(start, last + 1) for start, last in zip(starts, lasts, strict=True)]
+
+
+def _joined(parts: list[np.ndarray], order: np.ndarray) -> Any:
+    if len({part.shape[1:] for part in parts}) == 1:
+        return np.concatenate(parts)[order]
+    rows = [row for part in parts for row in part]
+    return [rows[at] for at in order]

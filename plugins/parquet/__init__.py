@@ -1,0 +1,60 @@
+"""Parquet files, through pyarrow.
+
+A row group can be decoded only from its start. Read in order, or if all fit in memory, each is
+decoded once, in pieces. Otherwise the chosen columns are decoded once into the cache, and mapped.
+"""
+
+from importlib.util import find_spec
+from typing import Any
+
+from pipelines import ConfigError, Context, Files, register
+from pipelines import DataError as DataError
+
+from .decoding import PieceDecoder
+from .fields import ParquetField, first_rows
+from .folders import partition_keys, without_hidden
+from .footers import Footer, chosen_columns, read_footer
+from .keeping import KeptPieces
+from .reader import ParquetReader
+
+SUFFIXES = (".parquet", ".parq", ".pq")
+
+
+@register.source("parquet")
+def parquet(
+    context: Context,
+    path: str | list[str],
+    columns: list[str] | None = None,
+    fill: dict[str, Any] | None = None,
+    memory_mb: float = 256,
+    as_lists: list[str] | None = None,
+) -> Any:
+    """The rows of Parquet files. Lists of numbers become arrays, and structs become dicts."""
+    if find_spec("pyarrow") is None:
+        raise ConfigError(
+            'The parquet source needs pyarrow.\npip install "batch-pipelines[parquet]"'
+        )
+    patterns, fill, as_lists = [path] if isinstance(path, str) else path, fill or {}, as_lists or []
+    listed = Files(context, path, SUFFIXES)
+    files = without_hidden(context, listed, patterns)
+    footers = [Footer(**footer) for (footer,) in files.index(read_footer, opened=True)]
+    folders = partition_keys(files.locations, patterns)
+    named = {"columns": columns or [], "fill": list(fill), "as_lists": as_lists}
+    kinds, keys = chosen_columns(files.locations, footers, folders, named)
+
+    stored = {name: kind for name, kind in kinds.items() if name not in keys}
+    decoder = PieceDecoder(files, footers, stored)
+    pieces = KeptPieces(decoder, memory_mb * 1e6, context.access == "in order")
+    heads = first_rows(files, footers, stored)
+    fields = [
+        ParquetField.of(name, kind, fill.get(name), name in as_lists, heads.get(name))
+        for name, kind in kinds.items()
+    ]
+    counts = [sum(footer.rows) for footer in footers]
+    source = files.rows(counts, ParquetReader(counts, pieces, keys, fields))
+    hidden = len(listed.locations) - len(files.locations)
+    source.facts["files passed over"] = listed.facts["files passed over"] + hidden
+    return source
+
+
+Parquet = parquet  # for configs that name it as a `_target_`

@@ -1,0 +1,109 @@
+"""Decodes row groups, a few MB at a time."""
+
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+
+from pipelines import DataError, Files
+
+from .footers import Footer
+from .plain_types import conformed
+
+PIECE_BYTES = 4_000_000
+
+
+# A footer does not show how long text is that repeats, so rows have to limit its pieces.
+PIECE_ROWS_WITH_TEXT = 2048
+
+
+class PieceDecoder:
+    """Cuts the row groups into numbered pieces of a few MB, and decodes those."""
+
+    def __init__(self, files: Files, footers: list[Footer], kinds: dict[str, Any]) -> None:
+        self.files, self.kinds = files, kinds
+        self.estimated_bytes = 0
+        table = []
+        for number, footer in enumerate(footers):
+            size = sum(footer.sizes.get(name, 0) for name in kinds)
+            self.estimated_bytes += size
+            most = max(1, PIECE_BYTES * sum(footer.rows) // max(1, size))
+            if kinds.keys() & footer.texts:
+                most = min(most, PIECE_ROWS_WITH_TEXT)
+            table += [
+                (number, at, rows, min(most, rows)) for at, rows in enumerate(footer.rows) if rows
+            ]
+        numbers, groups, rows, piece_rows = np.array(table, np.int64).reshape(-1, 4).T
+        counts = -(-rows // piece_rows)
+        # For each piece: its file, its row group there, and the first piece of that group.
+        self.numbers, self.groups = numbers.repeat(counts), groups.repeat(counts)
+        self.firsts = (counts.cumsum() - counts).repeat(counts)
+        within = (np.arange(counts.sum()) - self.firsts) * piece_rows.repeat(counts)
+        self.starts = np.append((rows.cumsum() - rows).repeat(counts) + within, rows.sum())
+        self._last_footer: tuple[int, Any] = (-1, None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_last_footer": (-1, None)}
+
+    def of_file(self, number: int) -> range:
+        return range(*self.numbers.searchsorted([number, number + 1]).tolist())
+
+    def of_group(self, piece: int) -> range:
+        first = self.firsts.item(piece)
+        return range(first, int(self.firsts.searchsorted(first, "right")))
+
+    def decode(self, pieces: range) -> Generator[Any, None, None]:
+        """The pieces of one row group. Its file is open until the generator ends or is closed."""
+        import pyarrow as pa
+        import pyarrow.parquet
+
+        number, group = self.numbers.item(pieces[0]), self.groups.item(pieces[0])
+        sizes = np.diff(self.starts[pieces.start : pieces.stop + 1]).tolist()
+        place = f"{self.files.locations[number]}, row group {group}"
+        known, footer = self._last_footer
+        try:
+            with self.files.open(number) as opened:
+                file = pyarrow.parquet.ParquetFile(
+                    opened,
+                    metadata=footer if known == number else None,
+                    buffer_size=PIECE_BYTES // 4,
+                    pre_buffer=False,
+                )
+                self._last_footer = number, file.metadata
+                batches = file.iter_batches(sizes[0], [group], list(self.kinds))
+                for size in sizes:
+                    yield self._piece(batches, size, place)
+                    self.files.require_unchanged(number)
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(f"{place} cannot be read: {error}\nCopy the file again.") from error
+
+    def _piece(self, batches: Iterator[Any], size: int, place: str) -> Any:
+        import pyarrow as pa
+
+        parts = []
+        while size > 0 and (batch := next(batches, None)) is not None:
+            arrays = [self._column(batch, name, place) for name in self.kinds]
+            parts.append(pa.RecordBatch.from_arrays(arrays, names=list(self.kinds)))
+            size -= len(batch)
+        if size:
+            raise DataError(f"{place} has other rows than its footer says.\nCopy the file again.")
+        return parts[0] if len(parts) == 1 else pa.concat_batches(parts)
+
+    def _column(self, batch: Any, name: str, place: str) -> Any:
+        import pyarrow as pa
+
+        try:
+            return conformed(batch[name], self.kinds[name])
+        except pa.ArrowException as error:
+            raise DataError(
+                f'{place}, column "{name}" cannot be kept as it is: {error}\n'
+                "Leave it out with source.columns."
+            ) from None
+
+
+def as_arrow(decoder: PieceDecoder, number: int) -> Iterator[Any]:
+    import pyarrow as pa
+
+    yield pa.schema(decoder.kinds).serialize()
+    for first in np.unique(decoder.firsts[decoder.of_file(number)]).tolist():
+        yield from (piece.serialize() for piece in decoder.decode(decoder.of_group(first)))

@@ -1,0 +1,69 @@
+"""Makes the columns of a batch from the pieces that hold its rows."""
+
+from typing import Any
+
+import numpy as np
+
+from pipelines import DataError
+
+from .fields import ParquetField, Unfit
+from .keeping import KeptPieces
+
+
+class ParquetReader:
+    """`keys` has each partition key's value for each file."""
+
+    work = "light"
+
+    def __init__(
+        self,
+        counts: list[int],
+        pieces: KeptPieces,
+        keys: dict[str, Any],
+        fields: list[ParquetField],
+    ) -> None:
+        self.pieces, self.keys, self.fields = pieces, keys, fields
+        self.file_starts = np.cumsum([0, *counts])
+
+    def __call__(self, numbers: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
+        arrays = {name: values.take(numbers) for name, values in self.keys.items()}
+        if names := self.pieces.decoder.kinds:
+            batch = self._batch(self.file_starts[numbers] + rows)
+            arrays.update(zip(names, batch.columns, strict=True))
+        columns = {}
+        for field in self.fields:
+            try:
+                columns[field.name] = field.values(arrays[field.name])
+            except Unfit:
+                self._name_the_row(field, arrays[field.name], numbers, rows)
+                raise
+        return columns
+
+    def release_files(self) -> None:
+        self.pieces.release_files()
+
+    def _batch(self, indices: np.ndarray) -> Any:
+        import pyarrow
+
+        piece_starts = self.pieces.decoder.starts
+        pieces = piece_starts.searchsorted(indices, "right") - 1
+        # A slice for each run of rows costs far less than a `take` for each piece.
+        is_edge = np.ones(len(indices) + 1, bool)
+        is_edge[1:-1] = (indices[1:] != indices[:-1] + 1) | (pieces[1:] != pieces[:-1])
+        (edges,) = is_edge.nonzero()
+        firsts, lengths = edges[:-1], edges[1:] - edges[:-1]
+        pieces = pieces[firsts]
+        starts = indices[firsts] - piece_starts[pieces]
+        get = self.pieces.for_a_batch()
+        runs = zip(pieces.tolist(), starts.tolist(), lengths.tolist(), strict=True)
+        return pyarrow.concat_batches([get(at).slice(start, size) for at, start, size in runs])
+
+    def _name_the_row(
+        self, field: ParquetField, array: Any, numbers: np.ndarray, rows: np.ndarray
+    ) -> None:
+        for at, (number, row) in enumerate(zip(numbers, rows, strict=True)):
+            try:
+                field.values(array.slice(at, 1))
+            except Unfit as cause:
+                place = self.pieces.decoder.files.locations[number]
+                raise DataError(f'{place}, row {row}, column "{field.name}": {cause}') from None
