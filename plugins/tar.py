@@ -103,7 +103,7 @@ def _is_data(member: tarfile.TarInfo) -> bool:
     if not member.isreg() or member.issparse():
         raise DataError(
             f"{member.name} is a link or a sparse file.\n"
-            "Pack it again with tar --dereference --hard-dereference."
+            "Pack it again with tar --dereference --hard-dereference, and without --sparse."
         )
     return True
 

@@ -10,13 +10,16 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO
 
+import numpy as np
+
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, listed, suggest
+from pipelines.core.protocols import Indices
 from pipelines.storage.cache.copies import CachedCopy, RoomCheck, with_copies
 from pipelines.storage.file_set import FileSet
 from pipelines.storage.visiting import for_each_file
 
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_LOCAL_HEADER = struct.Struct("<26xHH")
 _END_RECORD = struct.Struct("<4s6xH10x")
 _COUNT_IS_ELSEWHERE = 0xFFFF
 _CHUNK_BYTES = 1 << 20
@@ -57,14 +60,31 @@ def open_archives(
     return wanted or names, with_copies(files, {number: copy for number, copy in copies if copy})
 
 
-def member_extent(files: FileSet, number: int, name: str) -> tuple[int, int]:
-    """The offset and the size of a stored member, which is read once to check its CRC."""
-    with _opened(files, number) as (archive, file):
-        member = _members(archive)[name]
-        with archive.open(member) as contents:
-            size = sum(map(len, iter(partial(contents.read, _CHUNK_BYTES), b"")))
-        file.seek(member.header_offset)
-        _, *lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+class MemberExtents:
+    """Where the stored members lie. An archive is read once for all of them, to check its CRCs."""
+
+    def __init__(self, files: FileSet, names: list[str]) -> None:
+        self._files, self._places = files, {name: at for at, name in enumerate(names)}
+        self._extents: dict[int, Indices] = {}
+
+    def of(self, name: str, number: int) -> tuple[int, int]:
+        """The offset and the size of a member in one file."""
+        if number not in self._extents:
+            with _opened(self._files, number) as (archive, file):
+                members = _members(archive)
+                extents = [_checked_extent(archive, file, members[each]) for each in self._places]
+            self._extents[number] = np.array(extents, np.int64)
+        offset, size = self._extents[number][self._places[name]].tolist()
+        return offset, size
+
+
+def _checked_extent(
+    archive: zipfile.ZipFile, file: IO[bytes], member: zipfile.ZipInfo
+) -> tuple[int, int]:
+    with archive.open(member) as contents:
+        size = sum(map(len, iter(partial(contents.read, _CHUNK_BYTES), b"")))
+    file.seek(member.header_offset)
+    lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
     return member.header_offset + _LOCAL_HEADER.size + sum(lengths), size
 
 

@@ -9,7 +9,7 @@ from pipelines.core.context import Context
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array, Column, Indices
 from pipelines.sources.faulty_files import Faults
-from pipelines.sources.npy.archives import member_extent
+from pipelines.sources.npy.archives import MemberExtents
 from pipelines.sources.npy.header import ArrayLayout, Header, read_header, row_bytes
 from pipelines.sources.npy.objects import Unpickler
 from pipelines.sources.npy.odd_types import ReadAs, needs_converting
@@ -30,7 +30,7 @@ class ArrayOptions(NamedTuple):
 
 class Arrays:
     """`originals` are the files as the user knows them, and `files` those to read, which may be
-    copies. `member` names an array in each of them."""
+    copies. `member` names an array in each of them, which `extents` finds."""
 
     def __init__(
         self,
@@ -40,6 +40,7 @@ class Arrays:
         options: ArrayOptions,
         context: Context,
         member: str | None = None,
+        extents: MemberExtents | None = None,
     ) -> None:
         self.originals, self.files, self._reader = originals, files, files.reader
         self.names = paths = originals.paths
@@ -48,8 +49,8 @@ class Arrays:
 
         def header_of(number: int) -> Header:
             extent = 0, files.sizes.item(number)
-            if member:
-                extent = member_extent(files, number, member)
+            if member and extents:
+                extent = extents.of(member, number)
             return read_header(files, number, extent, options.max_header_bytes, paths[number])
 
         def build(out: IO[bytes]) -> list[ArrayLayout]:
@@ -84,8 +85,8 @@ class Arrays:
         self.row_bytes = max(row_bytes(self._layouts[number]) for number in in_use)
         self._unpickler = None
         if self.dtype.hasobject:
-            extents = np.stack([self._offsets, stops, self.rows], axis=1)
-            self._unpickler = Unpickler(files, self.names, extents)
+            pickles = np.stack([self._offsets, stops, self.rows], axis=1)
+            self._unpickler = Unpickler(files, self.names, pickles)
         plain = self._uniform and not (self._usual.fortran or self._unpickler)
         self._table = (
             self._reader.row_table(self._offsets, self.rows, self.row_bytes) if plain else None

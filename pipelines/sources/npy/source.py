@@ -11,7 +11,7 @@ from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, counted
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.work import Work
-from pipelines.sources.npy.archives import is_archive, open_archives
+from pipelines.sources.npy.archives import MemberExtents, is_archive, open_archives
 from pipelines.sources.npy.arrays import ArrayOptions, Arrays
 from pipelines.sources.npy.header import MAX_HEADER_BYTES
 from pipelines.sources.npy.odd_types import ReadAs, converted
@@ -81,10 +81,13 @@ class Npy(BuiltIn):
                 self._fields[name] = Arrays(name, files, files, options, context)
                 continue
             found, readable = open_archives(files, members, max_unpacked_gb, context)
+            extents = MemberExtents(readable, found)
             for member in found:
                 qualified = f"{name}.{member}" if len(found) > 1 else name
                 field = member if path else qualified
-                self._fields[field] = Arrays(field, files, readable, options, context, member)
+                self._fields[field] = Arrays(
+                    field, files, readable, options, context, member, extents
+                )
         self._first = next(iter(self._fields.values()))
         self._by_row = unit == "row"
         if self._by_row:

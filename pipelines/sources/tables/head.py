@@ -56,6 +56,8 @@ class _SampledRow(NamedTuple):
 
 def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head | None:
     """`top` is the start of the file, or all of it if `whole`. None if it holds no row."""
+    if not (whole or b"\n" in top or b"\r" in top):
+        return None
     mark = mark_length(top)
     # Undecodable bytes survive this round trip; the scan reports them with their line.
     text = top[mark:].decode(errors="surrogateescape")
