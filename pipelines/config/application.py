@@ -17,12 +17,17 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from pipelines.config.arguments import Application, Invocation
+from pipelines.config.inclusions import Inclusions
 from pipelines.config.limits import check_interpolations
 from pipelines.config.yaml_text import check_yaml_file
 from pipelines.core.errors import ConfigError, suggest
 
 
 class _CheckedFiles(FileConfigSource):
+    def __init__(self, provider: str, path: str) -> None:
+        super().__init__(provider, path)
+        self._inclusions = Inclusions()
+
     @staticmethod
     def scheme() -> str:
         return "pipelines-application"
@@ -33,6 +38,7 @@ class _CheckedFiles(FileConfigSource):
             check_yaml_file(path)
         result = super().load_config(config_path)
         check_interpolations(result.config, str(path))
+        self._inclusions.add(config_path, result.config)
         return result
 
 

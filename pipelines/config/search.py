@@ -12,6 +12,7 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 
 from pipelines.components.shipped import shipped_folder
+from pipelines.config.inclusions import Inclusions
 from pipelines.config.limits import check_interpolations
 from pipelines.config.settings import Settings
 from pipelines.config.yaml_text import read_yaml
@@ -63,6 +64,7 @@ class _SearchSource(ConfigSource):
     def __init__(self, provider: str, path: str) -> None:
         super().__init__(provider, path)
         self._search = Search(*json.loads(unquote(self.path)))
+        self._inclusions = Inclusions()
 
     @staticmethod
     def scheme() -> str:
@@ -94,6 +96,7 @@ class _SearchSource(ConfigSource):
             yield_to_chosen(content, dict(self._search.chosen))
         config = OmegaConf.create(content)
         check_interpolations(config, str(self._search.find(config_path) or "The config"))
+        self._inclusions.add(config_path, config)
         return ConfigResult(self.provider, config_path, config, header)
 
     def _read(self, name: str) -> tuple[dict[str, Any], str]:

@@ -94,6 +94,15 @@ def test_a_defaults_list_without_end_is_refused(node):
         pipelines.load("c/my.yaml", *node)
 
 
+@pytest.mark.parametrize("node", [[], ["--node", "data"]])
+def test_defaults_lists_that_double_at_each_level_are_refused(node):
+    for level in range(25):
+        write(f"c/f{level}.yaml", f"defaults: [f{level + 1}@a, f{level + 1}@b, _self_]")
+    write("c/f25.yaml", "x: 1")
+    with pytest.raises(ConfigError, match="include more than 2,000 files"):
+        pipelines.load("c/f0.yaml", *node)
+
+
 def test_aliases_in_ordinary_measure_are_read():
     parts = "".join(f"    s{n}: {{<<: *usual, size: {n}}}\n" for n in range(20))
     text = "source:\n  sources:\n    first: &usual {type: synthetic, delay: '${seed}'}\n" + parts
