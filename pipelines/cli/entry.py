@@ -28,6 +28,9 @@ def main() -> NoReturn:
     try:
         _run(sys.argv[1:], codes)
     except KeyboardInterrupt:
+        sys.unraisablehook = lambda _: None  # what was only half made may fail as it is deleted
+        # If it struck within an `exec`, as in torch's imports, `python -m` would end by the signal.
+        exec("")  # makes Python forget that
         notice("Interrupted.")
         codes.append(INTERRUPTED)
     sys.exit(max(codes))
