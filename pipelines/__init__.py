@@ -1,12 +1,12 @@
 """A YAML description of data becomes PyTorch batches.
 
-Only these names, and those of `pipelines.testing`, are public.
+Only these names, those of `pipelines.testing` and the classes of `pipelines.trainers` are public.
 """
 
 from pipelines.core.startup import quitting_on_ctrl_c as _quitting_on_ctrl_c
 
 with _quitting_on_ctrl_c():
-    from pipelines import testing
+    from pipelines import testing, trainers  # noqa: F401  (importing it joins loaders to Lightning)
     from pipelines.build import build, load
     from pipelines.components.registry import register
     from pipelines.core.context import Context

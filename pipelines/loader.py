@@ -2,8 +2,8 @@
 
 import math
 import operator
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn, Self
 
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.batch.skipping import PartialBatch, SkipCount
@@ -16,6 +16,9 @@ from pipelines.feeds.position import Position
 from pipelines.workers.executor import Executor
 from pipelines.workers.stats import Stats
 from pipelines.workers.timing import TimedExecutor
+
+ON_LENGTH_ASKED: list[Callable[[], None]] = []
+"""Asking for the length is the first thing that a trainer does with a loader."""
 
 
 class Loader:
@@ -31,6 +34,7 @@ class Loader:
         from pipelines.batch.delivery import Delivery
 
         self._feed, self._options = pipeline.feed, pipeline.options
+        self._tail = pipeline.ranks.tail_with(pipeline.options.drop_last)
         self._ranks = RankFinder(pipeline.ranks.rank, pipeline.ranks.world_size)
         kind = TimedExecutor if self._options.timing else Executor
         self._executor = kind(pipeline.job, pipeline.worker_settings)
@@ -75,6 +79,8 @@ class Loader:
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
+        for listener in ON_LENGTH_ASKED:
+            listener()
         steps = self._feed.steps(self._place(), self._current_epoch)
         if steps is None:
             raise TypeError("A stream has no length.")
@@ -83,6 +89,14 @@ class Loader:
 
     def __bool__(self) -> bool:
         return True  # or `if loader:` would ask a stream for its length
+
+    def __getitems__(self, indices: list[int]) -> NoReturn:
+        """What a `DataLoader` calls on its dataset."""
+        raise ConfigError(
+            "A loader was given to a DataLoader as its dataset, but it makes batches itself.\n"
+            "Iterate over it. In place of transformers.Trainer, use "
+            "pipelines.trainers.transformers.Trainer."
+        )
 
     def __iter__(self) -> Iterator[Any]:
         """Does nothing until the first `next()`, which ends any earlier pass."""
@@ -166,7 +180,7 @@ class Loader:
             notice(
                 f"Epoch {epoch} has {steps:,} steps, but len(loader) was {self._length_given:,} "
                 "when last asked. A loop that stops there leaves samples out.\nAsk again for each "
-                "epoch: in Lightning, with reload_dataloaders_every_n_epochs=1."
+                "epoch."
             )
             self._length_given = None
 
