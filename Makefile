@@ -6,7 +6,7 @@ BIN := .venv/bin
 run: .venv/.installed
 	$(BIN)/python run.py dataset=en_hi loader.workers=8
 
-test: .venv/.installed-dev
+test: .venv/.installed-dev .venv/transformers-4.57
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/.installed-dev
@@ -45,3 +45,10 @@ $(BIN)/python:
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q $(PIP_OPTIONS) -e '.[dev]'
 	touch $@ .venv/.installed
+
+# The oldest release that pipelines.trainers.transformers supports, and libraries of its time.
+.venv/transformers-4.57: | $(BIN)/python
+	rm -rf $@.partial
+	$(BIN)/pip install -q $(PIP_OPTIONS) --no-deps --target $@.partial \
+		'transformers==4.57.*' 'tokenizers>=0.22,<=0.23.0' 'huggingface_hub>=0.34,<1' 'datasets==4.1.*'
+	mv $@.partial $@

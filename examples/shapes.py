@@ -13,6 +13,7 @@ from torch import nn
 
 import pipelines
 
+CONFIG = Path(__file__).with_name("shapes.yaml")
 EPOCHS = 3
 CHECKPOINT_EVERY = 2
 LEARNING_RATE = 0.05
@@ -27,8 +28,7 @@ def arguments() -> tuple[Path, list[str]]:
 
 
 def make_loader(*overrides: str) -> Any:
-    small = ["transforms.scale.size=36", "transforms.random_crop.size=32"]
-    return pipelines.load("dataset=images", *small, *overrides)
+    return pipelines.build(CONFIG, *overrides)
 
 
 def make_model(classes: int) -> nn.Module:

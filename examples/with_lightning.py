@@ -3,15 +3,9 @@
 import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
-from shapes import (
-    CHECKPOINT_EVERY,
-    EPOCHS,
-    arguments,
-    loss_of,
-    make_loader,
-    make_model,
-    make_optimizer,
-)
+from shapes import CHECKPOINT_EVERY, CONFIG, EPOCHS, arguments, loss_of, make_model, make_optimizer
+
+from pipelines.trainers.lightning import DataModule
 
 
 class Classifier(lightning.LightningModule):
@@ -30,27 +24,14 @@ class Classifier(lightning.LightningModule):
         return make_optimizer(self.model)
 
 
-def main() -> None:
+if __name__ == "__main__":
     folder, overrides = arguments()
-    train, val = make_loader(*overrides), make_loader(*overrides, "split=val")
-    module = Classifier(len(train.classes))
-    saver = ModelCheckpoint(
-        folder, "checkpoint", every_n_train_steps=CHECKPOINT_EVERY, enable_version_counter=False
-    )
+    data = DataModule(CONFIG, *overrides)
+    module = Classifier(len(data.loader("train").classes))
+    saver = ModelCheckpoint(folder, every_n_train_steps=CHECKPOINT_EVERY, save_last=True)
     trainer = lightning.Trainer(
-        accelerator="cpu",
-        devices=2,
-        strategy="ddp",
-        max_epochs=EPOCHS,
-        callbacks=saver,
-        logger=False,
+        accelerator="cpu", devices=2, max_epochs=EPOCHS, callbacks=saver, logger=False
     )
-    # Lightning saves and restores the training loader's state by itself.
-    checkpoint = folder / "checkpoint.ckpt"
-    trainer.fit(module, train, val, ckpt_path=checkpoint if checkpoint.exists() else None)
+    trainer.fit(module, data, ckpt_path="last")
     if trainer.is_global_zero:
         torch.save(module.model.state_dict(), folder / "model.pt")
-
-
-if __name__ == "__main__":
-    main()

@@ -6,12 +6,10 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-import lightning
 import pytest
 import torch
-from lightning.pytorch.callbacks import ModelCheckpoint
 
-from tests.helpers import ROOT, numbers, on_loopback, python, succeeded, torchrun
+from tests.helpers import ROOT, on_loopback, python, succeeded, torchrun
 
 
 def test_the_translation_example_learns():
@@ -99,63 +97,3 @@ def test_the_transformers_trainer_resumes_and_scores_no_padding():
 def test_ray_train_sees_each_sample_once():
     unbroken_run("ray")
     assert Path("unbroken/model.pt").exists()
-
-
-class Recorder(lightning.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.weight = torch.nn.Parameter(torch.zeros(()))
-        self.seen = []
-
-    def training_step(self, batch):
-        self.seen.append((self.current_epoch, batch["value"].tolist()))
-        return self.weight * batch["value"].sum()
-
-    def validation_step(self, batch):
-        pass
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), lr=0.1)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("validation", [None, 1.0, 2])
-@pytest.mark.parametrize(
-    "when",
-    [
-        {"every_n_train_steps": 1},
-        {"save_on_train_epoch_end": True},
-        {"save_on_train_epoch_end": False},
-    ],
-    ids=["each step", "end of epoch", "end of validation"],
-)
-def test_lightning_resumes_from_a_checkpoint_taken_anywhere(when, validation):
-    def fit(callbacks=(), checkpoint=None):
-        module = Recorder()
-        lightning.Trainer(
-            accelerator="cpu",
-            max_epochs=3,
-            callbacks=list(callbacks),
-            val_check_interval=validation,
-            enable_checkpointing=bool(callbacks),
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            logger=False,
-        ).fit(
-            module,
-            numbers(14, batch_size=4, shuffle=True),
-            validation and numbers(100),
-            ckpt_path=checkpoint,
-        )
-        return module.seen
-
-    if not validation and when == {"save_on_train_epoch_end": False}:
-        pytest.skip("without validation there is no such checkpoint")
-    unbroken = fit([ModelCheckpoint("saved", "{step}", save_top_k=-1, **when)])
-    checkpoints = sorted(Path("saved").iterdir())
-    assert len(unbroken) == 12
-    assert len(checkpoints) >= 3
-    for checkpoint in checkpoints:
-        assert fit(checkpoint=checkpoint) == unbroken[torch.load(checkpoint)["global_step"] :], (
-            checkpoint
-        )

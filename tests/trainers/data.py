@@ -30,3 +30,18 @@ def budgeted(size=14, **options):
 def varying():
     """Its epochs have 4, 6 and 4 steps."""
     return budgeted(balance="kind", shuffle=True, seed=183)
+
+
+def with_a_bad_sample(bad=2):
+    """Six batches of one sample, of which one is skipped."""
+
+    class Faulty:
+        def __len__(self):
+            return 6
+
+        def __getitem__(self, index):
+            if index == bad:
+                raise ValueError("unreadable")
+            return {"value": index}
+
+    return loader_of(Faulty(), batch_size=1, on_error="skip")

@@ -5,7 +5,6 @@ import logging
 from pathlib import Path
 
 import lightning.pytorch as pl
-import numpy as np
 import pytest
 import torch
 from lightning.pytorch.callbacks import OnExceptionCheckpoint
@@ -15,8 +14,8 @@ from torch.utils.data import DataLoader
 
 from pipelines import ConfigError
 from pipelines.loader import ON_LENGTH_ASKED
-from tests.helpers import loader_of, numbers, python, succeeded, values
-from tests.trainers.data import stream, varying
+from tests.helpers import ROOT, loader_of, numbers, python, succeeded, torchrun, values
+from tests.trainers.data import stream, varying, with_a_bad_sample
 from tests.trainers.fitting import QUIET, Recorder, fit, saver
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -143,16 +142,7 @@ def test_a_loader_from_the_module_resumes():
 
 
 def test_it_resumes_where_whole_batches_were_skipped():
-    class Faulty:
-        def __len__(self):
-            return 6
-
-        def __getitem__(self, index):
-            return {"value": np.int64(index + 0 // (index - 2))}
-
-    unbroken = assert_resumes_from_everywhere(
-        lambda: loader_of(Faulty(), batch_size=1, on_error="skip")
-    )
+    unbroken = assert_resumes_from_everywhere(with_a_bad_sample)
     assert [batch for _, batch in unbroken.seen] == [[0], [1], [3], [4], [5]] * 2
 
 
@@ -163,6 +153,8 @@ def test_a_checkpoint_that_lightning_wrote_by_itself_resumes(make, when):
     listener = ON_LENGTH_ASKED.pop()
     try:
         unbroken = fit(make(), saver(when), accumulate_grad_batches=2)
+        if make is planned:  # after the last batch of an epoch, Lightning's counters lag by one
+            fit(make(), saver(when), "saved/step=3.ckpt", accumulate_grad_batches=2)
     finally:
         ON_LENGTH_ASKED.append(listener)
     for checkpoint in checkpoints():
@@ -268,3 +260,13 @@ def test_pytorch_lightning_resumes_too():
     trainer = pytorch_lightning.Trainer(max_epochs=2, **QUIET)
     trainer.fit(resumed, stream(), ckpt_path=cut.checkpoint_callback.best_model_path)
     assert resumed.seen == whole_epochs(stream())[3:]
+
+
+def test_two_ranks_resume_and_validate_each_sample_once():
+    script = Path(__file__).with_name("lightning_on_two_ranks.py")
+    env = {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+    assert succeeded(torchrun(script, env=env)).count("All held.") == 2
+    with pytest.raises(ConfigError, match="another batch size or number of ranks"):
+        fit(numbers(14, batch_size=2), checkpoint="two ranks/step=2.ckpt")
+    same_steps = fit(numbers(14, batch_size=4), checkpoint="two ranks/step=2.ckpt", max_epochs=1)
+    assert same_steps.seen == [(0, [8, 9, 10, 11]), (0, [12, 13])]

@@ -56,7 +56,7 @@ class Guide:
         self._callback = callbacks.LambdaCallback(on_save_checkpoint=self._on_save_checkpoint)
         self._saved: list[dict[str, Any]] = []
         self._has_started_early = False
-        self._epoch = self._batches_before_epoch = 0
+        self._epoch = self._batches_before_epoch = self._batches_ready = 0
 
     @property
     def _loaders(self) -> list[Any]:
@@ -112,7 +112,7 @@ class Guide:
 
     def batches_read(self) -> int:
         """By the time of the checkpoint. Without a length, Lightning reads one ahead."""
-        return self._batches_ready + (self.loop.max_batches == math.inf)
+        return self._batches_ready + int(self.loop.max_batches == math.inf)
 
     def _on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
         if self.loop._combined_loader is not None and self._stand_ins:
@@ -134,11 +134,13 @@ class Guide:
         loop = self.loop
         states = loop._combined_loader_states_to_load or self._saved
         loop._combined_loader_states_to_load, self._saved = [], []
-        self._batches_ready: int = loop.epoch_loop.batch_progress.current.ready
+        self._batches_ready = loop.epoch_loop.batch_progress.current.ready
         stop = self._saved_stop(states)
         by_itself = progress.goes_on_by_itself(loop, stop)
         if not by_itself:
             progress.go_to(loop, stop)
+            if loop.done:
+                raise StopIteration  # how the loop is left, once it has begun an epoch
             loop.setup_data()  # the loaders may be due for reloading in this epoch
             self._has_started_early = False
 
