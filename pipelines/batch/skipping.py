@@ -7,6 +7,7 @@ import numpy as np
 
 from pipelines.core.errors import DataError, first_line
 from pipelines.core.progress import notice
+from pipelines.core.retrying import is_out_of_descriptors
 from pipelines.core.steps import Step
 
 _ALWAYS_ALLOWED = 20
@@ -45,6 +46,8 @@ def _cause(make: Callable[[Step], Any], step: Step) -> str | None:
     try:
         make(step)
     except DataError as error:
+        if is_out_of_descriptors(error):
+            raise
         return str(error)
     return None
 

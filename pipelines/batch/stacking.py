@@ -10,7 +10,7 @@ from PIL import Image
 
 from pipelines.core import buffers
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor, require_unmasked
-from pipelines.core.errors import SampleError
+from pipelines.core.errors import ConfigError, SampleError
 from pipelines.core.number_types import common_type, exact_array
 from pipelines.core.protocols import Array, Column
 from pipelines.core.sample_structure import SampleStructure, Views
@@ -65,7 +65,7 @@ def stacked(name: str, column: Column) -> Any:
     require_unmasked(name, column)
     values = [as_numbers(value) for value in column]
     if not all(is_numeric(value) or is_tensor(value) for value in values):
-        return _from_objects(column)
+        return _from_objects(name, column)
     for position, value in enumerate(values):
         if value.shape != values[0].shape:
             raise SampleError(position, _explain(name, tuple(value.shape), tuple(values[0].shape)))
@@ -91,22 +91,22 @@ def _from_array(name: str, column: Array) -> Any:
     if column.dtype == object:
         return stacked(name, list(column))
     if not is_numeric(column):
-        return _as_python(column)
+        return _as_python(name, column)
     flags = column.flags
     if flags.c_contiguous and flags.writeable and flags.aligned and column.dtype.isnative:
         return column
     return np.array(column, column.dtype.newbyteorder("="), order="C")
 
 
-def _from_objects(column: list[Any]) -> Any:
-    values = [_as_python(v) if isinstance(v, np.ndarray | np.generic) else v for v in column]
+def _from_objects(name: str, column: list[Any]) -> Any:
+    values = [_as_python(name, v) if isinstance(v, np.ndarray | np.generic) else v for v in column]
     are_arrays = all(isinstance(value, np.ndarray | np.generic) for value in values)
     if are_arrays and len({(value.dtype, value.shape) for value in values}) == 1:
         return np.stack(values)
     return values
 
 
-def _as_python(values: Array | np.generic) -> Any:
+def _as_python(name: str, values: Array | np.generic) -> Any:
     """Left as they are where `tolist` would give bare counts for times, or lose a number type."""
     dtype = values.dtype
     if dtype.kind in "mM":
@@ -114,6 +114,12 @@ def _as_python(values: Array | np.generic) -> Any:
         probes = np.append(values, np.ones(1, np.int64).astype(dtype)).tolist()
         if any(type(each) is int for each in probes):
             return values
+    if dtype.type is np.void and not dtype.names and dtype.itemsize <= 2:
+        raise ConfigError(
+            f'"{name}" holds raw values ({dtype.str}), as NumPy saves bfloat16 and float8.\n'
+            "For npy files pass source.read_as=bfloat16 or source.read_as=bytes. Else convert "
+            "them in a transform."
+        )
     is_foreign_number = dtype.kind == "V" and not issubclass(dtype.type, np.void)
     return values if is_foreign_number else values.tolist()
 

@@ -37,10 +37,21 @@ def may_pass(error: BaseException) -> bool:
     return cause is not None or _is_transient(error)
 
 
-def _is_transient(error: BaseException | None) -> bool:
+def is_out_of_descriptors(error: BaseException) -> bool:
+    """No file and no sample is to blame for that."""
+    cause = _system_error(error)
+    return cause is not None and cause.errno in (errno.EMFILE, errno.ENFILE)
+
+
+def _is_transient(error: BaseException) -> bool:
+    cause = _system_error(error)
+    return cause is not None and (
+        cause.errno in _TRANSIENT or isinstance(cause, TimeoutError | ConnectionError)
+    )
+
+
+def _system_error(error: BaseException | None) -> OSError | None:
     """Looks through our own errors to what they were raised for."""
     while error is not None and not isinstance(error, OSError):
         error = error.__cause__
-    return error is not None and (
-        error.errno in _TRANSIENT or isinstance(error, TimeoutError | ConnectionError)
-    )
+    return error

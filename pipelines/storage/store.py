@@ -4,12 +4,12 @@ A store raises `DataError`, with the `OSError` behind it as its cause, so that o
 is tried again.
 """
 
-import errno
 from collections.abc import Hashable, Iterable, Iterator
 from typing import IO, Literal, Protocol, TypeAlias
 
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array, Indices
+from pipelines.core.retrying import is_out_of_descriptors
 from pipelines.storage.versions import FileVersions, Stat
 
 Kind: TypeAlias = Literal["file", "folder"]
@@ -103,12 +103,8 @@ def unreadable(path: str, error: OSError) -> DataError:
 
 
 def refuse_if_out_of_descriptors(error: BaseException) -> None:
-    """No file is to blame for that. Looks through our own errors to what they were raised for."""
-    cause: BaseException | None = error
-    while cause is not None and not isinstance(cause, OSError):
-        cause = cause.__cause__
-    if cause is not None and cause.errno in (errno.EMFILE, errno.ENFILE):
+    if is_out_of_descriptors(error):
         raise DataError(
             "This process has too many files open to open another.\n"
             "Raise the limit with `ulimit -n`, or close files and loaders that are not in use."
-        ) from cause
+        ) from error

@@ -31,14 +31,18 @@ class MappedPieces:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "batches": {}}
 
+    def release_files(self) -> None:
+        self.batches = {}
+        self.copies.release_files()
+
     def get(self, piece: int) -> Any:
-        if piece not in self.batches:
+        if piece not in (batches := self.batches):
             import pyarrow
 
             number = self.decoder.numbers.item(piece)
             stream = pyarrow.ipc.open_stream(pyarrow.py_buffer(self.copies[number]))
-            self.batches.update(zip(self.decoder.of_file(number), stream, strict=True))
-        return self.batches[piece]
+            batches.update(zip(self.decoder.of_file(number), stream, strict=True))
+        return batches[piece]
 
 
 class Cursor:
@@ -103,6 +107,8 @@ class KeptPieces:
 
     def release_files(self) -> None:
         self._cursors = {}  # one that a thread is using closes its file when that is done
+        if self.mapped:
+            self.mapped.release_files()
 
     def _get(self, piece: int) -> Any:
         if (batch := self.kept.get(piece)) is not None:

@@ -1,3 +1,4 @@
+import errno
 import json
 
 import numpy as np
@@ -133,3 +134,12 @@ def test_a_padded_stream_on_one_rank_needs_no_stand_in():
     loader = pipelines.build(config, source=stream, transforms=failing_at(5))
     assert column(loader, "value") == [0, 1, 2, 3, 4, 6, 7, 8]
     assert (loader.stats()["skipped"], loader.stats()["padding"]) == (1, 0)
+
+
+def test_running_out_of_descriptors_makes_no_sample_bad():
+    def opening(sample):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    config = {"source": {"type": "synthetic"}, "loader": {"on_error": "skip", "workers": 0}}
+    with pytest.raises(DataError, match=r"^Sample 0: .*Too many open files"):
+        list(pipelines.build(config, transforms=[opening]))

@@ -44,7 +44,7 @@ def no_garbage_collection():
 
 
 @pytest.mark.usefixtures("no_garbage_collection")
-@pytest.mark.parametrize("name", [name for name in SOURCES if name != "mapped parquet"])
+@pytest.mark.parametrize("name", SOURCES)
 def test_a_closed_loader_holds_no_file_and_can_run_again(name, tmp_path, cache, monkeypatch):
     monkeypatch.setattr(indexes, "MAPPED_FROM_BYTES", 0)
     write_every_format()

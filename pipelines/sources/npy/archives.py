@@ -23,6 +23,7 @@ _LOCAL_HEADER = struct.Struct("<26xHH")
 _END_RECORD = struct.Struct("<4s6xH10x")
 _COUNT_IS_ELSEWHERE = 0xFFFF
 _CHUNK_BYTES = 1 << 20
+MOST_CHECKED_BYTES = 10**9
 
 
 def is_archive(path: str) -> bool:
@@ -61,18 +62,19 @@ def open_archives(
 
 
 class MemberExtents:
-    """Where the stored members lie. An archive is read once for all of them, to check its CRCs."""
+    """Where the stored members lie. Unless that would hold up the start, their CRCs are checked."""
 
     def __init__(self, files: FileSet, names: list[str]) -> None:
         self._files, self._places = files, {name: at for at, name in enumerate(names)}
         self._extents: dict[int, Indices] = {}
+        self._extent = _checked_extent if files.sizes.sum() <= MOST_CHECKED_BYTES else _extent
 
     def of(self, name: str, number: int) -> tuple[int, int]:
         """The offset and the size of a member in one file."""
         if number not in self._extents:
             with _opened(self._files, number) as (archive, file):
                 members = _members(archive)
-                extents = [_checked_extent(archive, file, members[each]) for each in self._places]
+                extents = [self._extent(archive, file, members[each]) for each in self._places]
             self._extents[number] = np.array(extents, np.int64)
         offset, size = self._extents[number][self._places[name]].tolist()
         return offset, size
@@ -83,9 +85,17 @@ def _checked_extent(
 ) -> tuple[int, int]:
     with archive.open(member) as contents:
         size = sum(map(len, iter(partial(contents.read, _CHUNK_BYTES), b"")))
+    return _extent(archive, file, member)[0], size
+
+
+def _extent(archive: zipfile.ZipFile, file: IO[bytes], member: zipfile.ZipInfo) -> tuple[int, int]:
+    archive.open(member).close()  # fails unless it is where the directory says
     file.seek(member.header_offset)
     lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
-    return member.header_offset + _LOCAL_HEADER.size + sum(lengths), size
+    start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
+    if start + member.file_size > file.seek(0, os.SEEK_END):
+        raise zipfile.BadZipFile(f"{member.filename} is cut short")
+    return start, member.file_size
 
 
 def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:

@@ -12,7 +12,6 @@ from pipelines.sources.faulty_files import Faults
 from pipelines.sources.npy.archives import MemberExtents
 from pipelines.sources.npy.header import ArrayLayout, Header, read_header, row_bytes
 from pipelines.sources.npy.objects import Unpickler
-from pipelines.sources.npy.odd_types import ReadAs, needs_converting
 from pipelines.storage.cache.folder import entry_path
 from pipelines.storage.cache.indexes import cached_index
 from pipelines.storage.file_set import FileSet
@@ -25,7 +24,6 @@ _INDEX_VERSION = 3
 class ArrayOptions(NamedTuple):
     allow_pickle: bool
     max_header_bytes: int
-    read_as: ReadAs | None
 
 
 class Arrays:
@@ -103,8 +101,6 @@ class Arrays:
                     f"{self._first_with(in_use[0])} holds {self.dtype}.\n"
                     "Save all the files of a field with one type."
                 )
-        first = self._first_with(in_use[0])
-        self.is_converted = needs_converting(self.dtype, options.read_as, first)
 
     def release_files(self) -> None:
         self._reader.release_files()

@@ -14,7 +14,7 @@ from pipelines.core.work import Work
 from pipelines.sources.npy.archives import MemberExtents, is_archive, open_archives
 from pipelines.sources.npy.arrays import ArrayOptions, Arrays
 from pipelines.sources.npy.header import MAX_HEADER_BYTES
-from pipelines.sources.npy.odd_types import ReadAs, converted
+from pipelines.sources.npy.raw_values import ReadAs, converted
 from pipelines.sources.numbering import Numbering
 from pipelines.storage import store_for
 from pipelines.storage.cache.copies import MAX_UNPACKED_GB
@@ -65,7 +65,7 @@ class Npy(BuiltIn):
             for name, pattern in (patterns if path is None else {"data": path}).items()
         }
         paired = {name: each.paths for name, each in pair_files(listings, pair_by).items()}
-        options = ArrayOptions(allow_pickle, max_header_bytes, read_as)
+        options = ArrayOptions(allow_pickle, max_header_bytes)
         self._read_as = read_as
         self._fields: dict[str, Arrays] = {}
         for name, paths in paired.items():
@@ -131,13 +131,12 @@ class Npy(BuiltIn):
         for name, arrays in self._fields.items():
             column = arrays.read_rows(files, rows) if self._by_row else arrays.read_files(files)
             if arrays.dtype.names is None:
-                own = {name: column}
+                columns[name] = column
             else:
                 prefix = f"{name}." if len(self._fields) > 1 else ""
-                own = {prefix + part: _member(column, part) for part in arrays.dtype.names}
-            if arrays.is_converted:
-                own = {field: converted(each, self._read_as) for field, each in own.items()}
-            columns |= own
+                columns |= {prefix + part: _member(column, part) for part in arrays.dtype.names}
+        if self._read_as:
+            return {name: converted(column, self._read_as) for name, column in columns.items()}
         return columns
 
     def read_ahead(self, indices: Indices) -> None:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from pipelines import ConfigError, DataError
+from pipelines.sources.npy import archives
 from tests.helpers import column, loader_of, write
 from tests.support.loaders import arrays
 
@@ -55,12 +56,14 @@ def test_public_archives_structures_and_objects(public):
         arrays(public / "npy/py3-objarr.npy")
 
 
-def test_a_flipped_bit_in_a_stored_member_is_named():
+def test_a_flipped_bit_is_named_unless_checking_would_take_long(monkeypatch):
     np.savez("a.npz", x=np.arange(100_000))
     data = bytearray(Path("a.npz").read_bytes())
     data[400_000] ^= 1
     with pytest.raises(DataError, match=r"a\.npz cannot be read as an npz file: Bad CRC"):
         arrays(write("a.npz", bytes(data)))
+    monkeypatch.setattr(archives, "MOST_CHECKED_BYTES", len(data) - 1)
+    assert arrays("a.npz").source.read(np.array([99_999]))["x"].tolist() == [99_999]
 
 
 def test_archives_saved_into_one_file_are_refused():
