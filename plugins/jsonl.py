@@ -29,10 +29,13 @@ def jsonl(
     if hasattr(source, "read"):  # and is no pipe
         # The first good line decides the keys, whichever a shuffle or a worker reads first.
         for index in range(min(len(source), LINES_TRIED)):
-            if _samples(source, [index]):
+            if firsts := _samples(source, [index]):
+                source.list_fields = [
+                    name for name, value in firsts[0].items() if isinstance(value, str | None)
+                ]
                 break
         spread = np.linspace(0, len(source) - 1, min(len(source), LINES_TRIED)).astype(np.int64)
-        parse.settle_types(_samples(source, spread.tolist()))
+        parse.settle_types(_samples(source, spread.tolist()), getattr(source, "list_fields", []))
     return source
 
 
@@ -58,12 +61,10 @@ class JsonParser:
         self.widen: dict[str, Callable[[int], Any]] = {}
         """For the fields in which some numbers are no int64: what the whole ones become."""
 
-    def settle_types(self, samples: list[dict[str, Any]]) -> None:
-        """So that a field is of one type in every batch, whatever its first line has."""
-        for name in (self.is_number or {}).keys() - self.types.keys():
+    def settle_types(self, samples: list[dict[str, Any]], as_lists: list[str]) -> None:
+        """So that a field's numbers are of one type in every batch, whatever the first line has."""
+        for name in (self.is_number or {}).keys() - {*self.types, *as_lists}:
             numbers = [each[name] for each in samples if isinstance(each[name], int | float)]
-            if self.is_number and 2 * len(numbers) > len(samples):
-                self.is_number[name] = True
             if any(type(number) is float for number in numbers):
                 self.widen[name] = _as_float
             elif numbers and min(numbers) >= 0 and 2**63 <= max(numbers) < 2**64:
@@ -108,7 +109,7 @@ class JsonParser:
             return _as_numbers(value, self.types[name], name)
         if is_number and not isinstance(value, int | float) and name not in self.fill:
             raise DataError(
-                f'"{name}" is {json.dumps(value)[:40]}, but a number on other lines.\n'
+                f'"{name}" is {json.dumps(value)[:40]}, but a number on the first line.\n'
                 f"Fix the line, or for null set source.fill.{name}."
             )
         return self.widen[name](value) if type(value) is int and name in self.widen else value

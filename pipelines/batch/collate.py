@@ -1,12 +1,12 @@
 """The last stage of a job: makes a batch of columns, or has the user's function make it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from pipelines.batch.stacking import nested, stacked
 from pipelines.core.columns import to_samples
 from pipelines.core.global_generators import seed_all
-from pipelines.core.protocols import Columns
+from pipelines.core.protocols import Column, Columns
 from pipelines.core.sample_structure import WHOLE, SampleStructure, as_fields
 from pipelines.core.steps import Step, StreamedStep
 from pipelines.core.work import Work
@@ -23,9 +23,10 @@ class Collator:
         with_index: bool,
         seed: int,
         arrange: Callable[[Columns, Step], Columns] | None,
+        list_fields: Collection[str] = (),
     ) -> None:
         self._source, self._custom, self._with_index = source, custom, with_index
-        self._seed, self._arrange = seed, arrange
+        self._seed, self._arrange, self._list_fields = seed, arrange, list_fields
         self.work = Work.UNKNOWN if custom else Work.LIGHT
 
     def __call__(self, columns: Columns, step: Step, seeded: bool) -> Any:
@@ -40,7 +41,12 @@ class Collator:
         if self._custom is None:
             structure = self._structure(step)
             stack = nested if structure else stacked
-            batch = {name: stack(name, column) for name, column in columns.items()}
+            batch = {
+                name: column
+                if name in self._list_fields and _is_as_read(column)
+                else stack(name, column)
+                for name, column in columns.items()
+            }
             return structure.restore(batch) if structure else batch
         samples = to_samples(columns, len(next(iter(columns.values()), step.indices)))
         if WHOLE in columns:
@@ -55,6 +61,11 @@ class Collator:
         if isinstance(step, StreamedStep):
             return SampleStructure.of(step.by_index[int(step.indices[0])])
         return self._source.structure
+
+
+def _is_as_read(column: Column) -> bool:
+    """And not what a transform such as `tokenize` has made of it."""
+    return type(column) is list and type(column[0]) in (int, float, bool, list)
 
 
 def _with_added(item: Any, added: dict[str, Any]) -> Any:

@@ -51,6 +51,10 @@ class Step:
         """The samples that count as delivered once this batch is."""
         return self
 
+    def unfinished(self) -> float:
+        """The samples that this batch holds beyond those, with each piece as its share of one."""
+        return 0.0
+
     def stand_ins(self, spares: Sequence[int]) -> Iterator["Step"]:
         """Steps of one repeat each, to try when none of this step's samples can be read."""
         for index in spares:
@@ -90,6 +94,13 @@ class PackedStep(Step):
 
     def completed(self) -> "PackedStep":
         return self.part(np.flatnonzero(self.pieces.is_last))
+
+    def unfinished(self) -> float:
+        _, starts, stops, lengths = self.pieces
+        shares = np.where(lengths, (stops - starts) / np.maximum(lengths, 1), 1) - (
+            stops == lengths
+        )
+        return float(shares.sum() if self.repeats is None else shares[self.repeats == 0].sum())
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,12 @@ class ResolvedSource:
         return facts if isinstance(facts, dict) else {}
 
     @property
+    def list_fields(self) -> set[str]:
+        """Those that may hold null or text, so that a batch of just numbers is a list too."""
+        own = (part for part in self.parts if not part.capabilities.is_existing)
+        return {name for part in own for name in getattr(part.instance, "list_fields", ())}
+
+    @property
     def structure(self) -> SampleStructure | None:
         """How existing code gives its samples, unless they are plain dicts."""
         if self.capabilities.is_existing or self.capabilities.is_mix:

@@ -14,7 +14,7 @@ class Stats:
 
     def reset(self) -> None:
         self.skipped = self._batches = self._samples = self._padding = 0
-        self._waiting = self._training = 0.0
+        self._waiting = self._training = self._unfinished = 0.0
         self._since = perf_counter()
 
     def begin_pass(self) -> None:
@@ -33,20 +33,22 @@ class Stats:
         self._since = now
 
     def count(self, step: Step) -> None:
+        self._unfinished += step.unfinished()
         step = step.completed()
         padding = 0 if step.repeats is None else int(np.count_nonzero(step.repeats))
         self._samples += len(step.indices) - padding
         self._padding += padding
 
     def figures(self) -> dict[str, Any]:
-        seconds = self._waiting + self._training
+        seconds, samples = self._waiting + self._training, self._samples + self._unfinished
         return {
             "batches": self._batches,
             "samples": self._samples,
+            "unfinished": round(self._unfinished, 9),
             "padding": self._padding,
             "skipped": self.skipped,
             "seconds": seconds,
             "waiting_seconds": self._waiting,
             "waiting_share": self._waiting / seconds if seconds else 0.0,
-            "samples_per_second": self._samples / seconds if seconds else 0.0,
+            "samples_per_second": samples / seconds if seconds else 0.0,
         }

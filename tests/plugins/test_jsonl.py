@@ -4,6 +4,7 @@ import json
 import pytest
 import torch
 
+import pipelines
 from pipelines import ConfigError, DataError
 from tests.helpers import loader_of, write
 from tests.support.loaders import read
@@ -79,8 +80,8 @@ def test_a_value_that_a_transform_cannot_take_is_named_or_skipped(good, bad, tra
 
 def batches_of(values, **options):
     path = write("a.jsonl", json_lines([{"v": value} for value in values]))
-    skips = options.pop("on_error", "raise")
-    loader = loader_of({"type": "jsonl", "path": path, **options}, batch_size=1, on_error=skips)
+
+    loader = loader_of({"type": "jsonl", "path": path, **options}, batch_size=1)
     return [batch["v"] for batch in loader]
 
 
@@ -99,11 +100,19 @@ def test_numbers_come_exactly_and_in_one_type(values, options, dtype):
     assert {batch.dtype for batch in batches} == {dtype}
 
 
-@pytest.mark.parametrize("odd", [None, "n/a"])
-def test_a_first_line_without_a_number_is_bad_where_the_others_have_one(odd):
-    with pytest.raises(DataError, match=r'line 1: "v" is .*, but a number on other lines'):
-        batches_of([odd, 1, 2])
-    assert [each.item() for each in batches_of([odd, 1, 2], on_error="skip")] == [1, 2]
+@pytest.mark.parametrize("transforms", [None, {"cache": {}}])
+@pytest.mark.parametrize("values", [[None, 1, 2.5], ["n/a", 1, 2], [None, [1, 2], []]])
+def test_a_field_without_a_number_on_the_first_line_is_a_list_in_every_batch(values, transforms):
+    source = {"type": "jsonl", "path": write("a.jsonl", json_lines([{"v": v} for v in values]))}
+    batches = [batch["v"] for batch in loader_of(source, transforms, batch_size=1)]
+    assert repr(batches) == repr([[value] for value in values])
+
+
+def test_such_a_field_is_a_tensor_once_its_nulls_are_replaced():
+    assert torch.cat(batches_of([None, 1], fill={"v": 0})).tolist() == [0, 1]
+    config = {"source": {"type": "jsonl", "path": "a.jsonl"}, "loader": {"workers": 0}}
+    (batch,) = pipelines.build(config, transforms=[lambda sample: {"v": sample["v"] or 0}])
+    assert batch["v"].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("depth", [201, 600, 100_000])

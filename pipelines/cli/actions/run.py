@@ -1,6 +1,7 @@
 """The default action: goes through the data as a training loop would, and reports."""
 
 import json
+import math
 import time
 from dataclasses import dataclass
 from itertools import islice
@@ -73,12 +74,14 @@ def _summarise(ranks: list[dict[str, Any]]) -> dict[str, Any]:
         return sum(rank[name] for rank in ranks)
 
     seconds = max(rank["seconds"] for rank in ranks)
+    samples = total("samples") + total("unfinished")
     return {
-        **{name: total(name) for name in ("samples", "batches", "skipped", "padding")},
+        "samples": math.ceil(round(samples, 6)),
+        **{name: total(name) for name in ("batches", "skipped", "padding")},
         **{name: ranks[0][name] for name in ("epochs", "fields", "mode", "workers", "mode_reason")},
         "ranks": len(ranks),
         "seconds": seconds,
-        "samples_per_second": total("samples") / seconds,
+        "samples_per_second": samples / seconds,
         "mb_per_second": total("bytes") / seconds / 1e6,
         "waiting_share": total("waiting_seconds") / total("seconds"),
     }
