@@ -1,7 +1,7 @@
 """JSON Lines: an object on each line."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -28,25 +28,31 @@ def jsonl(
     source = Files(context, path, SUFFIXES).lines(parse, encoding=encoding, skip_blank=True)
     if hasattr(source, "read"):  # and is no pipe
         # The first good line decides the keys, whichever a shuffle or a worker reads first.
-        for index in range(min(len(source), LINES_TRIED)):
-            if firsts := _samples(source, [index]):
-                source.list_fields = [
-                    name for name, value in firsts[0].items() if isinstance(value, str | None)
-                ]
-                break
-        spread = np.linspace(0, len(source) - 1, min(len(source), LINES_TRIED)).astype(np.int64)
-        parse.settle_types(_samples(source, spread.tolist()), getattr(source, "list_fields", []))
+        first = next(_samples(source, range(min(len(source), LINES_TRIED))), {})
+        spread = np.linspace(0, len(source) - 1, min(len(source), LINES_TRIED)).astype(int)
+        source.field_types = _field_types(first, list(_samples(source, spread.tolist())))
     return source
 
 
-def _samples(source: Any, indices: list[int]) -> list[dict[str, Any]]:
+def _field_types(first: dict[str, Any], others: list[dict[str, Any]]) -> dict[str, Any]:
+    """So that a field is of one type in every batch, whichever lines that has."""
+    types: dict[str, Any] = {}
+    for name, value in first.items():
+        numbers = [each[name] for each in others if type(each[name]) in (int, float)]
+        if isinstance(value, str | None):
+            types[name] = list
+        elif float in map(type, numbers):
+            types[name] = np.float64
+        elif numbers and min(numbers) >= 0 and 2**63 <= max(numbers) < 2**64:
+            types[name] = np.uint64
+    return types
+
+
+def _samples(source: Any, indices: Iterable[int]) -> Iterator[dict[str, Any]]:
     """Those that can be read."""
-    samples = []
     for index in indices:
         with suppress(DataError):
-            columns = source.read(np.array([index]))
-            samples.append({name: column[0] for name, column in columns.items()})
-    return samples
+            yield {name: column[0] for name, column in source.read(np.array([index])).items()}
 
 
 class JsonParser:
@@ -58,17 +64,6 @@ class JsonParser:
         self.columns, self.is_complete, self.fill = columns, not columns, fill
         self.types = {name: _number_type(name, kind) for name, kind in types.items()}
         self.is_number: dict[str, bool] | None = None
-        self.widen: dict[str, Callable[[int], Any]] = {}
-        """For the fields in which some numbers are no int64: what the whole ones become."""
-
-    def settle_types(self, samples: list[dict[str, Any]], as_lists: list[str]) -> None:
-        """So that a field's numbers are of one type in every batch, whatever the first line has."""
-        for name in (self.is_number or {}).keys() - {*self.types, *as_lists}:
-            numbers = [each[name] for each in samples if isinstance(each[name], int | float)]
-            if any(type(number) is float for number in numbers):
-                self.widen[name] = _as_float
-            elif numbers and min(numbers) >= 0 and 2**63 <= max(numbers) < 2**64:
-                self.widen[name] = _as_uint64
 
     def __call__(self, line: str) -> dict[str, Any]:
         record = _object(line)
@@ -112,7 +107,7 @@ class JsonParser:
                 f'"{name}" is {json.dumps(value)[:40]}, but a number on the first line.\n'
                 f"Fix the line, or for null set source.fill.{name}."
             )
-        return self.widen[name](value) if type(value) is int and name in self.widen else value
+        return value
 
 
 _ABSENT: Any = ...
@@ -156,14 +151,6 @@ def _too_deep() -> DataError:
         f"it is nested more than {MOST_LEVELS} levels deep.\nFlatten it, or pass "
         "loader.on_error=skip."
     )
-
-
-def _as_float(number: int) -> int | float:
-    return float(number) if abs(number) <= 2**53 else number
-
-
-def _as_uint64(number: int) -> Any:
-    return np.uint64(number) if 0 <= number < 2**64 else number
 
 
 def _found(value: Any, name: str, otherwise: Any) -> Any:

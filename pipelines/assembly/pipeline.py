@@ -12,7 +12,7 @@ from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
 from pipelines.assembly.stages import make_stages
 from pipelines.assembly.subset import Subset
-from pipelines.assembly.transforms import Transforms, make_transforms
+from pipelines.assembly.transforms import Transforms, field_types_after, make_transforms
 from pipelines.batch.collate import Collator
 from pipelines.batch.job import Job
 from pipelines.components.discovery import import_plugins
@@ -27,7 +27,6 @@ from pipelines.config.settings import (
 )
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError
-from pipelines.core.protocols import BuiltIn
 from pipelines.feeds.feed import Feed
 from pipelines.feeds.planned import Planned
 from pipelines.feeds.streamed import Streamed, StreamSettings
@@ -37,7 +36,6 @@ from pipelines.plan.sharding import Interleaved
 from pipelines.sources.creation import make_source
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.storage.cache.folder import cache_folder
-from pipelines.transforms.cache_point import CachePoint
 from pipelines.workers.mode_choice import WorkerSettings
 
 
@@ -102,12 +100,10 @@ def assemble(
     whole = collate is not None and not named and arrange is None
     read, chain, read_ahead = make_stages(resolved, named, seed, context, whole)
 
-    # Other people's transforms may well replace the nulls, and expect a tensor.
-    are_ours = all(isinstance(each, BuiltIn | CachePoint) for each, _ in named.values())
-    list_fields = resolved.list_fields if are_ours else set()
+    field_types = field_types_after(named, resolved.field_types)
 
     def collator_with(custom: Collate | None) -> Collator:
-        return Collator(resolved, custom, options.with_index, seed, arrange, list_fields)
+        return Collator(resolved, custom, options.with_index, seed, arrange, field_types)
 
     job = Job(resolved, read, chain, collator_with(collate), skips, read_ahead, stand_ins)
     return Pipeline(feed, job, worker_settings, options, ranks, named, collate, collator_with)

@@ -13,9 +13,11 @@ from pipelines.config.settings import Settings, take_settings
 from pipelines.config.transform_order import transforms_in_order
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError
+from pipelines.core.protocols import BuiltIn
 from pipelines.transforms.cache_point import CachePoint
 from pipelines.transforms.chain import Chain
 from pipelines.transforms.field_choice import Fields
+from pipelines.transforms.fields import Select
 from pipelines.transforms.foreign.adapting import adapted
 from pipelines.transforms.foreign.conversion import Input
 
@@ -72,6 +74,16 @@ def split_at_cache(transforms: Transforms) -> tuple[Transforms, CachePoint | Non
         raise ConfigError("transforms has more than one cache step.\nKeep only the last.")
     _, (point, _) = items[places[0]]
     return dict(items[: places[0]]), point, dict(items[places[0] + 1 :])
+
+
+def field_types_after(transforms: Transforms, types: dict[str, Any]) -> dict[str, Any]:
+    """Nothing is known after other people's code, which may well replace nulls or round numbers."""
+    for transform, _ in transforms.values():
+        if not isinstance(transform, BuiltIn | CachePoint):
+            return {}
+        if isinstance(transform, Select):
+            types = {new: types[old] for old, new in transform.new_names.items() if old in types}
+    return types
 
 
 def chain_of(transforms: Transforms, seed: int | None) -> Chain:

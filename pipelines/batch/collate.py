@@ -1,11 +1,16 @@
 """The last stage of a job: makes a batch of columns, or has the user's function make it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from pipelines.batch.stacking import nested, stacked
-from pipelines.core.columns import to_samples
+from pipelines.core.columns import is_numeric, to_samples
+from pipelines.core.errors import SampleError
 from pipelines.core.global_generators import seed_all
+from pipelines.core.number_types import widened
 from pipelines.core.protocols import Column, Columns
 from pipelines.core.sample_structure import WHOLE, SampleStructure, as_fields
 from pipelines.core.steps import Step, StreamedStep
@@ -23,10 +28,10 @@ class Collator:
         with_index: bool,
         seed: int,
         arrange: Callable[[Columns, Step], Columns] | None,
-        list_fields: Collection[str] = (),
+        field_types: Mapping[str, Any],
     ) -> None:
         self._source, self._custom, self._with_index = source, custom, with_index
-        self._seed, self._arrange, self._list_fields = seed, arrange, list_fields
+        self._seed, self._arrange, self._field_types = seed, arrange, field_types
         self.work = Work.UNKNOWN if custom else Work.LIGHT
 
     def __call__(self, columns: Columns, step: Step, seeded: bool) -> Any:
@@ -42,8 +47,8 @@ class Collator:
             structure = self._structure(step)
             stack = nested if structure else stacked
             batch = {
-                name: column
-                if name in self._list_fields and _is_as_read(column)
+                name: _typed(name, column, self._field_types[name])
+                if name in self._field_types and _is_as_read(column)
                 else stack(name, column)
                 for name, column in columns.items()
             }
@@ -66,6 +71,16 @@ class Collator:
 def _is_as_read(column: Column) -> bool:
     """And not what a transform such as `tokenize` has made of it."""
     return type(column) is list and type(column[0]) in (int, float, bool, list)
+
+
+def _typed(name: str, column: Column, kind: Any) -> Any:
+    if kind is list:
+        return column
+    values = stacked(name, column)
+    if is_numeric(values):
+        with suppress(SampleError):  # it stays exact, and the change of type is told
+            return widened(name, values, np.dtype(kind), 0)
+    return values
 
 
 def _with_added(item: Any, added: dict[str, Any]) -> Any:

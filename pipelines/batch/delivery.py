@@ -41,9 +41,8 @@ class Delivery:
         return convert
 
     def _converted(self, batch: Any) -> Any:
-        batch = _as_tensors(batch)
         self._watch.look_at(batch)
-        return batch
+        return _as_tensors(batch)
 
 
 def _parse(device: str | None) -> torch.device | None:

@@ -1,48 +1,51 @@
 """Says when a field changes its type from one batch to another."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pipelines.core.progress import notice
-from pipelines.core.sample_structure import TupleBatch, flat_fields
+from pipelines.core.sample_structure import TupleBatch, Views, as_fields
+
+_NESTING = {dict, tuple, TupleBatch}
+_MOST_REMEMBERED = 8
 
 
 class TypeWatch:
-    """JSON and Datasets declare no types, so a batch has those of the values that it happens to
-    hold. No value is changed for that, but a model that gets both kinds should not be surprised.
-    """
+    """JSON and Datasets declare no types, so a batch has those of the values that it holds."""
 
     def __init__(self) -> None:
-        self._first: dict[str, Any] = {}
-        self._seen: list[list[Any]] = []
+        self._first: dict[str, str | None] = {}
+        self._seen: list[Any] = []
 
     def look_at(self, batch: Any) -> None:
         types = _types(batch)
         if types in self._seen:
             return
-        self._seen = [types, *self._seen[:7]]
-        for name, value in flat_fields(batch).items():
-            own = getattr(value, "dtype", list)
+        self._seen = [types, *self._seen[: _MOST_REMEMBERED - 1]]
+        for name, own in _described(batch, ""):
             first = self._first.setdefault(name, own)
-            if first is not None and str(first) != str(own):
+            if first not in (None, own):
                 self._first[name] = None
                 notice(
-                    f'"{name}" is {_named(own)} in this batch, and was {_named(first)} in an '
-                    "earlier one.\nGive it one type, with source.types, source.fill or a cast.",
+                    f'"{name}" is {own} in this batch, and was {first} in an earlier one.\n'
+                    "Give it one type and form, with source.types, source.fill or a transform.",
                     any_rank=True,
                 )
 
 
-def _types(batch: Any) -> list[Any]:
-    values = batch.values() if type(batch) is dict else batch if type(batch) in _TUPLES else [batch]
-    return [
-        _types(value) if type(value) in _NESTING else getattr(value, "dtype", list)
-        for value in values
-    ]
+def _types(value: Any) -> Any:
+    """Quick to make and to compare."""
+    kind = type(value)
+    if kind in _NESTING:
+        return list(map(_types, value.values() if kind is dict else value))
+    return id(getattr(value, "dtype", kind))
 
 
-def _named(dtype: Any) -> str:
-    return "a list" if dtype is list else str(dtype).removeprefix("torch.")
-
-
-_TUPLES = {tuple, TupleBatch}
-_NESTING = {dict, *_TUPLES}
+def _described(value: Any, name: str) -> Iterator[tuple[str, str]]:
+    if type(value) in _NESTING:
+        for key, item in as_fields(value).items():
+            yield from _described(item, f"{name}.{key}" if name else str(key))
+    elif hasattr(value, "dtype"):
+        yield name or "data", str(value.dtype).removeprefix("torch.")
+    else:
+        yield name or "data", "a batch for each view" if type(value) is Views else "a list"

@@ -52,18 +52,20 @@ class CachedReader:
 
     def _make(self, step: Step) -> list[Array]:
         may_draw = self.work is Work.UNKNOWN
-        before = Snapshot() if may_draw and global_generators.may_touch() else None
+        before = Snapshot() if may_draw and not global_generators.is_worker_thread() else None
         columns = self._transform(self._read(step, False), step, False)
         for name, column in columns.items():
             require_unmasked(name, column)
         samples = to_samples(realised(columns, keep=(DeferredImage,)), len(step.indices))
-        if before and before.is_outdated():
+        has_drawn = before and before.is_outdated()
+        if has_drawn and global_generators.may_touch():
             raise ConfigError(
                 "The source or a transform before the cache step draws random numbers, and the "
                 "cache would keep its first result for ever.\nMove what is random after the step."
             )
         records = [np.frombuffer(encode(sample), np.uint8) for sample in samples]
-        if not self._full:
+        # On another thread the draw may be the training loop's, or not, so nothing is kept.
+        if not (self._full or has_drawn):
             try:
                 self._records.put(step.indices, records)
             except Full as reason:

@@ -25,9 +25,7 @@ from pipelines.storage.listing import list_files
 _VERSION = 3
 _LIBRARIES = ("numpy", "pillow", "simplejpeg", "torch")
 # A column called "output" is not the folder that checkpoints go to.
-_TAKES_NAMES = re.compile(
-    r"(.*_)?(columns?|fields?|keys?|members|names?|pairs|types?|fill|split|only|before|input)"
-)
+_TAKES_NAMES = re.compile(r"(.*_)?(columns?|fields?)|members|names|pairs|types?|fill|only|before")
 _BY_COLUMN = ("columns", "types", "fill", "pairs")
 
 

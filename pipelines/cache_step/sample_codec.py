@@ -77,6 +77,8 @@ def _as_array(name: str, value: Any) -> tuple[str, Array]:
             # JSON would turn a tuple into a list, and the key 1 into "1".
             if repr(json.loads(text)) == repr(value):
                 return "json", np.frombuffer(text.encode(), np.uint8)
+    if type(value) is tuple and _is_flat(value):
+        return "flat tuple", np.frombuffer(encode({name: list(value)}), np.uint8)
     if type(value) in (dict, tuple, list) and _has_parts(value):
         items = value.items() if type(value) is dict else enumerate(value)
         parts = {f"{name}.{at}": item for at, (_, item) in enumerate(items)}
@@ -91,6 +93,11 @@ def _as_array(name: str, value: Any) -> tuple[str, Array]:
             "Turn it into numbers, text or JSON types first, or move the step up."
         )
     return "array" if array.ndim else "number", np.asarray(array)
+
+
+def _is_flat(items: tuple[Any, ...]) -> bool:
+    """Whether they are single values of one type, and so can share a payload."""
+    return len(set(map(type, items))) == 1 and isinstance(items[0], str | int | float | np.number)
 
 
 def _has_parts(value: Any) -> bool:
@@ -112,6 +119,8 @@ def _as_value(kind: str, array: Array) -> Any:
         if kind == "dict":
             return dict(zip(parts[0], parts[1:], strict=True))
         return tuple(parts) if kind == "tuple" else parts
+    if kind == "flat tuple":
+        return tuple(*decode(array).values())
     if kind == "objects":
         return _ObjectList(*decode(array).values())
     if kind.startswith("torch."):

@@ -31,6 +31,10 @@ def set_may_touch(allowed: bool) -> None:
     _this_thread.may_touch = allowed
 
 
+def is_worker_thread() -> bool:
+    return getattr(_this_thread, "may_touch", None) is False
+
+
 def may_touch() -> bool:
     allowed: bool | None = getattr(_this_thread, "may_touch", None)
     return threading.current_thread() is threading.main_thread() if allowed is None else allowed
@@ -93,8 +97,10 @@ def watched() -> Iterator[None]:
         _this_thread.was_told = True
         notice(
             "The loader is iterated on another thread than built it, so it leaves the global "
-            "generators alone. If the source or a transform draws from them, its batches cannot be "
-            "reproduced.\nPass loader.mode=process and some loader.workers, which are seeded."
+            "generators alone. If the source or a transform draws from them, batches cannot be "
+            "reproduced, and ranks that share a running generator may lose samples. A cache step "
+            "keeps only what was made while nothing drew.\n"
+            "Pass loader.mode=process and some loader.workers, which are seeded."
         )
 
 

@@ -19,7 +19,7 @@ def exact_array(values: Any) -> Array:
     array = np.asarray(values)
     if array.dtype != np.float64 or not isinstance(values, list | tuple):
         return array
-    if not (np.abs(array) >= _EXACT_IN_FLOAT64).any():
+    if not ((np.abs(array) >= _EXACT_IN_FLOAT64) & np.isfinite(array)).any():
         return array
     objects = np.array(values, object)
     whole = [int(each) for each in objects.flat if isinstance(each, int | np.integer)]
@@ -45,6 +45,13 @@ def common_type(name: str, arrays: Sequence[Array]) -> np.dtype[Any]:
         for position, array in enumerate(arrays):
             require_exact(name, array, dtype, position)
     return dtype
+
+
+def widened(name: str, array: Array, dtype: np.dtype[Any], position: int) -> Array:
+    """In a type that holds both its own and `dtype`."""
+    wider = wider_type(array.dtype, dtype) if array.size else dtype
+    require_exact(name, array, wider, position)
+    return array.astype(wider, copy=False)
 
 
 def require_exact(name: str, array: Array, dtype: np.dtype[Any], position: int) -> None:

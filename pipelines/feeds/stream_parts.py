@@ -5,7 +5,6 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,10 +15,10 @@ from pipelines.core.global_generators import Snapshot
 from pipelines.core.hashing import key_of
 from pipelines.core.progress import notice
 from pipelines.sources.existing.stream import Stream
+from pipelines.system.interrupts import Overdue, can_limit_time, time_limit
 from pipelines.workers.executor import close_own
 from pipelines.workers.mode_choice import WorkerSettings
 from pipelines.workers.processes import ProcessPool
-from pipelines.workers.threads import ThreadPool
 
 _CHUNKS_AHEAD = 2
 
@@ -88,37 +87,38 @@ class StreamParts:
     def __init__(self, stream: Stream, workers: WorkerSettings, chunk: int) -> None:
         self._stream, self._workers, self._chunk = stream, workers, chunk
         self._reader = PartReader(stream)
-        self._pools: list[ProcessPool | ThreadPool] = []
-        if workers.timeout and stream.is_running:
-            notice(
-                "loader.timeout does not apply to a running generator, which belongs to its "
-                "thread.\nPass the function that makes it."
-            )
+        self._pools: list[ProcessPool] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StreamParts, (self._stream, self._workers, self._chunk)
 
-    def readers(self, parts: int) -> int:
+    def readers(self, parts: int, is_shared: bool) -> int:
         """Threads would share the global generators, so it is processes or none."""
-        inline = self._stream.once or self._workers.mode == "thread"
-        if inline or multiprocessing.current_process().daemon:
+        if self._stream.once or multiprocessing.current_process().daemon:
             return 0
-        return min(parts, self._workers.most_workers(waiting=True))
+        wanted = 0 if self._workers.mode == "thread" else self._workers.most_workers(waiting=True)
+        # Ranks that share a stream must give it the same draws, and only a process can from here.
+        needed = int(is_shared and not global_generators.may_touch())
+        return min(parts, max(wanted, needed))
 
-    def merged(self, epoch: int, mine: range, parts: int, key: int) -> Iterator[Any]:
+    def merged(
+        self, epoch: int, mine: range, parts: int, key: int, is_shared: bool
+    ) -> Iterator[Any]:
         """A sample from each part in turn, whatever the number of workers."""
         self.close()
-        timeout, readers = self._workers.timeout, self.readers(len(mine))
+        timeout, readers = self._workers.timeout, self.readers(len(mine), is_shared)
+        if timeout and not (readers or can_limit_time()):
+            notice(
+                f"loader.timeout does not apply to {self._stream.name} on this thread or system."
+            )
+            timeout = None
         self._pools.extend(ProcessPool(self._reader, 1, timeout) for _ in range(readers))
-        if timeout and not readers and not self._stream.is_running:
-            job = partial(_on_behalf, self._reader, global_generators.may_touch())
-            self._pools.append(ThreadPool(job, 1))
         self._stop = weakref.finalize(self, close_own, self._pools, os.getpid())
         firsts = [ChunkRequest(epoch, part, parts, 0, self._chunk, key) for part in mine]
-        answers = _Answers(self._pools, self._reader, timeout, asks_ahead=bool(readers))
+        answers = _Answers(self._pools, self._reader, timeout)
         for ahead in range(_CHUNKS_AHEAD):
             for seat, first in enumerate(firsts):
-                answers.ask_ahead(seat, first._replace(start=ahead * self._chunk))
+                answers.ask(seat, first._replace(start=ahead * self._chunk))
         return _in_turn([answers.samples(seat, first) for seat, first in enumerate(firsts)])
 
     def close(self) -> None:
@@ -128,43 +128,25 @@ class StreamParts:
         self._reader.close()
 
 
-def _on_behalf(reader: PartReader, may_touch: bool, request: ChunkRequest) -> Any:
-    """Only another thread can be given a timeout. The one that asks waits, and draws nothing."""
-    global_generators.set_may_touch(may_touch)
-    return reader(request)
-
-
 class _Answers:
     """Parts may share a worker, whose answers come in the order of all their requests."""
 
-    def __init__(
-        self,
-        pools: list[ProcessPool | ThreadPool],
-        reader: PartReader,
-        timeout: float | None,
-        asks_ahead: bool,
-    ) -> None:
+    def __init__(self, pools: list[ProcessPool], reader: PartReader, timeout: float | None) -> None:
         self._pools, self._reader, self._timeout = pools, reader, timeout
-        self._asks_ahead = asks_ahead
         self._asked: list[deque[ChunkRequest]] = [deque() for _ in pools]
         self._arrived: dict[ChunkRequest, Any] = {}
 
-    def ask_ahead(self, seat: int, request: ChunkRequest) -> None:
-        if self._asks_ahead:
-            self._ask(seat, request)
-
-    def _ask(self, seat: int, request: ChunkRequest) -> None:
-        self._pools[seat % len(self._pools)].submit(request)
-        self._asked[seat % len(self._pools)].append(request)
+    def ask(self, seat: int, request: ChunkRequest) -> None:
+        if self._pools:
+            self._pools[seat % len(self._pools)].submit(request)
+            self._asked[seat % len(self._pools)].append(request)
 
     def samples(self, seat: int, request: ChunkRequest) -> Iterator[Any]:
         while True:
             chunk, error = self._answer(seat, request)
             goes_on = len(chunk) == request.size and error is None
             if goes_on:
-                self.ask_ahead(
-                    seat, request._replace(start=request.start + _CHUNKS_AHEAD * request.size)
-                )
+                self.ask(seat, request._replace(start=request.start + _CHUNKS_AHEAD * request.size))
             yield from chunk
             if error:
                 raise error
@@ -174,19 +156,29 @@ class _Answers:
 
     def _answer(self, seat: int, request: ChunkRequest) -> Any:
         if not self._pools:
-            return self._reader(request)
-        if not self._asks_ahead:
-            self._ask(seat, request)
+            return self._read_here(request)
         pool, asked = self._pools[seat % len(self._pools)], self._asked[seat % len(self._pools)]
         while request not in self._arrived:
             if not pool.wait(self._timeout or None):
-                pool.close(patient=False)
-                raise DataError(
-                    f"Waited {self._timeout:g} seconds for {self._reader.name_batch(asked[0])}.\n"
-                    "Check what it reads from, or raise loader.timeout."
-                )
+                pool.close()
+                raise self._timed_out(asked[0])
             self._arrived[asked.popleft()] = pool.take()
         return self._arrived.pop(request)
+
+    def _read_here(self, request: ChunkRequest) -> Any:
+        if not self._timeout:
+            return self._reader(request)
+        try:
+            with time_limit(self._timeout):
+                return self._reader(request)
+        except Overdue:
+            raise self._timed_out(request) from None
+
+    def _timed_out(self, request: ChunkRequest) -> DataError:
+        return DataError(
+            f"Waited {self._timeout:g} seconds for {self._reader.name_batch(request)}.\n"
+            "Check what it reads from, or raise loader.timeout."
+        )
 
 
 def _in_turn(parts: list[Iterator[Any]]) -> Iterator[Any]:

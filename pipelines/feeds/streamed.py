@@ -161,7 +161,8 @@ class Streamed:
         if isinstance(plan.sharding, WholeFiles):
             parts = _parts_for_ranks(self._stream, parts, place.world_size)
             mine = range(place.rank, parts, place.world_size)
-        samples = self._settings.subset(enumerate(self._parts.merged(epoch, mine, parts, key)))
+        merged = self._parts.merged(epoch, mine, parts, key, self._seat(place).world_size > 1)
+        samples = self._settings.subset(enumerate(merged))
         if size := self._settings.shuffle_buffer:
             key = key_of(key, "buffer", place.rank if self._is_divided(place) else 0)
             return buffer_shuffled(samples, size, key)

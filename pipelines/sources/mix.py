@@ -14,7 +14,7 @@ from pipelines.core.columns import as_numbers, is_numeric, merged
 from pipelines.core.context import Context
 from pipelines.core.deferred import holds_deferred, realised
 from pipelines.core.errors import ConfigError, DataError, SampleError, listed, suggest
-from pipelines.core.number_types import require_exact, wider_type
+from pipelines.core.number_types import widened, wider_type
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.sample_structure import SampleStructure
 from pipelines.sources.creation import make_source
@@ -122,7 +122,7 @@ class Mix(BuiltIn):
         return changes
 
     def _note_type(self, number: int, field: str, value: Any) -> None:
-        if not (is_numeric(value) or isinstance(value, str)):
+        if not ((is_numeric(value) and value.size) or isinstance(value, str)):
             return
         own = value.dtype if is_numeric(value) else np.dtype(str)
         known = self._types.setdefault(field, own)
@@ -145,6 +145,16 @@ class Mix(BuiltIn):
                     "label would mean two things.\nGive each the same list with `classes`."
                 )
         return known[0][1] if known else None
+
+    @property
+    def field_types(self) -> dict[str, Any]:
+        types: dict[str, Any] = dict(self._widened)
+        for part in self.parts:
+            for name, own in part.field_types.items():
+                known = types.get(name, own)
+                is_list = own is list or known is list
+                types[name] = list if is_list else wider_type(np.dtype(known), np.dtype(own))
+        return types
 
     @property
     def structure(self) -> SampleStructure | None:
@@ -170,16 +180,14 @@ class Mix(BuiltIn):
 
 
 def _widened(name: str, column: Column, dtype: np.dtype[Any]) -> Column:
+    """Python's numbers and lists stay as they are for the transforms. See `field_types`."""
     if isinstance(column, np.ndarray) and is_numeric(column):
         with suppress(SampleError):  # the sample is found below
-            require_exact(name, column, dtype, 0)
-            return column.astype(wider_type(column.dtype, dtype), copy=False)
+            return widened(name, column, dtype, 0)
     values = list(column)
-    for position, value in enumerate(map(as_numbers, values)):
-        if is_numeric(value):
-            wider = wider_type(value.dtype, dtype) if value.size else dtype
-            require_exact(name, value, wider, position)
-            values[position] = value.astype(wider, copy=False)[()]
+    for position, value in enumerate(values):
+        if isinstance(value, np.ndarray | np.generic) and is_numeric(array := np.asarray(value)):
+            values[position] = widened(name, array, dtype, position)[()]
     return values
 
 

@@ -39,10 +39,12 @@ class ResolvedSource:
         return facts if isinstance(facts, dict) else {}
 
     @property
-    def list_fields(self) -> set[str]:
-        """Those that may hold null or text, so that a batch of just numbers is a list too."""
-        own = (part for part in self.parts if not part.capabilities.is_existing)
-        return {name for part in own for name in getattr(part.instance, "list_fields", ())}
+    def field_types(self) -> dict[str, Any]:
+        """For fields of Python values: `list`, or the number type that every batch is to have."""
+        types = (
+            None if self.capabilities.is_existing else getattr(self.instance, "field_types", None)
+        )
+        return dict(types) if isinstance(types, Mapping) else {}
 
     @property
     def structure(self) -> SampleStructure | None:

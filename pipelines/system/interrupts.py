@@ -1,4 +1,4 @@
-"""Ctrl-C where Python would swallow it: in finalisers, generators that close, and fork handlers."""
+"""Signals that interrupt the main thread: Ctrl-C where Python would swallow it, and time limits."""
 
 import _thread
 import signal
@@ -50,3 +50,35 @@ def interrupts_deferred() -> Iterator[None]:
         signal.signal(signal.SIGINT, usual)
     if arrived:
         usual(*arrived[0])
+
+
+class Overdue(BaseException):
+    """Not an `Exception`, which the code that it interrupts might catch."""
+
+
+def can_limit_time() -> bool:
+    return hasattr(signal, "SIGURG") and threading.current_thread() is threading.main_thread()
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raises `Overdue` in code that has to stay on this thread, if `can_limit_time`.
+
+    It takes SIGURG, since trainers and test runners use the alarm and the user signals.
+    """
+    is_active = True
+
+    def interrupt(*_: object) -> None:
+        if is_active:
+            raise Overdue
+
+    timer = threading.Timer(seconds, signal.pthread_kill, [threading.get_ident(), signal.SIGURG])
+    usual = signal.signal(signal.SIGURG, interrupt)
+    try:
+        timer.start()
+        yield
+    finally:
+        is_active = False
+        timer.cancel()
+        timer.join()
+        signal.signal(signal.SIGURG, usual or signal.SIG_DFL)

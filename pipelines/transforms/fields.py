@@ -12,6 +12,7 @@ from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import (
     Fields,
+    as_names,
     named_fields,
     numbers_of,
     numeric_fields,
@@ -32,14 +33,13 @@ class Select(BuiltIn):
     takes_deferred = True
 
     def __init__(self, fields: str | list[str] | dict[str, str]) -> None:
-        self._fields = fields
-        self._renamed = fields if isinstance(fields, dict) else {}
-        if len(set(self._renamed.values())) < len(self._renamed):
+        self.new_names = fields if isinstance(fields, dict) else {n: n for n in as_names(fields)}
+        if len(set(self.new_names.values())) < len(self.new_names):
             raise OptionError("fields gives two fields the same name.\nMake the new names differ.")
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        names = named_fields(columns, self._fields)
-        return {self._renamed.get(name, name): columns[name] for name in names}
+        names = named_fields(columns, self.new_names)
+        return {self.new_names[name]: columns[name] for name in names}
 
 
 @register.transform("cast")

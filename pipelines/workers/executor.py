@@ -92,14 +92,11 @@ class Executor:
 
     def _leave_threads_if_it_draws(self, steps: Iterator[Step], pending: deque[Step]) -> None:
         """The training loop waits for the first batch, so any draw until then is a worker's."""
-        if not global_generators.may_touch():
-            with global_generators.watched():
-                self._await(steps, pending)
-            return
         before = Snapshot()
         if self._await(steps, pending) and before.is_outdated():
             self.close()
-            before.restore()
+            if global_generators.may_touch():  # else the draw may be the loop's after all
+                before.restore()
             self.job.draws_globally = True
             self._switch_to(self._first_choice(), pending)
             notice(f"Not using threads: {self.choice.reason}.")

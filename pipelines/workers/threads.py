@@ -10,18 +10,19 @@ from queue import SimpleQueue
 from typing import Any
 
 from pipelines.core import global_generators
+from pipelines.core.steps import Step
 from pipelines.system.libc import limit_openmp_to_this_thread
 
 _SECONDS_TO_FINISH = 5.0
 
-_Task = tuple[Future[Any], Any]
+_Task = tuple[Future[Any], Step]
 
 
 class ThreadPool:
     """Its threads are daemons, unlike ThreadPoolExecutor's: a stuck read must not block exit."""
 
     def __init__(
-        self, job: Callable[[Any], Any], workers: int, timeout: float | None = None
+        self, job: Callable[[Step], Any], workers: int, timeout: float | None = None
     ) -> None:
         self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
         self._pending: deque[Future[Any]] = deque()
@@ -34,9 +35,9 @@ class ThreadPool:
         for thread in self._threads:
             thread.start()
 
-    def submit(self, item: Any) -> None:
+    def submit(self, step: Step) -> None:
         self._pending.append(Future())
-        self._tasks.put((self._pending[-1], item))
+        self._tasks.put((self._pending[-1], step))
 
     def wait(self, timeout: float | None) -> bool:
         try:
@@ -63,7 +64,7 @@ class ThreadPool:
                 thread.join(max(0.0, deadline - time.monotonic()))
 
 
-def _work(job: Callable[[Any], Any], tasks: "SimpleQueue[_Task | None]") -> None:
+def _work(job: Callable[[Step], Any], tasks: "SimpleQueue[_Task | None]") -> None:
     _keep_torch_to_this_thread()
     global_generators.set_may_touch(False)
     while task := tasks.get():
@@ -71,10 +72,10 @@ def _work(job: Callable[[Any], Any], tasks: "SimpleQueue[_Task | None]") -> None
         del task  # or an idle thread would keep its last batch alive
 
 
-def _run(job: Callable[[Any], Any], future: Future[Any], item: Any) -> None:
+def _run(job: Callable[[Step], Any], future: Future[Any], step: Step) -> None:
     if future.set_running_or_notify_cancel():
         try:
-            future.set_result(job(item))
+            future.set_result(job(step))
         except BaseException as error:
             future.set_exception(error)
 

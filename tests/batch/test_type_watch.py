@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.helpers import loader_of
@@ -16,3 +17,9 @@ def test_a_field_that_changes_its_type_is_told_once(values, told, capsys):
 def test_steady_types_need_no_word(capsys):
     assert len(list(loader_of([{"x": [1] * n, "y": "a"} for n in (1, 2)], batch_size=1))) == 2
     assert not capsys.readouterr().err
+
+
+def test_lists_that_are_views_only_by_chance_are_told(capsys):
+    lists = [[np.ones(2), np.ones(3)]] * 3 + [[np.ones(3), np.ones(2)]]
+    list(loader_of([{"s": each} for each in lists], batch_size=2))
+    assert '"s" is a list in this batch, and was a batch for each view' in capsys.readouterr().err

@@ -81,3 +81,9 @@ def test_a_full_cache_says_so_once_and_the_batches_stay_right(obstacle, cache, m
     assert_same_batches(epochs(chain), uncached())
     assert capsys.readouterr().err.count("stores no more samples") == 1
     assert sum(path.stat().st_size for path in cache.glob("steps/*")) <= 10_000
+
+
+def test_a_bad_first_item_spoils_no_other_when_all_come_from_the_cache(cache):
+    for _ in range(2):
+        loader = loader_of([None, (1,), (2,)], {"cache": {"key": "k"}}, on_error="skip")
+        assert [batch[0].tolist() for batch in loader] == [[1, 2]]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -76,3 +78,17 @@ def test_arrays_of_another_length_or_content_are_not_served_under_the_same_key(c
     for values in ([1, 2], [3], [4]):
         config = {"transforms": {"cache": {"key": "k"}}, "loader": {"workers": 0}}
         assert column(pipelines.build(config, source={"x": np.array(values)}), "x") == values
+
+
+def scaled(sample, model_name):
+    return {"value": sample["value"] * int(Path(model_name, "factor").read_text())}
+
+
+def test_a_folder_under_any_other_option_counts(cache):
+    transforms = {"scaled": {"_target_": f"{__name__}.scaled", "model_name": "model"}, "cache": {}}
+    for factor in (2, 300):
+        write("model/factor", str(factor))
+        assert column(loader_of({"type": "synthetic", "size": 2}, transforms), "value") == [
+            0,
+            factor,
+        ]

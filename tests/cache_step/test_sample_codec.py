@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pipelines.cache_step.sample_codec import decode, encode
 from tests.helpers import Arrays, assert_same_batches, loader_of
 
 pytestmark = pytest.mark.usefixtures("pictures")
@@ -33,3 +34,10 @@ def test_parquet_lists_and_maps_come_through_the_cache_as_they_do_without(cache)
     plain, cached = (list(loader_of(source, each, batch_size=1)) for each in (None, {"cache": {}}))
     assert {type(value) for batch in cached for value in batch.values()} == {list}
     assert cached == plain
+
+
+@pytest.mark.parametrize("items", [range(999), np.arange(999, dtype="i2"), "abc" * 333])
+def test_a_long_tuple_is_one_payload(items):
+    record = encode({"ids": tuple(items)})
+    assert len(record) < 8 * 999
+    assert repr(decode(np.frombuffer(record, np.uint8))["ids"]) == repr(tuple(items))

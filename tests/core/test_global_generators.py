@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from pipelines import ConfigError
 from tests.helpers import Arrays, loader_of
 
 
@@ -38,11 +39,10 @@ class Interrupted:
         return {"n": index}
 
 
-@pytest.mark.parametrize("options", [{}, {"mode": "thread", "workers": 1}])
 @pytest.mark.parametrize("as_stream", [False, True])
-def test_iterating_on_another_thread_leaves_the_loops_draws_alone(as_stream, options, capsys):
+def test_iterating_on_another_thread_leaves_the_loops_draws_alone(as_stream, capsys):
     data = Interrupted()
-    loader = loader_of((lambda: (data[n] for n in range(4))) if as_stream else data, **options)
+    loader = loader_of((lambda: (data[n] for n in range(4))) if as_stream else data)
     torch.manual_seed(0)
     draws = []
     with ThreadPoolExecutor(1) as prefetcher:
@@ -72,3 +72,13 @@ def test_draws_are_seeded_on_a_thread_that_builds_its_loader_and_in_processes():
     with ThreadPoolExecutor(1) as other:
         assert other.submit(batch, loader_of(source, workers=1)).result() == expected
         assert other.submit(lambda: batch(loader_of(source))).result() == expected
+
+
+def test_draws_made_on_another_thread_never_enter_the_cache(cache):
+    def make():
+        return loader_of(Drawing(n=range(4)), {"cache": {"key": "k"}})
+
+    with ThreadPoolExecutor(1) as other:
+        other.submit(list, make()).result()
+    with pytest.raises(ConfigError, match="draws random numbers"):
+        list(make())

@@ -1,7 +1,9 @@
 import random
+import sqlite3
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -37,9 +39,26 @@ def test_the_timeout_fires_for_a_pipe_that_stays_silent():
     assert (run.returncode, "Waited 1 seconds" in said) == (1, True), said
 
 
-def test_a_running_generator_says_that_it_has_no_timeout(capsys):
-    assert column(loader_of(iter([{"n": 1}]), timeout=60), "n") == [1]
-    assert "does not apply to a running generator" in capsys.readouterr().err
+def test_a_stream_with_a_timeout_stays_on_its_thread():
+    database = sqlite3.connect(":memory:")
+    rows = ({"n": n} for (n,) in database.execute("values (1), (2)"))
+    assert column(loader_of(rows, timeout=60), "n") == [1, 2]
+
+
+def test_another_thread_is_told_that_it_gets_no_timeout(capsys):
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(column, loader_of(iter([{"n": 1}]), timeout=60), "n").result() == [1]
+    assert "loader.timeout does not apply" in capsys.readouterr().err
+
+
+def test_ranks_that_iterate_on_other_threads_agree_on_a_stream_that_shuffles_itself():
+    def shuffled():
+        return ({"n": n} for n in random.sample(range(40), 40))
+
+    ranks = [loader_of(shuffled, sharding={"rank": at, "world_size": 2}) for at in range(2)]
+    with ThreadPoolExecutor(1) as other:
+        first, second = other.map(column, ranks, "nn")
+    assert sorted(first + second) == list(range(40))
 
 
 def test_close_lets_go_of_a_streams_files():

@@ -123,3 +123,14 @@ def test_a_line_that_is_nested_too_deeply_is_a_bad_sample(depth):
         list(loader_of(source))
     (batch,) = loader_of(source, on_error="skip", workers=1, mode="process")
     assert len(batch["a"]) == 2
+
+
+def test_types_follow_renamed_fields_and_transforms_get_the_numbers_as_written():
+    records = [{"label": None, "n": 3}, {"label": 1, "n": 2.5}]
+    source = {"type": "jsonl", "path": write("a.jsonl", json_lines(records))}
+    swapped = {"select": {"fields": {"label": "n", "n": "label"}}}
+    first, second = loader_of(source, swapped, batch_size=1)
+    assert (first["label"].dtype, second["n"]) == (torch.float64, [1])
+    config = {"source": source, "loader": {"workers": 0}}
+    (batch,) = pipelines.build(config, transforms=[lambda sample: {"n": str(sample["n"])}])
+    assert batch["n"] == ["3", "2.5"]

@@ -82,6 +82,21 @@ def test_a_field_has_one_type_whichever_source_a_batch_is_from(columns, dtype):
     assert sorted(column(batches, "x")) == sorted(each[0] for each in columns)
 
 
-def test_a_number_that_the_common_type_would_round_is_refused():
+def test_a_number_that_the_common_type_would_round_is_refused_or_kept(capsys):
     with pytest.raises(DataError, match='Sample 0 of s0: "x" holds 9007199254740993'):
-        list(mix_of([2**53 + 1], [0.5]))
+        list(mix_of([np.int64(2**53 + 1)], [0.5]))
+    assert sorted(column(mix_of([2**53 + 1], [0.5]), "x")) == [0.5, 2**53 + 1]
+    assert "in an earlier one" in capsys.readouterr().err
+
+
+def test_an_empty_first_list_decides_no_type():
+    sources = {"a": Arrays(x=[[], [1]]), "b": Arrays(x=[[2, 3]])}
+    (batch,) = loader_of({"type": "mix", "sources": sources}, {"pad": {}})
+    assert batch["x"].dtype == torch.int64
+
+
+def test_transforms_get_pythons_values_as_they_were_read():
+    sources = {"a": Arrays(x=[[1, 2]]), "b": Arrays(x=[[0.5]])}
+    config = {"source": {"type": "mix", "sources": sources}, "loader": {"workers": 0}}
+    (batch,) = pipelines.build(config, transforms=[lambda sample: {"x": repr(sample["x"])}])
+    assert sorted(batch["x"]) == ["[0.5]", "[1, 2]"]

@@ -1,5 +1,6 @@
 """Map-style torch Datasets, and Hugging Face datasets."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from pipelines.core.global_generators import seed_own_generators
 from pipelines.core.protocols import Adapter, Columns, Indices
 from pipelines.core.sample_structure import WHOLE, SampleStructure, columns_of
 from pipelines.sources.existing.in_memory import fingerprint_of
+
+_SAMPLES_TRIED_FOR_STRUCTURE = 64
 
 
 class MapStyleSource(Adapter):
@@ -26,6 +29,11 @@ class MapStyleSource(Adapter):
     @property
     def structure(self) -> SampleStructure:
         # Not found in __init__: a Dataset that opens files lazily must do so in the workers.
+        for index in range(0, len(self), max(1, len(self) // _SAMPLES_TRIED_FOR_STRUCTURE)):
+            if self._structure is not None:
+                break
+            with suppress(DataError, SampleError):  # a bad one says nothing of the others
+                self.read(np.array([index]))
         if self._structure is None:
             self.read(np.zeros(1, np.int64))
         assert self._structure is not None

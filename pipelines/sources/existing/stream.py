@@ -21,8 +21,8 @@ class Stream(Adapter):
     def __init__(self, data: Any) -> None:
         self.wrapped = data
         self.name = getattr(getattr(data, "func", data), "__name__", type(data).__name__)
-        self.is_running = isinstance(data, Iterator) and not _is_dataset(data)
-        self.once = self.is_running or getattr(data, "piped", False)
+        is_running = isinstance(data, Iterator) and not _is_dataset(data)
+        self.once = is_running or getattr(data, "piped", False)
         """Whether it can be read only once, as a pipe or a running generator can."""
         self._used = False
         self.classes = getattr(data, "classes", None)
