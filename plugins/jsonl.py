@@ -119,7 +119,7 @@ def _object(line: str) -> dict[str, Any]:
         record = json.loads(line, strict=False)
     except json.JSONDecodeError as error:
         raise DataError(
-            f"this is not JSON: {error.msg.lower()} at column {error.colno}.\n"
+            f"this is not JSON: {error.msg.lower().removesuffix(' at')} at column {error.colno}.\n"
             "Write one whole object on each line, or pass loader.on_error=skip."
         ) from None
     except RecursionError:

@@ -1,7 +1,7 @@
 """Makes one field of a batch from its values: an array for numbers, a list for anything else."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -19,21 +19,33 @@ from pipelines.core.sample_structure import SampleStructure, Views
 _SMALL_TENSOR_BYTES = 32 * 1024
 
 
-def nested(name: str, column: Any) -> Any:
+def nested(name: str, column: Any, stack: Callable[[str, Column], Any] | None = None) -> Any:
     """As `stacked`, but also within dicts, tuples and lists of arrays, as `DataLoader` does."""
     first = column[0]
     if isinstance(first, Mapping) and all(
         isinstance(value, Mapping) and value.keys() == first.keys() for value in column
     ):
-        return {key: nested(f"{name}.{key}", [value[key] for value in column]) for key in first}
+        return {
+            key: nested(f"{name}.{key}", [value[key] for value in column], _inner) for key in first
+        }
     if all(isinstance(value, tuple) and len(value) == len(first) for value in column):
         structure, parts = SampleStructure.of(first), zip(*column, strict=True)
         pairs = zip(structure.names, parts, strict=True)
-        return structure.restore({key: nested(f"{name}.{key}", list(part)) for key, part in pairs})
+        return structure.restore(
+            {key: nested(f"{name}.{key}", list(part), _inner) for key, part in pairs}
+        )
     if _are_views(column):
         views = enumerate(zip(*column, strict=True))
         return Views(stacked(f"{name}.{at}", list(view)) for at, view in views)
-    return stacked(name, column)
+    return (stack or stacked)(name, column)
+
+
+def _inner(name: str, column: Column) -> Any:
+    try:
+        return stacked(name, column)
+    except SampleError as error:
+        reach = "No transform reaches into a field, so make this one of its own first."
+        raise SampleError(error.position, f"{error.message} {reach}") from None
 
 
 def _are_views(column: Any) -> bool:

@@ -24,7 +24,8 @@ def resolve(name: object, where: str) -> Any:
     except (ImportError, AttributeError, ValueError) as error:
         raise ConfigError(
             f'{where}: cannot import "{name}": {str(error).rstrip(".")}.\n'
-            "Give the dotted name of a class or function that Python can import."
+            "Give the dotted name of a class or function that Python can import. For a module of "
+            "your own, put its folder on PYTHONPATH."
         ) from None
 
 

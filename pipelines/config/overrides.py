@@ -55,6 +55,8 @@ def spell_value(key: str, text: str, sweeping: bool) -> str:
 
 
 def _spell(text: str, as_text: bool) -> str:
+    if text in (".nan", ".inf", "-.inf") and not as_text:  # Hydra spells them without the dot
+        return text.replace(".", "")
     if re.fullmatch(_QUOTED, text) or text == "null" or (_PLAIN.fullmatch(text) and not as_text):
         return text
     if text[:1] + text[-1:] not in ("[]", "{}") or _depths(text)[:-1].count(0):

@@ -73,6 +73,17 @@ def numbers_of(name: str, column: Column) -> list[Array]:
     return arrays
 
 
+def is_list_of_arrays(value: Any) -> bool:
+    """Such as the views of a picture, which a Dataset's batch keeps apart."""
+    return type(value) is list and bool(value) and bool(getattr(value[0], "ndim", 0))
+
+
+def in_form_of(column: Column, arrays: list[Array]) -> list[Any]:
+    """Undoes what `numbers_of` does to lists of arrays."""
+    pairs = zip(column, arrays, strict=True)
+    return [list(array) if is_list_of_arrays(value) else array for value, array in pairs]
+
+
 def with_float32(columns: Columns, fields: Fields) -> tuple[Columns, dict[str, Any]]:
     """The columns with float32 for the floats that NumPy lacks, and the types that those had."""
     narrow = {}

@@ -13,6 +13,7 @@ from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import (
     Fields,
     as_names,
+    in_form_of,
     named_fields,
     numbers_of,
     numeric_fields,
@@ -59,9 +60,8 @@ class Cast(BuiltIn):
                 continue
             column = columns[name]
             if isinstance(column, list) or not self._fits(column):
-                cast[name] = [
-                    self._checked(name, *each) for each in enumerate(numbers_of(name, column))
-                ]
+                arrays = enumerate(numbers_of(name, column))
+                cast[name] = in_form_of(column, [self._checked(name, *each) for each in arrays])
             else:
                 cast[name] = column.astype(self._dtype, copy=False)
         return cast

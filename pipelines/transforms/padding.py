@@ -8,6 +8,7 @@ from pipelines.components.options import OptionError, Positive
 from pipelines.components.registry import register
 from pipelines.core.errors import SampleError
 from pipelines.core.number_types import common_type
+from pipelines.core.progress import notice
 from pipelines.core.protocols import Array, BuiltIn, Column, Columns
 from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
@@ -15,6 +16,7 @@ from pipelines.transforms.field_choice import (
     Fields,
     as_names,
     has_channels_first,
+    is_list_of_arrays,
     narrowed,
     numbers_of,
     numeric_fields,
@@ -42,6 +44,7 @@ class Pad(BuiltIn):
         self._fields, self._value, self._length = fields, value, length
         self._multiple_of, self._axes = multiple_of, axes
         self.cacheable = length is not None
+        self._told: set[str] = set()
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         padded, narrow = with_float32(columns, self._fields)
@@ -55,8 +58,18 @@ class Pad(BuiltIn):
                     f'fields: the mask of "{name}" would replace the field "{name}_mask".\n'
                     "Rename that field with select, or pad other fields."
                 )
+            if self._fields is None and is_list_of_arrays(padded[name][0]):
+                self._tell_of_sequence(name)
             padded[name], padded[f"{name}_mask"] = self._padded(name, padded[name])
         return narrowed(padded, narrow)
+
+    def _tell_of_sequence(self, name: str) -> None:
+        if name not in self._told:
+            self._told.add(name)
+            notice(
+                f'pad takes the list of arrays in "{name}" for a sequence, and makes one tensor of '
+                "it.\nSay which fields to pad with its option `fields`, and leave out any views."
+            )
 
     def takes(self, field: str) -> bool:
         return self._fields is None or field in as_names(self._fields)

@@ -17,6 +17,7 @@ from pipelines.transforms.field_choice import (
     Fields,
     has_channels_first,
     image_fields,
+    in_form_of,
     is_mask,
     numbers_of,
     numeric_fields,
@@ -109,10 +110,11 @@ class Normalize(BuiltIn):
             if isinstance(column, np.ndarray):
                 normalized[name] = self._apply(column, self._is_planar(name, first, is_picture, 0))
                 continue
-            normalized[name] = [
+            arrays = [
                 self._apply(np.array(value), self._is_planar(name, value, is_picture, position))
                 for position, value in enumerate(numbers_of(name, column))
             ]
+            normalized[name] = in_form_of(column, arrays)
         return columns | normalized
 
     def _is_planar(self, name: str, value: Array, is_picture: bool, position: int) -> bool:

@@ -118,6 +118,26 @@ def test_a_list_of_views_gives_a_batch_of_each_as_dataloader_does(sizes, transfo
     assert numbers.tolist() == named["a"].tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize(
+    "step", [{"cast": {"dtype": "float64"}}, {"normalize": {"mean": 0, "std": 1}}]
+)
+def test_views_stay_apart_through_our_transforms(step):
+    (q, k), _ = first([([torch.ones(1) * n, torch.ones(1) * -n], 0) for n in (1, 2)], step)
+    assert (q.tolist(), k.tolist()) == ([[1], [2]], [[-1], [-2]])
+
+
+def test_pad_says_when_it_guesses_that_a_list_of_arrays_is_a_sequence(capsys):
+    data = [{"x": [np.ones(2)] * n} for n in (1, 3)]
+    for options, is_told in (({}, True), ({"fields": "x"}, False)):
+        assert first(data, {"pad": options})["x"].shape == (2, 3, 2)
+        assert ("for a sequence" in capsys.readouterr().err) == is_told
+
+
+def test_shapes_that_differ_inside_a_field_get_advice_that_works():
+    with pytest.raises(DataError, match=r'"0\.1" has the shape (.|\n)*make this one of its own'):
+        first([((0, np.ones(n)), 0) for n in (1, 2)])
+
+
 def test_views_move_with_a_batch_that_has_added_fields():
     batch = first([([torch.ones(2)] * 2, 0)], with_index=True).to("meta")
     assert [view.is_meta for view in batch[0]] == [True, True]

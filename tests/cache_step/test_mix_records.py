@@ -37,7 +37,7 @@ def test_adding_a_corpus_makes_only_its_own_samples():
 
 
 def test_samples_that_a_new_corpus_widens_are_made_again():
-    sources = {"a": corpus("a", [1, 2, 3])}
+    sources = {"a": {"type": "npy", "fields": {"x": write("a.npy", np.arange(3))}}}
     epoch(sources)
     assert {each["x"].dtype for each in epoch(sources | {"b": corpus("b", [0.5])})} == {
         torch.float64

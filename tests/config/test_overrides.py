@@ -50,3 +50,10 @@ def test_transforms_are_added_without_a_plus():
     assert composed("transforms=[pad,to_tensor]")["transforms"] == {"pad": {}, "to_tensor": {}}
     added = composed("dataset=images", "transforms.normalize={}", "~transforms.scale")
     assert list(added["transforms"]) == ["random_crop", "center_crop", "to_tensor", "normalize"]
+
+
+def test_infinity_and_nan_are_numbers_as_in_yaml():
+    fill = composed("source=jsonl", "source.path=a", "source.fill={a:.nan,b:-.inf,c:nan}")[
+        "source"
+    ]["fill"]
+    assert repr(list(fill.values())) == "[nan, -inf, 'nan']"

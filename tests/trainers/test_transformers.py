@@ -9,6 +9,7 @@ import pytest
 import torch
 import transformers
 
+import pipelines
 from pipelines import ConfigError
 from pipelines.trainers.transformers import Trainer
 from tests.helpers import ROOT, Arrays, loader_of, numbers, python, succeeded, torchrun
@@ -221,3 +222,12 @@ def test_the_stock_trainer_names_ours():
     stock = transformers.Trainer(Regressor(), trainer_of().args, train_dataset=planned())
     with pytest.raises(ConfigError, match=r"pipelines\.trainers\.transformers\.Trainer"):
         stock.train()
+
+
+def test_a_collate_function_that_hides_the_repeats_is_refused():
+    def collate(samples):
+        return {"value": torch.tensor([each["value"] for each in samples])}
+
+    config = {"source": {"type": "synthetic", "size": 3}, "sharding": {"tail": "pad"}}
+    with pytest.raises(ConfigError, match='no field "_valid"'):
+        trained(pipelines.build(config, "loader.workers=0", collate=collate))

@@ -82,7 +82,8 @@ class EvaluationRun:
         elif options.shuffle is True or options.max_tokens:
             notice(
                 "The predictions are in the order of the loader's batches.\n"
-                "For the order of the source, pass loader.with_index=true."
+                "For the order of the source, pass loader.with_index=true, and let a collate "
+                'function keep the field "_index".'
             )
         return output
 

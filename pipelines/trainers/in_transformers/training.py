@@ -7,7 +7,7 @@ each has one step, which makes it skip nothing on resume, and is then given what
 import json
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -74,7 +74,15 @@ class TrainingRun(TrainerCallback):  # type: ignore[misc]
         return self._length - self._batches
 
     def __iter__(self) -> Iterator[Any]:
-        return map(ModelInputs(self._trainer), self._loader)
+        return map(ModelInputs(self._trainer), map(self._with_repeats_marked, self._loader))
+
+    def _with_repeats_marked(self, batch: Any) -> Any:
+        if self._loader._tail == "pad" and isinstance(batch, Mapping) and "_valid" not in batch:
+            raise ConfigError(
+                'Under sharding.tail=pad a batch has no field "_valid", so its repeats would be '
+                "trained on.\nLet the collate function keep that field, or pass sharding.tail=even."
+            )
+        return batch
 
     def window(self, batches: Iterator[Any], size: int) -> list[dict[str, Any]]:
         """The batches of one optimizer step, those that are only filling last."""
