@@ -11,6 +11,7 @@ from typing import IO
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar
+from pipelines.core.retrying import retried
 from pipelines.storage.cache.copies import CachedCopy, RoomCheck, with_copies
 from pipelines.storage.compression import (
     INPUT_BYTES,
@@ -41,7 +42,7 @@ def as_utf8(
     """The files to read in place of `files`, and the encoding that each of these had."""
     given, copies, encodings = _known(encoding), {}, []
     for number in range(len(files)):
-        head = files.reader.read(number, 0, MAGIC_BYTES)
+        head = retried(files.reader.read, number, 0, MAGIC_BYTES)
         compressed = is_compressed(head, files.paths[number])
         if compressed:
             with closing(_contents(files, number, _LONGEST_MARK, progress=False)) as contents:
@@ -58,7 +59,7 @@ def uncompressed(files: FileSet, max_gb: float, context: Context) -> FileSet:
     copies = {
         number: _plain_copy(files, number, "utf-8", max_gb, context)
         for number in range(len(files))
-        if is_compressed(files.reader.read(number, 0, MAGIC_BYTES), files.paths[number])
+        if is_compressed(retried(files.reader.read, number, 0, MAGIC_BYTES), files.paths[number])
     }
     return with_copies(files, copies)
 

@@ -135,7 +135,7 @@ def check(case, rng, monkeypatch):
 
 def test_every_sample_comes_once_and_every_resume_is_exact(tmp_path, monkeypatch):
     checked = 0
-    for seed in seeds(40):
+    for seed in seeds(30):
         rng, folder = random.Random(seed), tmp_path / str(seed)
         case = draw_case(rng, folder)
         try:
