@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from pipelines.core.progress import notice
 from pipelines.core.sample_structure import TupleBatch, Views, as_fields
 
@@ -35,10 +37,10 @@ class TypeWatch:
 
 def _types(value: Any) -> Any:
     """Quick to make and to compare."""
-    kind = type(value)
-    if kind in _NESTING:
-        return list(map(_types, value.values() if kind is dict else value))
-    return id(getattr(value, "dtype", kind))
+    if type(value) not in _NESTING:
+        return id(getattr(value, "dtype", type(value)))
+    items = value.values() if type(value) is dict else value
+    return [id(item.dtype) if type(item) is np.ndarray else _types(item) for item in items]
 
 
 def _described(value: Any, name: str) -> Iterator[tuple[str, str]]:

@@ -4,7 +4,7 @@ import ast
 import hashlib
 import importlib.util
 import inspect
-import sysconfig
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -34,8 +34,10 @@ def code_version(component: Any, targets: Iterable[str] = ()) -> str | None:
     with suppress(TypeError, OSError):
         files.append(Path(inspect.getfile(definition_of(component))))
     texts: dict[Path, bytes] = {}
+    tried = set()
     while files:
-        if (file := files.pop()) not in texts:
+        if (file := files.pop()) not in tried:
+            tried.add(file)
             with suppress(OSError):
                 texts[file] = file.read_bytes()
                 files += _imported_by(file, texts[file])
@@ -71,6 +73,8 @@ def _imports(text: bytes) -> list[tuple[int, str]]:
 def _own_files(name: str) -> Iterator[Path]:
     """Those that importing a dotted name runs, unless they are installed. Nothing is imported."""
     top, *rest = name.split(".")
+    if top in sys.stdlib_module_names:
+        return
     try:
         spec = importlib.util.find_spec(top)
     except (ImportError, ValueError):
@@ -93,5 +97,4 @@ def _files_below(folders: list[Path], names: list[str]) -> Iterator[Path]:
 @lru_cache(1024)
 def _is_own(path: Path) -> bool:
     path = path.resolve()
-    others = _PACKAGE, Path(sysconfig.get_path("stdlib")).resolve()
-    return _INSTALLED.isdisjoint(path.parts) and not any(map(path.is_relative_to, others))
+    return _INSTALLED.isdisjoint(path.parts) and not path.is_relative_to(_PACKAGE)
