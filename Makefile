@@ -7,7 +7,11 @@ run: .venv/.installed
 	$(BIN)/python run.py dataset=en_hi loader.workers=8
 
 test: .venv/.installed-dev .venv/transformers-4.57
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow'
+
+.PHONY: test-slow
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -q -n 2 -m slow
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from os import PathLike
 from types import SimpleNamespace
 from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
@@ -133,6 +133,19 @@ def _annotation(factory: Callable[..., Any], parameter: inspect.Parameter) -> An
 
 
 def _adapter_for(annotation: Any) -> pydantic.TypeAdapter[Any]:
+    try:
+        # With its spelling, since `int | float` equals `float | int` and converts otherwise.
+        return _kept_adapter(annotation, repr(annotation))
+    except TypeError:  # it cannot be hashed
+        return _new_adapter(annotation)
+
+
+@lru_cache(512)
+def _kept_adapter(annotation: Any, spelling: str) -> pydantic.TypeAdapter[Any]:
+    return _new_adapter(annotation)
+
+
+def _new_adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
     for config in (_VALIDATION, None):  # models and dataclasses bring their own
         with suppress(pydantic.PydanticUserError, NameError):
             adapter = pydantic.TypeAdapter(annotation, config=config)

@@ -2,14 +2,15 @@ import os
 import re
 import shutil
 
+import pytest
+
 from tests.helpers import ROOT, python, succeeded
 
 
 def test_the_benchmarks_still_run():
     tiny = ["--scale", "0.001", "--rounds", "1", "--seconds", "0.001"]
-    # All but idle-modes, which is the code of busy-modes.
     jobs = "short-rows long-rows cold many-files tsv parquet tokens dataset small-jpeg large-jpeg"
-    tiny += ["--jobs", *jobs.split(), "cached-jpeg", "busy-modes", "planning", "memory"]
+    tiny += ["--jobs", *jobs.split(), "cached-jpeg", "planning"]
     output = succeeded(
         python(
             "-m",
@@ -21,19 +22,24 @@ def test_the_benchmarks_still_run():
             timeout=380,
         )
     )
-    for contender in (
-        "DataLoader, hand-tuned",
-        "Grain",
-        "Hugging Face",
-        "pandas",
-        "torchvision",
-        "sparse",
-    ):
+    for contender in ("DataLoader, hand-tuned", "Grain", "Hugging Face", "pandas", "torchvision"):
         assert contender in output
     assert ("SPDL" in output) == bool(shutil.which("ffmpeg"))
     assert os.path.getsize("chart.png")
 
 
+@pytest.mark.slow
+def test_the_benchmarks_of_modes_and_memory_still_run():
+    tiny = ["--scale", "0.001", "--rounds", "1", "--seconds", "0.001"]
+    # idle-modes is the code of busy-modes.
+    output = succeeded(
+        python("-m", "benchmarks", *tiny, "--jobs", "busy-modes", "memory", cwd=ROOT)
+    )
+    assert "best fixed choice" in output
+    assert "sparse" in output
+
+
+@pytest.mark.slow
 def test_the_benchmarks_run_beside_a_release():
     tiny = ["--scale", "0.001", "--rounds", "1", "--seconds", "0.001", "--jobs", "dataset"]
     output = succeeded(python("-m", "benchmarks.beside_release", "HEAD", *tiny, cwd=ROOT))

@@ -77,11 +77,15 @@ def assert_resumes_exactly(name, unbroken, kill_at, resumes_at):
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(name):
     _, passes = unbroken_run(name)
     assert_resumes_exactly(name, passes, kill_at="1 3", resumes_at=STEPS + 2)
-    if name == "ddp":  # saved on a last batch, which tests/trainers has for Lightning
-        assert_resumes_exactly(name, passes, kill_at="1 1", resumes_at=STEPS)
-    else:  # the sanity check, and then a validation, both count as epoch 0
+    if name == "lightning":  # the sanity check, and then a validation, both count as epoch 0
         assert together(passes[VAL, 0]) == sorted(2 * list(range(VAL)))
         assert together(passes[VAL, 1]) == list(range(VAL))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ddp", "lightning"])
+def test_so_does_one_that_was_saved_on_an_epochs_last_batch(name):
+    assert_resumes_exactly(name, unbroken_run(name)[1], kill_at="1 1", resumes_at=STEPS)
 
 
 def test_accelerate_sees_each_sample_once_and_resumes():

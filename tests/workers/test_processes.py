@@ -15,7 +15,9 @@ from tests.support.faulty_sources import Faulty
 from tests.support.plugins import SQUARES
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize(
+    "method", ["fork", pytest.param("forkserver", marks=pytest.mark.slow), "spawn"]
+)
 def test_every_start_method_gives_the_inline_batches(method):
     write("squares.py", SQUARES)
     script = f"""
@@ -31,7 +33,7 @@ if __name__ == "__main__":
     pipelines.load("dataset=en_hi")  # leaves the choice open
     multiprocessing.set_start_method("{method}")
     for number, job in enumerate(JOBS):
-        ways = ["loader.workers=0", "loader.workers=2 loader.mode=process"]
+        ways = ["loader.workers=0", f"loader.workers={{1 + number // 3}} loader.mode=process"]
         batches = [list(pipelines.load(*job.split(), *way.split())) for way in ways]
         with open(f"{{number}}.pickle", "wb") as file:
             pickle.dump(batches, file)
