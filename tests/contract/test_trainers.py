@@ -12,6 +12,7 @@ import torch
 from tests.helpers import ROOT, on_loopback, python, succeeded, torchrun
 
 
+@pytest.mark.slow
 def test_the_translation_example_learns():
     output = succeeded(python(ROOT / "examples/translate.py", env={"OMP_NUM_THREADS": "1"}))
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
@@ -99,6 +100,7 @@ def test_the_transformers_trainer_resumes_and_scores_no_padding():
     assert_resumes_exactly("transformers", passes, kill_at="1 3", resumes_at=STEPS + 2)
 
 
+@pytest.mark.slow
 def test_ray_train_sees_each_sample_once():
     unbroken_run("ray")
     assert Path("unbroken/model.pt").exists()
