@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 
 from tests.helpers import Arrays, loader_of
@@ -55,3 +56,22 @@ def test_padding_and_filling_on_real_sentences(public):
     for field in ("en", "hi"):
         segments = torch.cat([batch["segment_ids"] for batch in hin(public, [field], pack=1024)])
         assert (segments > 0).float().mean() > 0.97
+
+
+@pytest.mark.parametrize(
+    ("tail", "size", "budget", "first_ranks", "ranks"),
+    [("even", 52, 16, 1, 4), ("pad", 20, 32, 2, 3)],
+)
+def test_a_second_resume_goes_on_as_the_first_did(tail, size, budget, first_ranks, ranks):
+    def run(rank, world_size, state=None):
+        source = Arrays(t=[[1] * (1 + n * 7 % 16) for n in range(size)])
+        sharding = {"tail": tail, "rank": rank, "world_size": world_size}
+        loader = loader_of(source, {"pad": {}}, sharding, max_tokens=budget, with_index=True)
+        if state:
+            loader.load_state_dict(state)
+        return [(batch["_index"].tolist(), loader.state_dict()) for batch in loader]
+
+    for _, first_state in run(0, first_ranks)[:2]:
+        unbroken = run(ranks - 1, ranks, first_state)
+        for taken, (_, state) in enumerate(unbroken[:-1], 1):
+            assert run(ranks - 1, ranks, state) == unbroken[taken:]
