@@ -18,6 +18,7 @@ import numpy as np
 from pipelines.core.protocols import Array, Indices
 from pipelines.system.forking import in_forked_child
 from pipelines.system.libc import c_function
+from pipelines.system.memory import machine_memory
 
 _RANGE = ctypes.c_void_p, ctypes.c_size_t
 _mmap = c_function(
@@ -33,13 +34,6 @@ _HUGE_PAGE = 2 << 20
 _LARGE_FILE_BYTES = 8 * _HUGE_PAGE
 
 
-def _memory_bytes() -> int:
-    try:
-        return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
-    except (AttributeError, ValueError, OSError):
-        return 0  # so nothing is mapped
-
-
 class _Budget:
     """What this process may still map. Files beyond it are read instead; none is ever evicted.
 
@@ -49,7 +43,7 @@ class _Budget:
 
     def __init__(self) -> None:
         self.mappings = 30_000
-        self.bytes = _memory_bytes()
+        self.bytes = machine_memory()  # where that is unknown, nothing is mapped
         self.new_lock()
         in_forked_child(self.new_lock)
 

@@ -9,11 +9,17 @@ from pathlib import Path
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
+def machine_memory() -> int:
+    """In bytes, or 0 where the system does not tell."""
+    try:
+        return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+    except (AttributeError, ValueError, OSError):
+        return 0
+
+
 def memory_limit() -> float:
     """The least of the machine's, the container's and the process's bytes. Infinite if unknown."""
-    limits = [math.inf]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE)
+    limits = [math.inf, machine_memory()]
     for path in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):  # no such cgroup, or a limit of "max"
             limits.append(int(Path(path).read_text()))
