@@ -9,6 +9,7 @@ with _quitting_on_ctrl_c():
     from pipelines import testing, trainers  # noqa: F401  (importing it joins loaders to Lightning)
     from pipelines.build import build, load
     from pipelines.components.registry import register
+    from pipelines.core.content import Content
     from pipelines.core.context import Context
     from pipelines.core.errors import ConfigError, DataError
     from pipelines.decoders.images import decode_image
@@ -17,6 +18,7 @@ with _quitting_on_ctrl_c():
 
 __all__ = [
     "ConfigError",
+    "Content",
     "Context",
     "DataError",
     "Files",

@@ -28,10 +28,12 @@ def find_classes(
     def numbered(values: list[Any]) -> list[int]:
         return [numbers.setdefault(value, len(numbers)) for value in values]
 
-    if (known := source.column(field)) is not None:
+    decoders = prepass.decoding.steps(source, making=[field])
+    if not decoders and (known := source.column(field)) is not None:
         with suppress(SampleError):  # the pass will name or skip it
             return np.array(numbered(_hashable(known[:size])), np.int64)
-    question = Question("classes", Members.first(size), {}, partial(_values_of, field, option))
+    measure = partial(_values_of, field, option)
+    question = Question("classes", Members.first(size), decoders, measure)
     name = f"classes {field}" if size == source.size else f"classes {field} {size}"
     classes: Indices = prepass.table(question, name, numbered, 1, on_bad)[0]
     return classes

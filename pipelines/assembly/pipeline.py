@@ -7,6 +7,7 @@ from typing import Any
 import pipelines.transforms  # noqa: F401  (importing registers the built-in ones)
 from pipelines.assembly.batching import check_batching, make_batcher
 from pipelines.assembly.collate import Collate, make_collate
+from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
@@ -47,10 +48,13 @@ class Pipeline:
     options: LoaderSettings
     ranks: ShardingSettings
     transforms: Transforms
+    """After the steps of `decode`."""
     collate: Collate | None
     """The user's own, which takes the place of stacking."""
     collator_with: Callable[[Collate | None], Collator]
     """The job's last stage, for any collate function."""
+    doubts: list[str]
+    """What the parts had to guess about the data."""
 
     @property
     def has_own_collate(self) -> bool:
@@ -85,17 +89,21 @@ def assemble(
     collate = make_collate(settings.collate, context) if collate is None else collate
     check_batching(options, plan_settings, named)
     context = replace(context, split=subset.files_of)
+    decoding = Decoding(settings.decode, context)
+    context = replace(context, decoded_fields=decoding.files_read)
     resolved = make_source(settings.source, source, context)
+    named = decoding.steps(resolved) | named
 
     feed: Feed
     stand_ins: list[int] = []
     if resolved.capabilities.is_stream:
         feed, arrange = _streamed(resolved, options, plan_settings, subset, worker_settings), None
     else:
-        prepass = Prepass(resolved, seed, worker_settings, context, LeftOut(options.max_bad_share))
+        left_out = LeftOut(options.max_bad_share)
+        prepass = Prepass(resolved, decoding, seed, worker_settings, context, left_out)
         selection = make_selection(prepass, subset, options.balance, plan_settings)
         batcher, arrange = make_batcher(options, plan_settings, selection, named, prepass)
-        feed = Planned(resolved, plan_settings, selection, batcher, prepass.left_out.causes)
+        feed = Planned(resolved, plan_settings, selection, batcher, left_out.causes)
         stand_ins = selection.stand_ins().tolist()
     whole = collate is not None and not named and arrange is None
     read, chain, read_ahead = make_stages(resolved, named, seed, context, whole)
@@ -106,7 +114,9 @@ def assemble(
         return Collator(resolved, custom, options.with_index, seed, arrange, field_types)
 
     job = Job(resolved, read, chain, collator_with(collate), skips, read_ahead, stand_ins)
-    return Pipeline(feed, job, worker_settings, options, ranks, named, collate, collator_with)
+    return Pipeline(
+        feed, job, worker_settings, options, ranks, named, collate, collator_with, context.doubts
+    )
 
 
 def _streamed(

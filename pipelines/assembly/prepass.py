@@ -8,6 +8,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.stages import make_stages
 from pipelines.assembly.transforms import Transforms
@@ -58,6 +59,7 @@ class Question(NamedTuple):
 @dataclass(frozen=True)
 class Prepass:
     source: ResolvedSource
+    decoding: Decoding
     seed: int
     worker_settings: WorkerSettings
     context: Context

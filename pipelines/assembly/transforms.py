@@ -14,6 +14,7 @@ from pipelines.config.transform_order import transforms_in_order
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import BuiltIn
+from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.transforms.cache_point import CachePoint
 from pipelines.transforms.chain import Chain
 from pipelines.transforms.field_choice import Fields
@@ -81,6 +82,8 @@ def field_types_after(transforms: Transforms, types: dict[str, Any]) -> dict[str
     for transform, _ in transforms.values():
         if not isinstance(transform, BuiltIn | CachePoint):
             return {}
+        if isinstance(transform, FieldDecoder):
+            types = {name: kind for name, kind in types.items() if name != transform.field}
         if isinstance(transform, Select):
             types = {new: types[old] for old, new in transform.new_names.items() if old in types}
     return types

@@ -90,8 +90,9 @@ class Job:
 
     def release_files(self) -> None:
         self.source.release_files()
-        if hasattr(self.read, "release_files"):
-            self.read.release_files()
+        for stage in (self.read, self.transform):
+            if hasattr(stage, "release_files"):
+                stage.release_files()
 
     def name_batch(self, step: Step) -> str:
         name = f"the samples {listed(step.indices, 64)}"

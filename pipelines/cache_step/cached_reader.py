@@ -49,6 +49,8 @@ class CachedReader:
 
     def release_files(self) -> None:
         self._records.release_files()
+        if hasattr(self._transform, "release_files"):
+            self._transform.release_files()
 
     def _make(self, step: Step) -> list[Array]:
         may_draw = self.work is Work.UNKNOWN

@@ -49,6 +49,7 @@ def identify(
     components = [*sources, *transforms]
     recipe: list[Any] = [key, context.split, *map(version, _LIBRARIES)]
     recipe += [(_name_of(each.instance), each.options) for each in components]
+    recipe += sorted(context.decoded_fields)
     contents: list[Any] = [_VERSION]
     for part, (data, options) in zip(source.parts, sources, strict=True):
         data_version = _version_of(data)

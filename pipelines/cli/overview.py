@@ -5,7 +5,14 @@ import sys
 import textwrap
 
 from pipelines.components.discovery import import_plugins
-from pipelines.components.registry import ACTIONS, COLLATES, SHARDINGS, SOURCES, TRANSFORMS
+from pipelines.components.registry import (
+    ACTIONS,
+    COLLATES,
+    DECODERS,
+    SHARDINGS,
+    SOURCES,
+    TRANSFORMS,
+)
 from pipelines.config.search import Search
 from pipelines.core.progress import notice
 
@@ -37,6 +44,7 @@ def overview() -> str:
         )
         for title, registry in (
             ("Sources", SOURCES),
+            ("Decoders", DECODERS),
             ("Transforms", TRANSFORMS),
             ("Collate", COLLATES),
             ("Sharding", SHARDINGS),

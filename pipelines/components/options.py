@@ -45,11 +45,16 @@ def instantiate(
 
 
 def with_options(
-    function: Callable[..., T], options: Mapping[str, Any], where: str, context: Context | None
+    function: Callable[..., T],
+    options: Mapping[str, Any],
+    where: str,
+    context: Context | None,
+    caller_gives: tuple[str, ...] = (),
 ) -> Callable[..., T]:
-    """`function` with all but its first argument."""
+    """`function` with all its arguments but the first, and those that its `caller_gives`."""
     arguments = checked_options(function, options, where)
-    _complete(arguments, function, list(_named(function).values())[1:], f"{where}.", context)
+    rest = [each for each in list(_named(function).values())[1:] if each.name not in caller_gives]
+    _complete(arguments, function, rest, f"{where}.", context)
     return partial(function, **arguments) if arguments else function
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from pipelines.components.options import instantiate, with_options
+from pipelines.components.shipped import is_shipped
 from pipelines.components.targets import (
     HYDRA_KEYS,
     create_nested,
@@ -15,6 +16,19 @@ from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, suggest
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
+
+# These names have always been ours. The list never grows.
+_FIRST_RELEASED = {
+    "source": (
+        "csv", "hdf5", "images", "jsonl", "mix", "npy", "parquet", "synthetic", "tar", "text",
+        "tsv",
+    ),
+    "transform": (
+        "cache", "cast", "center_crop", "normalize", "pad", "random_crop", "random_flip",
+        "random_resized_crop", "scale", "select", "to_tensor", "tokenize", "trim",
+    ),
+    "sharding": ("contiguous", "files", "interleaved", "none", "self"),
+}  # fmt: skip
 
 
 class Registry:
@@ -34,6 +48,9 @@ class Registry:
             taken = self.factories.get(name)
             # The same definition may run again, as a notebook cell does.
             if taken is not None and _origin(taken) != _origin(factory):
+                if self._gives_way(name, factory) != self._gives_way(name, taken):
+                    self.factories[name] = taken if self._gives_way(name, factory) else factory
+                    return factory
                 raise ConfigError(
                     f'The {self.kind} "{name}" is registered twice: by {_origin(taken)} and by '
                     f"{_origin(factory)}.\nGive one of them another name."
@@ -42,6 +59,10 @@ class Registry:
             return factory
 
         return decorate
+
+    def _gives_way(self, name: str, factory: Callable[..., Any]) -> bool:
+        """A user may have given the name to a component of theirs before we did."""
+        return name not in _FIRST_RELEASED.get(self.kind, ()) and is_shipped(factory)
 
     def find(self, name: str, where: str) -> Callable[..., Any]:
         if not name:
@@ -70,8 +91,8 @@ class Registry:
         return instantiate(factory, options, where, context, self.shared_keys)
 
 
-class _CollateRegistry(Registry):
-    """A function whose first parameter is left open takes the samples there."""
+class _FunctionRegistry(Registry):
+    """A function whose first parameter is left open is the component, and takes its input there."""
 
     def create(
         self,
@@ -86,7 +107,8 @@ class _CollateRegistry(Registry):
         options = {key: each for key, each in section.items() if key not in ("type", *HYDRA_KEYS)}
         if section.get("_args_") or not lacks_argument(factory, options):
             return super().create(section, where, context, default)
-        return with_options(factory, create_nested(options, where, context), where, context)
+        given = ("sample",) if self is DECODERS else ()
+        return with_options(factory, create_nested(options, where, context), where, context, given)
 
 
 def _origin(factory: Callable[..., Any]) -> str:
@@ -96,9 +118,10 @@ def _origin(factory: Callable[..., Any]) -> str:
 
 
 SOURCES = Registry("source")
+DECODERS = _FunctionRegistry("decoder", ("from", "root", "suffix"))
 TRANSFORMS = Registry("transform", ("only", "before"))
 SHARDINGS = Registry("sharding", ("tail", "rank", "world_size"))
-COLLATES = _CollateRegistry("collate")
+COLLATES = _FunctionRegistry("collate")
 ACTIONS = Registry("action", extensible=False)
 
 
@@ -106,6 +129,7 @@ class register:  # noqa: N801
     """Decorators that make a class or function available by name: `@register.source("squares")`."""
 
     source = SOURCES.add
+    decoder = DECODERS.add
     transform = TRANSFORMS.add
     collate = COLLATES.add
     sharding = SHARDINGS.add

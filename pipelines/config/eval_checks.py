@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 from omegaconf import MISSING, DictConfig
 
 from pipelines.components.options import checked_options, takes_option
-from pipelines.components.registry import COLLATES, SHARDINGS, SOURCES, TRANSFORMS, Registry
+from pipelines.components.registry import (
+    COLLATES,
+    DECODERS,
+    SHARDINGS,
+    SOURCES,
+    TRANSFORMS,
+    Registry,
+)
 from pipelines.components.targets import HYDRA_KEYS, resolve
 from pipelines.config.search import NAMING_KEYS
 from pipelines.config.settings import (
@@ -26,6 +33,7 @@ _REGISTRIES: dict[tuple[str, ...], Registry] = {
     ("collate",): COLLATES,
     ("sharding",): SHARDINGS,
 }
+_BY_NAME = {"transforms": TRANSFORMS, "decode": DECODERS}
 _SHARED = {SHARDINGS: ShardingSettings, TRANSFORMS: Placing}
 
 
@@ -48,7 +56,11 @@ def component_at(path: tuple[str, ...], section: Mapping[Any, Any]) -> Component
         return Component(resolve(target, f"{where}._target_"), (*shared, *calling), True)
     if path in _PLAIN_SECTIONS:
         return Component(_PLAIN_SECTIONS[path])
-    default = {TRANSFORMS: path[-1], SHARDINGS: "interleaved"}.get(registry) if registry else None
+    default = (
+        {TRANSFORMS: path[-1], DECODERS: path[-1], SHARDINGS: "interleaved"}.get(registry)
+        if registry
+        else None
+    )
     if registry and (name := section.get("type") or default):
         try:
             return Component(registry.find(str(name), where), ("type", *shared))
@@ -112,8 +124,8 @@ def _refuse_other_cut(section: dict[str, Any], config: DictConfig) -> None:
 
 
 def _registry_at(path: tuple[str, ...]) -> Registry | None:
-    if path[0] == "transforms":
-        return TRANSFORMS if len(path) == 2 else None
+    if path[0] in _BY_NAME:
+        return _BY_NAME[path[0]] if len(path) == 2 else None
     is_in_mix = len(path) > 2 and path[-2] == "sources" and _registry_at(path[:-2]) is SOURCES
     return SOURCES if is_in_mix else _REGISTRIES.get(path)
 

@@ -15,7 +15,8 @@ _RANGE = re.compile(rf"\brange\({_NUMBER}(?:,{_NUMBER})?(?:,{_NUMBER})?\)")
 _MOST_JOBS = 100_000
 # Under these keys, 1.10 and true are names.
 _TEXT_KEY = re.compile(
-    r"(?:eval\.)?(?:split|cache_dir|action\.out|source\.(?:path|root|labels|masks|fields\..*))"
+    r"(?:eval\.)?(?:split|cache_dir|action\.out|decode\..*\.(?:root|suffix|from)"
+    r"|(?:decode\..*\.)?source\.(?:path|root|labels|masks|ids|annotations|fields\..*))"
 )
 
 

@@ -23,8 +23,8 @@ YAML_SUFFIXES = (".yaml", ".yml")
 PRIMARY = "pipelines_primary"
 _BASE = "pipelines_base"
 NAMING_KEYS = {"type", "_target_"}
-# Users may have config groups called eval and collate.
-_PLAIN_KEYS = {field.name for field in fields(Settings)} - {*GROUPS, "eval", "collate"}
+# Users may have config groups called decode, collate and eval.
+_PLAIN_KEYS = {field.name for field in fields(Settings)} - {*GROUPS, "decode", "collate", "eval"}
 
 
 class Search(NamedTuple):

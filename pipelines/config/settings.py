@@ -29,6 +29,7 @@ class Settings:
     plugins: list[str] | str | None = None
     source: dict[str, Any] | None = None
     subset: dict[str, Any] | None = None
+    decode: dict[str, dict[str, Any] | None] | None = None
     transforms: dict[str, dict[str, Any] | None] | None = None
     collate: dict[str, Any] | None = None
     sharding: dict[str, Any] | None = None
@@ -100,6 +101,20 @@ class SubsetSettings:
                 f"subset.splits adds up to {sum(self.splits.values()):g}, so splits would overlap."
                 "\nGive shares that add up to 1 at most."
             )
+
+
+@dataclass(frozen=True)
+class DecodeSettings:
+    """What every entry of `decode` may have beside its decoder's options."""
+
+    reads: str | None = None
+    """`from` in a config, which is a keyword here."""
+    root: str | None = None
+    suffix: str = ""
+
+    @staticmethod
+    def renamed(section: Mapping[str, Any]) -> dict[str, Any]:
+        return {"reads" if key == "from" else key: value for key, value in section.items()}
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """What a component may know of the run that it is made for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pipelines.core.progress import notice
 from pipelines.core.protocols import Access
 
 
@@ -16,3 +17,19 @@ class Context:
     skips_bad_samples: bool = False
     access: Access = "in order"
     """How the samples will be asked for."""
+    decoded_fields: frozenset[str] = frozenset()
+    """Those that the `decode` section reads as files. A source is to leave them undecoded."""
+    doubts: list[str] = field(default_factory=list, compare=False, repr=False)
+
+    def doubt(self, message: str) -> None:
+        """Tells of a guess about the data, and of the option that settles it.
+
+        It is shown once at the start, and again by `inspect` and `check`.
+        """
+        if message not in self.doubts:
+            self.doubts.append(message)
+            notice(message)
+
+    def for_another_source(self) -> "Context":
+        """For one whose fields are not those of the samples."""
+        return replace(self, decoded_fields=frozenset())

@@ -51,6 +51,11 @@ class DeferredImage(NamedTuple):
     """Whether `realise` gives C x H x W, as the array that this was made from was."""
     edits: tuple[Edit, ...] = ()
 
+    @classmethod
+    def of(cls, pixels: Array) -> "DeferredImage":
+        """Pixels that are at hand, marked as a picture."""
+        return cls(pixels.shape, lambda _: pixels)
+
     @property
     def size(self) -> tuple[int, int]:
         for edit in reversed(self.edits):

@@ -26,8 +26,9 @@ SUFFIXES = (
 # Only these are tried, since some of Pillow's other readers start external programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
 _PILLOW_MODES = {"rgb": "RGB", "gray": "L", "rgba": "RGBA"}
-_CHANNELS = {"rgb": 3, "gray": 1, "rgba": 4}
+CHANNELS = {"rgb": 3, "gray": 1, "rgba": 4}
 _METADATA_BYTES = 64 << 20
+_SAVE_AS_GREY = "Save masks as grey or palette pictures whose values are the classes."
 _SIDEWAYS = (5, 6, 7, 8)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -54,7 +55,7 @@ def open_picture(
     size = _plain_jpeg_size(data)
     if size is None:
         upright = _within(max_pixels, _upright_size(path, data), path)
-        return DeferredImage((*upright, _CHANNELS[color]), partial(_decode_any, path, data, color))
+        return DeferredImage((*upright, CHANNELS[color]), partial(_decode_any, path, data, color))
     _within(max_pixels, size, path)
     # A segment that may hold an orientation starts with this marker.
     orientation = _orientation(path, data) if b"\xff\xe1" in data[: _segments_end(data)] else 1
@@ -63,12 +64,13 @@ def open_picture(
         factors = tuple(f for f in factors if not size[0] % f and not size[1] % f)
     decode = partial(_decode_jpeg, path, data, color, size, orientation)
     upright = size[::-1] if orientation in _SIDEWAYS else size
-    return DeferredImage((*upright, _CHANNELS[color]), decode, factors)
+    return DeferredImage((*upright, CHANNELS[color]), decode, factors)
 
 
-def open_mask(path: str, data: bytes, max_pixels: int) -> DeferredImage:
+def open_mask(path: str, data: bytes, max_pixels: int, fix: str = _SAVE_AS_GREY) -> DeferredImage:
+    """`fix` is the advice for a mask in colours."""
     size = _within(max_pixels, _upright_size(path, data), path)
-    return DeferredImage(size, partial(_decode_mask, path, data), is_mask=True)
+    return DeferredImage(size, partial(_decode_mask, path, data, fix), is_mask=True)
 
 
 def largest_file(max_pixels: int) -> int:
@@ -79,7 +81,7 @@ def _within(max_pixels: int, size: tuple[int, int], path: str) -> tuple[int, int
     if size[0] * size[1] > max_pixels:
         raise DataError(
             f"{path} has {size[0]:,} x {size[1]:,} pixels, more than {max_pixels:,}.\n"
-            "If that is right, raise source.max_pixels."
+            "If that is right, raise source.max_pixels, or its decoder's max_pixels."
         )
     return size
 
@@ -119,12 +121,16 @@ def _decode_jpeg(
 
 
 def _decode_any(path: str, data: bytes, color: Color, factor: int) -> Array:
-    with _opened(path, data) as stored:
-        picture = _in_eight_bits(_upright(stored, path), _is_int32(stored), path)
-        if "transparency" in picture.info:
-            picture = picture.convert("RGBA")
-        picture = picture.convert(_PILLOW_MODES[color]).reduce(factor)
-        return np.array(picture).reshape(picture.height, picture.width, -1)
+    with opened(path, data) as stored:
+        return pixels_of(path, stored, color, factor)
+
+
+def pixels_of(path: str, stored: Image.Image, color: Color, factor: int = 1) -> Array:
+    picture = _in_eight_bits(_upright(stored, path), _is_int32(stored), path)
+    if "transparency" in picture.info:
+        picture = picture.convert("RGBA")
+    picture = picture.convert(_PILLOW_MODES[color]).reduce(factor)
+    return np.array(picture).reshape(picture.height, picture.width, -1)
 
 
 def _is_int32(stored: Image.Image) -> bool:
@@ -152,17 +158,18 @@ def _in_eight_bits(picture: Image.Image, is_int32: bool, path: str) -> Image.Ima
     return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
 
 
-def _decode_mask(path: str, data: bytes, factor: int) -> Array:
-    with _opened(path, data) as stored:
-        mask = np.array(_upright(stored, path))
-    if mask.ndim == 2 and mask.dtype.kind != "f":
-        return mask.astype(np.uint8) if mask.dtype == bool else mask
-    if mask.ndim == 3 and (mask.shape[2] == 2 or (mask[..., :3] == mask[..., :1]).all()):
-        return mask[..., 0]
-    raise DataError(
-        f"{path} holds colours or fractions, not class numbers.\n"
-        "Save masks as grey or palette pictures whose values are the classes."
-    )
+def _decode_mask(path: str, data: bytes, fix: str, factor: int) -> Array:
+    with opened(path, data) as stored:
+        return class_numbers(path, np.array(_upright(stored, path)), fix)
+
+
+def class_numbers(path: str, mask: Array, fix: str) -> Array:
+    if mask.dtype.kind in "biu":
+        if mask.ndim == 2:
+            return mask.astype(np.uint8) if mask.dtype == bool else mask
+        if mask.ndim == 3 and (mask.shape[2] == 2 or (mask[..., :3] == mask[..., :1]).all()):
+            return mask[..., 0]
+    raise DataError(f"{path} holds colours or fractions, not class numbers.\n{fix}")
 
 
 def _upright(stored: Image.Image, path: str) -> Image.Image:
@@ -173,7 +180,7 @@ def _upright(stored: Image.Image, path: str) -> Image.Image:
 
 
 def _orientation(path: str, data: bytes) -> int:
-    with _opened(path, data) as picture:
+    with opened(path, data) as picture:
         if picture.format == "PNG":  # its metadata may come last, and damage is not the EXIF's
             picture.load()
         return _orientation_of(picture, path)
@@ -195,7 +202,7 @@ def _notice_once(path: str, text: str) -> None:
 
 
 def _upright_size(path: str, data: bytes) -> tuple[int, int]:
-    with _opened(path, data) as picture:
+    with opened(path, data) as picture:
         width, height = picture.size
         # Pillow has turned a TIFF already, and would decode a PNG to look for late metadata.
         if picture.format == "TIFF" or (picture.format == "PNG" and not _has_metadata(data)):
@@ -208,7 +215,7 @@ def _has_metadata(png: bytes) -> bool:
 
 
 @contextmanager
-def _opened(path: str, data: bytes) -> Iterator[Image.Image]:
+def opened(path: str, data: bytes) -> Iterator[Image.Image]:
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as picture:
             yield picture

@@ -31,6 +31,7 @@ class Capabilities:
     has_fingerprint: bool
     knows_columns: bool
     knows_lengths: bool
+    knows_folders: bool
     locates: bool
     reads_ahead: bool
     keeps_files: bool
@@ -54,6 +55,7 @@ def capabilities_of(source: Any) -> Capabilities:
         has_fingerprint=has("fingerprint"),
         knows_columns=has("column"),
         knows_lengths=has("lengths"),
+        knows_folders=has("folders_of"),
         locates=has("locate"),
         reads_ahead=has("read_ahead"),
         keeps_files=has("release_files"),

@@ -21,3 +21,11 @@ def make_source(section: Mapping[str, Any] | None, live: Any, context: Context) 
         )
     data = SOURCES.create(with_sample_data(dict(section), context.cache_dir), "source", context)
     return ResolvedSource(adapt(data, context.split), section)
+
+
+def make_inner_source(section: Mapping[str, Any], context: Context) -> ResolvedSource:
+    """One whose rows another component reads by number."""
+    made = make_source(section, None, context)
+    if made.capabilities.is_stream:
+        raise ConfigError("source.type is a stream, whose rows have no numbers.\nSave it to files.")
+    return made

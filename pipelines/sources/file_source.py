@@ -1,7 +1,9 @@
 """What the sources whose samples lie in a set of files have in common."""
 
+import os
 from typing import Any
 
+from pipelines.core.protocols import Indices
 from pipelines.sources.numbering import Numbering
 from pipelines.storage.file_set import FileSet
 
@@ -21,6 +23,11 @@ class FileSource:
 
     def fingerprint(self) -> str:
         return self._files.fingerprint()
+
+    def folders_of(self, indices: Indices) -> list[str]:
+        numbers = self._numbering.locate(indices)[0].tolist()
+        folders = {number: os.path.dirname(self._files.paths[number]) for number in set(numbers)}
+        return [folders[number] for number in numbers]
 
     def release_files(self) -> None:
         self._files.reader.release_files()

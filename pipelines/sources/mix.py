@@ -165,6 +165,13 @@ class Mix(BuiltIn):
         for number in np.unique(numbers).tolist():
             self.parts[number].read_ahead(inner[numbers == number])
 
+    def folders_of(self, indices: Indices) -> list[str | None]:
+        numbers, inner = self.origins(indices)
+        folders = np.empty(len(numbers), object)
+        for number in np.unique(numbers).tolist():
+            folders[numbers == number] = self.parts[number].folders_of(inner[numbers == number])
+        return list(folders)
+
     def locate(self, index: int) -> str:
         number, inner = self._numbering.locate_one(index)
         part = self.parts[number]

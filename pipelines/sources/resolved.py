@@ -83,6 +83,12 @@ class ResolvedSource:
         known = self.instance.lengths(field) if self.capabilities.knows_lengths else None
         return None if known is None else np.asarray(known, np.int64)
 
+    def folders_of(self, indices: Indices) -> list[str | None]:
+        """Of the file that holds each sample, if there is one."""
+        if not self.capabilities.knows_folders:
+            return [None] * len(indices)
+        return list(self.instance.folders_of(indices))
+
     def place_of(self, index: int) -> str:
         return str(self.instance.locate(index)) if self.capabilities.locates else f"Sample {index}"
 

@@ -8,7 +8,7 @@ from pipelines.core.columns import to_columns, to_samples
 from pipelines.core.deferred import kinds_taken_by, realised
 from pipelines.core.errors import ConfigError, DataError, SampleError, describe
 from pipelines.core.global_generators import seed_all
-from pipelines.core.protocols import Adapter, BuiltIn, Columns, Sample
+from pipelines.core.protocols import Adapter, BuiltIn, Columns, Sample, optional
 from pipelines.core.steps import Step
 from pipelines.core.work import Work, work_of
 from pipelines.transforms.draws import Draws, not_cacheable
@@ -24,7 +24,7 @@ class Chain:
         for name, transform in transforms.items():
             if seed is None and not getattr(transform, "cacheable", True):
                 raise not_cacheable(name)
-        self._seed = seed
+        self._seed, self._transforms = seed, list(transforms.values())
         self.links: list[Any] = [Link(name, transform) for name, transform in transforms.items()]
         self.work = max(map(work_of, transforms.values()), default=Work.LIGHT)
 
@@ -32,6 +32,11 @@ class Chain:
         for link in self.links:
             columns = link(columns, Draws(self._seed, step, link.name, seeded), len(step.indices))
         return columns
+
+    def release_files(self) -> None:
+        for transform in self._transforms:
+            if isinstance(transform, BuiltIn) and (release := optional(transform, "release_files")):
+                release()
 
 
 class Link:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipelines.core.errors import ConfigError
 from pipelines.core.hashing import Keys, hashed
-from pipelines.core.protocols import Array
+from pipelines.core.protocols import Array, Indices
 from pipelines.core.steps import Step
 
 
@@ -16,6 +16,10 @@ class Draws:
 
     def __init__(self, seed: int | None, step: Step, name: str, seeded: bool) -> None:
         self._seed, self._step, self._name, self._seeded = seed, step, name, seeded
+
+    @property
+    def indices(self) -> Indices:
+        return self._step.indices
 
     def of(self, position: int) -> "Draws":
         return Draws(self._seed, self._step.part([position]), self._name, self._seeded)

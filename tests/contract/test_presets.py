@@ -6,10 +6,12 @@ import torch
 import pipelines
 from tests.helpers import ROOT, assert_same_batches, column, write
 
+PRESETS = sorted((ROOT / "conf/dataset").glob("*.yaml"))
+# The others are layouts of public data sets, which tests/contract/layouts writes.
+WITH_SAMPLE_DATA = [preset for preset in PRESETS if "???" not in preset.read_text()]
 
-@pytest.mark.parametrize(
-    "preset", sorted((ROOT / "conf/dataset").glob("*.yaml")), ids=lambda p: p.stem
-)
+
+@pytest.mark.parametrize("preset", WITH_SAMPLE_DATA, ids=lambda p: p.stem)
 @pytest.mark.parametrize("split", ["train", "val", "test"])
 def test_every_preset_runs_on_sample_data_and_says_so(preset, split, capsys):
     with pipelines.load(

@@ -4,6 +4,7 @@ import pipelines
 def test_the_public_names_are_these():
     assert sorted(pipelines.__all__) == [
         "ConfigError",
+        "Content",
         "Context",
         "DataError",
         "Files",

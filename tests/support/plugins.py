@@ -4,7 +4,7 @@ import pytest
 
 from pipelines.components import discovery
 from pipelines.components.discovery import import_plugins
-from pipelines.components.registry import COLLATES, SHARDINGS, SOURCES, TRANSFORMS
+from pipelines.components.registry import COLLATES, DECODERS, SHARDINGS, SOURCES, TRANSFORMS
 from tests.helpers import ROOT
 
 SQUARES = """
@@ -43,5 +43,5 @@ def own_registry(monkeypatch):
     """What a test registers is gone after it."""
     import_plugins([])
     monkeypatch.setattr(discovery, "imported_files", list(discovery.imported_files))
-    for registry in (SOURCES, TRANSFORMS, COLLATES, SHARDINGS):
+    for registry in (SOURCES, DECODERS, TRANSFORMS, COLLATES, SHARDINGS):
         monkeypatch.setattr(registry, "factories", dict(registry.factories))

@@ -12,7 +12,14 @@ from typing import Any
 
 from pipelines.components.discovery import import_plugins
 from pipelines.components.options import options_of
-from pipelines.components.registry import ACTIONS, COLLATES, SHARDINGS, SOURCES, TRANSFORMS
+from pipelines.components.registry import (
+    ACTIONS,
+    COLLATES,
+    DECODERS,
+    SHARDINGS,
+    SOURCES,
+    TRANSFORMS,
+)
 from pipelines.components.shipped import shipped_folder
 from pipelines.components.targets import lacks_argument
 from pipelines.config.settings import read_settings
@@ -20,6 +27,7 @@ from pipelines.core.errors import ConfigError
 
 _TITLES = {
     "Sources": SOURCES,
+    "Decoders": DECODERS,
     "Transforms": TRANSFORMS,
     "Collate": COLLATES,
     "Sharding": SHARDINGS,
@@ -40,7 +48,7 @@ class ListAction:
             for name, factory in sorted(registry.factories.items()):
                 print(f"  {name}  ({_origin(factory)})")
                 summary = " ".join((factory.__doc__ or "").split("\n\n")[0].split())
-                takes_samples = registry is COLLATES and lacks_argument(factory, {})
+                takes_samples = registry in (COLLATES, DECODERS) and lacks_argument(factory, {})
                 options = " ".join(map(_spelled, options_of(factory)[1 if takes_samples else 0 :]))
                 for text in filter(None, (summary, options)):
                     indent = " " * 6

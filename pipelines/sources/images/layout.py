@@ -8,14 +8,10 @@ from itertools import islice
 
 from pipelines.core.errors import ConfigError, DataError, listed
 from pipelines.decoders.images import SUFFIXES
+from pipelines.sources.split_names import is_split, spellings_of
 from pipelines.storage.listing import subfolders
 from pipelines.storage.store import Store
 
-_SPELLINGS = (
-    ("train", "training"),
-    ("val", "valid", "validation", "dev", "eval"),
-    ("test", "testing"),
-)
 TABLE_SUFFIXES = (".csv", ".tsv")
 
 
@@ -32,7 +28,7 @@ class FolderLayout:
 def choose_split(store: Store, folder: str, split: str) -> str:
     """The subfolder for `split` if the folder holds splits, else the folder itself."""
     names = subfolders(store, folder)
-    splits = [name for name in names if _is_split(name)]
+    splits = [name for name in names if is_split(name)]
     # One class may well be called "train".
     if not splits or (
         len(splits) == 1 and len(names) > 1 and not _has_folders(store, folder, splits[0])
@@ -40,7 +36,7 @@ def choose_split(store: Store, folder: str, split: str) -> str:
         return folder
     if len(splits) < 2 and len(names) > 2:
         return folder
-    alike = next((group for group in _SPELLINGS if split.lower() in group), (split.lower(),))
+    alike = spellings_of(split)
     for name in sorted(names, key=lambda name: name != split):
         if name.lower() in alike:
             return os.path.join(folder, name)
@@ -52,9 +48,9 @@ def choose_split(store: Store, folder: str, split: str) -> str:
 def sibling_splits(store: Store, folder: str, split: str) -> list[str]:
     """The other splits beside a split's folder. They share its classes."""
     parent, own = os.path.split(folder)
-    if not _is_split(own) and own != split:
+    if not is_split(own) and own != split:
         return []
-    siblings = [name for name in subfolders(store, parent) if _is_split(name) and name != own]
+    siblings = [name for name in subfolders(store, parent) if is_split(name) and name != own]
     return [os.path.join(parent, name) for name in siblings]
 
 
@@ -98,10 +94,6 @@ def find_beside(store: Store, folder: str, path: str | None, option: str) -> str
         f"source.{option}: {path} does not exist.\n"
         f"Give a path from the working folder or from {folder}."
     )
-
-
-def _is_split(name: str) -> bool:
-    return any(name.lower() in group for group in _SPELLINGS)
 
 
 def _holds_pictures(store: Store, folder: str) -> bool:

@@ -14,7 +14,6 @@ from pipelines.core.deferred import realised
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
-from pipelines.core.retrying import retried
 from pipelines.core.work import Work
 from pipelines.decoders.images import (
     MAX_PIXELS,
@@ -35,14 +34,12 @@ from pipelines.sources.images.layout import (
     sibling_splits,
 )
 from pipelines.sources.images.matching import Matcher
+from pipelines.sources.small_files import fingerprint_of_some, size_facts
 from pipelines.storage import store_for
 from pipelines.storage.file_set import FileSet
 from pipelines.storage.listing import fixed_folder, list_files, own_subfolders
 from pipelines.storage.store import Store
 from pipelines.storage.versions import Paths
-
-_FINGERPRINTED_PICTURES = 64
-_WEIGHED_PICTURES = 256
 
 
 @register.source("images")
@@ -86,11 +83,11 @@ class Images(BuiltIn):
         elif layout.masks:  # the masks may lie among the pictures
             paths = [picture for picture in paths if not picture.startswith(layout.masks + os.sep)]
         self._paths = Paths(paths)
-        self._fingerprint = _fingerprint_of(store, paths)
+        self._fingerprint = fingerprint_of_some(store, paths)
         self.file_sizes = np.broadcast_to(np.int64(1), len(paths))
         self.facts = {
             "files": len(paths),
-            **_bytes_of(store, paths),
+            **size_facts(store, paths),
             "files passed over": listing.passed_over,
         }
 
@@ -159,28 +156,6 @@ class Images(BuiltIn):
 
     def fingerprint(self) -> Any:
         return self._fingerprint
-
-
-def _fingerprint_of(store: Store, paths: list[str]) -> str:
-    """Of some pictures only, since even the sizes of millions are slow to look up."""
-    spread = paths[:: -(-len(paths) // _FINGERPRINTED_PICTURES)] if paths else []
-    stats = {}
-    for path in spread:
-        with suppress(DataError):  # reading it will say so
-            stats[path] = retried(store.stat, path)
-    return FileSet(store, list(stats), stats=list(stats.values())).fingerprint()
-
-
-def _bytes_of(store: Store, paths: list[str]) -> dict[str, int]:
-    """Looking up the sizes of millions would take longer than listing them."""
-    spread = paths[:: -(-len(paths) // _WEIGHED_PICTURES)] if paths else []
-    total = 0
-    for path in spread:
-        with suppress(DataError):  # reading it will say so
-            total += store.stat(path).size
-    if len(spread) == len(paths):
-        return {"bytes": total}
-    return {"estimated bytes": total * len(paths) // len(spread)}
 
 
 def _masks_of(store: Store, paths: list[str], layout: FolderLayout) -> Paths:

@@ -1,0 +1,55 @@
+"""The `image` decoder."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pipelines.components.options import Positive
+from pipelines.components.registry import register
+from pipelines.core.columns import as_numbers, is_numeric
+from pipelines.core.content import Content
+from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.errors import DataError
+from pipelines.core.protocols import BuiltIn
+from pipelines.core.work import Work
+from pipelines.decoders.images import CHANNELS, MAX_PIXELS, Color, open_picture, pixels_of
+
+
+@register.decoder("image")
+class ImageDecoder(BuiltIn):
+    """H x W x C uint8, by the rules of the `images` source."""
+
+    work = Work.NATIVE
+
+    def __init__(
+        self, color: Color = "rgb", reduced_decoding: bool = True, max_pixels: Positive = MAX_PIXELS
+    ) -> None:
+        self._color, self._reduce, self._max_pixels = color, reduced_decoding, max_pixels
+
+    def __call__(self, content: Content) -> DeferredImage:
+        data = content.read()
+        return open_picture(content.name, data, self._color, self._reduce, self._max_pixels)
+
+    def from_value(self, value: Any) -> DeferredImage:
+        if isinstance(value, DeferredImage) and value.shape[2:] == (CHANNELS[self._color],):
+            return value
+        return DeferredImage.of(pixels_of("The picture", as_picture(value), self._color))
+
+
+def as_picture(value: Any) -> Image.Image:
+    """Of a value that is decoded already."""
+    if isinstance(value, Image.Image):
+        return value
+    pixels = value.realise() if isinstance(value, DeferredImage) else as_numbers(value)
+    if not is_numeric(pixels):
+        kind = type(value).__name__
+    elif pixels.dtype == np.uint8 and pixels.ndim == 3 and pixels.shape[2] <= 4:
+        return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    elif pixels.dtype in (np.uint8, np.uint16) and pixels.ndim == 2:
+        return Image.fromarray(pixels)
+    else:
+        kind = f"{pixels.dtype} array of the shape {pixels.shape}"
+    raise DataError(
+        f"a {kind} is no picture.\nGive the decoder paths, bytes, PIL images or H x W x C uint8."
+    )

@@ -1,0 +1,99 @@
+"""The `text`, `json` and `value` decoders."""
+
+import codecs
+import json
+from typing import Any
+
+from pipelines.components.options import OptionError
+from pipelines.components.registry import register
+from pipelines.core.columns import owned
+from pipelines.core.content import Content
+from pipelines.core.errors import DataError
+from pipelines.core.protocols import BuiltIn, Column
+from pipelines.core.work import Work
+
+# UTF-32's mark starts with UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+@register.decoder("text")
+class TextDecoder(BuiltIn):
+    """The text of a file. With `strip`, without the white space at its two ends."""
+
+    work = Work.LIGHT
+
+    def __init__(self, encoding: str | None = None, strip: bool = False) -> None:
+        self._encoding, self._strip = _known(encoding), strip
+
+    def __call__(self, content: Content) -> str:
+        text = _text_of(content, self._encoding)
+        return text.strip() if self._strip else text
+
+
+@register.decoder("json")
+class JsonDecoder(BuiltIn):
+    """The value of a JSON file or, with `inline`, of the field's own text."""
+
+    work = Work.LIGHT
+
+    def __init__(self, encoding: str | None = None, inline: bool = False) -> None:
+        self._encoding, self.takes_values = _known(encoding), inline
+
+    def __call__(self, content: Any) -> Any:
+        if isinstance(content, Content):
+            name, text = content.name, _text_of(content, self._encoding)
+        elif isinstance(content, str | bytes):
+            name, text = "The value", content  # type: ignore[assignment]
+        else:
+            raise DataError(f"a {type(content).__name__} is no JSON text.\nRemove the decoder.")
+        try:
+            return json.loads(text)
+        except ValueError as error:
+            raise DataError(
+                f"{name} is no JSON: {error}.\nMend it, or pass loader.on_error=skip."
+            ) from None
+
+
+@register.decoder("value")
+class ValueDecoder(BuiltIn):
+    """The value as it is. With `from: a.b`, this makes a field of a part of another."""
+
+    work = Work.LIGHT
+    takes_values = True
+
+    def decode_batch(self, values: Column) -> Column:
+        return owned(values)
+
+
+def _known(encoding: str | None) -> str | None:
+    try:
+        b"\0\0\0\0".decode(encoding or "utf-8", "ignore")
+    except LookupError:
+        raise OptionError(
+            f'encoding is "{encoding}", which is unknown.\nUse a name such as utf-8 or cp1252.'
+        ) from None
+    return encoding
+
+
+def _text_of(content: Content, given: str | None) -> str:
+    """A byte-order mark decides the encoding, as in tables."""
+    data = content.read()
+    marked = next((name for mark, name in _MARKS if data.startswith(mark)), None)
+    encoding = marked or given or "utf-8"
+    try:
+        text = data.decode(encoding)
+    except UnicodeError:
+        text = None
+    # UTF-16 without a mark would pass for UTF-8 with a zero in every other place.
+    if text is None or (not (marked or given) and "\0" in text[:4]):
+        raise DataError(
+            f"{content.name} is not {encoding} text.\n"
+            "Set the decoder's option `encoding`, such as cp1252 or utf-16-le."
+        )
+    return text

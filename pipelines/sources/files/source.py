@@ -1,0 +1,127 @@
+"""The `files` source."""
+
+import hashlib
+from typing import Any, Literal
+
+import numpy as np
+
+from pipelines.components.registry import register
+from pipelines.core.context import Context
+from pipelines.core.errors import ConfigError, listed
+from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
+from pipelines.core.work import Work
+from pipelines.sources.files.choosing import with_ids, with_partners
+from pipelines.sources.files.class_folders import ClassFolders
+from pipelines.sources.files.doubts import tell_of_mixed_splits
+from pipelines.sources.files.patterns import FieldFiles
+from pipelines.sources.small_files import fingerprint_of_some, size_facts
+from pipelines.storage import store_for
+from pipelines.storage.pairing import PairBy, pair_files
+from pipelines.storage.versions import Paths
+
+_UNPAIRED = "\nOr pass source.unpaired=leave_out to keep the samples that are whole."
+
+
+@register.source("files")
+class PartnerFiles(BuiltIn):
+    """A sample for each set of files that pair on their wildcards. Each field is a path."""
+
+    work = Work.LIGHT
+
+    def __init__(
+        self,
+        context: Context,
+        fields: dict[str, str | list[str] | None],
+        root: str | None = None,
+        ids: str | None = None,
+        pair_by: PairBy = "name",
+        unpaired: Literal["error", "leave_out"] = "error",
+        labels: Literal["folders"] | None = None,
+        classes: list[str] | None = None,
+        id_field: str | None = None,
+    ) -> None:
+        patterns = {name: each for name, each in fields.items() if each is not None}
+        _check(list(patterns), pair_by, unpaired, ids, labels, classes, id_field)
+        store = store_for(context)
+        sides = {name: FieldFiles(context, name, each, root) for name, each in patterns.items()}
+        listings = {name: side.listing for name, side in sides.items()}
+        found = sum(len(listing.paths) for listing in listings.values())
+        if ids is not None:
+            listings = with_ids(listings, store, ids, root, unpaired == "leave_out")
+        elif unpaired == "leave_out":
+            listings = with_partners(listings)
+        listings = pair_files(listings, pair_by, _UNPAIRED)
+        lead, first = next(iter(sides.values())), next(iter(listings.values()))
+        _refuse_own_partners({name: each.paths for name, each in listings.items()})
+        if ids is None:
+            tell_of_mixed_splits(lead, first, context)
+
+        self._texts = {name: Paths(listing.paths) for name, listing in listings.items()}
+        if id_field:
+            self._texts[id_field] = Paths(first.names)
+        self._lead, self._labels, self.classes = self._texts[lead.field], None, classes
+        if labels:
+            self.classes, self._labels = ClassFolders(lead, context).numbered(first.paths, classes)
+        paths = [path for listing in listings.values() for path in listing.paths]
+        self._fingerprint = fingerprint_of_some(store, paths)
+        self.file_sizes = np.broadcast_to(np.int64(1), len(first.paths))
+        passed_over = {"files passed over": found - len(paths)}
+        self.facts = {"files": len(paths), **size_facts(store, paths), **passed_over}
+
+    def __len__(self) -> int:
+        return len(self._lead)
+
+    def read(self, indices: Indices) -> Columns:
+        numbers = np.asarray(indices).tolist()
+        columns: Columns = {
+            name: [texts[number] for number in numbers] for name, texts in self._texts.items()
+        }
+        if self._labels is not None:
+            columns["label"] = self._labels[numbers]
+        return columns
+
+    def column(self, field: str) -> Column | None:
+        return self._labels if field == "label" else None
+
+    def locate(self, index: int) -> str:
+        return self._lead[index]
+
+    def fingerprint(self) -> Any:
+        return self._fingerprint
+
+    def signature(self) -> Any:
+        """Of the paths alone. A decoder answers for the files that it reads."""
+        paths = b"".join(each.buffer for each in self._texts.values())
+        return hashlib.sha256(paths).hexdigest(), self.classes
+
+
+def _check(
+    fields: list[str],
+    pair_by: PairBy,
+    unpaired: str,
+    ids: str | None,
+    labels: str | None,
+    classes: list[str] | None,
+    id_field: str | None,
+) -> None:
+    if not fields:
+        raise ConfigError("source.fields is empty.\nGive each field a folder or a glob.")
+    names = [*fields, *["label"] * bool(labels), *filter(None, [id_field])]
+    if len(set(names)) < len(names):
+        raise ConfigError(f"source has the fields {listed(names)}.\nGive each a name of its own.")
+    if pair_by == "order" and (ids is not None or unpaired != "error"):
+        option = "unpaired" if ids is None else "ids"
+        raise ConfigError(f"source.{option} goes by names.\nLeave out source.pair_by=order.")
+    if classes is not None and len(set(classes)) < len(classes):
+        raise ConfigError("source.classes repeats a name.\nList each class once.")
+
+
+def _refuse_own_partners(paths: dict[str, list[str]]) -> None:
+    """Two fields that both list 1.jpg and 1.txt would pair each file with itself."""
+    (lead, first), *others = paths.items()
+    for field, own in others:
+        if own == first:
+            raise ConfigError(
+                f'source.fields: "{lead}" and "{field}" name the same files.\nGive each field a '
+                "glob for its own kind of file. To decode one file twice, use `from` in decode."
+            )
