@@ -22,10 +22,13 @@ def jsonl(
     types: dict[str, str] | None = None,
     fill: dict[str, Any] | None = None,
     encoding: str | None = None,
+    by_split: bool | None = None,
 ) -> Any:
     """The keys of each line's object. In `columns`, `meta.lang` reaches into a nested one."""
     parse = JsonParser(columns, types or {}, fill or {})
-    source = Files(context, path, SUFFIXES).lines(parse, encoding=encoding, skip_blank=True)
+    source = Files(context, path, SUFFIXES, by_split=by_split).lines(
+        parse, encoding=encoding, skip_blank=True
+    )
     if hasattr(source, "read"):  # and is no pipe
         # The first good line decides the keys, whichever a shuffle or a worker reads first.
         first = next(_samples(source, range(min(len(source), LINES_TRIED))), {})

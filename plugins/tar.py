@@ -26,10 +26,13 @@ def tar(
     fields: dict[str, str | list[str]] | None = None,
     decode: bool = True,
     color: Literal["rgb", "gray", "rgba"] = "rgb",
+    by_split: bool | None = None,
 ) -> Any:
     """A field for each extension, or `fields: {name: [extension, ...]}`, and the `__key__`."""
     parse = MemberParser(fields, decode, color)
-    source = Files(context, path, (".tar", ".tgz")).records(scan, parse, opened=True)
+    source = Files(context, path, (".tar", ".tgz"), by_split=by_split).records(
+        scan, parse, opened=True
+    )
     with suppress(DataError):  # the first sample decides the fields, whichever is read first
         source.read(np.arange(min(1, len(source))))
     return source

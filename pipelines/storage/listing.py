@@ -24,6 +24,8 @@ class Listing:
     """For each file, the part of its path that the wildcards matched."""
     passed_over: int = 0
     """Files in the given folders that are of another kind."""
+    searches: list[tuple[str, range]] = field(default_factory=list)
+    """For each folder or glob: where the search began, and the numbers of the files it found."""
 
 
 def list_files(
@@ -129,6 +131,7 @@ def _add(
             if match := pattern.fullmatch(relative):
                 names[relative] = " ".join(filter(None, match.groups()))
     prefix, ordered = os.path.join(base, ""), sorted(names, key=natural_key)
+    listing.searches.append((prefix, range(len(listing.paths), len(listing.paths) + len(ordered))))
     listing.paths += [prefix + relative.replace("/", os.sep) for relative in ordered]
     listing.names += [names[relative] for relative in ordered]
 

@@ -28,6 +28,7 @@ def parquet(
     fill: dict[str, Any] | None = None,
     memory_mb: float = 256,
     as_lists: list[str] | None = None,
+    by_split: bool | None = None,
 ) -> Any:
     """The rows of Parquet files. Lists of numbers become arrays, and structs become dicts."""
     if find_spec("pyarrow") is None:
@@ -35,7 +36,7 @@ def parquet(
             'The parquet source needs pyarrow.\npip install "batch-pipelines[parquet]"'
         )
     patterns, fill, as_lists = [path] if isinstance(path, str) else path, fill or {}, as_lists or []
-    listed = Files(context, path, SUFFIXES)
+    listed = Files(context, path, SUFFIXES, by_split=by_split)
     files = without_hidden(context, listed, patterns)
     footers = [Footer(**footer) for (footer,) in files.index(read_footer, opened=True)]
     folders = partition_keys(files.locations, patterns)

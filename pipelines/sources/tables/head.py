@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from pipelines.core.errors import quoted
-from pipelines.sources.tables.dialect import QUOTED_CELL, Dialect, Quoting, split_row
+from pipelines.sources.tables.dialect import QUOTED_CELL, WHITESPACE, Dialect, Quoting, split_row
 from pipelines.sources.text_scanning import looks_like_utf16, mark_length
 
 _DELIMITERS = "\t,;|"
@@ -29,6 +29,14 @@ class TableOptions:
     max_row_bytes: int
     lenient: bool = False
     """Whether a malformed row is a bad sample, to be skipped, and not the end of the scan."""
+    max_columns: int | None = None
+    first_column: str | None = None
+    """A name for it, if the header has none."""
+
+    @property
+    def quotes(self) -> Quoting:
+        """The rest of a line is taken as it stands."""
+        return "none" if self.max_columns else self.quoting
 
     def names_for(self, cells: list[str]) -> list[str]:
         """A last name of "..." stands for any further columns."""
@@ -45,6 +53,11 @@ class Head(NamedTuple):
     """The offset of the first row of data."""
     line: int
     notes: list[str]
+    stated_rows: int | None = None
+    """The number that stands alone above the header. The first note is about that line."""
+
+    def notes_given(self, rows: int) -> list[str]:
+        return self.notes[1:] if rows == self.stated_rows else self.notes
 
 
 class _SampledRow(NamedTuple):
@@ -71,13 +84,13 @@ def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head
         begin = sum(len(line) + 1 for line in text.split(newline)[: options.first_line - 1])
 
     def sample(delimiter: str) -> list[_SampledRow]:
-        records = _records(text, begin, delimiter, newline, options.quoting != "none")
+        records = _records(text, begin, delimiter, newline, options)
         return list(islice(records, _SAMPLED_ROWS))
 
     delimiter = options.delimiter or (separator[1] if separator else None)
     if delimiter is None:
         delimiter = _choose_delimiter({mark: sample(mark) for mark in _DELIMITERS}, options)
-    records, notes = sample(delimiter), []
+    records, notes, stated_rows = sample(delimiter), [], None
     if not records:
         return None
     if options.names:
@@ -91,7 +104,10 @@ def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head
                 f"{path}, line {first.line} repeats source.names and is taken as a header."
             )
     else:
-        titles = 0 if options.first_line else _count_titles(records)
+        may_lack_a_name = delimiter == WHITESPACE or bool(options.first_column)
+        titles = 0 if options.first_line else _count_titles(records, may_lack_a_name)
+        if titles == 1 and re.fullmatch("[0-9]{1,18}", count := "".join(records[0].cells)):
+            stated_rows = int(count)
         if titles:
             notes.append(
                 f"{path}, line {records[titles].line} is taken as the header, and what stands "
@@ -99,33 +115,38 @@ def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head
             )
         records, has_header = records[titles:], True
         first = records[0]
+        if may_lack_a_name:
+            records[0] = _with_first_name(records, options.first_column, path, notes)
         columns = _name_columns(records, path, notes)
 
     rows = records[1:] if has_header else records
     width = _usual_width(rows)
-    if width < len(columns) or any(any(row.cells[len(columns) :]) for row in rows):
+    may_have_spare = delimiter != WHITESPACE and not options.max_columns
+    has_more = any(any(row.cells[len(columns) :]) for row in rows)
+    if width < len(columns) or has_more or not may_have_spare:
         width = len(columns)
     above = text[: first.stop if has_header else begin]
     start = mark + len(above.encode(errors="surrogateescape"))
-    dialect = Dialect(delimiter, newline, False, width)
-    return Head(dialect, columns, start, above.count(newline) + 1, notes)
+    dialect = Dialect(delimiter, newline, False, width, options.max_columns)
+    return Head(dialect, columns, start, above.count(newline) + 1, notes, stated_rows)
 
 
 def _records(
-    text: str, at: int, delimiter: str, newline: str, quotes: bool
+    text: str, at: int, delimiter: str, newline: str, options: TableOptions
 ) -> Iterator[_SampledRow]:
     """The rows that are not blank: under CSV quoting where that fits, else as they stand."""
     mark = re.escape(delimiter)
     cell = f'(?:{QUOTED_CELL}|(?!")[^{mark}{newline}]*+)'
     ending = r"(?:\r*\n|\Z)" if newline == "\n" else r"(?:\r|\Z)"
-    well_formed = re.compile(f"({cell}(?:{mark}{cell})*+){ending}")
+    gap = f"[{mark.replace(re.escape(newline), '')}]"
+    well_formed = re.compile(f"({cell}(?:{gap}{cell})*+){ending}")
     literal = re.compile(f"([^{newline}]*+){ending}")
     line = text.count(newline, 0, at) + 1
     while at < len(text):
-        strict = well_formed.match(text, at) if quotes else None
+        strict = well_formed.match(text, at) if options.quotes != "none" else None
         row = strict or literal.match(text, at)
         assert row is not None
-        cells = split_row(row[1].rstrip("\r"), delimiter, bool(strict))
+        cells = split_row(row[1].rstrip("\r"), delimiter, bool(strict), options.max_columns)
         if "".join(cells).strip():
             yield _SampledRow(cells, line, at, row.end())
         at, line = row.end(), line + row[0].count(newline)
@@ -158,15 +179,33 @@ def _usual_width(records: list[_SampledRow]) -> int:
     return widths.most_common(1)[0][0] if records else 0
 
 
-def _count_titles(records: list[_SampledRow]) -> int:
+def _count_titles(records: list[_SampledRow], may_lack_a_name: bool = False) -> int:
     """The lines at the top with one cell filled, or far too few, above a line that is full."""
     width = _usual_width(records[::-1])
     for count, record in enumerate(records[: min(_MOST_TITLE_LINES + 1, len(records) - 1)]):
         filled = [at for at, cell in enumerate(record.cells) if cell.strip()]
         if filled != [0] and len(record.cells) > width - 2:
             is_names = not any(_looks_like_data(cell) or cell[:1] == " " for cell in record.cells)
-            return count if is_names and len(filled) > 1 and len(record.cells) == width else 0
+            fits = len(record.cells) == width or (may_lack_a_name and len(record.cells) < width)
+            return count if is_names and len(filled) > 1 and fits else 0
     return 0
+
+
+def _with_first_name(
+    records: list[_SampledRow], name: str | None, path: str, notes: list[str]
+) -> _SampledRow:
+    """The header. One that is a name short lacks the first, as R writes its row names."""
+    header, *rows = records
+    cells = header.cells
+    if _usual_width(rows) == len(cells) + 1 and any(row.cells[-1] for row in rows):
+        cells = ["", *cells]
+        if name is None:
+            notes.append(
+                f"{path}, line {header.line} has one name fewer than the rows have cells, and the "
+                'first column is taken to lack its name and called "column_1". Name it with '
+                "source.first_column, or give all the names in source.names."
+            )
+    return header._replace(cells=[cells[0].strip() or name or "", *cells[1:]])
 
 
 def _name_columns(records: list[_SampledRow], path: str, notes: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from pipelines.core.errors import DataError
-from pipelines.sources.tables.dialect import Dialect
+from pipelines.sources.tables.dialect import Dialect, spelled
 from pipelines.sources.tables.head import Head, TableOptions, read_head
 from pipelines.sources.tables.scanner import Malformed, Scanner, Undecodable
 from pipelines.sources.text_scanning import ScannedFile
@@ -58,7 +58,7 @@ class FileIndexer:
 
     def _decide(self, head: Head) -> FileFacts:
         """Takes the first reading that fits. Any that fits strictly beats a lenient one."""
-        quoting, faults = self._options.quoting, []
+        quoting, faults = self._options.quotes, []
         leniencies = [False, True] if self._options.lenient else [False]
         for lenient in leniencies:
             for quoted in _READINGS[quoting]:
@@ -71,7 +71,7 @@ class FileIndexer:
                     if self._options.lenient:
                         break
                     raise
-                if quoting == "auto" and continued_line and head.dialect.delimiter == "\t":
+                if quoting == "auto" and continued_line and "\t" in head.dialect.delimiter:
                     self._refuse_if_ambiguous(head, facts.rows, continued_line)
                 facts.quoting = facts.quoting if quoted else "none"
                 return facts
@@ -91,7 +91,7 @@ class FileIndexer:
 
     def _scan(self, head: Head, quoted: bool, lenient: bool) -> tuple[FileFacts, int]:
         self._out.truncate(self._out.seek(self._out_start))
-        facts, continued_line = FileFacts(head.columns, notes=head.notes), 0
+        facts, continued_line = FileFacts(head.columns), 0
         dialect = head.dialect._replace(quoted=quoted)
         for chunk in self._scanner(head, lenient).chunks(dialect, head.start, head.line):
             self._out.write(chunk.spans.tobytes())
@@ -102,6 +102,7 @@ class FileIndexer:
             continued_line = continued_line or chunk.continued_line
             self._file.count_up_to(chunk.stop)
         facts.dialect = dialect._replace(quoted=facts.quoting == "csv")
+        facts.notes = head.notes_given(facts.rows)
         return facts, continued_line
 
     def _refuse_if_ambiguous(self, head: Head, rows: int, line: int) -> None:
@@ -133,6 +134,6 @@ def ambiguous(place: str, rows: int, literal_rows: int) -> DataError:
 def refusal(fault: Malformed, path: str, head: Head, options: TableOptions) -> DataError:
     return DataError(
         f"{path}, line {fault.line}: {fault.cause}.\n"
-        f"Fix the line, or check source.delimiter (now {head.dialect.delimiter!r}), "
-        f"source.quoting (now {options.quoting}) and source.names."
+        f"Fix the line, or check source.delimiter (now {spelled(head.dialect.delimiter)}), "
+        f"source.quoting (now {options.quotes}) and source.names."
     )

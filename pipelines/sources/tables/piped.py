@@ -67,7 +67,7 @@ class PipedTable:
         scanner = Scanner(
             lambda *_: b"", sys.maxsize, len(head.columns), options.max_row_bytes, options.lenient
         )
-        quoted = {"auto": None, "csv": True, "none": False}[options.quoting]
+        quoted = {"auto": None, "csv": True, "none": False}[options.quotes]
         while True:
             if quoted is None and _has_quoted_cell(data, head.dialect):
                 while not ended and len(data) < _BYTES_TO_DECIDE:
@@ -101,10 +101,10 @@ class PipedTable:
         if len(readings) < 2:
             return False not in readings
         as_csv, literal = readings[True], readings[False]
-        if as_csv.continued_line and dialect.delimiter == "\t":
+        if as_csv.continued_line and "\t" in dialect.delimiter:
             place = f"{self._pipe.name}, line {as_csv.continued_line}"
             raise ambiguous(place, len(as_csv.spans), len(literal.spans))
-        return as_csv.stop == literal.stop or dialect.delimiter != "\t"
+        return as_csv.stop == literal.stop or "\t" not in dialect.delimiter
 
     def _samples(
         self, chosen: ChosenColumns, data: bytes, chunk: Chunk, dialect: Dialect
@@ -155,5 +155,5 @@ def _more(data: bytes, chunks: Iterator[bytes]) -> tuple[bytes, bool]:
 
 
 def _has_quoted_cell(data: bytes, dialect: Dialect) -> bool:
-    openings = (f'{mark}"'.encode() for mark in (dialect.delimiter, dialect.newline))
+    openings = (f'{mark}"'.encode() for mark in dialect.delimiter + dialect.newline)
     return data.startswith(b'"') or any(opening in data for opening in openings)

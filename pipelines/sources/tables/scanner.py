@@ -8,7 +8,7 @@ import numpy as np
 
 from pipelines.core.errors import counted
 from pipelines.core.protocols import Array, Indices
-from pipelines.sources.tables.dialect import Dialect
+from pipelines.sources.tables.dialect import WHITESPACE, Dialect
 from pipelines.sources.text_scanning import line_ends
 
 CHUNK_BYTES = 1 << 20
@@ -93,7 +93,10 @@ class Scanner:
             return None
         text = np.frombuffer(data, np.uint8, length)
         breaks, line_stops = line_ends(text, ord(dialect.newline))
-        delimiters = np.flatnonzero(text == ord(dialect.delimiter))
+        is_aligned = dialect.delimiter == WHITESPACE
+        is_delimiter = _is_among(text, dialect.delimiter)
+        # Between aligned cells there is no one delimiter, so their starts are counted.
+        delimiters = _word_starts(is_delimiter, breaks) if is_aligned else is_delimiter.nonzero()[0]
 
         def line_at(position: int) -> int:
             return line + int(breaks.searchsorted(position))
@@ -104,7 +107,7 @@ class Scanner:
             quotes = _find_quotes(text, dialect)
             after = quotes.stops[quotes.closing]
             at_stop = line_stops[breaks.searchsorted(after)] == after
-            followed = after[(text[after] != ord(dialect.delimiter)) & ~at_stop]
+            followed = after[~is_delimiter[after] & ~at_stop]
             if len(followed):
                 faults.append((line_at(followed[0]), "text follows a closing quote"))
             outside = quotes.outside(breaks)
@@ -117,7 +120,11 @@ class Scanner:
 
         starts = np.append(0, row_ends + 1)[:-1]
         counts = np.diff(delimiters.searchsorted(row_ends), prepend=0)
-        filled, wrong = stops - starts > counts, counts != dialect.width - 1
+        filled = counts > 0 if is_aligned else stops - starts > counts
+        fields = counts if is_aligned else counts + 1
+        if dialect.max_columns:
+            fields = np.minimum(fields, dialect.max_columns)
+        wrong = fields != dialect.width
         if spare := dialect.width - self.columns:
             fitting = np.flatnonzero(~wrong)
             first_spare = delimiters[np.cumsum(counts)[fitting] - spare]
@@ -129,7 +136,7 @@ class Scanner:
             elif self.lenient and line_at(start) == line_at(stop):
                 stops[row] = start
             else:
-                found = counted(counts[row] + 1, "field")
+                found = counted(fields[row], "field")
                 faults.append((line_at(start), f"{found} where {self.columns} are expected"))
                 break
         length = int(row_ends[-1]) + 1 if len(row_ends) else 0
@@ -152,6 +159,19 @@ class Scanner:
 
     def too_long(self, line: int) -> Malformed:
         return Malformed(line, f"the row exceeds source.max_row_bytes={self.max_row_bytes}")
+
+
+def _is_among(text: Array, characters: str) -> Array:
+    found: Array = text == ord(characters[0])
+    for character in characters[1:]:
+        found |= text == ord(character)
+    return found
+
+
+def _word_starts(is_blank: Array, breaks: Indices) -> Indices:
+    is_gap = is_blank.copy()
+    is_gap[breaks] = True
+    return np.flatnonzero(~is_gap & np.roll(is_gap, 1))
 
 
 def _first_undecodable(text: Array) -> int | None:
@@ -179,8 +199,7 @@ def _find_quotes(text: Array, dialect: Dialect) -> _Quotes:
     positions = np.flatnonzero(text == _QUOTE)
     first = np.flatnonzero(np.diff(positions, prepend=-2) > 1)
     starts, lengths = positions[first], np.diff(first, append=len(positions))
-    before = text[starts - 1]
-    leading = (before == ord(dialect.delimiter)) | (before == ord(dialect.newline))
+    leading = _is_among(text[starts - 1], dialect.delimiter + dialect.newline)
     odd = (lengths & 1).astype(bool)
 
     toggles = np.cumsum(odd & leading)

@@ -14,9 +14,10 @@ from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.protocols import BuiltIn, Columns, Indices
 from pipelines.core.work import Work
 from pipelines.sources.file_source import FileSource, file_facts
+from pipelines.sources.split_files import of_the_split
 from pipelines.sources.tables.cell_types import TypeName
 from pipelines.sources.tables.column_choice import ChosenColumns, ColumnOptions
-from pipelines.sources.tables.dialect import Dialect, Quoting
+from pipelines.sources.tables.dialect import WHITESPACE, Dialect, Quoting, spelled
 from pipelines.sources.tables.head import TableOptions
 from pipelines.sources.tables.piped import PipedTable
 from pipelines.sources.tables.table import Table
@@ -43,14 +44,29 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
         first_line: Positive | None = None,
         max_row_bytes: Positive = MAX_ROW_BYTES,
         max_unpacked_gb: pydantic.PositiveFloat = MAX_UNPACKED_GB,
+        max_columns: Positive | None = None,
+        first_column: str | None = None,
+        by_split: bool | None = None,
     ) -> "TableSource | PipedTable":
         """The rows of delimited text. Cells are text unless `types` says otherwise."""
         for option, given in (("columns", columns), ("names", names)):
             if given is not None and (not given or len(set(given)) < len(given)):
                 raise ConfigError(f"source.{option} is {given}.\nList each column once.")
-        delimiter, lenient = _one_character(delimiter), context.skips_bad_samples
+        if max_columns and quoting == "csv":
+            raise ConfigError(
+                "source.max_columns takes the rest of a line as it stands, quotes included.\n"
+                "Leave out either it or source.quoting=csv."
+            )
         options = TableOptions(
-            usual_delimiter, delimiter, quoting, names, first_line, max_row_bytes, lenient
+            usual_delimiter,
+            named_delimiter(delimiter),
+            quoting,
+            names,
+            first_line,
+            max_row_bytes,
+            context.skips_bad_samples,
+            max_columns,
+            first_column,
         )
         typed = {name: kind for name, kind in (types or {}).items() if kind is not None}
         wanted = ColumnOptions(columns, typed, fill or {})
@@ -63,6 +79,7 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
             option="source.path",
             progress=context.progress,
         )
+        listing = of_the_split(listing, context, "source.path", by_split)
         table = Table(listing.paths, options, encoding, context, max_unpacked_gb)
         return TableSource(table, wanted, listing.passed_over)
 
@@ -87,7 +104,7 @@ class TableSource(FileSource, BuiltIn):
 
         filled = [facts for facts in table.file_facts if facts.columns]
         about = {
-            "delimiter": _all_of(repr(facts.dialect.delimiter) for facts in filled),
+            "delimiter": _all_of(spelled(facts.dialect.delimiter) for facts in filled),
             "quoting": _all_of(facts.quoting for facts in filled) or "none",
             "encoding": _all_of(table.encodings),
             "blank rows": sum(facts.blank_rows for facts in filled),
@@ -116,14 +133,18 @@ class TableSource(FileSource, BuiltIn):
         return self._table.locate(index)
 
 
-def _one_character(delimiter: str | None) -> str | None:
+def named_delimiter(delimiter: str | None) -> str | None:
+    if delimiter == "whitespace":
+        return WHITESPACE
     if delimiter in ("\\t", "tab"):
         return "\t"
     if delimiter is None or (
         len(delimiter) == 1 and delimiter.isascii() and delimiter not in '"\r\n'
     ):
         return delimiter
-    raise ConfigError(f'source.delimiter is {delimiter!r}.\nGive one ASCII character, or "tab".')
+    raise ConfigError(
+        f'source.delimiter is {delimiter!r}.\nGive one ASCII character, or "tab" or "whitespace".'
+    )
 
 
 def _all_of(values: Iterable[str]) -> str:

@@ -21,7 +21,7 @@ from pipelines.storage.file_set import FileSet
 from pipelines.storage.text import as_utf8, undecodable
 from pipelines.storage.versions import changed
 
-_INDEX_VERSION = 2
+_INDEX_VERSION = 3
 _MOST_NOTES = 3
 
 

@@ -17,6 +17,7 @@ from pipelines.core.progress import bar
 from pipelines.core.protocols import Indices, Sample
 from pipelines.sources.file_source import file_facts
 from pipelines.sources.numbering import Numbering
+from pipelines.sources.split_files import BySplit, of_the_split
 from pipelines.sources.toolkit.lines import Lines, PipedLines
 from pipelines.sources.toolkit.records import Records
 from pipelines.sources.toolkit.rows import Rows
@@ -42,7 +43,8 @@ _COPIES_AT_A_TIME = 4
 class Files:
     """The files that `path` names, in natural order. In a folder, those with one of `suffixes`.
 
-    `option` is the key that `path` came from, for messages.
+    `option` is the key that `path` came from, for messages. A format that has the option
+    `by_split` passes it on: if it is true, only the files that carry the split's name are taken.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class Files:
         root: str | None = None,
         option: str = "source.path",
         max_unpacked_gb: float = MAX_UNPACKED_GB,
+        by_split: BySplit = "no such option",
     ) -> None:
         self._context, self._store, self._max_gb = context, store_for(context), max_unpacked_gb
         self._pipe = str(path) if is_pipe(path) and root is None else None
@@ -62,6 +65,7 @@ class Files:
         if self._pipe is None:
             shown = context.progress
             listing = list_files(self._store, path, kinds, option=option, root=root, progress=shown)
+            listing = of_the_split(listing, context, option, by_split)
         self._use(listing)
 
     def _use(self, listing: Listing) -> None:
