@@ -17,6 +17,7 @@ from pipelines.core.protocols import BuiltIn
 from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.transforms.cache_point import CachePoint
 from pipelines.transforms.chain import Chain
+from pipelines.transforms.declarations import DeclaringChain
 from pipelines.transforms.field_choice import Fields
 from pipelines.transforms.fields import Select
 from pipelines.transforms.foreign.adapting import adapted
@@ -90,4 +91,4 @@ def field_types_after(transforms: Transforms, types: dict[str, Any]) -> dict[str
 
 
 def chain_of(transforms: Transforms, seed: int | None) -> Chain:
-    return Chain({name: transform for name, (transform, _) in transforms.items()}, seed)
+    return DeclaringChain({name: transform for name, (transform, _) in transforms.items()}, seed)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from pipelines.batch.containers import changed_within, rebuilt
+from pipelines.batch.stacking import Ragged
 from pipelines.batch.type_watch import TypeWatch
 from pipelines.core.errors import ConfigError
 from pipelines.core.progress import notice
@@ -81,7 +82,7 @@ def _as_tensors(value: Any) -> Any:
         return torch.from_numpy(value.view(np.uint64)) if value.dtype.char == "Q" else value
     if type(value) is dict:
         return {name: _as_tensors(item) for name, item in value.items()}
-    if type(value) is Views:
+    if type(value) in (Views, Ragged):
         return list(map(_as_tensors, value))
     return rebuilt(value, _as_tensors) if isinstance(value, tuple) else value
 

@@ -10,6 +10,7 @@ from PIL import Image
 
 from pipelines.core import buffers
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor, require_unmasked
+from pipelines.core.declared import RAGGED, kind_of
 from pipelines.core.errors import ConfigError, SampleError
 from pipelines.core.number_types import common_type, exact_array
 from pipelines.core.protocols import Array, Column
@@ -17,6 +18,10 @@ from pipelines.core.sample_structure import SampleStructure, Views
 
 # Below this, turning each tensor into an array costs more than new memory for the batch.
 _SMALL_TENSOR_BYTES = 32 * 1024
+
+
+class Ragged(list[Any]):
+    """An array for each sample, such as its boxes. The training loop gets a list of tensors."""
 
 
 def nested(name: str, column: Any, stack: Callable[[str, Column], Any] | None = None) -> Any:
@@ -71,6 +76,9 @@ def stacked(name: str, column: Column) -> Any:
     kinds = set(map(type, column))
     if kinds <= {int, float, bool}:
         return numbers if is_numeric(numbers := exact_array(column)) else column
+    if not kinds.isdisjoint(RAGGED) and all(kind_of(value) in RAGGED for value in column):
+        dtype = common_type(name, column)
+        return Ragged(np.array(value, dtype, order="C") for value in column)
     if len(kinds) == 1 and _are_small_and_alike(column):
         with suppress(RuntimeError):  # shapes that differ are explained below
             return as_numbers(sys.modules["torch"].stack(column))

@@ -9,11 +9,15 @@ from typing import Any
 import numpy as np
 
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
+from pipelines.core.declared import Boxes, ConvertedBoxes, Mask, PaddedBoxes, PerBox, Plane, kind_of
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Array, Sample
 
 _WORD = 8
+_DECLARED: dict[str, Any] = {
+    kind.__name__: kind for kind in (Boxes, ConvertedBoxes, PaddedBoxes, PerBox, Mask, Plane)
+}
 
 
 class _ObjectList(list[Any]):
@@ -31,6 +35,8 @@ def encode(sample: Sample) -> bytes:
     fields, payloads = [], []
     for name, value in sample.items():
         kind, array = _as_array(name, value)
+        if declared := value.declared if isinstance(value, DeferredImage) else kind_of(value):
+            kind += f":{declared.__name__}"
         fields.append([name, kind, array.dtype.str, array.shape])
         payloads.append(array.tobytes())
     header = json.dumps(fields).encode()
@@ -112,6 +118,12 @@ def _is_time(value: Any) -> bool:
 
 
 def _as_value(kind: str, array: Array) -> Any:
+    if ":" in kind:
+        kind, declared = kind.split(":")
+        value = _as_value(kind, array)
+        if isinstance(value, DeferredImage):
+            return value._replace(declared=_DECLARED[declared])
+        return value.view(_DECLARED[declared])
     if kind in ("image", "planes", "mask", "mask planes"):
         return DeferredImage(array.shape, lambda _: array, (), "mask" in kind, "planes" in kind)
     if kind in ("dict", "tuple", "list"):

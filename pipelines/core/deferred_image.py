@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from pipelines.core.declared import Plane
 from pipelines.core.protocols import Array, Column
 
 # A reduced JPEG is box-filtered. With this much left to shrink and this many pixels a side,
@@ -50,6 +51,8 @@ class DeferredImage(NamedTuple):
     channels_first: bool = False
     """Whether `realise` gives C x H x W, as the array that this was made from was."""
     edits: tuple[Edit, ...] = ()
+    declared: type[Plane] | None = None
+    """The class of the array that `realise` gives, if that is no plain one."""
 
     @classmethod
     def of(cls, pixels: Array) -> "DeferredImage":
@@ -84,7 +87,8 @@ class DeferredImage(NamedTuple):
                 pixels = _nearest(pixels, edit) if self.is_mask else _bilinear(pixels, edit)
         if self.is_mask:
             pixels = pixels.astype(np.int64)
-        return pixels.transpose(2, 0, 1) if self.channels_first else pixels
+        pixels = pixels.transpose(2, 0, 1) if self.channels_first else pixels
+        return pixels.view(self.declared) if self.declared else pixels
 
     def _decoded(self) -> tuple[Array, tuple[Edit, ...]]:
         """The smallest decoding that the edits allow, and the edits that it still needs."""

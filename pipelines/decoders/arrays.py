@@ -8,6 +8,7 @@ from PIL import ExifTags, Image, ImageSequence
 
 from pipelines.components.registry import register
 from pipelines.core.content import Content
+from pipelines.core.declared import Plane
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array, BuiltIn
@@ -42,8 +43,10 @@ class ArrayDecoder(BuiltIn):
                 f"{name} has pages of different sizes or types, which make no one array.\n"
                 "Save its pages as files of their own, or use the image decoder for the first."
             )
+        if len(pages) > 1:
+            return np.stack(pages)
         # As a picture, a depth map gets the crops and flips of the photograph beside it.
-        return DeferredImage.of(pages[0]) if len(pages) == 1 else np.stack(pages)
+        return DeferredImage.of(pages[0])._replace(declared=Plane)
 
 
 def _npy(name: str, data: bytes) -> Array:

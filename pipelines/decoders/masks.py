@@ -11,6 +11,7 @@ from pipelines.components.options import OptionError, Positive
 from pipelines.components.registry import register
 from pipelines.core.columns import as_numbers, is_numeric
 from pipelines.core.content import Content
+from pipelines.core.declared import Mask
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array, BuiltIn
@@ -44,14 +45,14 @@ class MaskDecoder(BuiltIn):
     def __call__(self, content: Content) -> DeferredImage:
         name, data = content.name, content.read()
         if self._codes is None:
-            return open_mask(name, data, self._max_pixels, _LIST_THE_COLORS)
+            return open_mask(name, data, self._max_pixels, _LIST_THE_COLORS)._replace(declared=Mask)
         picture = open_picture(name, data, "rgb", False, self._max_pixels)
         decode = partial(self._decode_colors, name, picture)
-        return DeferredImage(picture.size, decode, is_mask=True)
+        return DeferredImage(picture.size, decode, is_mask=True, declared=Mask)
 
     def from_value(self, value: Any) -> DeferredImage:
         if isinstance(value, DeferredImage) and value.is_mask:
-            return value
+            return value._replace(declared=Mask)
         name, numbers = "The mask", None if isinstance(value, Image.Image) else as_numbers(value)
         if self._codes is not None:
             classes = self._classes_of(name, pixels_of(name, as_picture(value), "rgb"))
@@ -59,7 +60,7 @@ class MaskDecoder(BuiltIn):
             classes = class_numbers(name, np.asarray(numbers), _LIST_THE_COLORS)
         else:
             classes = class_numbers(name, np.array(as_picture(value)), _LIST_THE_COLORS)
-        return DeferredImage.of(classes)._replace(is_mask=True)
+        return DeferredImage.of(classes)._replace(is_mask=True, declared=Mask)
 
     def _decode_colors(self, name: str, picture: DeferredImage, factor: int) -> Array:
         return self._classes_of(name, picture.realise())

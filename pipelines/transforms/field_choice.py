@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from pipelines.components.options import OptionError
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor, require_unmasked
+from pipelines.core.declared import Declared, Mask, Plane
 from pipelines.core.deferred_image import DeferredImage, holds_images
 from pipelines.core.errors import SampleError, listed, suggest
 from pipelines.core.protocols import Array, Column, Columns
@@ -115,7 +116,7 @@ def image_fields(columns: Columns, fields: Fields, required: bool = True) -> lis
             if first.ndim not in (2, 3) and required:
                 raise OptionError(f'fields: "{name}" has the shape {first.shape} of no picture.')
         return names
-    planes = {n: first for n, first in numeric_fields(rest, None).items() if first.ndim in (2, 3)}
+    planes = {n: first for n, first in numeric_fields(rest, None).items() if _may_be_picture(first)}
     found = deferred + [name for name, first in planes.items() if _is_picture(name, first)]
     if not found and required and len(planes) != 1:
         raise OptionError(
@@ -128,7 +129,8 @@ def image_fields(columns: Columns, fields: Fields, required: bool = True) -> lis
 def is_mask(name: str, value: Any) -> bool:
     if isinstance(value, DeferredImage):
         return value.is_mask
-    return name.rpartition("_")[2] == "mask" and value.dtype.kind in "biu"
+    is_said = isinstance(value, Mask) or name.rpartition("_")[2] == "mask"
+    return is_said and value.dtype.kind in "biu"
 
 
 def has_channels_first(value: Array) -> bool:
@@ -137,7 +139,11 @@ def has_channels_first(value: Array) -> bool:
     return few_first and (value.shape[2] > _MOST_CHANNELS or value.dtype.kind == "f")
 
 
+def _may_be_picture(value: Array) -> bool:
+    return value.ndim in (2, 3) and (isinstance(value, Plane) or not isinstance(value, Declared))
+
+
 def _is_picture(name: str, value: Array) -> bool:
-    if name.rpartition("_")[2] in ("image", "mask"):
+    if isinstance(value, Plane) or name.rpartition("_")[2] in ("image", "mask"):
         return True
     return value.ndim == 3 and min(value.shape[0], value.shape[2]) <= _MOST_CHANNELS

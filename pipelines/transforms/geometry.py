@@ -8,10 +8,12 @@ import pydantic
 from pipelines.components.options import OptionError, Positive, Share
 from pipelines.components.registry import register
 from pipelines.core.columns import as_numbers
+from pipelines.core.declared import Plane
 from pipelines.core.deferred_image import Crop, DeferredImage, Edit, Flip, Resize
 from pipelines.core.errors import SampleError
 from pipelines.core.protocols import BuiltIn, Columns
 from pipelines.core.work import Work
+from pipelines.transforms.box_geometry import BoxFields
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import Fields, has_channels_first, image_fields, is_mask
 
@@ -20,7 +22,7 @@ Bounds: TypeAlias = tuple[pydantic.PositiveFloat, pydantic.PositiveFloat]
 
 
 class _Geometric(BuiltIn):
-    """Draws once for a sample and applies the same edits to its pictures and masks."""
+    """Draws once for a sample and applies the same edits to its pictures, masks and boxes."""
 
     work = Work.NATIVE
     takes_deferred = DeferredImage
@@ -36,7 +38,9 @@ class _Geometric(BuiltIn):
         raise NotImplementedError
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        names = image_fields(columns, self._fields)
+        boxes = BoxFields(columns)
+        names = image_fields(columns, boxes.without(self._fields))
+        under_boxes, moves = boxes.picture_among(names, self._fields), []
         images = {name: [_deferred(name, value) for value in columns[name]] for name in names}
         for position, drawn in enumerate(draws.uniform(self._draws_needed).tolist()):
             sizes = {name: images[name][position].size for name in names}
@@ -52,7 +56,9 @@ class _Geometric(BuiltIn):
                 except _TooSmall as error:
                     raise SampleError(position, str(error)) from None
                 images[name][position] = images[name][position].then(*edits)
-        return {**columns, **images}
+                if name == under_boxes:
+                    moves.append((size, edits))
+        return {**columns, **images, **(boxes.moved(moves) if moves else {})}
 
 
 @register.transform("scale")
@@ -171,4 +177,5 @@ def _deferred(name: str, value: Any) -> DeferredImage:
     pixels = as_numbers(value)
     channels_first = has_channels_first(pixels)
     pixels = pixels.transpose(1, 2, 0) if channels_first else pixels
-    return DeferredImage(pixels.shape, lambda _: pixels, (), is_mask(name, pixels), channels_first)
+    image = DeferredImage(pixels.shape, lambda _: pixels, (), is_mask(name, pixels), channels_first)
+    return image._replace(declared=type(value)) if isinstance(value, Plane) else image

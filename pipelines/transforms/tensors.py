@@ -8,6 +8,7 @@ from pipelines.components.options import OptionError
 from pipelines.components.registry import register
 from pipelines.core import buffers
 from pipelines.core.columns import as_numbers
+from pipelines.core.declared import Plane
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import SampleError
 from pipelines.core.protocols import Array, BuiltIn, Column, Columns
@@ -57,11 +58,20 @@ def _converted(name: str, column: Column) -> Column:
         all_fit = all_fit and fits
         planes.append(batch[position] if fits else np.empty(pixels.shape, np.float32))
         np.divide(pixels, _white(pixels, position), out=planes[-1], dtype=np.float32)
-    return batch if all_fit and batch is not None else planes
+    kind = _plane_kind(column[0]) or np.ndarray
+    return batch.view(kind) if all_fit and batch is not None else [p.view(kind) for p in planes]
+
+
+def _plane_kind(value: Any) -> type[Plane] | None:
+    if isinstance(value, DeferredImage):
+        return value.declared
+    return type(value) if isinstance(value, Plane) else None
 
 
 def _pixels(value: Any) -> Array:
-    return value.realise() if isinstance(value, DeferredImage) else np.asarray(as_numbers(value))
+    if isinstance(value, DeferredImage):
+        return value.realise()
+    return value if isinstance(value, Plane) else np.asarray(as_numbers(value))
 
 
 def _white(pixels: Array, position: int) -> int:
@@ -76,6 +86,11 @@ def _white(pixels: Array, position: int) -> int:
             "Put a cast to uint16 or float32 before it.",
         )
     return 255
+
+
+def _is_single_plane(value: Any) -> bool:
+    """Such as a depth map, which the mean of the photograph beside it is not meant for."""
+    return isinstance(value, Plane) and (value.ndim == 2 or 1 in (len(value), value.shape[-1]))
 
 
 @register.transform("normalize")
@@ -97,7 +112,8 @@ class Normalize(BuiltIn):
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         pictures = image_fields(columns, None, required=False)
-        firsts = numeric_fields(columns, self._fields or pictures or None)
+        usual = [name for name in pictures if not _is_single_plane(columns[name][0])] or pictures
+        firsts = numeric_fields(columns, self._fields or usual or None)
         if self._fields is None:
             firsts = {n: v for n, v in firsts.items() if v.dtype.kind == "f"}
             if not firsts:

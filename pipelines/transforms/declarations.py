@@ -1,0 +1,90 @@
+"""Keeps a field what it was declared to be, through transforms that make new arrays of it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pipelines.core.columns import as_numbers, is_numeric
+from pipelines.core.declared import (
+    RAGGED,
+    Boxes,
+    ConvertedBoxes,
+    Declared,
+    PaddedBoxes,
+    PerBox,
+    kind_of,
+)
+from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.protocols import BuiltIn, Column, Columns
+from pipelines.transforms.chain import Chain, Link
+from pipelines.transforms.draws import Draws
+
+LABELS = "labels"
+"""Beside declared boxes, the field of this name belongs to them."""
+
+
+class DeclaringChain(Chain):
+    def __init__(self, transforms: Mapping[str, Any], seed: int | None) -> None:
+        super().__init__(transforms, seed)
+        self.links = [DeclaringLink(name, transform) for name, transform in transforms.items()]
+
+
+class DeclaringLink(Link):
+    def __init__(self, name: str, transform: Any) -> None:
+        super().__init__(name, transform)
+        # Those of ours that know deferred values know declared ones too, and some rename fields.
+        self._may_forget = not (isinstance(transform, BuiltIn) and self.takes_deferred)
+
+    def __call__(self, columns: Columns, draws: Draws, count: int) -> Columns:
+        before = _declared_firsts(columns) if self._may_forget else {}
+        columns = super().__call__(columns, draws, count)
+        for name, first in before.items():
+            if name in columns:
+                columns = columns | {name: _declared_like(first, columns[name])}
+        return _with_labels_declared(columns) if LABELS in columns else columns
+
+
+def _declared_firsts(columns: Columns) -> dict[str, Any]:
+    firsts = {}
+    for name, column in columns.items():
+        if isinstance(column, list | Declared) and len(column):
+            first = column[0]
+            if first.declared if isinstance(first, DeferredImage) else kind_of(first):
+                firsts[name] = first
+    return firsts
+
+
+def _declared_like(first: Any, column: Column) -> Column:
+    kind: Any = first.declared if isinstance(first, DeferredImage) else type(first)
+    if isinstance(column, np.ndarray):
+        if kind in RAGGED:  # `pad` has made one array of them
+            kind = None if kind is PerBox else PaddedBoxes
+        is_fit = kind and is_numeric(column) and kind.fits(column.shape[1:])
+        return column.view(kind) if is_fit else column
+    empty = first[:0] if kind in RAGGED else None
+    return [value if kind_of(value) else _declared(value, kind, empty) for value in column]
+
+
+def _declared(value: Any, kind: type[Declared], empty: Any) -> Any:
+    """`empty` stands for a list without items, which has neither their shape nor their type."""
+    if type(value) is list and not value and empty is not None:
+        return empty
+    array = as_numbers(value)
+    if not is_numeric(array) or not kind.fits(array.shape):
+        return value
+    if hasattr(value, "canvas_size"):  # torchvision's boxes
+        kind = Boxes if value.format.name == "XYXY" else ConvertedBoxes
+    return array.view(kind)
+
+
+def _with_labels_declared(columns: Columns) -> Columns:
+    labels = columns[LABELS]
+    if kind_of(labels[0]) or not any(_holds_boxes(column) for column in columns.values()):
+        return columns
+    none = np.empty(0, np.int64).view(PerBox)
+    return columns | {LABELS: [_declared(value, PerBox, none) for value in labels]}
+
+
+def _holds_boxes(column: Column) -> bool:
+    return type(column) is list and kind_of(column[0]) is Boxes
