@@ -34,7 +34,9 @@ _EXAMPLES = (
 def overview() -> str:
     command = "python run.py" if os.path.basename(sys.argv[0]) == "run.py" else "pipelines"
     import_plugins([], on_failure=lambda error: notice(str(error)))
-    datasets = [f"  {name:<15}{_summary(name)}" for name in Search().options("dataset")]
+    presets = {name: _lines_of(name) for name in Search().options("dataset")}
+    layouts = [name for name, lines in presets.items() if any("???" in line for line in lines)]
+    rows = {name: f"  {name:<15}{_summary(lines)}" for name, lines in presets.items()}
     components = [
         textwrap.fill(
             ", ".join(sorted(registry.factories)),
@@ -60,7 +62,10 @@ def overview() -> str:
             f"       {command} APPLICATION.yaml --node KEY [KEY=VALUE ...] [-m]",
             "",
             "Datasets, each with sample data",
-            *datasets,
+            *(row for name, row in rows.items() if name not in layouts),
+            "",
+            "Layouts, for your copy of the files",
+            *(rows[name] for name in layouts),
             "",
             *components,
             "",
@@ -70,8 +75,11 @@ def overview() -> str:
     )
 
 
-def _summary(dataset: str) -> str:
-    """The first comment of a preset's file."""
+def _lines_of(dataset: str) -> list[str]:
     path = Search().find(f"dataset/{dataset}")
-    lines = path.read_text(encoding="utf-8").split("\n") if path else []
+    return path.read_text(encoding="utf-8").split("\n") if path else []
+
+
+def _summary(lines: list[str]) -> str:
+    """The first comment of a preset's file."""
     return next((line[2:] for line in lines if line.startswith("# ") and "@" not in line), "")

@@ -37,7 +37,7 @@ class DataCheck:
         self._asked = instantiate(LoaderSettings, config.get("loader") or {}, "loader")
         self._pipeline = _going_through_everything(config)
         self._failure: DataError | None = None
-        self.samples = 0
+        self.samples, self.doubts = 0, self._pipeline.doubts
 
     def __iter__(self) -> Iterator[str]:
         source, executor, agreement = self._pipeline.job.source, self._executor(), _Agreement()

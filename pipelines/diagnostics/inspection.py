@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipelines.assembly.pipeline import Pipeline
+from pipelines.assembly.transforms import chain_of
 from pipelines.batch.reading import Reader, StreamedReader
 from pipelines.batch.skipping import PartialBatch
 from pipelines.core.deferred import realised
@@ -17,6 +18,7 @@ from pipelines.core.protocols import Sample
 from pipelines.core.ranks import Placement
 from pipelines.core.sample_structure import flat_fields
 from pipelines.core.steps import Step
+from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.diagnostics.field_summary import brief, describe_field, kind_of, numeric_type
 from pipelines.diagnostics.variations import steps_from, world_of
 from pipelines.feeds.position import Position
@@ -24,6 +26,7 @@ from pipelines.plan.permutation import permute
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.sources.tables.piped import PipedTable
 from pipelines.sources.tables.source import TableSource
+from pipelines.transforms.chain import Chain
 
 _MOST_SAMPLES, _FEWEST_SAMPLES = 2000, 5
 _SECONDS_TO_SAMPLE = 2.0
@@ -42,7 +45,7 @@ def inspect(pipeline: Pipeline, shown_samples: int) -> Inspection:
     first_steps, is_stream = list(islice(steps, 1)), source.capabilities.is_stream
     if is_stream:
         first_steps += islice(steps, _MOST_SAMPLES // pipeline.options.batch_size)
-    found, causes = _sampled(source, first_steps, shown_samples)
+    found, causes = _sampled(source, _decoding(pipeline), first_steps, shown_samples)
     columns: dict[str, list[Any]] = {}
     for sample in found.values():
         for name, value in sample.items():
@@ -53,6 +56,7 @@ def inspect(pipeline: Pipeline, shown_samples: int) -> Inspection:
         "samples": None if is_stream else source.size,
         "samples_per_epoch": pipeline.feed.samples(place, 0),
         "steps": None if is_stream else _steps_of_each_rank(pipeline, place.world_size),
+        "doubts": pipeline.doubts,
         "looked_at": len(found),
         "unreadable": causes,
         "fields": {name: describe_field(values) for name, values in columns.items()},
@@ -92,8 +96,13 @@ def describe_batch(batch: Any) -> dict[str, dict[str, Any]]:
     return described
 
 
+def _decoding(pipeline: Pipeline) -> Chain:
+    steps = pipeline.transforms.items()
+    return chain_of({n: each for n, each in steps if isinstance(each.instance, FieldDecoder)}, None)
+
+
 def _sampled(
-    source: ResolvedSource, steps: list[Step], first: int
+    source: ResolvedSource, decode: Chain, steps: list[Step], first: int
 ) -> tuple[dict[int, Sample], list[str]]:
     """The first samples, then random ones for as long as time allows, and why some are bad."""
     read = StreamedReader() if source.capabilities.is_stream else Reader(source)
@@ -105,7 +114,8 @@ def _sampled(
             break
         index = int(step.indices[0])
         try:
-            found[index] = {name: each[0] for name, each in realised(read(step)).items()}
+            columns = realised(decode(read(step), step, False))
+            found[index] = {name: each[0] for name, each in columns.items()}
         except SampleError as error:
             causes.append(first_line(f"{source.place_of(index)}: {error.message}"))
         except DataError as error:
@@ -139,7 +149,13 @@ def _class_counts(source: ResolvedSource, columns: dict[str, list[Any]]) -> dict
     if not names or not field:
         return None
     known = source.column(field)
-    labels = np.asarray(columns[field] if known is None else known)
+    values = columns[field] if known is None else known
+    if "boxes" in columns:  # each sample has a class number for each of its boxes
+        labels = np.concatenate([np.ravel(each) for each in values])
+    elif isinstance(values, list) and len(set(map(np.shape, values))) > 1:
+        return None
+    else:
+        labels = np.asarray(values)
     if labels.dtype.kind not in "iu":
         return None
     counts = (
@@ -148,7 +164,7 @@ def _class_counts(source: ResolvedSource, columns: dict[str, list[Any]]) -> dict
         else Counter(labels.tolist())
     )
     by_name = {str(name): counts.get(number, 0) for number, name in enumerate(names)}
-    return {"field": field, "of": len(labels), "counts": by_name}
+    return {"field": field, "of": len(values), "counts": by_name}
 
 
 def _suggested_types(

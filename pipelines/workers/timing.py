@@ -81,14 +81,16 @@ class _TimedStage:
 
 
 class _TimedReading(_TimedStage):
-    """Pictures are decoded by whichever stage first needs pixels, which is not to blame for it."""
-
     def __call__(self, *arguments: Any) -> Columns:
-        columns: Columns = super().__call__(*arguments)
-        return {
-            name: list(map(_with_timing, column)) if holds_deferred(column) else column
-            for name, column in columns.items()
-        }
+        return _with_timed_pictures(super().__call__(*arguments))
+
+
+def _with_timed_pictures(columns: Columns) -> Columns:
+    """Pictures are decoded by whichever stage first needs pixels, which is not to blame for it."""
+    return {
+        name: list(map(_with_timing, column)) if holds_deferred(column) else column
+        for name, column in columns.items()
+    }
 
 
 class _TimedImage(DeferredImage):
@@ -98,7 +100,7 @@ class _TimedImage(DeferredImage):
 
 
 def _with_timing(value: Any) -> Any:
-    if not isinstance(value, DeferredImage):
+    if type(value) is not DeferredImage:
         return value
     return _TimedImage(*value)._replace(decode=partial(_timed, DECODE, value.decode))
 
@@ -117,7 +119,8 @@ class _TimedLink:
 
     def __call__(self, columns: Columns, *arguments: Any) -> Any:
         columns = _realised_apart(columns, self._link.takes_deferred)
-        return _timed(stage_of(self.name), self._link, columns, *arguments)
+        columns = _timed(stage_of(self.name), self._link, columns, *arguments)
+        return _with_timed_pictures(columns) if self.name.startswith("decode.") else columns
 
 
 class _TimedJob(Job):

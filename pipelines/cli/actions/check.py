@@ -20,6 +20,9 @@ class CheckAction:
         for fault in faults:
             Bar.write(fitted(printable(fault), sys.stdout), file=sys.stdout)
             count += 1
+        for doubt in faults.doubts:
+            print(fitted(printable(f"Doubt: {doubt}"), sys.stdout))
         found = counted(count, "fault") if count else "No faults"
-        print(f"{found} in {counted(faults.samples, 'sample')}.")
+        doubts = f", and {counted(len(faults.doubts), 'doubt')}" if faults.doubts else ""
+        print(f"{found} in {counted(faults.samples, 'sample')}{doubts}.")
         return 1 if count else 0

@@ -50,6 +50,7 @@ def _for_people(report: dict[str, Any]) -> str:
     return labelled(
         {
             "source": [spelled_facts(report["source"])],
+            "doubts": [line for doubt in report["doubts"] for line in doubt.split("\n")],
             "samples": [_samples(report)],
             "steps": _steps(report["steps"]),
             "fields": aligned({name: _kind(each) for name, each in fields.items()}),
