@@ -1,6 +1,5 @@
 """Turns the rows of a batch back into what people can look at: pictures, words and names."""
 
-from colorsys import hsv_to_rgb
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +7,18 @@ from PIL import Image
 
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
+from pipelines.core.declared import Boxes, Declared, Mask, PaddedBoxes, Plane
 from pipelines.core.protocols import Array, Sample, unwrapped
+from pipelines.decode_step.field_decoder import FieldDecoder
+from pipelines.diagnostics.drawing import (
+    Color,
+    color_of,
+    contact_sheet,
+    frames_to_show,
+    overlaid,
+    waveform,
+    with_boxes,
+)
 from pipelines.diagnostics.field_summary import brief
 from pipelines.transforms.field_choice import has_channels_first, is_mask
 from pipelines.transforms.foreign.libraries import parts_of
@@ -17,7 +27,9 @@ from pipelines.transforms.tokenize import Tokenize
 
 _MOST_NUMBERS = 4096
 _LABELS = ("label", "labels", "cls", "1")
-_MASK_OPACITY = 0.55
+_CAPTIONS = ("caption", "text", "txt", "sentence", "transcript", "transcription")
+_SOUNDS = ("audio", "sound", "speech", "waveform")
+_MOST_SOUND_CHANNELS = 8
 
 
 class Shown(NamedTuple):
@@ -25,14 +37,19 @@ class Shown(NamedTuple):
     texts: dict[str, str]
     numbers: dict[str, str]
     label: str
+    caption: str
+    legend: dict[str, Color]
+    """What the colours of the masks and the boxes stand for."""
     is_padding: bool
 
 
 class Display:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, kinds: dict[str, type[Declared]]) -> None:
         source = pipeline.job.source
         transforms = [transform for transform, _ in pipeline.transforms.values()]
-        self._classes = source.classes
+        self._classes, self._kinds = source.classes, kinds
+        steps = (each for each in transforms if isinstance(each, FieldDecoder))
+        self._from_files = {step.field for step in steps if not step.takes_values}
         self._pads = [each for each in transforms if isinstance(each, Pad)]
         self._tokenizers = [each for each in transforms if isinstance(each, Tokenize)]
         own = getattr(source.original, "transform", None)  # of a Dataset
@@ -49,14 +66,7 @@ class Display:
             if isinstance(mask, np.ndarray) and mask.dtype == bool and name in values:
                 del values[f"{name}_mask"]
                 values[name] = values[name][mask] if mask.ndim == 1 else values[name]
-        masks = {n: v for n, v in values.items() if is_numeric(v) and v.ndim == 2 and is_mask(n, v)}
-        pictures = {
-            n: self._picture(v) for n, v in values.items() if n not in masks and _is_picture(n, v)
-        }
-        backdrop = next(iter(pictures.values()), None)
-        pictures |= {
-            n: _overlaid(v, backdrop) for n, v in masks.items() if v.dtype != bool or backdrop
-        }
+        pictures, legend = self._drawn(values)
         texts, numbers, label = {}, {}, ""
         for name, value in values.items():
             if name in pictures:
@@ -65,20 +75,66 @@ class Display:
                 texts[name] = brief(value)
                 continue
             numbers[name] = _spelled(value)
-            if name in _LABELS and (named := self._label(value)):
+            if name == "labels" and self._boxes_in(values):
+                texts |= {name: self._names_of(value)} if self._classes else {}
+            elif name in _LABELS and (named := self._label(value)):
                 label = named
                 texts |= {name: named} if self._classes else {}
             elif words := self._decoded(name, value, values.get("segment_ids")):
                 texts[name] = words
-        label = label or next((texts[name] for name in _LABELS if name in texts), "")
-        return Shown(pictures, texts, numbers, label, is_padding)
+        if not self._boxes_in(values):
+            label = label or next((texts[name] for name in _LABELS if name in texts), "")
+        return Shown(pictures, texts, numbers, label, _caption_in(values), legend, is_padding)
+
+    def _drawn(self, values: Sample) -> tuple[dict[str, Image.Image], dict[str, Color]]:
+        arrays = {name: each for name, each in values.items() if is_numeric(each) and each.size}
+        masks = {name: each for name, each in arrays.items() if self._is_mask(name, each)}
+        pictures = {
+            name: self._picture(each)
+            for name, each in arrays.items()
+            if name not in masks and (self._kinds.get(name) is Plane or _is_picture(name, each))
+        }
+        legend: dict[str, Color] = {}
+        lead, backdrop = next(iter(pictures.items()), ("", None))
+        for name, mask in masks.items():
+            if mask.dtype != bool or backdrop:
+                pictures[name] = overlaid(mask, backdrop)
+                legend |= {
+                    f"{name} {n}": color_of(n) for n in np.unique(mask).astype(int).tolist() if n
+                }
+        for boxes in self._boxes_in(values) if backdrop else ():
+            labels = np.asarray(arrays.get("labels", ()))
+            is_labelled = labels.shape == (len(boxes),) and labels.dtype.kind in "iu"
+            classes = labels.tolist() if is_labelled else [0] * len(boxes)
+            pictures[lead] = with_boxes(pictures[lead], boxes, classes)
+            legend |= {self._names_of(n): color_of(n) for n in sorted(classes) if is_labelled}
+        for name, value in arrays.items():
+            if value.ndim == 4 and _is_picture(name, value[0]):
+                frames = value[frames_to_show(len(value))]
+                pictures[name] = contact_sheet(list(map(self._picture, frames)))
+            elif name not in pictures and self._is_sound(name, value):
+                pictures[name] = waveform(value)
+        return pictures, legend
+
+    def _is_mask(self, name: str, value: Array) -> bool:
+        return value.ndim == 2 and (self._kinds.get(name) is Mask or is_mask(name, value))
+
+    def _boxes_in(self, values: Sample) -> list[Array]:
+        return [values[name] for name, kind in self._kinds.items() if kind in (Boxes, PaddedBoxes)]
+
+    def _is_sound(self, name: str, value: Array) -> bool:
+        is_said = name in self._from_files or name.rpartition("_")[2] in _SOUNDS
+        is_series = value.ndim == 1 or (value.ndim == 2 and value.shape[1] <= _MOST_SOUND_CHANNELS)
+        return is_said and is_series and value.dtype.kind == "f" and name not in self._kinds
+
+    def _names_of(self, numbers: Any) -> str:
+        names = dict(enumerate(self._classes or ()))
+        return ", ".join(str(names.get(number, number)) for number in np.ravel(numbers).tolist())
 
     def _label(self, value: Array) -> str:
         if value.dtype.kind not in "iu" or value.ndim > (1 if self._classes else 0):
             return ""
-        names = dict(enumerate(self._classes or ()))
-        numbers = np.flatnonzero(value).tolist() if value.ndim else [int(value)]
-        return ", ".join(str(names.get(number, number)) for number in numbers)
+        return self._names_of(np.flatnonzero(value) if value.ndim else value)
 
     def _decoded(self, name: str, ids: Array, segments: Array | None) -> str | None:
         if (
@@ -130,15 +186,14 @@ def _is_picture(name: str, value: Any) -> bool:
     return bool(value.ndim == 3 and min(value.shape[0], value.shape[2]) <= 4)
 
 
-def _overlaid(mask: Array, picture: Image.Image | None) -> Image.Image:
-    """Each class in a colour of its own, over the picture in grey. Class 0 has no colour."""
-    classes, places = np.unique(mask, return_inverse=True)
-    hues = [hsv_to_rgb(number * 0.618034 % 1, 0.85, 1.0) for number in classes.astype(int).tolist()]
-    colours = np.array(hues)[places.reshape(mask.shape)] * 255
-    fits = picture is not None and picture.size == mask.shape[::-1]
-    grey = np.asarray(picture.convert("L"))[..., None] if picture and fits else np.zeros(1)
-    opacity = (mask != 0)[..., None] * (_MASK_OPACITY if fits else 1.0)
-    return Image.fromarray((colours * opacity + grey * 0.8 * (1 - opacity)).astype(np.uint8))
+def _caption_in(values: Sample) -> str:
+    """The text that goes with a picture or a sound, as opposed to its path or its id."""
+    texts = {name: value for name, value in values.items() if isinstance(value, str)}
+    named = (text for name, text in texts.items() if name.rpartition("_")[2] in _CAPTIONS)
+    sentences = (
+        text for name, text in texts.items() if name not in _LABELS and text.count(" ") > 1
+    )
+    return next(named, None) or next(sentences, "")
 
 
 def _spelled(value: Array) -> str:

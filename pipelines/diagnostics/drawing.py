@@ -63,7 +63,7 @@ def waveform(sound: Array) -> Image.Image:
 
 def frames_to_show(count: int) -> list[int]:
     """Spread from the first to the last."""
-    return np.linspace(0, count - 1, min(count, _MOST_FRAMES)).round().astype(int).tolist()
+    return [round(at) for at in np.linspace(0, count - 1, min(count, _MOST_FRAMES)).tolist()]
 
 
 def contact_sheet(frames: list[Image.Image]) -> Image.Image:

@@ -10,6 +10,7 @@ import numpy as np
 
 from pipelines.config.settings import LoaderSettings
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
+from pipelines.core.declared import RAGGED, kind_of
 from pipelines.core.errors import DataError, counted, describe, listed
 from pipelines.core.protocols import Column, Columns
 from pipelines.core.sample_structure import WHOLE
@@ -70,7 +71,7 @@ class Examiner:
             is_evened = (
                 name in masks or f"{name}_mask" in masks or (options.pack and name in lengths)
             )
-            if is_stacked and not is_evened:
+            if is_stacked and not is_evened and kind_of(column[0]) not in RAGGED:
                 for path, shape, positions in self._shapes(name, column):
                     own = indices if positions is None else [indices[positions]]
                     variants[f'"{path}" has the shape'][str(shape)] += own

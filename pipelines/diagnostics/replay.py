@@ -1,6 +1,7 @@
 """Makes one batch again, exactly as training saw it."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,10 +9,13 @@ from typing import Any
 from pipelines.assembly.collate import Collate
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.batch.skipping import PartialBatch
+from pipelines.core.declared import Declared, kind_of
 from pipelines.core.errors import ConfigError
-from pipelines.core.protocols import Sample
+from pipelines.core.protocols import Columns, Sample
 from pipelines.core.ranks import Placement, RankFinder
 from pipelines.core.sample_structure import flat_fields
+from pipelines.core.steps import Step
+from pipelines.core.work import work_of
 from pipelines.diagnostics.variations import steps_from, world_of
 
 
@@ -25,6 +29,8 @@ class Replayed:
     origins: list[list[str]]
     """For each row, where its samples came from. Only a packed row has several."""
     skipped: list[str]
+    kinds: dict[str, type[Declared]]
+    """Of the fields that are declared as boxes or masks, which a batch no longer shows."""
 
     @property
     def title(self) -> str:
@@ -50,7 +56,10 @@ def replay(pipeline: Pipeline, epoch: int | None, step: int) -> Replayed:
     given: list[Any] = []
     if collate := pipeline.collate:
         job = replace(job, collate=pipeline.collator_with(partial(_noting, given, collate)))
-    batch = replace(job, skips=True)(planned)  # to show the rest of a batch that fails
+    noting = _NotingKinds(job.collate)
+    batch = replace(job, collate=noting, skips=True)(
+        planned
+    )  # to show the rest of a batch that fails
     skipped: list[str] = []
     if isinstance(batch, PartialBatch):
         batch, skipped, _, planned = batch
@@ -63,7 +72,17 @@ def replay(pipeline: Pipeline, epoch: int | None, step: int) -> Replayed:
     else:
         fields = flat_fields(batch) if origins else {}
         rows = [{name: each[at] for name, each in fields.items()} for at in range(len(origins))]
-    return Replayed(epoch, step, place, batch, rows, origins, skipped)
+    return Replayed(epoch, step, place, batch, rows, origins, skipped, noting.kinds)
+
+
+class _NotingKinds:
+    def __init__(self, collate: Callable[[Columns, Step, bool], Any]) -> None:
+        self._collate, self.work = collate, work_of(collate)
+        self.kinds: dict[str, type[Declared]] = {}
+
+    def __call__(self, columns: Columns, step: Step, seeded: bool) -> Any:
+        self.kinds = {name: kind for name, each in columns.items() if (kind := kind_of(each[0]))}
+        return self._collate(columns, step, seeded)
 
 
 def _noting(given: list[Any], collate: Collate, samples: list[Any]) -> Any:

@@ -58,7 +58,7 @@ def _content(path: Path, replayed: Replayed, pipeline: Pipeline) -> bytes:
         )
         torch.save(deliver(replayed.batch), file)
         return file.getvalue()
-    display = Display(pipeline)
+    display = Display(pipeline, replayed.kinds)
     rows = list(map(display, replayed.rows))
     notes = [f"Bad, and left out: {first_line(cause)}" for cause in replayed.skipped]
     if display.stretched:

@@ -1,10 +1,10 @@
-"""The pictures of a batch as one PNG, each with its label and its file."""
+"""The pictures of a batch as one PNG, each with its label, its file, its caption and a legend."""
 
 import io
 import math
 from contextlib import suppress
 from functools import cache
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -12,10 +12,12 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from pipelines.cli.terminal import Origins
 from pipelines.core.errors import printable
 from pipelines.diagnostics.display import Shown
+from pipelines.diagnostics.drawing import Color
 from pipelines.diagnostics.replay import Replayed
 
 _TILE, _GAP, _MARGIN, _LINE = 224, 14, 24, 19
-_MOST_TILES_ACROSS = 8
+_SMALL, _KEY = 12, 14
+_MOST_TILES_ACROSS, _MOST_CAPTION_LINES, _MOST_LEGEND_LINES = 8, 3, 3
 _INK, _SOFT, _ALERT = "#1c2430", "#5d6877", "#c8372d"
 # Pillow's own font has only Latin letters, and it falls back to no other.
 _FONTS = {
@@ -38,7 +40,11 @@ def picture_grid(replayed: Replayed, rows: list[Shown], notes: list[str]) -> byt
         max(1, min(_MOST_TILES_ACROSS // beside, math.ceil((2 * len(rows) / beside) ** 0.5))),
     )
     lines = [(line, _SOFT) for line in [origins.heading] if line] + [(n, _ALERT) for n in notes]
-    cell, top = (size[0] + _GAP, size[1] + 2 * _LINE + 6 + _GAP), _MARGIN + 42 + _LINE * len(lines)
+    captions = [_wrapped(row.caption, size[0]) for row in rows]
+    legends = [_legend_lines(row.legend, size[0]) for row in rows]
+    below = 2 + max(map(len, captions)) + max(map(len, legends))
+    cell = size[0] + _GAP, size[1] + below * _LINE + 6 + _GAP
+    top = _MARGIN + 42 + _LINE * len(lines)
     width = max(480, across * cell[0] - _GAP) + 2 * _MARGIN
     height = top + math.ceil(len(rows) / across) * cell[1] - _GAP + _MARGIN
     sheet = Image.new("RGB", (width, height), "white")
@@ -52,16 +58,50 @@ def picture_grid(replayed: Replayed, rows: list[Shown], notes: list[str]) -> byt
         left, upper = _MARGIN + number % across * cell[0], top + number // across * cell[1]
         for at, picture in enumerate(row.pictures.values()):
             sheet.paste(_fitted(picture, (_TILE, size[1])), (left + at * (_TILE + 4), upper))
-        caption = f"{number}  {row.label}"
-        if row.is_padding:
-            caption += "  (padding)"
-        _write(draw, (left, upper + size[1] + 4), caption, 14, _INK, size[0], keep_end=False)
-        _write(
-            draw, (left, upper + size[1] + 5 + _LINE), origins.short[number][0], 12, _SOFT, size[0]
-        )
+        title = f"{number}  {row.label}" + ("  (padding)" if row.is_padding else "")
+        heights = count(upper + size[1] + 4, _LINE)
+        _write(draw, (left, next(heights)), title, 14, _INK, size[0], keep_end=False)
+        _write(draw, (left, next(heights) + 1), origins.short[number][0], 12, _SOFT, size[0])
+        for line in captions[number]:
+            _write(draw, (left, next(heights)), line, _SMALL, _INK, size[0], keep_end=False)
+        for keys, at in zip(legends[number], heights, strict=False):
+            for start, name, color in keys:
+                if color:
+                    draw.rectangle((left + start, at + 3, left + start + 9, at + 12), color)
+                corner, room = (left + start + _KEY, at), size[0] - start - _KEY
+                _write(draw, corner, name, _SMALL, _SOFT, room, keep_end=False)
     file = io.BytesIO()
     sheet.save(file, "PNG")
     return file.getvalue()
+
+
+def _wrapped(caption: str, room: int) -> list[str]:
+    """The last line holds all the rest, and is cut when it is written."""
+    lines: list[str] = []
+    for word in caption[:1000].split():
+        is_last = len(lines) == _MOST_CAPTION_LINES
+        if lines and (is_last or _width(f"{lines[-1]} {word}", _SMALL) <= room):
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines
+
+
+def _legend_lines(legend: dict[str, Color], room: int) -> list[list[tuple[int, str, Color | None]]]:
+    """Each key after where it starts in its line."""
+    lines: list[list[tuple[int, str, Color | None]]] = []
+    start = room
+    for shown, (name, color) in enumerate(legend.items()):
+        needed = _KEY + math.ceil(_width(name, _SMALL))
+        if start + needed > room:
+            if len(lines) == _MOST_LEGEND_LINES:
+                lines.append([(-_KEY, f"and {len(legend) - shown:,} more", None)])
+                break
+            lines.append([])
+            start = 0
+        lines[-1].append((start, name, color))
+        start += needed + _KEY // 2
+    return lines
 
 
 def _fitted(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
@@ -82,18 +122,23 @@ def _write(
 ) -> None:
     """Each run of one script in a font that has it. What does not fit is cut."""
 
-    def runs(text: str) -> list[tuple[str, Any]]:
-        return [("".join(run), _font(names, size)) for names, run in groupby(text, _fonts_for)]
-
-    whole = text = printable(text).replace("\n", " ")[-400:]
+    whole = text = printable(text).replace("\n", " ")[slice(-400, None) if keep_end else slice(400)]
     kept = len(whole)
-    while kept and sum(font.getlength(run) for run, font in runs(text)) > room:
+    while kept and _width(text, size) > room:
         kept -= 1
         text = "..." + whole[len(whole) - kept :] if keep_end else whole[:kept] + "..."
     left = float(corner[0])
-    for run, font in runs(text):
+    for run, font in _runs(text, size):
         draw.text((left, corner[1] + size), run, colour, font, anchor="ls")
         left += font.getlength(run)
+
+
+def _runs(text: str, size: int) -> list[tuple[str, Any]]:
+    return [("".join(run), _font(names, size)) for names, run in groupby(text, _fonts_for)]
+
+
+def _width(text: str, size: int) -> float:
+    return sum(font.getlength(run) for run, font in _runs(printable(text), size))
 
 
 def _fonts_for(character: str) -> tuple[str, ...]:

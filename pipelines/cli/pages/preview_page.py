@@ -2,12 +2,14 @@
 
 import base64
 import io
+from itertools import starmap
 
 from PIL import Image
 
 from pipelines.cli.pages.page import page, text
 from pipelines.cli.terminal import Origins, spelled_fields
 from pipelines.diagnostics.display import Shown
+from pipelines.diagnostics.drawing import Color
 from pipelines.diagnostics.inspection import describe_batch
 from pipelines.diagnostics.replay import Replayed
 
@@ -42,11 +44,17 @@ def _card(number: int, row: Shown, origins: list[str]) -> str:
             entries.append(f'{spacer}<dd class="{kind}">{text(row.numbers[name])}</dd>')
     padding = ' <span class="alert">a repeat, as padding</span>' if row.is_padding else ""
     strip = f'<div class="strip">{pictures}</div>' if pictures else ""
+    if row.legend:
+        strip += f'<div class="soft">{"&ensp; ".join(starmap(_key, row.legend.items()))}</div>'
     return (
         f'<div class="card">{strip}'
         f'<div class="soft"><b>{number}</b>&ensp;{text("; ".join(origins))}{padding}</div>'
         f"<dl>{''.join(entries)}</dl></div>"
     )
+
+
+def _key(name: str, color: Color) -> str:
+    return f'<span class="key" style="background: rgb{color}"></span>{text(name)}'
 
 
 def _image(name: str, picture: Image.Image) -> str:

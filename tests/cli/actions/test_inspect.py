@@ -57,3 +57,17 @@ def test_inspect_suggests_a_type_that_loses_nothing(act):
     output = act("action=inspect", "source=csv", f"source.path={path}")
     assert "source.types.time=float64" in output
     assert '"my share": float32' in output
+
+
+def test_inspect_and_check_show_decoded_fields_and_doubts(act):
+    for split in ("train", "test"):
+        write(f"data/{split}/1.png", np.zeros((4, 5, 3), np.uint8))
+    config = write("my.yaml", "source: {type: files, fields: {image: data}}\ndecode: {image: {}}")
+    report = json.loads(act(config, "action=inspect", "action.json=true"))
+    assert report["fields"]["image"] == {"type": "uint8", "shape": [4, 5, 3]}
+    (doubt,) = report["doubts"]
+    assert "folders test, train together" in doubt
+    assert "doubts     source.fields.image takes" in act(config, "action=inspect")
+    output = act(config, "action=check")
+    assert f"Doubt: {doubt}" in output
+    assert "No faults in 2 samples, and 1 doubt." in output

@@ -3,10 +3,12 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 
 import pipelines
+from pipelines.diagnostics.drawing import color_of
 from tests.helpers import noise, write
 from tests.support.command_line import Page
 
@@ -74,3 +76,49 @@ def test_a_preview_that_cannot_be_made_says_why(act):
     ):
         act("action=preview", "source=synthetic", *arguments, code=2)
         assert message in act.err
+
+
+def detection_config(**sections):
+    write("scene.png", np.zeros((224, 224, 3), np.uint8))
+    write("classes.png", np.eye(224, dtype=np.uint8) * 7)
+    row = {"image": "scene.png", "seg": "classes.png", "caption": MARKUP}
+    rows = [row | {"boxes": [[20, 40, 100, 80]] * count, "labels": [3] * count} for count in (1, 0)]
+    source = {"type": "jsonl", "path": write("m.jsonl", "\n".join(map(json.dumps, rows)))}
+    decode = {"image": {}, "seg": {"type": "mask"}, "boxes": {}}
+    return write("my.yaml", json.dumps({"source": source, "decode": decode, **sections}))
+
+
+@pytest.mark.parametrize("more", [{}, {"pad": {"fields": ["boxes", "labels"]}}])
+def test_a_preview_draws_boxes_where_the_geometry_has_put_them(act, more):
+    config = detection_config(transforms={"random_flip": {"p": 1}, "to_tensor": {}, **more})
+    act(config, "action=preview", "action.out=b.html")
+    page = Page("b.html")
+    boxed, mask, empty, _ = page.pictures()
+    rows, columns = np.nonzero((boxed == color_of(3)).all(axis=2))
+    assert (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1) == (124, 40, 204, 80)
+    assert not empty.any()
+    assert np.array_equal(mask.any(axis=2), np.fliplr(np.eye(224)))
+    assert "seg 7" in page.text
+    assert "script" not in page.tags
+
+
+def test_the_grid_has_captions_and_a_legend(act):
+    config = detection_config()
+    act(config, "action=preview", "action.out=all.png")
+    act(config, "action=preview", "action.out=bare.png", "transforms.select.fields=[image,seg]")
+    whole, bare = (np.array(Image.open(name)) for name in ("all.png", "bare.png"))
+    assert whole.shape[0] > bare.shape[0]
+    assert (bare == color_of(7)).all(axis=2).sum() == 2 * 10 * 10  # a key under each mask
+
+
+def test_a_preview_draws_sound_and_the_frames_of_a_clip(act):
+    write("audio/1.npy", np.float32([[0] * 448 + [1, -1] * 224]))
+    write(
+        "video/1.npy", (np.arange(17, dtype=np.uint8)[:, None, None, None] + noise(6, 6) * 0)[None]
+    )
+    fields = "source.fields={audio:audio,video:video}"
+    act("action=preview", "source=npy", fields, "action.out=b.html")
+    wave, sheet = Page("b.html").pictures()
+    is_drawn = (wave != wave[0, 0]).any(axis=2).sum(axis=0)
+    assert (is_drawn[:224].max(), is_drawn[224:].min() > 150) == (1, True)
+    assert sheet[::7, ::7, 0].ravel().tolist() == list(range(0, 17, 2))
