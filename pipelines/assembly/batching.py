@@ -4,15 +4,15 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
 from typing import TypeAlias
 
 import numpy as np
 
 from pipelines.assembly.left_out import all_are_bad
-from pipelines.assembly.lengths import measure_lengths, sequence_fields
+from pipelines.assembly.lengths import before_padding, measure_lengths, sequence_fields
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.room import require_room
+from pipelines.assembly.stored_lengths import WholeUnits, read_lengths, steps_to_numbers
 from pipelines.assembly.transforms import Transforms
 from pipelines.batch.packed_rows import BudgetCheck, Packer
 from pipelines.config.settings import LoaderSettings
@@ -53,15 +53,18 @@ def make_batcher(
     if not (options.pack or options.max_tokens):
         return Batcher(_ByCount(plan_settings, selection)), None
     pads = [each.instance for each in transforms.values() if isinstance(each.instance, Pad)]
-    unpadded = dict(
-        takewhile(lambda item: not isinstance(item[1].instance, Pad), transforms.items())
-    )
+    unpadded, fields = before_padding(transforms), options.length_fields
     kind, limit = "pack" if options.pack else "max_tokens", options.pack or options.max_tokens or 0
     require_room(f"loader.{kind}", max(len(selection), len(selection.members)))
-    fields = options.length_fields or sequence_fields(prepass, unpadded, selection)
-    padded = partial(_padded, pads, fields)
-    table = measure_lengths(prepass, unpadded, selection, fields, padded).copy()
-    lengths = table.max(axis=0)
+    steps = None
+    if fields and not options.pack:
+        steps = steps_to_numbers(prepass, unpadded, selection.members, fields)
+    if steps is None:
+        fields = fields or sequence_fields(prepass, unpadded, selection)
+        padded = partial(_padded, pads, fields)
+        table = measure_lengths(prepass, unpadded, selection, fields, padded).copy()
+    else:
+        table = read_lengths(prepass, steps, selection, fields)
 
     def index_at(position: int) -> int:
         return int(selection.members[np.array([position])][0])
@@ -72,23 +75,36 @@ def make_batcher(
     if options.pack:
         _require_one_length(table, fields, locate)
     else:
-        too_long = np.flatnonzero(lengths > limit)
+        too_long = np.flatnonzero(table.max(axis=0) > limit)
         for at in too_long.tolist():
-            cause = (
-                f'{locate(at)}: "{fields[table[:, at].argmax()]}" has {lengths[at]:,} elements, '
-                f"more than loader.max_tokens={limit}.\n"
-                "Raise that, set transforms.tokenize.max_length, or pass loader.on_error=skip."
-            )
+            field, length = fields[table[:, at].argmax()], table[:, at].max()
+            cause = f"{locate(at)}: {_excess(field, length, limit, is_stored=steps is not None)}"
             if options.on_error != "skip":
                 raise DataError(cause)
-            prepass.left_out.add(index_at(at), cause, len(lengths))
+            prepass.left_out.add(index_at(at), cause, table.shape[1])
         table[:, too_long] = -1
     if table.max() < 0:
         raise all_are_bad()
+    table, room = (table, max(1, int(limit))) if steps is None else WholeUnits.of(table, limit)
     name = f"{kind}={limit} lengths={zlib.crc32(table.astype('<i8', copy=False).data):08x}"
-    planner = _ByLength(plan_settings, selection, table, limit, bool(options.pack))
+    if options.max_rows and not options.pack:
+        name += f" max_rows={options.max_rows}"
+    planner = _ByLength(plan_settings, selection, table, room, bool(options.pack), options.max_rows)
     batcher = Batcher(planner, name, selection.is_fixed, int((table[0] < 0).sum()))
-    return batcher, Packer(fields, limit) if options.pack else BudgetCheck(fields, limit)
+    if options.pack:
+        return batcher, Packer(fields, room)
+    return batcher, BudgetCheck(fields, room) if steps is None else None
+
+
+def _excess(field: str, length: float, limit: float, is_stored: bool) -> str:
+    found, cut = f"has {length:,} elements", "set transforms.tokenize.max_length"
+    if is_stored:
+        found = f"is {length:,.10g}"
+        cut = f'keep the others with subset.where="{field} <= {limit}"'
+    return (
+        f'"{field}" {found}, more than loader.max_tokens={limit}.\n'
+        f"Raise that, {cut}, or pass loader.on_error=skip."
+    )
 
 
 def _padded(pads: list[Pad], fields: list[str], table: Indices) -> Indices:
@@ -123,12 +139,12 @@ class _ByLength:
     table: Indices
     limit: int
     packs: bool
+    max_rows: int | None
 
     def __call__(self, place: Placement, epoch: int) -> EpochPlan:
         samples = Measured.of(self.selection, self.table, epoch)
         if self.packs:
             return PackedPlan(self.plan_settings, samples, self.limit, place)
         assert isinstance(self.plan_settings.sharding, Interleaved)
-        return BudgetPlan(
-            self.plan_settings, samples, self.limit, self.plan_settings.sharding.seat(place)
-        )
+        seat = self.plan_settings.sharding.seat(place)
+        return BudgetPlan(self.plan_settings, samples, self.limit, seat, self.max_rows)

@@ -10,6 +10,7 @@ import numpy as np
 from pipelines.assembly.prepass import Prepass, Question, column_of
 from pipelines.assembly.room import require_room
 from pipelines.core.columns import as_numbers
+from pipelines.core.deferred import realised
 from pipelines.core.errors import DataError, SampleError, counted, first_line
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Column, Columns, Indices
@@ -33,7 +34,9 @@ def find_classes(
         with suppress(SampleError):  # the pass will name or skip it
             return np.array(numbered(_hashable(known[:size])), np.int64)
     measure = partial(_values_of, field, option)
-    question = Question("classes", Members.first(size), decoders, measure)
+    realises = prepass.looks_for_damage
+    reads = None if decoders or prepass.context.skips_bad_samples else [field]
+    question = Question("classes", Members.first(size), decoders, measure, realises, reads)
     name = f"classes {field}" if size == source.size else f"classes {field} {size}"
     classes: Indices = prepass.table(question, name, numbered, 1, on_bad)[0]
     return classes
@@ -55,7 +58,7 @@ def classes_to_stratify_by(prepass: Prepass, field: str) -> Indices:
 
 
 def _values_of(field: str, option: str, columns: Columns) -> list[Any]:
-    return _hashable(column_of(columns, field, option))
+    return _hashable(realised({field: column_of(columns, field, option)})[field])
 
 
 def _hashable(column: Column) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,21 @@ from pipelines.assembly.prepass import Prepass, Question, column_of
 from pipelines.assembly.room import has_room_for
 from pipelines.assembly.transforms import Transforms
 from pipelines.core.columns import as_numbers, is_numeric
+from pipelines.core.deferred import holds_deferred, is_deferred
 from pipelines.core.errors import ConfigError, SampleError, describe
 from pipelines.core.protocols import Column, Columns, Indices, optional
 from pipelines.plan.selection import Selection
 from pipelines.plan.subsets import Members
 from pipelines.sources.resolved import ResolvedSource
+from pipelines.transforms.padding import Pad
 
 _SAMPLES_TRIED_FOR_FIELDS = 8
 _SAMPLES_MEASURED_TWICE = 64
+
+
+def before_padding(transforms: Transforms) -> Transforms:
+    """Those after which lengths are measured."""
+    return dict(takewhile(lambda item: not isinstance(item[1].instance, Pad), transforms.items()))
 
 
 def sequence_fields(prepass: Prepass, transforms: Transforms, selection: Selection) -> list[str]:
@@ -55,11 +63,12 @@ def measure_lengths(
     members = selection.members
     # A source gives all its lengths at once, however few of them a limit has left.
     if has_room_for(prepass.source.size):
-        known = _known_lengths(prepass.source, transforms, fields)
+        known = known_lengths(prepass.source, transforms, fields)
         if known is not None:
             return padded(np.stack([lengths[members.all()] for lengths in known]))
 
-    question = Question("lengths", members, transforms, partial(_lengths_of, fields))
+    measure = partial(_lengths_of, fields)
+    question = Question("lengths", members, transforms, measure, prepass.looks_for_damage)
     name = f"lengths {fields} {selection.subset_name}"
     on_bad = partial(prepass.left_out.add, among=len(members))
     check = partial(_require_steady, prepass, question, fields, padded)
@@ -94,7 +103,7 @@ def _require_steady(
                 )
 
 
-def _known_lengths(
+def known_lengths(
     source: ResolvedSource, transforms: Transforms, fields: list[str]
 ) -> list[Indices] | None:
     """None unless the source knows them and every transform says how it changes them."""
@@ -138,11 +147,17 @@ def _lengths_of(fields: list[str], columns: Columns) -> list[list[int]]:
 
 def _lengths_in(column: Column) -> list[int]:
     try:
-        return [len(value) for value in column]
+        return list(map(length_of if holds_deferred(column) else len, column))
     except TypeError:
         nulls = [position for position, value in enumerate(column) if value is None]
         if nulls:
             raise SampleError(nulls[0], "a field of loader.length_of is null.") from None
         raise ConfigError(
-            "loader.length_of names a field that holds single values.\nName one with sequences."
+            "loader.length_of names a field that holds single values.\n"
+            "Name one with sequences or, under loader.max_tokens, one with a number in each sample."
         ) from None
+
+
+def length_of(value: Any) -> int:
+    """A deferred value tells it by its shape."""
+    return int(value.shape[0]) if is_deferred(value) and value.shape else len(value)

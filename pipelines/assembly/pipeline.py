@@ -69,6 +69,12 @@ def assemble(
 ) -> Pipeline:
     settings = read_settings(config)
     options = instantiate(LoaderSettings, settings.loader or {}, "loader")
+    # Whoever sets the budget to null, as for evaluation, means its cap to go with it.
+    if options.max_rows and "max_tokens" not in (settings.loader or {}):
+        raise ConfigError(
+            "loader.max_rows caps the batches of loader.max_tokens, which is not set.\n"
+            "Set that, or use loader.batch_size."
+        )
     ranks, strategy = take_settings(ShardingSettings, settings.sharding or {}, "sharding")
     subset = Subset(instantiate(SubsetSettings, settings.subset or {}, "subset"), settings.split)
     import_plugins(settings.plugin_names)

@@ -54,6 +54,10 @@ class Question(NamedTuple):
     transforms: Transforms
     measure: Callable[[Columns], Any]
     """Runs in the workers, on each batch."""
+    realises: bool = True
+    """Whether `measure` gets arrays for deferred values. Making them finds damaged ones."""
+    reads: list[str] | None = None
+    """The only fields of the source that are needed, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,15 @@ class Prepass:
     worker_settings: WorkerSettings
     context: Context
     left_out: LeftOut
+
+    @property
+    def looks_for_damage(self) -> bool:
+        """Whether lengths and classes take decoding, where a value's shape or a label would do.
+
+        Saved states rely on plans without the source's damaged pictures. Under `decode`, which no
+        such state has, the epoch skips them.
+        """
+        return self.context.skips_bad_samples and not self.decoding.fields
 
     def table(
         self,
@@ -146,11 +159,13 @@ class Prepass:
         return closing(self._measurements(question, epoch))
 
     def _measurements(self, question: Question, epoch: int) -> Generator[Measurement, None, None]:
-        label, members, transforms, measure = question
-        read, transform, read_ahead = make_stages(self.source, transforms, self.seed, self.context)
+        label, members, transforms = question.label, question.members, question.transforms
+        source = self.source.narrowed_to(question.reads) if question.reads else self.source
+        read, transform, read_ahead = make_stages(source, transforms, self.seed, self.context)
         skips, shown = self.context.skips_bad_samples, self.context.progress and bool(label)
         kind = _JobAmongRanks if skips and (ranks.launched() or ranks.ALONE).world_size > 1 else Job
-        job = kind(self.source, read, transform, _MeasuringStage(measure), skips, read_ahead)
+        measure = _MeasuringStage(question.measure)
+        job = kind(source, read, transform, measure, skips, read_ahead, realises=question.realises)
         executor = Executor(job, self.worker_settings)
         try:
             with bar(

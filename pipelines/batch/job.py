@@ -35,6 +35,8 @@ class Job:
     """Samples of the split, to try in place of a batch in which all are bad."""
     draws_globally: bool = False
     """Whether some code in it is known to draw from the global generators."""
+    realises: bool = True
+    """Whether the last stage gets arrays in place of deferred values."""
 
     def __post_init__(self) -> None:
         self.work = max(map(work_of, (self.read, self.transform, self.collate)))
@@ -86,7 +88,7 @@ class Job:
             ) from error
 
     def _realise(self, columns: Columns) -> Columns:
-        return realised(columns)
+        return realised(columns) if self.realises else columns
 
     def release_files(self) -> None:
         self.source.release_files()

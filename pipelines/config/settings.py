@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+import pydantic
 
 from pipelines.components.options import Count, Positive, Seconds, Share, instantiate
 from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Mode, Tail
 
 T = TypeVar("T")
+Amount: TypeAlias = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 
 
 class Live:
@@ -52,7 +55,8 @@ class LoaderSettings:
     shuffle_window: Positive = 64
     shuffle_buffer: Positive = 1000
     stream_parts: Positive | None = None
-    max_tokens: Positive | None = None
+    max_tokens: Positive | Amount | None = None
+    max_rows: Positive | None = None
     pack: Positive | None = None
     length_of: list[str] | str | None = None
     balance: str | None = None

@@ -32,11 +32,16 @@ class BudgetPlan:
     layout: str | None = None
 
     def __init__(
-        self, settings: PlanSettings, samples: Measured, max_tokens: int, seat: Placement
+        self,
+        settings: PlanSettings,
+        samples: Measured,
+        max_tokens: int,
+        seat: Placement,
+        max_rows: int | None = None,
     ) -> None:
         self.settings, self.samples, self.seat = settings, samples, seat
         classes = _classes(samples.lengths)
-        self._sizes = _batch_sizes(classes, samples.lengths, max_tokens)
+        self._sizes = _batch_sizes(classes, samples.lengths, max_tokens, max_rows)
         self.classes = _by_shortest_too(classes, samples, max_tokens)
         self._whole: RemainingBudgetSteps | None = None
         if not self.remaining(0).steps:
@@ -136,6 +141,8 @@ def _classes(lengths: Indices) -> Array:
     ceilings, longest = [1], int(lengths.max())
     while ceilings[-1] < longest:
         ceilings.append(ceilings[-1] + 1 + ceilings[-1] // _FINENESS)
+    if longest > len(lengths):  # a table of all lengths would take longer
+        return (len(ceilings) - 1 - np.searchsorted(ceilings, lengths)).astype(np.uint16)
     of_length = len(ceilings) - 1 - np.searchsorted(ceilings, np.arange(longest + 1))
     classes: Array = of_length.astype(np.uint16)[lengths]
     return classes
@@ -151,10 +158,12 @@ def _by_shortest_too(classes: Array, samples: Measured, max_tokens: int) -> Arra
     return finer
 
 
-def _batch_sizes(classes: Array, lengths: Indices, max_tokens: int) -> Indices:
+def _batch_sizes(
+    classes: Array, lengths: Indices, max_tokens: int, max_rows: int | None
+) -> Indices:
     longest = np.ones(int(classes.max()) + 1, np.int64)
     np.maximum.at(longest, classes, lengths)
-    sizes, counts, taken = max_tokens // longest, [], 0
+    sizes, counts, taken = np.minimum(max_tokens // longest, max_rows or max_tokens), [], 0
     for size, end in zip(sizes.tolist(), np.cumsum(np.bincount(classes)).tolist(), strict=True):
         counts.append(max(0, -(-(end - taken) // size)))
         taken += counts[-1] * size

@@ -33,6 +33,8 @@ class Capabilities:
     knows_lengths: bool
     knows_folders: bool
     locates: bool
+    reads_fields: bool
+    """It can read some fields without the others."""
     reads_ahead: bool
     keeps_files: bool
 
@@ -57,6 +59,7 @@ def capabilities_of(source: Any) -> Capabilities:
         knows_lengths=has("lengths"),
         knows_folders=has("folders_of"),
         locates=has("locate"),
+        reads_fields=has("read_fields"),
         reads_ahead=has("read_ahead"),
         keeps_files=has("release_files"),
     )

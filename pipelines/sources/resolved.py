@@ -1,6 +1,7 @@
 """Any source behind one interface. The layers above ask this what it offers."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ class ResolvedSource:
     def __init__(self, instance: Any, options: Mapping[str, Any] | None = None) -> None:
         self.instance, self.options = instance, options
         self.capabilities = capabilities_of(instance)
+        self._fields: list[str] | None = None
 
     @property
     def original(self) -> Any:
@@ -71,6 +73,15 @@ class ResolvedSource:
         """A source that `has_items`, giving them whole in place of their fields."""
         return ResolvedSource(MapStyleSource(self.original, whole=True), self.options)
 
+    def narrowed_to(self, fields: list[str]) -> "ResolvedSource":
+        """One whose samples may lack the other fields, if that spares reading them."""
+        if not self.capabilities.reads_fields:
+            return self
+        narrowed = ResolvedSource(self.instance, self.options)
+        narrowed.capabilities = replace(self.capabilities, reads_ahead=False)
+        narrowed._fields = fields
+        return narrowed
+
     def fingerprint(self) -> Any:
         return self.instance.fingerprint() if self.capabilities.has_fingerprint else None
 
@@ -107,7 +118,9 @@ class ResolvedSource:
     def read(self, indices: Indices, copy: bool = True) -> Columns:
         """Values may be deferred. The answer of other people's code is checked, and copied."""
         columns: Columns
-        if self.capabilities.has_deferred_read:
+        if self._fields and self.capabilities.is_trusted:
+            columns = self.instance.read_fields(indices, self._fields)
+        elif self.capabilities.has_deferred_read:
             columns = self.instance.read_deferred(indices)
         elif self.capabilities.is_trusted:
             columns = self.instance.read(indices)
@@ -120,7 +133,11 @@ class ResolvedSource:
     def _checked_read(self, indices: Indices) -> Columns:
         name = f"{type(self.original).__name__}.read"
         try:
-            columns: Columns = self.instance.read(indices.copy())
+            columns: Columns = (
+                self.instance.read_fields(indices.copy(), list(self._fields))
+                if self._fields
+                else self.instance.read(indices.copy())
+            )
         except (ConfigError, DataError, SampleError):
             raise
         except Exception as error:

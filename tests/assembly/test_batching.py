@@ -139,7 +139,7 @@ def test_a_state_is_refused_under_another_budget_or_other_lengths():
         (None, {"pack": 8, "max_tokens": 8}, ConfigError, "each decide"),
         (None, {"pack": 8}, DataError, "Sample 0: a, b have the lengths 1, 2"),
         (None, {"pack": 8, "length_of": "text"}, ConfigError, "Add the tokenize"),
-        (None, {"max_tokens": 8, "length_of": "n"}, ConfigError, "single values"),
+        (None, {"pack": 8, "length_of": "n"}, ConfigError, "single values"),
         (None, {"max_tokens": 8, "length_of": "txt"}, ConfigError, 'Did you mean "text"'),
         ({"select": {"fields": "text"}}, {"max_tokens": 8}, ConfigError, "No field is a sequence"),
         (None, {"max_tokens": 8, "sharding": {"type": "files"}}, ConfigError, "interleaved"),
