@@ -11,6 +11,8 @@ with _quitting_on_ctrl_c():
     from pipelines.components.registry import register
     from pipelines.core.content import Content
     from pipelines.core.context import Context
+    from pipelines.core.deferred_sound import DeferredSound
+    from pipelines.core.deferred_video import DeferredVideo
     from pipelines.core.errors import ConfigError, DataError
     from pipelines.decoders.images import decode_image
     from pipelines.sources.toolkit.files import Files
@@ -21,6 +23,8 @@ __all__ = [
     "Content",
     "Context",
     "DataError",
+    "DeferredSound",
+    "DeferredVideo",
     "Files",
     "build",
     "decode_image",

@@ -9,14 +9,24 @@ from typing import Any
 import numpy as np
 
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
-from pipelines.core.declared import Boxes, ConvertedBoxes, Mask, PaddedBoxes, PerBox, Plane, kind_of
+from pipelines.core.declared import (
+    Boxes,
+    ConvertedBoxes,
+    Frames,
+    Mask,
+    PaddedBoxes,
+    PerBox,
+    Plane,
+    kind_of,
+)
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Array, Sample
 
 _WORD = 8
 _DECLARED: dict[str, Any] = {
-    kind.__name__: kind for kind in (Boxes, ConvertedBoxes, PaddedBoxes, PerBox, Mask, Plane)
+    kind.__name__: kind
+    for kind in (Boxes, ConvertedBoxes, PaddedBoxes, PerBox, Mask, Plane, Frames)
 }
 
 

@@ -33,6 +33,14 @@ class Mask(Plane):
     """Class numbers, which are never blended."""
 
 
+class Frames(Declared):
+    """Those of a clip, which the picture transforms treat all alike."""
+
+    @staticmethod
+    def fits(shape: tuple[int, ...]) -> bool:
+        return len(shape) == 4
+
+
 class PerBox(Declared):
     """An item for each box, such as its label. It loses the items of the boxes that are dropped."""
 

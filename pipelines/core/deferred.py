@@ -4,6 +4,8 @@ A transform that knows the kind notes its edit on the value. The array is made w
 needs it, and so at its final size, or never if the field is dropped.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, Protocol, TypeAlias
 
@@ -74,14 +76,21 @@ def _realised_column(name: str, column: Column, keep: Kinds) -> list[Any]:
     return values
 
 
-def _array_of(value: Deferred, name: str, position: int) -> Array:
+@contextmanager
+def realising(value: Deferred, name: str, position: int) -> Iterator[None]:
+    """Makes a failure that of the sample. A `DataError` names its own place."""
     try:
-        array, shape = value.realise(), tuple(value.shape)
-    except (ConfigError, DataError, MemoryError):
+        yield
+    except (ConfigError, DataError, MemoryError, SampleError):
         raise
     except Exception as error:
         cause = f'the {type(value).__name__} in "{name}" cannot be realised: {describe(error)}'
         raise SampleError(position, cause) from error
+
+
+def _array_of(value: Deferred, name: str, position: int) -> Array:
+    with realising(value, name, position):
+        array, shape = value.realise(), tuple(value.shape)
     if not isinstance(array, np.ndarray):
         raise ConfigError(
             f"{type(value).__name__}.realise returned {type(array).__name__}.\n"

@@ -16,12 +16,14 @@ from pipelines.core.declared import (
     kind_of,
 )
 from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.deferred_video import DeferredVideo
 from pipelines.core.protocols import BuiltIn, Column, Columns
 from pipelines.transforms.chain import Chain, Link
 from pipelines.transforms.draws import Draws
 
 LABELS = "labels"
 """Beside declared boxes, the field of this name belongs to them."""
+_DEFERRED = DeferredImage, DeferredVideo
 
 
 class DeclaringChain(Chain):
@@ -33,8 +35,9 @@ class DeclaringChain(Chain):
 class DeclaringLink(Link):
     def __init__(self, name: str, transform: Any) -> None:
         super().__init__(name, transform)
-        # Those of ours that know deferred values know declared ones too, and some rename fields.
-        self._may_forget = not (isinstance(transform, BuiltIn) and self.takes_deferred)
+        # Those of ours that know deferred pictures know declared arrays too, and may rename them.
+        knows = isinstance(transform, BuiltIn) and issubclass(DeferredImage, self.takes_deferred)
+        self._may_forget = not knows
 
     def __call__(self, columns: Columns, draws: Draws, count: int) -> Columns:
         before = _declared_firsts(columns) if self._may_forget else {}
@@ -50,13 +53,13 @@ def _declared_firsts(columns: Columns) -> dict[str, Any]:
     for name, column in columns.items():
         if isinstance(column, list | Declared) and len(column):
             first = column[0]
-            if first.declared if isinstance(first, DeferredImage) else kind_of(first):
+            if first.declared if isinstance(first, _DEFERRED) else kind_of(first):
                 firsts[name] = first
     return firsts
 
 
 def _declared_like(first: Any, column: Column) -> Column:
-    kind: Any = first.declared if isinstance(first, DeferredImage) else type(first)
+    kind: Any = first.declared if isinstance(first, _DEFERRED) else type(first)
     if isinstance(column, np.ndarray):
         if kind in RAGGED:  # `pad` has made one array of them
             kind = None if kind is PerBox else PaddedBoxes

@@ -13,7 +13,7 @@ from pipelines.core.protocols import Array, Column, Columns
 
 Fields: TypeAlias = str | list[str] | None
 
-_MOST_CHANNELS = 4
+MOST_CHANNELS = 4
 
 
 def as_names(fields: str | Iterable[str]) -> list[str]:
@@ -135,8 +135,8 @@ def is_mask(name: str, value: Any) -> bool:
 
 def has_channels_first(value: Array) -> bool:
     """As after `to_tensor`, which also makes the values floats."""
-    few_first = value.ndim == 3 and value.shape[0] <= _MOST_CHANNELS
-    return few_first and (value.shape[2] > _MOST_CHANNELS or value.dtype.kind == "f")
+    few_first = value.ndim == 3 and value.shape[0] <= MOST_CHANNELS
+    return few_first and (value.shape[2] > MOST_CHANNELS or value.dtype.kind == "f")
 
 
 def _may_be_picture(value: Array) -> bool:
@@ -146,4 +146,4 @@ def _may_be_picture(value: Array) -> bool:
 def _is_picture(name: str, value: Array) -> bool:
     if isinstance(value, Plane) or name.rpartition("_")[2] in ("image", "mask"):
         return True
-    return value.ndim == 3 and min(value.shape[0], value.shape[2]) <= _MOST_CHANNELS
+    return value.ndim == 3 and min(value.shape[0], value.shape[2]) <= MOST_CHANNELS

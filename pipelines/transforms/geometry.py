@@ -10,22 +10,24 @@ from pipelines.components.registry import register
 from pipelines.core.columns import as_numbers
 from pipelines.core.declared import Plane
 from pipelines.core.deferred_image import Crop, DeferredImage, Edit, Flip, Resize
+from pipelines.core.deferred_video import DeferredVideo
 from pipelines.core.errors import SampleError
 from pipelines.core.protocols import BuiltIn, Columns
 from pipelines.core.work import Work
 from pipelines.transforms.box_geometry import BoxFields
 from pipelines.transforms.draws import Draws
-from pipelines.transforms.field_choice import Fields, has_channels_first, image_fields, is_mask
+from pipelines.transforms.field_choice import Fields, has_channels_first, is_mask
+from pipelines.transforms.visual_fields import DEFERRED_KINDS, as_video, is_clip, visual_fields
 
 Size: TypeAlias = Positive | tuple[Positive, Positive]
 Bounds: TypeAlias = tuple[pydantic.PositiveFloat, pydantic.PositiveFloat]
 
 
 class _Geometric(BuiltIn):
-    """Draws once for a sample and applies the same edits to its pictures, masks and boxes."""
+    """Draws once for a sample, and edits its pictures, clips, masks and boxes alike."""
 
     work = Work.NATIVE
-    takes_deferred = DeferredImage
+    takes_deferred = DEFERRED_KINDS
     _draws_needed = 0
     _needs_one_size = True
     _fields: Fields
@@ -39,7 +41,7 @@ class _Geometric(BuiltIn):
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         boxes = BoxFields(columns)
-        names = image_fields(columns, boxes.without(self._fields))
+        names = visual_fields(columns, boxes.without(self._fields))
         under_boxes, moves = boxes.picture_among(names, self._fields), []
         images = {name: [_deferred(name, value) for value in columns[name]] for name in names}
         for position, drawn in enumerate(draws.uniform(self._draws_needed).tolist()):
@@ -171,9 +173,11 @@ def _pair(size: int | tuple[int, int]) -> tuple[int, int]:
     return (size, size) if isinstance(size, int) else size
 
 
-def _deferred(name: str, value: Any) -> DeferredImage:
+def _deferred(name: str, value: Any) -> DeferredImage | DeferredVideo:
     if isinstance(value, DeferredImage):
         return value
+    if is_clip(value):
+        return as_video(value)
     pixels = as_numbers(value)
     channels_first = has_channels_first(pixels)
     pixels = pixels.transpose(1, 2, 0) if channels_first else pixels

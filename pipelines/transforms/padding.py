@@ -1,11 +1,15 @@
 """The `pad` transform, and `trim`, which undoes padding that was stored."""
 
-from typing import Literal
+import math
+from typing import Any, Literal
 
 import numpy as np
 
 from pipelines.components.options import OptionError, Positive
 from pipelines.components.registry import register
+from pipelines.core import buffers
+from pipelines.core.deferred import realised, realising
+from pipelines.core.deferred_sound import DeferredSound
 from pipelines.core.errors import SampleError
 from pipelines.core.number_types import common_type
 from pipelines.core.progress import notice
@@ -23,6 +27,8 @@ from pipelines.transforms.field_choice import (
     with_float32,
 )
 
+_WORTH_A_COPY_A_ROW = 2048  # values
+
 
 @register.transform("pad")
 class Pad(BuiltIn):
@@ -32,6 +38,7 @@ class Pad(BuiltIn):
     """
 
     work = Work.LIGHT
+    takes_deferred = DeferredSound
 
     def __init__(
         self,
@@ -48,7 +55,12 @@ class Pad(BuiltIn):
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         padded, narrow = with_float32(columns, self._fields)
-        for name, first in numeric_fields(padded, self._fields).items():
+        sounds = {name: each for name, each in columns.items() if self._holds_sound(name, each)}
+        others = {name: each for name, each in padded.items() if self.takes(name)}
+        padded |= realised({name: each for name, each in others.items() if name not in sounds})
+        # Sound is decoded straight into the batch, so an array without samples stands in for it.
+        stand_ins = {name: [np.empty((0, *each[0].shape[1:]))] for name, each in sounds.items()}
+        for name, first in numeric_fields(padded | stand_ins, self._fields).items():
             if first.ndim < self._axes and self._fields is None:
                 continue
             if first.ndim < self._axes:
@@ -60,8 +72,17 @@ class Pad(BuiltIn):
                 )
             if self._fields is None and is_list_of_arrays(padded[name][0]):
                 self._tell_of_sequence(name)
-            padded[name], padded[f"{name}_mask"] = self._padded(name, padded[name])
+            pad = self._padded_sound if name in sounds else self._padded
+            padded[name], padded[f"{name}_mask"] = pad(name, padded[name])
         return narrowed(padded, narrow)
+
+    def _holds_sound(self, name: str, column: Column) -> bool:
+        if not (self.takes(name) and self._axes == 1 and isinstance(column[0], DeferredSound)):
+            return False
+        channels = column[0].shape[1:]
+        return all(
+            isinstance(each, DeferredSound) and each.shape[1:] == channels for each in column
+        )
 
     def _tell_of_sequence(self, name: str) -> None:
         if name not in self._told:
@@ -91,31 +112,64 @@ class Pad(BuiltIn):
                 # An empty list cannot say what its items would have looked like.
                 row = rows[position] = np.empty((0,) * axes + model.shape[axes:], model.dtype)
             if self._length and max(row.shape[:axes]) > self._length:
-                raise SampleError(
-                    position,
-                    f'"{name}" has the shape {row.shape}, but pad has length={self._length}.\n'
-                    "Raise that length, or leave it out to pad to each batch's longest.",
-                )
+                raise self._too_long(name, row.shape, position)
         sizes = np.array([row.shape[:axes] for row in rows])
         longest = np.full(axes, self._length) if self._length else sizes.max(axis=0)
         shape = (len(rows), *(-(-longest // self._multiple_of) * self._multiple_of))
 
+        dtype = common_type(name, rows)
+        if axes == 1 and shape[1] * math.prod(model.shape[1:]) >= _WORTH_A_COPY_A_ROW:
+            batch, mask = self._with_padding_only(name, rows, model.shape[1:], dtype)
+            for out, row in zip(batch, rows, strict=True):
+                out[: len(row)] = row
+            return batch, mask
         mask = np.ones(shape, bool)
         for axis, places in enumerate(np.indices(shape[1:], sparse=True)):
             mask &= places < sizes[:, axis].reshape(-1, *[1] * axes)
-        dtype = common_type(name, rows)
         data = np.concatenate([row.ravel() for row in rows], dtype=dtype, casting="unsafe")
-        batch = np.full((*shape, *model.shape[axes:]), self._filling(name, data), dtype)
+        batch = np.full((*shape, *model.shape[axes:]), self._filling(name, dtype), dtype)
         if data.size:
             batch[mask] = data.reshape(-1, *model.shape[axes:])
         return batch, mask
 
-    def _filling(self, name: str, data: Array) -> Array:
+    def _padded_sound(self, name: str, column: Column) -> tuple[Array, Array]:
+        for position, sound in enumerate(column):
+            if self._length and len(sound) > self._length:
+                raise self._too_long(name, sound.shape, position)
+        batch, mask = self._with_padding_only(
+            name, column, column[0].shape[1:], np.dtype("float32")
+        )
+        for position, sound in enumerate(column):
+            with realising(sound, name, position):
+                sound.realise_into(batch[position, : len(sound)])
+        return batch, mask
+
+    def _with_padding_only(
+        self, name: str, rows: Column, item_shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> tuple[Array, Array]:
+        """A batch in which the places of the data are still to be written, and its mask."""
+        lengths, filling = list(map(len, rows)), self._filling(name, dtype)
+        width = -(-(self._length or max(lengths)) // self._multiple_of) * self._multiple_of
+        batch = buffers.empty((len(rows), width, *item_shape), dtype)
+        mask = buffers.empty((len(rows), width), bool)
+        for position, length in enumerate(lengths):
+            batch[position, length:] = filling
+            mask[position, :length], mask[position, length:] = True, False
+        return batch, mask
+
+    def _too_long(self, name: str, shape: tuple[int, ...], position: int) -> SampleError:
+        return SampleError(
+            position,
+            f'"{name}" has the shape {shape}, but pad has length={self._length}.\n'
+            "Raise that length, or leave it out to pad to each batch's longest.",
+        )
+
+    def _filling(self, name: str, dtype: np.dtype[Any]) -> Array:
         with np.errstate(invalid="ignore"):
-            filling = np.array(self._value).astype(data.dtype)
-        if data.dtype.kind in "biu" and filling != self._value:
+            filling = np.array(self._value).astype(dtype)
+        if dtype.kind in "biu" and filling != self._value:
             raise OptionError(
-                f'value is {self._value}, which the {data.dtype} of "{name}" cannot hold.\n'
+                f'value is {self._value}, which the {dtype} of "{name}" cannot hold.\n'
                 "Put a cast to int64 before pad, or choose another value."
             )
         return filling

@@ -8,8 +8,10 @@ from pipelines.components.options import OptionError
 from pipelines.components.registry import register
 from pipelines.core import buffers
 from pipelines.core.columns import as_numbers
-from pipelines.core.declared import Plane
+from pipelines.core.declared import Frames, Plane
+from pipelines.core.deferred import realising
 from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.deferred_video import DeferredVideo
 from pipelines.core.errors import SampleError
 from pipelines.core.protocols import Array, BuiltIn, Column, Columns
 from pipelines.core.work import Work
@@ -23,6 +25,15 @@ from pipelines.transforms.field_choice import (
     numbers_of,
     numeric_fields,
 )
+from pipelines.transforms.undecoded import refuse_undecoded
+from pipelines.transforms.visual_fields import (
+    DEFERRED_KINDS,
+    as_video,
+    declared_clips,
+    has_planar_frames,
+    is_clip,
+    visual_fields,
+)
 
 
 @register.transform("to_tensor")
@@ -30,20 +41,24 @@ class ToTensor(BuiltIn):
     """H x W x C integers become C x H x W float32 from 0 to 1. Masks stay class numbers."""
 
     work = Work.NATIVE
-    takes_deferred = DeferredImage
+    takes_deferred = DEFERRED_KINDS
 
     def __init__(self, fields: Fields = None) -> None:
         self._fields = fields
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        names = image_fields(columns, self._fields, required=self._fields is not None)
+        names = visual_fields(columns, self._fields, required=self._fields is not None)
         if not names:  # grey pictures without a channel axis, as MNIST is stored
             firsts = numeric_fields(columns, None)
             names = [n for n, v in firsts.items() if v.ndim == 2 and v.dtype == np.uint8]
+        if not names:
+            refuse_undecoded(columns, list(columns))
         return columns | {name: _converted(name, columns[name]) for name in names}
 
 
 def _converted(name: str, column: Column) -> Column:
+    if is_clip(column[0]):
+        return _converted_clips(name, list(map(as_video, column)))
     if is_mask(name, as_numbers(column[0])):
         return [_pixels(value).astype(np.int64, copy=False) for value in column]
     # Each picture goes straight into the batch, while it is still in the processor's cache.
@@ -60,6 +75,25 @@ def _converted(name: str, column: Column) -> Column:
         np.divide(pixels, _white(pixels, position), out=planes[-1], dtype=np.float32)
     kind = _plane_kind(column[0]) or np.ndarray
     return batch.view(kind) if all_fit and batch is not None else [p.view(kind) for p in planes]
+
+
+def _converted_clips(name: str, clips: list[DeferredVideo]) -> Column:
+    """T x C x H x W. Each frame goes straight from its decoder into the batch."""
+    shapes = [
+        (len(clip), clip.shape[1 if clip.channels_first else 3], *clip.size) for clip in clips
+    ]
+    batch: Column
+    if len(set(shapes)) == 1:
+        batch = buffers.empty((len(clips), *shapes[0]), np.float32).view(Frames)
+    else:
+        batch = [np.empty(shape, np.float32).view(Frames) for shape in shapes]
+    for position, clip in enumerate(clips):
+        out = np.asarray(batch[position])
+        with realising(clip, name, position):
+            for place, frame in clip.frames():
+                planes = frame if clip.channels_first else frame.transpose(2, 0, 1)
+                np.divide(planes, _white(frame, position), out=out[place], dtype=np.float32)
+    return batch
 
 
 def _plane_kind(value: Any) -> type[Plane] | None:
@@ -111,12 +145,13 @@ class Normalize(BuiltIn):
             raise OptionError("std holds 0, and nothing can be divided by that.")
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        pictures = image_fields(columns, None, required=False)
+        pictures = image_fields(columns, None, required=False) + declared_clips(columns)
         usual = [name for name in pictures if not _is_single_plane(columns[name][0])] or pictures
         firsts = numeric_fields(columns, self._fields or usual or None)
         if self._fields is None:
             firsts = {n: v for n, v in firsts.items() if v.dtype.kind == "f"}
             if not firsts:
+                refuse_undecoded(columns, list(columns))
                 raise OptionError(
                     "fields: no field holds floats.\nPut to_tensor or cast before normalize."
                 )
@@ -135,8 +170,8 @@ class Normalize(BuiltIn):
 
     def _is_planar(self, name: str, value: Array, is_picture: bool, position: int) -> bool:
         """Whether the channels come first. They must be as many as `mean` and `std` expect."""
-        planar = is_picture and has_channels_first(value)
-        channels = value.shape[0 if planar else -1] if value.ndim else 1
+        planar = is_picture and (has_planar_frames if is_clip(value) else has_channels_first)(value)
+        channels = value.shape[-3 if planar else -1] if value.ndim else 1
         for option, values in (("mean", self.mean), ("std", self.std)):
             if len(values) not in (1, channels):
                 cause = f'{option} has {len(values)} values, but "{name}" has {channels} channels.'

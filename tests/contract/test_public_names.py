@@ -7,6 +7,8 @@ def test_the_public_names_are_these():
         "Content",
         "Context",
         "DataError",
+        "DeferredSound",
+        "DeferredVideo",
         "Files",
         "build",
         "decode_image",

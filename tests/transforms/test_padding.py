@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from pipelines import DataError
+from pipelines import DataError, DeferredSound
 from tests.helpers import Arrays, column, loader_of, write
 from tests.support.loaders import through
 
@@ -72,3 +72,20 @@ def test_a_row_that_is_no_array_is_named(name):
     options = {"dtype": "int32"} if name == "cast" else {}
     with pytest.raises(DataError, match='Sample 1: "x" is no array of numbers'):
         through({name: options}, x=[[[1, 2]], [[1, 2], [3]]])
+
+
+@pytest.mark.parametrize("options", [{}, {"length": 5000, "value": -1}, {"multiple_of": 64}])
+@pytest.mark.parametrize("channels", [(), (2,)])
+def test_long_rows_and_deferred_sound_are_padded_as_short_rows_are(options, channels):
+    rows = [np.random.default_rng(0).random((n, *channels), np.float32) for n in (3000, 0, 17)]
+    sounds = [DeferredSound(row.shape, lambda a, b, row=row: row[a:b]) for row in rows]
+    width = options.get("length", 3008 if options else 3000)
+    expected = np.full((3, width, *channels), options.get("value", 0), np.float32)
+    for out, row in zip(expected, rows, strict=True):
+        out[: len(row)] = row
+    for values in (rows, sounds, [rows[0], *sounds[1:]]):
+        batch = through({"pad": options}, x=values)
+        np.testing.assert_array_equal(batch["x"].numpy(), expected, strict=True)
+        assert np.array_equal(batch["x_mask"], np.arange(width) < [[3000], [0], [17]])
+        with pytest.raises(DataError, match="length=9"):
+            through({"pad": {"length": 9}}, x=values)
