@@ -93,10 +93,14 @@ def test_folders_of_several_splits_and_of_several_kinds_get_a_notice(capsys):
     assert not capsys.readouterr().err
 
 
-def test_a_split_that_is_spelled_otherwise_is_offered():
-    touch("validation/1.wav")
-    with pytest.raises(ConfigError, match="pass split=validation"):
-        files({"audio": "val/*.wav"}, "val")
+def test_a_split_that_is_spelled_otherwise_is_found_if_there_is_just_one():
+    touch("val/validation/1.wav", "val/validation/2.wav")
+    write("valid.txt", "2\n")
+    (path,) = column(files({"audio": "val/val/*.wav"}, "val", ids="val.txt"), "audio")
+    assert path.endswith("val/validation/2.wav")
+    touch("val/dev/1.wav")
+    with pytest.raises(ConfigError, match="matches no file"):
+        files({"audio": "val/val/*.wav"}, "val")
 
 
 def test_two_fields_may_not_name_the_same_files():

@@ -23,10 +23,9 @@ def with_partners(listings: dict[str, Listing]) -> dict[str, Listing]:
 
 
 def with_ids(
-    listings: dict[str, Listing], store: Store, ids: str, root: str | None, leaves_out: bool
+    listings: dict[str, Listing], store: Store, path: str, leaves_out: bool
 ) -> dict[str, Listing]:
-    """The files that the lines of `ids` name, in the order of those lines."""
-    path = store.absolute(os.path.join(root or "", os.path.expanduser(ids)))
+    """The files that the lines of the file `ids` name, in the order of those lines."""
     if store.kind(path) != "file":
         raise ConfigError(
             f"source.ids: {path} matches no file.\nGive one with a sample's name on each line."

@@ -2,13 +2,15 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, listed
-from pipelines.sources.split_names import is_split, spellings_of
+from pipelines.sources.respelling import as_spelled_on_disk
 from pipelines.storage import store_for
-from pipelines.storage.listing import fixed_folder, list_files
+from pipelines.storage.listing import Listing, fixed_folder, list_files
 
 
 class FieldFiles:
@@ -17,12 +19,13 @@ class FieldFiles:
     ) -> None:
         store, self.field, self.option = store_for(context), field, f"source.fields.{field}"
         self.patterns = [patterns] if isinstance(patterns, str) else patterns
+        list_all = partial(list_files, store, suffixes=("",), option=self.option, root=root)
         try:
-            listing = list_files(
-                store, patterns, ("",), option=self.option, root=root, progress=context.progress
-            )
-        except ConfigError as error:
-            raise ConfigError(f"{error}{self._other_spelling(context, root)}") from None
+            listing = list_all(self.patterns, progress=context.progress)
+        except ConfigError:
+            matches = partial(_matches, list_all)
+            self.patterns = [as_spelled_on_disk(p, context.split, matches) for p in self.patterns]
+            listing = list_all(self.patterns, progress=False)
         # "**" ends in its own separator.
         self.listing = replace(listing, names=[name.replace("/ ", "/") for name in listing.names])
         whole = [os.path.join(root or "", os.path.expanduser(each)) for each in self.patterns]
@@ -30,15 +33,6 @@ class FieldFiles:
         """The deepest that holds all the files."""
         if all(store.kind(store.absolute(each)) == "folder" for each in whole):
             self._tell_of_several_kinds(context)
-
-    def _other_spelling(self, context: Context, root: str | None) -> str:
-        store = store_for(context)
-        for other in spellings_of(context.split) if is_split(context.split) else ():
-            respelled = self.patterns[0].replace(context.split, other) if self.patterns else ""
-            fixed = os.path.join(root or "", respelled.partition("*")[0].rpartition("/")[0])
-            if other != context.split and other in fixed and store.kind(store.absolute(fixed)):
-                return f" The data calls this split {other}: pass split={other}."
-        return ""
 
     def _tell_of_several_kinds(self, context: Context) -> None:
         """A folder stands for all its files, and a README among them would become a sample."""
@@ -51,3 +45,10 @@ class FieldFiles:
                 f"{self.option} takes every file of its folder: {found}.\nTo take one kind, or to "
                 f'say that all are meant, write a glob such as "{folder}/**/*{usual}".'
             )
+
+
+def _matches(list_all: Callable[..., Listing], pattern: str) -> bool:
+    try:
+        return bool(list_all(pattern, progress=False).paths)
+    except ConfigError:
+        return False

@@ -14,6 +14,7 @@ from pipelines.sources.files.choosing import with_ids, with_partners
 from pipelines.sources.files.class_folders import ClassFolders
 from pipelines.sources.files.doubts import tell_of_mixed_splits
 from pipelines.sources.files.patterns import FieldFiles
+from pipelines.sources.respelling import located
 from pipelines.sources.small_files import fingerprint_of_some, size_facts
 from pipelines.storage import store_for
 from pipelines.storage.pairing import PairBy, pair_files
@@ -47,7 +48,8 @@ class PartnerFiles(BuiltIn):
         listings = {name: side.listing for name, side in sides.items()}
         found = sum(len(listing.paths) for listing in listings.values())
         if ids is not None:
-            listings = with_ids(listings, store, ids, root, unpaired == "leave_out")
+            path = located(store, root, ids, context.split)
+            listings = with_ids(listings, store, path, unpaired == "leave_out")
         elif unpaired == "leave_out":
             listings = with_partners(listings)
         listings = pair_files(listings, pair_by, _UNPAIRED)
