@@ -1,5 +1,14 @@
 """Transforms and the chain that runs them. A transform knows no rank, worker or file."""
 
-from pipelines.transforms import cache_point, clips, fields, geometry, padding, tensors, tokenize
+from pipelines.transforms import (
+    cache_point,
+    clips,
+    fields,
+    geometry,
+    padding,
+    remap,
+    tensors,
+    tokenize,
+)
 
-__all__ = ["cache_point", "clips", "fields", "geometry", "padding", "tensors", "tokenize"]
+__all__ = ["cache_point", "clips", "fields", "geometry", "padding", "remap", "tensors", "tokenize"]

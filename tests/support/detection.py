@@ -1,8 +1,12 @@
 """Pictures on which each box is filled with its label, so that the pixels show where it belongs."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
 
+from tests.helpers import write
 from tests.support.decoding import decoded, manifest
 
 HEIGHT, WIDTH = 40, 60
@@ -48,3 +52,34 @@ def assert_boxes_lie_on_their_objects(batch, mask="seg", within=0.0):
                 continue
             seen = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
             np.testing.assert_allclose(box, seen, atol=within)
+
+
+CATEGORIES = [{"id": 7, "name": "owl"}, {"id": 1, "name": "cat"}, {"id": 3, "name": "dog"}]
+
+
+def annotation(image_id, category_id, bbox, **more):
+    return {"image_id": image_id, "category_id": category_id, "bbox": bbox, "iscrowd": 0, **more}
+
+
+def write_coco(file, folder, annotations, ids=(9, 4, 30), categories=CATEGORIES, **stated):
+    images = [
+        {"id": id, "file_name": f"{id:012}.jpg", "height": HEIGHT, "width": WIDTH, **stated}
+        for id in ids
+    ]
+    for image in images:
+        save(Path(folder, image["file_name"]), painted() * 80)
+    numbered = [{"id": at + 1, **each} for at, each in enumerate(annotations)]
+    content = {"info": {}, "images": images, "annotations": numbered, "categories": categories}
+    return write(file, json.dumps(content))
+
+
+def write_yolo(top, labels, images="images/train"):
+    """`labels` has the text of each picture's file, or None where it has none."""
+    for name, text in labels.items():
+        save(Path(top, images, f"{name}.jpg"), painted() * 80)
+        if text is not None:
+            write(Path(top, images.replace("images", "labels"), f"{name}.txt"), text)
+
+
+def listed(batches, field):
+    return [each.tolist() for batch in batches for each in batch[field]]

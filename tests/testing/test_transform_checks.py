@@ -23,6 +23,7 @@ SAMPLES = [
 OPTIONS = {
     "cast": {"dtype": "float64"},
     "pad": {"fields": "ids"},
+    "remap": {"fields": "ids", "values": {1: 7}},
     "select": {"fields": "ids"},
     "tokenize": {"fields": "text", "tokenizer": "bytes"},
     "trim": {"fields": "ids"},
