@@ -17,7 +17,8 @@ from pipelines.core.declared import (
 )
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.deferred_video import DeferredVideo
-from pipelines.core.protocols import BuiltIn, Column, Columns
+from pipelines.core.progress import notice
+from pipelines.core.protocols import Adapter, BuiltIn, Column, Columns
 from pipelines.transforms.chain import Chain, Link
 from pipelines.transforms.draws import Draws
 
@@ -38,14 +39,37 @@ class DeclaringLink(Link):
         # Those of ours that know deferred pictures know declared arrays too, and may rename them.
         knows = isinstance(transform, BuiltIn) and issubclass(DeferredImage, self.takes_deferred)
         self._may_forget = not knows
+        self._watches_boxes = not isinstance(transform, BuiltIn | Adapter)
 
     def __call__(self, columns: Columns, draws: Draws, count: int) -> Columns:
         before = _declared_firsts(columns) if self._may_forget else {}
+        size = _sides(columns) if before and self._watches_boxes else None
+        stated = {
+            name: first.copy() for name, first in before.items() if size and type(first) is Boxes
+        }
         columns = super().__call__(columns, draws, count)
+        if stated and _sides(columns) not in (None, size):
+            self._tell_if_left_behind(stated, columns)
         for name, first in before.items():
             if name in columns:
                 columns = columns | {name: _declared_like(first, columns[name])}
         return _with_labels_declared(columns) if LABELS in columns else columns
+
+    def _tell_if_left_behind(self, stated: dict[str, Any], columns: Columns) -> None:
+        for name, boxes in stated.items():
+            if name in columns and len(boxes) and np.array_equal(boxes, columns[name][0]):
+                self._watches_boxes = False
+                notice(
+                    f'The transform "{self.name}" changes the size of "image", but not the boxes '
+                    f'in "{name}".\nUnless it only pads below and to the right, move them too.',
+                    any_rank=True,
+                )
+
+
+def _sides(columns: Columns) -> list[int] | None:
+    """Of the first picture, wherever its channels are."""
+    shape = getattr(columns["image"][0], "shape", None) if "image" in columns else None
+    return [side for side in shape if side > 4] if shape else None
 
 
 def _declared_firsts(columns: Columns) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
+from pipelines.core.declared import Plane
 from pipelines.core.protocols import Sample
 from pipelines.transforms.field_choice import (
     has_channels_first,
@@ -16,7 +17,7 @@ Input: TypeAlias = Literal["auto", "numpy", "tensor", "pil"]
 
 
 def masks_among(values: Sample) -> list[str]:
-    """Those so named, and planes of whole numbers that follow a picture of another kind."""
+    """Those so named or declared, and planes of whole numbers beside a picture of another kind."""
     arrays = {name: as_numbers(value) for name, value in values.items()}
     first, *_ = arrays.values()
     kind = getattr(first, "ndim", 0), getattr(first, "dtype", None)
@@ -25,6 +26,7 @@ def masks_among(values: Sample) -> list[str]:
         for name, each in arrays.items()
         if is_numeric(each) and not is_annotation(values[name])
         if is_mask(name, each)
+        or (isinstance(each, Plane) and each.ndim == 2 and len(values) > 1)
         or (each.ndim == 2 and each.dtype.kind in "biu" and (2, each.dtype) != kind)
     ]
 

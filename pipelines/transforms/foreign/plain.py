@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+from pipelines.components.options import OptionError
 from pipelines.core import global_generators
 from pipelines.core.errors import DataError, describe
+from pipelines.core.progress import notice
 from pipelines.core.protocols import Adapter, Columns, Sample
 from pipelines.transforms.field_choice import (
     Fields,
     image_fields,
     named_fields,
 )
+from pipelines.transforms.foreign.boxes import SampleBoxes, size_of
 from pipelines.transforms.foreign.conversion import (
     Input,
     as_input,
@@ -24,6 +27,7 @@ class OnFields(Adapter):
     def __init__(self, function: Callable[..., Any], fields: Fields, input: Input) -> None:
         self.wrapped = function
         self._fields, self._input = fields, input
+        self._has_told_of_boxes = False
 
     def __call__(self, sample: Sample) -> Sample:
         columns: Columns = {name: [value] for name, value in sample.items()}
@@ -33,7 +37,32 @@ class OnFields(Adapter):
             names = [*image_fields(rest, None), *beside]
         else:
             names = named_fields(columns, self._fields)
-        return sample | self._changed({name: sample[name] for name in names})
+        values = {name: sample[name] for name in names}
+        if boxes := SampleBoxes.on_one_of(names, sample, self._fields):
+            return sample | self._changed_with_boxes(values, boxes)
+        return sample | self._changed(values)
+
+    def _changed_with_boxes(self, values: Sample, boxes: SampleBoxes) -> Sample:
+        """Nothing is known of the function, and a flip cannot be told from a change of colour."""
+        changed = self._changed(values)
+        if size_of(changed[boxes.picture]) not in (None, boxes.size):
+            raise self._leaves_behind(boxes)
+        if not self._has_told_of_boxes:
+            self._has_told_of_boxes = True
+            name = getattr(self.wrapped, "__name__", type(self.wrapped).__name__)
+            notice(
+                f'{name} changes "{boxes.picture}", and the boxes in "{boxes.lead}" stay where '
+                "they are.\nIf it moves pixels, let it take the whole sample and move them too.",
+                any_rank=True,
+            )
+        return changed
+
+    def _leaves_behind(self, boxes: SampleBoxes) -> OptionError:
+        return OptionError(
+            f'fields: it moves the pixels of "{boxes.picture}", and cannot move the boxes in '
+            f'"{boxes.lead}".\nUse a built-in transform, or one from torchvision.transforms.v2 or '
+            "albumentations."
+        )
 
     def _geometry_in(self, sample: Sample) -> list[str]:
         """Boxes and the like, which the library moves along with the picture."""

@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from pipelines.components.options import OptionError
 from pipelines.core.columns import as_numbers
+from pipelines.core.declared import Boxes
 from pipelines.core.global_generators import seed_own_generators
 from pipelines.core.protocols import Sample
+from pipelines.transforms.box_geometry import has_area
 from pipelines.transforms.field_choice import (
     Fields,
 )
+from pipelines.transforms.foreign.boxes import SampleBoxes
 from pipelines.transforms.foreign.conversion import (
     masks_among,
 )
@@ -23,6 +27,7 @@ class OnAlbumentations(OnFields):
 
     def __init__(self, function: Callable[..., Any], fields: Fields) -> None:
         super().__init__(copy.deepcopy(function), fields, "numpy")  # it may get more targets
+        self._for_boxes: Any = None
 
     def _geometry_in(self, sample: Sample) -> list[str]:
         processors = getattr(self.wrapped, "processors", {})
@@ -30,7 +35,32 @@ class OnAlbumentations(OnFields):
         return [name for name in dict.fromkeys([*processors, *labels]) if name in sample]
 
     def _changed(self, values: Sample) -> Sample:
-        seed_own_generators([self.wrapped])
+        return self._applied(self.wrapped, values, {})[0]
+
+    def _changed_with_boxes(self, values: Sample, boxes: SampleBoxes) -> Sample:
+        values = boxes.others_among(values)
+        if "bboxes" not in self.wrapped.available_keys:  # it moves no pixels
+            return self._changed(values)
+        if len(boxes.names) > 1:
+            raise OptionError(
+                f"fields: albumentations moves one set of boxes, not {boxes.names}.\n"
+                "Use built-in transforms, or keep one with select."
+            )
+        transform = self._for_boxes = self._for_boxes or _taking_boxes(self.wrapped)
+        # Its number goes with each box, and shows which are kept.
+        numbers, (height, width) = np.arange(boxes.count), boxes.size
+        corners = boxes.movable()[boxes.lead].clip(0, (width, height, width, height))
+        rows = np.column_stack([corners, numbers]).astype(np.float32)[has_area(corners)]
+        label_fields = transform.processors["bboxes"].params.label_fields or ()
+        more = {"bboxes": rows} | {name: rows[:, 4].tolist() for name in label_fields}
+        changed, results = self._applied(transform, values, more)
+        rows = np.array(results["bboxes"], np.float32).reshape(-1, 5)
+        moved = {boxes.lead: rows[:, :4].view(Boxes)}
+        return changed | boxes.replaced(moved, rows[:, 4].astype(np.int64))
+
+    def _applied(self, transform: Any, values: Sample, more: Sample) -> tuple[Sample, Sample]:
+        """The changed fields, and all that the transform gave. It gets `more` as it is."""
+        seed_own_generators([transform])
         beside = self._geometry_in(values)
         masks = masks_among({name: v for name, v in values.items() if name not in beside})
         keywords = {name: name for name in beside}
@@ -38,10 +68,26 @@ class OnAlbumentations(OnFields):
             kind = "mask" if name in masks else "image"
             keywords[name] = f"{kind}_of_{name}" if kind in keywords.values() else kind
             if keywords[name] != kind:  # it would pass an unknown keyword through unchanged
-                self.wrapped.add_targets({keywords[name]: kind})
+                transform.add_targets({keywords[name]: kind})
         given = {name: v if name in beside else as_numbers(v) for name, v in values.items()}
         wide = [name for name in masks if given[name].dtype == np.int64]  # OpenCV has no int64
         given |= {name: given[name].astype(np.int32) for name in wide}
-        results = self.wrapped(**{keywords[name]: value for name, value in given.items()})
+        results = transform(**{keywords[name]: value for name, value in given.items()} | more)
         changed = {name: results[keyword] for name, keyword in keywords.items()}
-        return changed | {name: as_numbers(changed[name]).astype(np.int64) for name in wide}
+        changed |= {name: as_numbers(changed[name]).astype(np.int64) for name in wide}
+        return changed, results
+
+
+def _taking_boxes(transform: Any) -> Any:
+    import albumentations  # type: ignore[import-untyped]
+
+    processor = getattr(transform, "processors", {}).get("bboxes")
+    if processor is None:
+        params = albumentations.BboxParams("pascal_voc")
+        return albumentations.Compose([copy.deepcopy(transform)], bbox_params=params)
+    if processor.params.format != "pascal_voc":
+        raise OptionError(
+            f"bbox_params has the format {processor.params.format}, but declared boxes are xyxy in "
+            "pixels.\nSet it to pascal_voc."
+        )
+    return transform
