@@ -7,7 +7,8 @@ import pytest
 
 from pipelines.components.registry import SOURCES
 from pipelines.testing import check_source
-from tests.helpers import Arrays, loader_of
+from tests.helpers import Arrays, loader_of, write
+from tests.support.detection import annotation, write_coco, write_yolo
 from tests.support.every_format import write_every_format
 from tests.support.plugins import shipped
 from tests.support.races import Race
@@ -17,7 +18,13 @@ from tests.support.races import Race
 def test_every_shipped_source_passes(name):
     write_every_format()
     both = {"a": {"type": "tsv", "path": "a.tsv"}, "b": {"type": "csv", "path": "a.csv"}}
-    options = {"synthetic": {}, "mix": {"sources": both}}.get(name, {"path": "."})
+    if name == "coco":
+        write_coco("train.json", "train", [annotation(9, 1, [1, 1, 5, 5])])
+    if name == "yolo":
+        write_yolo(".", {"a": "0 0.5 0.5 0.5 0.5"})
+        write("data.yaml", "{train: images/train, nc: 1}")
+    special = {"synthetic": {}, "mix": {"sources": both}, "files": {"fields": {"table": "*.?sv"}}}
+    options = special.get(name, {"path": "."})
     check_source(loader_of({"type": name, **options}).source)
 
 

@@ -1,0 +1,13 @@
+# @package _global_
+# YOLO detection: a data.yaml, pictures, and a label file for each
+defaults:
+  - override /loader: training
+
+source:
+  type: yolo
+  path: ??? # data.yaml or its folder
+transforms:
+  scale: {size: [640, 640]}
+  random_flip: {only: train}
+  to_tensor: {}
+loader: {batch_size: 16}

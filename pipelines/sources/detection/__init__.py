@@ -1,0 +1,1 @@
+"""Pictures with labelled boxes: the `coco` and `yolo` sources."""

@@ -1,0 +1,86 @@
+"""The `yolo` source."""
+
+import difflib
+from typing import Literal
+
+import numpy as np
+
+from pipelines.components.options import Positive
+from pipelines.components.registry import register
+from pipelines.core.context import Context
+from pipelines.core.errors import DataError
+from pipelines.core.protocols import Array
+from pipelines.decoders.images import MAX_PIXELS, Color
+from pipelines.sources.detection.box_table import BoxTable, clipped
+from pipelines.sources.detection.pictures_with_boxes import PictureOptions, PicturesWithBoxes
+from pipelines.sources.detection.yolo_labels import (
+    LabelFiles,
+    LineFormat,
+    find_label_files,
+    read_labels,
+)
+from pipelines.sources.detection.yolo_layout import DataYaml
+from pipelines.storage import store_for
+
+# Ultralytics advises up to this share of pictures without objects.
+_USUAL_BACKGROUND = 0.1
+
+
+@register.source("yolo")
+class Yolo(PicturesWithBoxes):
+    """Pictures with the boxes and labels of a YOLO data set."""
+
+    def __init__(
+        self,
+        context: Context,
+        path: str,
+        root: str | None = None,
+        classes: list[str] | None = None,
+        unlabelled: Literal["background", "error"] | None = None,
+        clip: bool | None = None,
+        color: Color = "rgb",
+        reduced_decoding: bool = True,
+        max_pixels: Positive = MAX_PIXELS,
+    ) -> None:
+        layout = DataYaml(context, path, root)
+        self.classes = layout.classes() if classes is None else classes
+        pictures, are_whole_folders = layout.pictures()
+        files = find_label_files(store_for(context), pictures)
+        if unlabelled != "background" and len(files.owners) < len(pictures):
+            unclaimed = files.unclaimed if are_whole_folders else []
+            _tell_of_unlabelled(context, files._replace(unclaimed=unclaimed), unlabelled == "error")
+
+        paths = [files.expected[number] for number in files.owners]
+        form = LineFormat(len(self.classes), layout.keypoint_values())
+        arrays, facts = read_labels(context, f"{layout.file} {context.split}", paths, form)
+        count = len(arrays["owners"])
+        corners, is_kept = clipped(
+            context, arrays["corners"], np.ones(2), np.ones(count, bool), clip,
+            lambda box: paths[arrays["owners"][box]],
+        )  # fmt: skip
+        owners = np.where(is_kept, np.array(files.owners, np.int64)[arrays["owners"]], -1)
+        table = BoxTable.of(owners, len(pictures), corners, {"labels": arrays["labels"]})
+        faults = {files.owners[at]: fault for at, fault in facts["faults"]}
+        options = PictureOptions(color, reduced_decoding, max_pixels)
+        super().__init__(context, pictures, table, faults, options)
+        self.facts["boxes left out"] = count - len(table.corners)
+        self.facts["pictures without a label file"] = len(pictures) - len(paths)
+
+    def _in_pixels(self, number: int, corners: Array, size: tuple[int, int], data: bytes) -> Array:
+        height, width = size
+        pixels: Array = corners * (width, height, width, height)
+        return pixels
+
+
+def _tell_of_unlabelled(context: Context, files: LabelFiles, is_error: bool) -> None:
+    """A few pictures without a label file are usual, unless there are files without a picture."""
+    total, missing = len(files.expected), len(files.expected) - len(files.owners)
+    first = files.expected[min(set(range(total)) - set(files.owners))]
+    nearest = difflib.get_close_matches(first, files.unclaimed[:1000], 1, cutoff=0)
+    found = f"{missing:,} of {total:,} pictures have no label file, such as {first}."
+    found += f" The nearest that has no picture is {nearest[0]}." if nearest else ""
+    fix = "Pass source.unlabelled=background if such pictures have no objects."
+    if is_error or not files.owners:
+        raise DataError(f"{found}\nAdd or rename the files. {fix}")
+    if nearest or missing > _USUAL_BACKGROUND * total:
+        context.doubt(f"{found} They get no boxes.\n{fix}")
