@@ -57,17 +57,54 @@ def classes_to_stratify_by(prepass: Prepass, field: str) -> Indices:
     return classes
 
 
+def classes_or_none(prepass: Prepass, field: str, option: str) -> Indices:
+    """As `find_classes` for a whole source, but a null is no fault, and has -1 too.
+
+    A group's window counts for the value that all its rows have.
+    """
+    source, numbers = prepass.source, dict[Any, int]({None: 0})
+    require_room(option, source.size, "fewer files")
+
+    def numbered(values: list[Any]) -> list[int]:
+        return [numbers.setdefault(value, len(numbers)) for value in values]
+
+    decoders = prepass.decoding.steps(source, making=[field])
+    by_window = option == "subset.group" and any(part.windows for part in source.parts)
+    measure = partial(_values_or_none, field, option, by_window)
+    if not decoders and (known := source.column(field)) is not None:
+        return np.array(numbered(measure({field: known})), np.int64) - 1
+    reads = None if decoders else [field]
+    question = Question("classes", Members.first(source.size), decoders, measure, False, reads)
+    name = f"classes or none {field} {by_window}"
+    table = prepass.table(question, name, numbered, 1, lambda index, cause: None)
+    classes: Indices = np.maximum(table[0] - 1, -1)
+    return classes
+
+
+def _values_or_none(field: str, option: str, by_window: bool, columns: Columns) -> list[Any]:
+    column = realised({field: column_of(columns, field, option)})[field]
+    if by_window:
+        column = [rows[0] if (np.asarray(rows) == rows[0]).all() else None for rows in column]
+    return _plain(column)
+
+
 def _values_of(field: str, option: str, columns: Columns) -> list[Any]:
     return _hashable(realised({field: column_of(columns, field, option)})[field])
 
 
 def _hashable(column: Column) -> list[Any]:
+    values = _plain(column)
+    if None in values:
+        fix = "Give it one, or pass loader.on_error=skip."
+        raise SampleError(values.index(None), f"it has no class.\n{fix}")
+    return values
+
+
+def _plain(column: Column) -> list[Any]:
+    """Text and whole numbers, and None for a null or NaN."""
     if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "biuU":
         return list(column.tolist())
     values = (value if type(value) is str else as_numbers(value) for value in column)
-    plain = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
-    for position, value in enumerate(plain):
-        if value is None or value != value:  # null or NaN
-            fix = "Give it one, or pass loader.on_error=skip."
-            raise SampleError(position, f"it has no class.\n{fix}")
-    return [value if isinstance(value, str | int) else repr(value) for value in plain]
+    plain = (value.tolist() if isinstance(value, np.ndarray) else value for value in values)
+    known = (None if value != value else value for value in plain)
+    return [value if isinstance(value, str | int | None) else repr(value) for value in known]

@@ -12,7 +12,7 @@ from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
 from pipelines.assembly.stages import make_stages
-from pipelines.assembly.subset import Subset
+from pipelines.assembly.subset import StreamFilter, Subset, split_of_files
 from pipelines.assembly.transforms import Transforms, field_types_after, make_transforms
 from pipelines.batch.collate import Collator
 from pipelines.batch.job import Job
@@ -55,6 +55,8 @@ class Pipeline:
     """The job's last stage, for any collate function."""
     doubts: list[str]
     """What the parts had to guess about the data."""
+    kept: int | None = None
+    """How many samples the `subset` section keeps, if there is one and that is known."""
 
     @property
     def has_own_collate(self) -> bool:
@@ -76,7 +78,8 @@ def assemble(
             "Set that, or use loader.batch_size."
         )
     ranks, strategy = take_settings(ShardingSettings, settings.sharding or {}, "sharding")
-    subset = Subset(instantiate(SubsetSettings, settings.subset or {}, "subset"), settings.split)
+    subset_settings = instantiate(SubsetSettings, settings.subset or {}, "subset")
+    files_of = split_of_files(subset_settings, settings.split)
     import_plugins(settings.plugin_names)
     seed, order = settings.seed, _order(options, settings.split)
     cache_dir, shown = cache_folder(settings.cache_dir), options.progress is not False
@@ -94,7 +97,8 @@ def assemble(
     named = make_transforms(settings, transforms, context)
     collate = make_collate(settings.collate, context) if collate is None else collate
     check_batching(options, plan_settings, named)
-    context = replace(context, split=subset.files_of)
+    subset = Subset(subset_settings, named, context)
+    context = replace(context, split=files_of)
     decoding = Decoding(settings.decode, context)
     context = replace(context, decoded_fields=decoding.files_read)
     resolved = make_source(settings.source, source, context)
@@ -102,8 +106,10 @@ def assemble(
 
     feed: Feed
     stand_ins: list[int] = []
+    kept = None
     if resolved.capabilities.is_stream:
-        feed, arrange = _streamed(resolved, options, plan_settings, subset, worker_settings), None
+        chosen, arrange = (subset.for_stream(resolved, decoding, seed), subset.name_of([])), None
+        feed = _streamed(resolved, options, plan_settings, chosen, worker_settings)
     else:
         left_out = LeftOut(options.max_bad_share)
         prepass = Prepass(resolved, decoding, seed, worker_settings, context, left_out)
@@ -111,6 +117,7 @@ def assemble(
         batcher, arrange = make_batcher(options, plan_settings, selection, named, prepass)
         feed = Planned(resolved, plan_settings, selection, batcher, left_out.causes)
         stand_ins = selection.stand_ins().tolist()
+        kept = None if subset.is_everything else len(selection.members)
     whole = collate is not None and not named and arrange is None
     read, chain, read_ahead = make_stages(resolved, named, seed, context, whole)
 
@@ -121,7 +128,16 @@ def assemble(
 
     job = Job(resolved, read, chain, collator_with(collate), skips, read_ahead, stand_ins)
     return Pipeline(
-        feed, job, worker_settings, options, ranks, named, collate, collator_with, context.doubts
+        feed,
+        job,
+        worker_settings,
+        options,
+        ranks,
+        named,
+        collate,
+        collator_with,
+        context.doubts,
+        kept,
     )
 
 
@@ -129,7 +145,7 @@ def _streamed(
     stream: ResolvedSource,
     options: LoaderSettings,
     plan_settings: PlanSettings,
-    subset: Subset,
+    subset: tuple[StreamFilter, str],
     worker_settings: WorkerSettings,
 ) -> Streamed:
     for option in ("max_tokens", "pack", "balance"):
@@ -140,7 +156,7 @@ def _streamed(
             )
     buffer = None if plan_settings.order == InOrder() else options.shuffle_buffer
     shown, skips = options.progress is not False, options.on_error == "skip"
-    how = StreamSettings(buffer, options.stream_parts, subset.of_stream, subset.name, shown, skips)
+    how = StreamSettings(buffer, options.stream_parts, *subset, shown, skips)
     return Streamed(stream, plan_settings, how, worker_settings)
 
 

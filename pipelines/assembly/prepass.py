@@ -46,18 +46,42 @@ class Measurement(NamedTuple):
     """Why each of the others is bad."""
 
 
+class MeasuringStage:
+    """Takes the place of collating, so that only the measures travel back from a worker."""
+
+    work = Work.LIGHT
+    steps: Transforms
+    """Those that it runs itself, and that its results depend on."""
+
+    def __call__(self, columns: Columns, step: Step, seeded: bool) -> Any:
+        raise NotImplementedError
+
+
+class _OfColumns(MeasuringStage):
+    def __init__(self, measure: Callable[[Columns], Any]) -> None:
+        self._measure, self.steps = measure, {}
+
+    def __call__(self, columns: Columns, step: Step, seeded: bool) -> Any:
+        return self._measure(columns)
+
+
 class Question(NamedTuple):
     """What a pass is to find out about some samples."""
 
     label: str
     members: Members
     transforms: Transforms
-    measure: Callable[[Columns], Any]
+    measure: Callable[[Columns], Any] | MeasuringStage
     """Runs in the workers, on each batch."""
     realises: bool = True
     """Whether `measure` gets arrays for deferred values. Making them finds damaged ones."""
     reads: list[str] | None = None
     """The only fields of the source that are needed, if that is known."""
+
+    @property
+    def stage(self) -> MeasuringStage:
+        measure = self.measure
+        return measure if isinstance(measure, MeasuringStage) else _OfColumns(measure)
 
 
 @dataclass(frozen=True)
@@ -105,7 +129,7 @@ class Prepass:
             check(table)
             out.write(table.data)
 
-        entry = self._entry(question.transforms, name)
+        entry = self._entry(question.transforms | question.stage.steps, name)
         if entry is None:
             return index_in_memory(build).values.reshape(rows, -1)
         table = cached_index(*entry, build).values.reshape(rows, -1)
@@ -164,7 +188,7 @@ class Prepass:
         read, transform, read_ahead = make_stages(source, transforms, self.seed, self.context)
         skips, shown = self.context.skips_bad_samples, self.context.progress and bool(label)
         kind = _JobAmongRanks if skips and (ranks.launched() or ranks.ALONE).world_size > 1 else Job
-        measure = _MeasuringStage(question.measure)
+        measure = question.stage
         job = kind(source, read, transform, measure, skips, read_ahead, realises=question.realises)
         executor = Executor(job, self.worker_settings)
         try:
@@ -212,17 +236,6 @@ class _JobAmongRanks(Job):
             if may_pass(error):
                 raise _MayPass(first_line(str(error))) from error
             raise
-
-
-@dataclass(frozen=True)
-class _MeasuringStage:
-    """Takes the place of collating, so that only the measures travel back from a worker."""
-
-    measure: Callable[[Columns], Any]
-    work = Work.LIGHT
-
-    def __call__(self, columns: Columns, step: Step, seeded: bool) -> Any:
-        return self.measure(columns)
 
 
 def column_of(columns: Columns, field: str, option: str) -> Column:

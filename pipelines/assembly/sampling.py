@@ -1,12 +1,10 @@
 """Which samples make up an epoch: a subset, a mixture of sources, or one of classes."""
 
 import zlib
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from pipelines.assembly.class_numbers import classes_to_stratify_by, find_classes
+from pipelines.assembly.class_numbers import find_classes
 from pipelines.assembly.left_out import all_are_bad
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.room import require_room
@@ -28,10 +26,10 @@ def make_selection(
         if balance:
             raise ConfigError("loader.balance would overrule the mix's weights.\nKeep one of them.")
         return _mixed(source, prepass, subset, plan_settings)
-    members = None
+    whole = Selection(source)
     if not subset.is_everything:
-        members = subset.members(len(source), partial(classes_to_stratify_by, prepass))
-    whole = Selection(source, members, subset.name)
+        parts = subset.members(prepass)
+        whole = Selection(source, parts[0], subset.name_of(parts))
     if not balance:
         return whole
     _tell_if_evaluated(subset, "loader.balance", "{loader: {balance: null}}")
@@ -39,17 +37,19 @@ def make_selection(
 
 
 def _mixed(mix: Mix, prepass: Prepass, subset: Subset, plan_settings: PlanSettings) -> Mixture:
-    """Each source is split on its own, so it has the same splits in any mix and alone."""
-    groups, offset = [], 0
-    for part in mix.parts:
-        classes_of = partial(classes_to_stratify_by, replace(prepass, source=part))
-        groups.append(subset.members(part.size, classes_of).shifted(offset))
-        offset += part.size
+    parts = subset.members(prepass)
+    names = [name for name, part in zip(mix.names, parts, strict=True) if len(part)]
+    groups = [part for part in parts if len(part)]
+    if emptied := [n for n in mix.names if n not in names and (mix.weights or {}).get(n)]:
+        raise ConfigError(
+            f"The subset keeps no sample of source.sources.{emptied[0]} in the split "
+            f'"{subset.split}".\nKeep some, or set source.weights.{emptied[0]}=0.'
+        )
     sizes = [len(group) for group in groups]
     members = None if subset.is_everything else JoinedMembers(groups)
     size = min(mix.size or sum(sizes), subset.limit or mix.size or sum(sizes))
     if mix.weights:
-        weights = whole_weights([mix.weights[name] for name in mix.names])
+        weights = whole_weights([mix.weights[name] for name in names])
     else:
         weights = weights_by_size(sizes, mix.temperature)
     shares = zip(weights, sizes, strict=True)
@@ -58,7 +58,7 @@ def _mixed(mix: Mix, prepass: Prepass, subset: Subset, plan_settings: PlanSettin
         _tell_if_evaluated(
             subset, "The mix", f"{unweighted} and no subset.limit" if subset.limit else unweighted
         )
-    whole = Selection(mix, members, subset.name)
+    whole = Selection(mix, members, subset.name_of(parts))
     return Mixture(whole, groups, weights, size, plan_settings.order, plan_settings.seed)
 
 

@@ -27,6 +27,8 @@ from pipelines.config.transform_order import Placing
 from pipelines.core.errors import ConfigError, suggest
 
 _FIXED_KEYS = ("split", "eval", "action")
+_CUTTING_KEYS: dict[str, Any] = dict.fromkeys(("splits", "stratify", "key", "group"))
+_CUTTING_KEYS |= {"seed": 0, "order": "random"}
 _PLAIN_SECTIONS = {("loader",): LoaderSettings, ("subset",): SubsetSettings}
 _REGISTRIES: dict[tuple[str, ...], Registry] = {
     ("source",): SOURCES,
@@ -113,14 +115,29 @@ def _check_options(component: Component, options: dict[str, Any], where: str) ->
 
 def _refuse_other_cut(section: dict[str, Any], config: DictConfig) -> None:
     usual, own = config.get("subset"), section.get("subset") or {}
-    if not (isinstance(usual, Mapping) and usual.get("splits")) or "source" in section:
+    if not (isinstance(usual, Mapping) and usual.get("splits") and own.get("splits", True)):
         return
-    for key in ("splits", "stratify", "key", "seed"):
-        if own.get(key) is not None and own[key] != usual.get(key, getattr(SubsetSettings, key)):
-            raise ConfigError(
-                f"eval.subset.{key} would cut the splits anew, so that evaluation gets samples "
-                f"of training.\nSet subset.{key} for both."
-            )
+    source = section.get("source") or {}
+    if source.keys() - {"weights", "temperature", "size", "window", "stride"}:  # other data
+        return
+    changed = [f"subset.{key}" for key in _CUTTING_KEYS if _differs(key, own, usual)]
+    # Consecutive ranges are cut by rows, whatever the windows.
+    if usual.get("order") != "sequential" or usual.get("group"):
+        changed += [
+            f"source.{key}"
+            for key in ("window", "stride")
+            if key in source and source[key] != (config.get("source") or {}).get(key)
+        ]
+    if changed:
+        raise ConfigError(
+            f"eval.{changed[0]} would cut the splits anew, so that evaluation gets samples "
+            f"of training.\nSet {changed[0]} for both."
+        )
+
+
+def _differs(key: str, own: Mapping[str, Any], usual: Mapping[str, Any]) -> bool:
+    default = _CUTTING_KEYS[key]
+    return key in own and bool((own[key] or default) != (usual.get(key) or default))
 
 
 def _registry_at(path: tuple[str, ...]) -> Registry | None:

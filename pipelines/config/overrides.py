@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import accumulate, pairwise
 
 from pipelines.config.limits import DEEPEST, too_deep
 from pipelines.config.yaml_text import SCALARS
@@ -15,7 +16,7 @@ _RANGE = re.compile(rf"\brange\({_NUMBER}(?:,{_NUMBER})?(?:,{_NUMBER})?\)")
 _MOST_JOBS = 100_000
 # Under these keys, 1.10 and true are names.
 _TEXT_KEY = re.compile(
-    r"(?:eval\.)?(?:split|cache_dir|action\.out|decode\..*\.(?:root|suffix|from)"
+    r"(?:eval\.)?(?:split|cache_dir|action\.out|subset\.(?:group|stratify|key)|decode\..*\.(?:root|suffix|from)"
     r"|(?:decode\..*\.)?source\.(?:path|root|labels|masks|ids|annotations|fields\..*))"
 )
 
@@ -49,10 +50,20 @@ def spell_value(key: str, text: str, sweeping: bool) -> str:
     as_text = bool(_TEXT_KEY.fullmatch(key))
     if as_text and text != "null" and os.path.exists(os.path.expanduser(text)):
         return _quote(text)
+    if key.removeprefix("eval.") == "subset.where" and text[:1] != "{":
+        # Within an expression's parentheses, commas separate no choices.
+        marked = _split(text.replace("(", "[").replace(")", "]"), ",") if sweeping else [text]
+        ends = list(accumulate(len(each) + 1 for each in marked))
+        choices = [text[a : b - 1] for a, b in pairwise([0, *ends])]
+        return ",".join(_spell_expression(each) for each in choices)
     if sweeping and _SWEEP.fullmatch(text):
         return text
     choices = _split(text, ",") if sweeping and text.strip(",") else [text]
     return ",".join(_spell(choice, as_text) for choice in choices)
+
+
+def _spell_expression(text: str) -> str:
+    return text if text == "null" or re.fullmatch(_QUOTED, text) else _quote(text)
 
 
 def _spell(text: str, as_text: bool) -> str:

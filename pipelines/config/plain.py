@@ -69,8 +69,9 @@ def to_plain(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
         plain: dict[str, Any] = resolved(own)
         subset = plain.get("subset")
         if not is_training and isinstance(subset, dict) and subset.get("splits"):
-            # The splits are cut from the training files, so that is the source's ${split}.
+            # The splits are cut from the training files, so that is their ${split}.
             set_split(own := own_copy(config), "train")
             merge_eval(own, changes, is_training)
-            plain["source"] = resolved(own).get("source")
+            of_training = resolved(own)
+            plain |= {key: of_training[key] for key in ("source", "decode") if key in of_training}
     return plain

@@ -98,8 +98,20 @@ class SubsetSettings:
     key: str | None = None
     limit: Positive | None = None
     seed: int = 0
+    where: str | dict[str, Any] | None = None
+    rows: list[pydantic.StrictInt] | str | None = None
+    group: str | None = None
+    order: Literal["random", "sequential"] | None = None
+    """None is random too, but with a doubt where windows overlap."""
 
     def __post_init__(self) -> None:
+        if self.order == "sequential" and self.stratify and self.splits:
+            raise ConfigError(
+                "subset.order=sequential cuts consecutive ranges, whatever classes they hold.\n"
+                "Leave out that or subset.stratify."
+            )
+        if self.key and self.group:
+            raise ConfigError("subset.key and subset.group each decide a split.\nKeep one.")
         if self.splits and sum(self.splits.values()) > 1 + 1e-9:
             raise ConfigError(
                 f"subset.splits adds up to {sum(self.splits.values()):g}, so splits would overlap."

@@ -112,6 +112,11 @@ class Streamed:
         firsts = list(islice(samples, _COMPARED_SAMPLES))
         if roll_call:
             roll_call.check_start(firsts)
+        elif not firsts and not divided and self._settings.subset_name:
+            raise DataError(
+                f"The stream {self._stream.name} is empty, or the subset keeps none of it.\n"
+                "See what it holds with action=inspect subset=null."
+            )
         elif not firsts and not divided:
             raise DataError(f"The stream {self._stream.name} is empty.\nGive it some samples.")
         samples = chain(firsts, samples)

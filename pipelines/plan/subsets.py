@@ -1,17 +1,17 @@
 """Which samples of a source belong to a split. Saved states rely on these never changing."""
 
-from collections.abc import Iterator, Mapping
-from itertools import accumulate
+import hashlib
+from collections.abc import Iterator
 
 import numpy as np
 
 from pipelines.core.hashing import key_of
-from pipelines.core.protocols import Indices
+from pipelines.core.protocols import Array, Indices
 from pipelines.plan.permutation import permute
 
 # Beyond this many samples, runs of neighbours stay together, so that the list of them stays short.
 _MOST_RUNS = 1 << 22
-_GOLDEN = 0.6180339887498949
+GOLDEN = 0.6180339887498949
 
 
 class Members:
@@ -27,6 +27,10 @@ class Members:
     @classmethod
     def listed(cls, numbers: Indices) -> "Members":
         return cls(numbers, 1, len(numbers))
+
+    @classmethod
+    def between(cls, numbers: range) -> "Members":
+        return cls.first(len(numbers)).shifted(numbers.start)
 
     def __len__(self) -> int:
         return self._size
@@ -49,6 +53,13 @@ class Members:
     def spread(self, count: int) -> Indices:
         """About so many, at even distances."""
         return self[np.arange(0, self._size, max(1, self._size // count))]
+
+    def digest(self) -> str:
+        starts = self._starts[: -(-self._size // self._run)].astype("<i8")
+        return hashlib.sha256(starts.tobytes() + b"%d %d" % (self._run, self._size)).hexdigest()
+
+    def holds(self, numbers: Indices) -> Array:
+        return self.count_below(numbers + 1) > self.count_below(numbers)
 
     def count_below(self, numbers: Indices) -> Indices:
         runs = np.maximum(self._starts.searchsorted(numbers) - 1, 0)
@@ -91,13 +102,6 @@ def _grouped(starts: Indices, values: Indices) -> Iterator[tuple[int, Indices]]:
             yield int(ranges[at[0]]), at
 
 
-def span_of(splits: Mapping[str, float], name: str) -> tuple[float, float]:
-    """Where a split lies between 0 and 1. The order in which the splits are given has no effect."""
-    names = sorted(splits)
-    edges = [round(edge, 12) for edge in accumulate((splits[each] for each in names), initial=0.0)]
-    return edges[names.index(name)], edges[names.index(name) + 1]
-
-
 def split(size: int, span: tuple[float, float], seed: int) -> Members:
     run = -(-size // _MOST_RUNS)
     runs = -(-size // run)
@@ -116,7 +120,7 @@ def split_by_class(
     counts = np.bincount(classes)
     ends = np.cumsum(counts)
     # Each class rounds at another point, so that classes of one sample go to all splits.
-    rounding = (np.arange(len(counts)) * _GOLDEN + 0.5) % 1
+    rounding = (np.arange(len(counts)) * GOLDEN + 0.5) % 1
     first, last = (np.floor(edge * counts + rounding).astype(np.int64) for edge in span)
     taken = last - first
     if limit and limit < taken.sum():

@@ -8,6 +8,7 @@ from pipelines.core.work import Work, work_of
 from pipelines.sources.existing.datasets import MapStyleSource
 from pipelines.sources.existing.in_memory import TensorDatasetSource
 from pipelines.sources.existing.stream import Stream
+from pipelines.sources.windows import Windows
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Capabilities:
     is_mix: bool
     """It has `parts`, and the `origins` of its samples."""
     has_fingerprint: bool
+    has_windows: bool
     knows_columns: bool
     knows_lengths: bool
     knows_folders: bool
@@ -55,11 +57,12 @@ def capabilities_of(source: Any) -> Capabilities:
         has_deferred_read=is_trusted and has("read_deferred"),
         is_mix=is_trusted and has("origins"),
         has_fingerprint=has("fingerprint"),
+        has_windows=isinstance(getattr(source, "windows", None), Windows),
         knows_columns=has("column"),
         knows_lengths=has("lengths"),
         knows_folders=has("folders_of"),
         locates=has("locate"),
-        reads_fields=has("read_fields"),
+        reads_fields=has("read_narrowed"),
         reads_ahead=has("read_ahead"),
         keeps_files=has("release_files"),
     )

@@ -12,6 +12,7 @@ from pipelines.core.protocols import Column, Columns, Indices, unwrapped
 from pipelines.core.sample_structure import SampleStructure
 from pipelines.sources.capabilities import capabilities_of
 from pipelines.sources.existing.datasets import MapStyleSource
+from pipelines.sources.windows import Windows
 
 
 class ResolvedSource:
@@ -54,6 +55,11 @@ class ResolvedSource:
         if self.capabilities.is_existing or self.capabilities.is_mix:
             return getattr(self.instance, "structure", None)
         return None
+
+    @property
+    def windows(self) -> Windows | None:
+        """If its samples are runs of rows."""
+        return self.instance.windows if self.capabilities.has_windows else None
 
     @property
     def parts(self) -> list["ResolvedSource"]:
@@ -119,7 +125,7 @@ class ResolvedSource:
         """Values may be deferred. The answer of other people's code is checked, and copied."""
         columns: Columns
         if self._fields and self.capabilities.is_trusted:
-            columns = self.instance.read_fields(indices, self._fields)
+            columns = self.instance.read_narrowed(indices, self._fields)
         elif self.capabilities.has_deferred_read:
             columns = self.instance.read_deferred(indices)
         elif self.capabilities.is_trusted:
@@ -134,7 +140,7 @@ class ResolvedSource:
         name = f"{type(self.original).__name__}.read"
         try:
             columns: Columns = (
-                self.instance.read_fields(indices.copy(), list(self._fields))
+                self.instance.read_narrowed(indices.copy(), list(self._fields))
                 if self._fields
                 else self.instance.read(indices.copy())
             )

@@ -44,6 +44,8 @@ class RunAction:
                 "classes": len(loader.classes or ()),
                 "source": facts_of(pipeline.job.source),
             }
+            if pipeline.kept is not None:
+                summary["subset"] = {"kept": pipeline.kept, "of": pipeline.job.source.size}
             print(json.dumps(summary) if self.json else _for_people(summary), flush=True)
 
     def _go_through(self, loader: Loader, shown: bool) -> dict[str, Any]:
@@ -102,6 +104,11 @@ def _for_people(summary: dict[str, Any]) -> str:
     sections = {
         "job": [" ".join(summary.get("overrides", ()))],
         "source": [spelled_facts({**summary["source"], "classes": summary["classes"]})],
+        "subset": [
+            "keeps {kept:,} of {of:,} samples".format(**summary["subset"])
+            if "subset" in summary
+            else ""
+        ],
         "samples": [f"{summary['samples']:,} in {scope}"],
         "dropped": [
             f"{summary['dropped_per_epoch']:,} an epoch" if summary["dropped_per_epoch"] else ""

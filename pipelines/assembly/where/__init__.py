@@ -1,0 +1,1 @@
+"""`subset.where`: which samples a condition keeps."""
