@@ -1,4 +1,4 @@
 # Give `path` for one field, or `fields: {name: glob}` and `root` for several.
 type: npy
-unit: row # | file
+unit: null # row, which is the default | file
 pair_by: name # | order

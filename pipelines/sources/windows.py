@@ -1,12 +1,15 @@
 """Samples that are runs of consecutive rows. None reaches from one file into the next."""
 
-from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from pipelines.core.errors import ConfigError, counted
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Column, Indices
+from pipelines.storage.versions import Paths
+
+Names: TypeAlias = list[str] | Paths
 
 
 class Windows:
@@ -19,7 +22,7 @@ class Windows:
 
     @classmethod
     def of(
-        cls, rows: Indices, length: int | None, stride: int | None, names: Sequence[str]
+        cls, rows: Indices, length: int | None, stride: int | None, names: Names
     ) -> "Windows | None":
         """For a source's options `window` and `stride`. It tells of the rows that go unused."""
         if length is None:
@@ -38,7 +41,7 @@ class Windows:
         windows._tell_of_unused_rows(names)
         return windows
 
-    def _tell_of_unused_rows(self, names: Sequence[str]) -> None:
+    def _tell_of_unused_rows(self, names: Names) -> None:
         short = np.flatnonzero((self.counts == 0) & (self._rows > 0))
         if len(short):
             notice(

@@ -9,6 +9,7 @@ from typing import Any
 from pipelines import ConfigError, Context, DataError, Files, register
 
 from .contents import DatasetFacts, datasets
+from .doubts import columns_of_one_split, numbered_like_samples
 from .links import with_links
 from .reader import Hdf5Files, Hdf5Reader
 
@@ -16,12 +17,20 @@ SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 
 
 @register.source("hdf5")
-def hdf5(context: Context, path: str | list[str], columns: list[str] | None = None) -> Any:
+def hdf5(
+    context: Context,
+    path: str | list[str],
+    columns: list[str] | dict[str, str] | None = None,
+    window: int | None = None,
+    stride: int | None = None,
+    by_split: bool | None = None,
+) -> Any:
     """The rows of the datasets in HDF5 files, such as `images` and `meta/label`."""
     if find_spec("h5py") is None:
         raise ConfigError('The hdf5 source needs h5py.\npip install "batch-pipelines[hdf5]"')
-    files = Files(context, path, SUFFIXES)
-    named = list(dict.fromkeys(name.strip("/") for name in columns or ()))
+    files = Files(context, path, SUFFIXES, by_split=by_split)
+    renamed = _new_names(columns or [], context.split)
+    named = list(renamed)
     found, linked = [], {}
     for number, listed in enumerate(files.index(datasets, opened=True)):
         if None in listed:  # never cached, since the other files may have changed
@@ -35,8 +44,13 @@ def hdf5(context: Context, path: str | list[str], columns: list[str] | None = No
     with_rows = {files.locations[at]: found[at] for at, rows in enumerate(counts) if rows}
     for name in chosen:
         _require_one_type(name, with_rows)
-    _require_distinct_fields(files.locations[0], [found[0][name] for name in chosen])
-    source = files.rows(counts, Hdf5Reader(Hdf5Files(files, chosen, linked)))
+    fields = renamed or {name: name for name in chosen}
+    as_fields = [found[0][old]._replace(name=new) for old, new in fields.items()]
+    _require_distinct_fields(files.locations[0], as_fields)
+    if not named:
+        _doubt_fields(context, files.locations[0], as_fields)
+    reader = Hdf5Reader(Hdf5Files(files, fields, linked))
+    source = files.rows(counts, reader, window=window, stride=stride)
     if linked:  # caches go by the signature, and saved states by the fingerprint, which must stay
         versions = [source.signature(), *(each.signature() for each in linked.values())]
         source.signature = partial(str, hashlib.sha256(ascii(versions).encode()).hexdigest())
@@ -44,6 +58,29 @@ def hdf5(context: Context, path: str | list[str], columns: list[str] | None = No
 
 
 Hdf5 = hdf5  # for configs that name it as a `_target_`
+
+
+def _new_names(columns: list[str] | dict[str, str], split: str) -> dict[str, str]:
+    if isinstance(columns, list):
+        return {name.strip("/"): name.strip("/") for name in columns}
+    if len(set(columns.values())) < len(columns):
+        raise ConfigError("source.columns gives two datasets one name.\nMake the new names differ.")
+    # A config's keys are not interpolated.
+    return {old.replace("${split}", split).strip("/"): new for old, new in columns.items()}
+
+
+def _doubt_fields(context: Context, path: str, datasets: list[DatasetFacts]) -> None:
+    if choice := columns_of_one_split([each.name for each in datasets]):
+        context.doubt(
+            f"{path} has datasets of several splits, and each sample takes a row of all.\n"
+            f"To take one split, write {choice}."
+        )
+    elif numbered := numbered_like_samples(datasets):
+        context.doubt(
+            f"{path} has {len(numbered):,} numbered datasets such as {numbered[0]}. They are read "
+            "as fields, and each sample takes a row of all.\nIf so, list them in source.columns. "
+            "If each is a sample, stack them into one dataset, or read them in a Dataset."
+        )
 
 
 def _count_rows(
@@ -68,10 +105,11 @@ def _count_rows(
         )
     rows = {name: own[name].rows for name in columns}
     if len(set(rows.values())) != 1:
-        counts = ", ".join(f"{name}: {count:,}" for name, count in rows.items()) or "none"
+        counts = ", ".join(f"{name}: {rows[name]:,}" for name in columns[:20]) or "none"
+        choice = columns_of_one_split(columns) or "source.columns"
         raise DataError(
             f"{path} has no datasets of one length ({counts}).\n"
-            "Choose those with a row for each sample with source.columns."
+            f"Choose those with a row for each sample with {choice}."
         )
     return rows[columns[0]]
 

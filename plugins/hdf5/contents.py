@@ -16,6 +16,7 @@ class DatasetFacts(NamedTuple):
     """Of an enum."""
     fault: str
     """Why it cannot be read, if so."""
+    axes: int = 1
 
 
 class RefersToOthers(Exception):
@@ -69,7 +70,8 @@ def _facts_of(name: str, dataset: Any) -> DatasetFacts:
     try:
         dtype = dataset.dtype
         labels = h5py.check_enum_dtype(dtype.base) or {}
-        return DatasetFacts(name, len(dataset), _kind(dtype), [*(dtype.names or ())], labels, "")
+        members = list(dtype.names or ())
+        return DatasetFacts(name, len(dataset), _kind(dtype), members, labels, "", dataset.ndim)
     except (TypeError, ValueError) as error:
         return DatasetFacts(name, len(dataset), "", [], {}, f"has a type that is not read: {error}")
 

@@ -18,7 +18,8 @@ FILES_KEPT_OPEN = 128
 @dataclass(eq=False)
 class Hdf5Files:
     files: Files
-    columns: list[str]
+    columns: dict[str, str]
+    """The field that each dataset becomes."""
     linked: dict[int, LinkedFiles]
     """For each file that refers to others."""
 
@@ -32,6 +33,24 @@ class Hdf5Reader:
         return Hdf5Reader, (self.chosen,)
 
     def __call__(self, numbers: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
+        return self._read(numbers, rows, self.chosen.columns)
+
+    def read_narrowed(
+        self, numbers: np.ndarray, rows: np.ndarray, fields: list[str]
+    ) -> dict[str, Any]:
+        def holds(name: str, field: str) -> bool:
+            return field == name or field.startswith(f"{name}.")
+
+        columns = self.chosen.columns
+        if all(any(holds(name, field) for name in columns.values()) for field in fields):
+            columns = {
+                old: new for old, new in columns.items() if any(holds(new, f) for f in fields)
+            }
+        return self._read(numbers, rows, columns)
+
+    def _read(
+        self, numbers: np.ndarray, rows: np.ndarray, columns: dict[str, str]
+    ) -> dict[str, Any]:
         parts: dict[str, list[np.ndarray]] = {}
         order, taken = np.empty(len(rows), np.int64), 0
         for number in np.unique(numbers).tolist():
@@ -44,8 +63,8 @@ class Hdf5Reader:
             wanted, places = np.unique(rows[inside], return_inverse=True)  # h5py takes rising rows
             order[inside], taken = taken + places, taken + len(wanted)
             runs = _runs_of(wanted)
-            for name, dataset in opened.datasets.items():
-                values = np.concatenate([dataset[run] for run in runs])
+            for stored, name in columns.items():
+                values = np.concatenate([opened.datasets[stored][run] for run in runs])
                 if not values.dtype.names:
                     parts.setdefault(name, []).append(values)
                 for member in values.dtype.names or ():

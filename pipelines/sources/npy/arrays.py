@@ -12,6 +12,7 @@ from pipelines.sources.faulty_files import Faults
 from pipelines.sources.npy.archives import MemberExtents
 from pipelines.sources.npy.header import ArrayLayout, Header, read_header, row_bytes
 from pipelines.sources.npy.objects import Unpickler
+from pipelines.sources.windows import Windows
 from pipelines.storage.cache.folder import entry_path
 from pipelines.storage.cache.indexes import cached_index
 from pipelines.storage.file_set import FileSet
@@ -79,6 +80,7 @@ class Arrays:
         self._usual = self._layouts[in_use[0]]
         self._uniform = len(in_use) == 1
         self.dtype = self._usual.dtype
+        self.row_shape: tuple[int, ...] = self._usual.row_shape or ()
         self._strides = np.array([0 if each.fortran else row_bytes(each) for each in self._layouts])
         self.row_bytes = max(row_bytes(self._layouts[number]) for number in in_use)
         self._unpickler = None
@@ -99,7 +101,8 @@ class Arrays:
                 raise DataError(
                     f"{self._first_with(number)} holds {self._layouts[number].dtype}, but "
                     f"{self._first_with(in_use[0])} holds {self.dtype}.\n"
-                    "Save all the files of a field with one type."
+                    "Save all the files of a field with one type. If they are different fields, "
+                    "write source.fields: {NAME: GLOB, OTHER: GLOB}."
                 )
 
     def release_files(self) -> None:
@@ -124,10 +127,10 @@ class Arrays:
         lengths = of_layout[self._layout_of]
         return None if (lengths[self.rows > 0] < 0).any() else lengths
 
-    def prefetch_rows(self, files: Indices, rows: Indices) -> None:
+    def prefetch_rows(self, files: Indices, rows: Indices, count: int = 1) -> None:
         lengths = self._strides[self._layout_of[files]]
         starts = self._offsets[files] + rows * lengths
-        self._reader.prefetch(files, starts, starts + lengths)
+        self._reader.prefetch(files, starts, starts + count * lengths)
 
     def read_rows(self, files: Indices, rows: Indices) -> Column:
         if self._table:
@@ -143,6 +146,13 @@ class Arrays:
         parts = [self._rows_alike(self._layouts[layouts[g[0]]], files[g], rows[g]) for g in groups]
         values = [row for part in parts for row in part]
         return [values[at] for at in np.argsort(np.concatenate(groups)).tolist()] if groups else []
+
+    def read_windows(self, files: Indices, numbers: Indices, windows: Windows) -> Column:
+        if not self._table:  # the rows of a window are not one run of bytes, or files differ
+            return windows.folded(self.read_rows(*windows.rows_of(files, numbers)))
+        offsets = self._offsets[files] + numbers * windows.stride * self.row_bytes
+        raw = self._reader.gather_rows(files, offsets, windows.length * self.row_bytes)
+        return np.ndarray((len(files), windows.length, *self.row_shape), self.dtype, raw)
 
     def _rows_alike(self, layout: ArrayLayout, files: Indices, rows: Indices) -> Array:
         dtype, shape = layout.dtype, layout.row_shape or ()

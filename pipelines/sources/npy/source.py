@@ -13,9 +13,17 @@ from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.work import Work
 from pipelines.sources.npy.archives import MemberExtents, is_archive, open_archives
 from pipelines.sources.npy.arrays import ArrayOptions, Arrays
+from pipelines.sources.npy.doubts import (
+    doubt_labels_among,
+    doubt_labels_beside,
+    doubt_pictures,
+    members_of_one_split,
+)
 from pipelines.sources.npy.header import MAX_HEADER_BYTES
 from pipelines.sources.npy.raw_values import ReadAs, converted
 from pipelines.sources.numbering import Numbering
+from pipelines.sources.split_files import of_the_split
+from pipelines.sources.windows import Windows
 from pipelines.storage import store_for
 from pipelines.storage.cache.copies import MAX_UNPACKED_GB
 from pipelines.storage.file_set import FileSet
@@ -36,14 +44,22 @@ class Npy(BuiltIn):
         path: str | list[str] | None = None,
         fields: dict[str, str | list[str] | None] | None = None,
         root: str | None = None,
-        unit: Literal["row", "file"] = "row",
+        unit: Literal["row", "file"] | None = None,
         pair_by: PairBy = "name",
-        members: list[str] | None = None,
+        members: list[str] | dict[str, str] | None = None,
         allow_pickle: bool = False,
         max_header_bytes: Positive = MAX_HEADER_BYTES,
         max_unpacked_gb: pydantic.PositiveFloat = MAX_UNPACKED_GB,
         read_as: ReadAs | None = None,
+        window: Positive | None = None,
+        stride: Positive | None = None,
+        by_split: bool | None = None,
     ) -> None:
+        if unit == "file" and (window or stride):
+            raise ConfigError(
+                "source.unit=file makes each file a sample, and source.window each run of rows.\n"
+                "Keep one of them."
+            )
         patterns = {
             name: pattern for name, pattern in (fields or {}).items() if pattern is not None
         }
@@ -52,19 +68,27 @@ class Npy(BuiltIn):
                 "The npy source needs either source.path or source.fields, and not both.\n"
                 "Use source=npy source.path=PATH for one field, or source.root=FOLDER with fields."
             )
-        listings = {
-            name: list_files(
+        listings = {}
+        for name, pattern in (patterns if path is None else {"data": path}).items():
+            option = "source.path" if path is not None else f"source.fields.{name}"
+            listing = list_files(
                 store_for(context),
                 pattern,
                 (".npy", ".npz"),
-                option="source.path" if path is not None else f"source.fields.{name}",
+                option=option,
                 root=root,
                 label=name,
                 progress=context.progress,
             )
-            for name, pattern in (patterns if path is None else {"data": path}).items()
-        }
+            listings[name] = of_the_split(listing, context, option, by_split)
         paired = {name: each.paths for name, each in pair_files(listings, pair_by).items()}
+        if isinstance(path, str) and len(paired["data"]) > 1:
+            doubt_labels_among(listings["data"], context)
+        elif isinstance(path, str) and not is_archive(paired["data"][0]):
+            doubt_labels_beside(paired["data"][0], context)
+        new_names = _new_names(members, context.split)
+        wanted = list(new_names) or None if isinstance(members, dict) else members
+        self._one_split: str | None = None
         options = ArrayOptions(allow_pickle, max_header_bytes)
         self._read_as = read_as
         self._fields: dict[str, Arrays] = {}
@@ -80,23 +104,33 @@ class Npy(BuiltIn):
             if not _are_archives(paths):
                 self._fields[name] = Arrays(name, files, files, options, context)
                 continue
-            found, readable = open_archives(files, members, max_unpacked_gb, context)
+            found, readable = open_archives(files, wanted, max_unpacked_gb, context)
+            self._one_split = self._one_split or (None if wanted else members_of_one_split(found))
             extents = MemberExtents(readable, found)
             for member in found:
-                qualified = f"{name}.{member}" if len(found) > 1 else name
-                field = member if path else qualified
+                own = new_names.get(member, member)
+                field = own if path else f"{name}.{own}" if len(found) > 1 else name
                 self._fields[field] = Arrays(
                     field, files, readable, options, context, member, extents
                 )
         self._first = next(iter(self._fields.values()))
-        self._by_row = unit == "row"
+        self._by_row = unit != "file"
         if self._by_row:
             self._check_rows()
-        self.file_sizes = self._first.rows if self._by_row else np.ones_like(self._first.rows)
+        if self._one_split:
+            context.doubt(
+                f"{self._first.originals.paths[0]} has arrays of several splits, and each sample "
+                f"takes from all.\nTo take one split, write {self._one_split}."
+            )
+        if not (unit or window):
+            doubt_pictures(self._first, context)
+        self.windows = Windows.of(self._first.rows, window, stride, self._first.names)
+        rows = self.windows.counts if self.windows else self._first.rows
+        self.file_sizes = rows if self._by_row else np.ones_like(rows)
         self._numbering = Numbering(self.file_sizes)
 
         sample_bytes = max(
-            arrays.row_bytes if self._by_row else arrays.files.sizes.mean()
+            arrays.row_bytes * (window or 1) if self._by_row else arrays.files.sizes.mean()
             for arrays in self._fields.values()
         )
         self.work = Work.NATIVE if sample_bytes >= _LONG_SAMPLE_BYTES else Work.LIGHT
@@ -115,21 +149,37 @@ class Npy(BuiltIn):
             unequal = arrays.rows != first.rows
             if unequal.any():
                 number = int(unequal.argmax())
+                fix = (
+                    "Write the pair again, pass source.unit=file if each file is one sample, or "
+                    "choose among an npz file's arrays with source.members."
+                )
                 raise DataError(
                     f"{first.names[number]} has {counted(first.rows[number], 'row')}, but "
                     f"its partner {arrays.names[number]} has {arrays.rows[number]:,}.\n"
-                    "Write the pair again, pass source.unit=file if each file is one sample, or "
-                    "choose among an npz file's arrays with source.members."
+                    + (f"To take one split, write {self._one_split}." if self._one_split else fix)
                 )
 
     def __len__(self) -> int:
         return self._numbering.size
 
     def read(self, indices: Indices) -> Columns:
+        return self._read(indices, self._fields)
+
+    def read_narrowed(self, indices: Indices, fields: list[str]) -> Columns:
+        if not self._fields.keys() >= set(fields) or any(
+            self._fields[f].dtype.names for f in fields
+        ):
+            return self.read(indices)
+        return self._read(indices, {name: self._fields[name] for name in fields})
+
+    def _read(self, indices: Indices, fields: dict[str, Arrays]) -> Columns:
         files, rows = self._numbering.locate(np.asarray(indices, np.int64))
         columns: Columns = {}
-        for name, arrays in self._fields.items():
-            column = arrays.read_rows(files, rows) if self._by_row else arrays.read_files(files)
+        for name, arrays in fields.items():
+            if self.windows:
+                column = arrays.read_windows(files, rows, self.windows)
+            else:
+                column = arrays.read_rows(files, rows) if self._by_row else arrays.read_files(files)
             if arrays.dtype.names is None:
                 columns[name] = column
             else:
@@ -142,8 +192,9 @@ class Npy(BuiltIn):
     def read_ahead(self, indices: Indices) -> None:
         if self._by_row:  # a whole file is one long read already
             files, rows = self._numbering.locate(indices)
+            stride, count = (self.windows.stride, self.windows.length) if self.windows else (1, 1)
             for arrays in self._fields.values():
-                arrays.prefetch_rows(files, rows)
+                arrays.prefetch_rows(files, rows * stride if stride > 1 else rows, count)
 
     def release_files(self) -> None:
         for arrays in self._fields.values():
@@ -155,6 +206,8 @@ class Npy(BuiltIn):
             return None
         if not self._by_row:
             return arrays.rows
+        if self.windows:
+            return np.full(len(self), self.windows.length)
         lengths = arrays.row_lengths()
         return None if lengths is None else np.repeat(lengths, arrays.rows)
 
@@ -164,10 +217,22 @@ class Npy(BuiltIn):
     def locate(self, index: int) -> str:
         number, row = self._numbering.locate_one(index)
         path = self._first.names[number]
+        if self.windows:
+            return f"{path}, {self.windows.place_of(row)}"
         return f"{path}, row {row}" if self._by_row else path
 
     def fingerprint(self) -> Any:
-        return sorted(arrays.originals.fingerprint() for arrays in self._fields.values())
+        files = sorted(arrays.originals.fingerprint() for arrays in self._fields.values())
+        return [*files, self.windows.fingerprint()] if self.windows else files
+
+
+def _new_names(members: list[str] | dict[str, str] | None, split: str) -> dict[str, str]:
+    if not isinstance(members, dict):
+        return {}
+    if len(set(members.values())) < len(members):
+        raise ConfigError("source.members gives two arrays one name.\nMake the new names differ.")
+    # A config's keys are not interpolated.
+    return {old.replace("${split}", split): new for old, new in members.items()}
 
 
 def _member(column: Column, name: str) -> Column:

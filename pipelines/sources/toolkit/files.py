@@ -22,6 +22,8 @@ from pipelines.sources.toolkit.lines import Lines, PipedLines
 from pipelines.sources.toolkit.records import Records
 from pipelines.sources.toolkit.rows import Rows
 from pipelines.sources.toolkit.scans import Scan, scan_files
+from pipelines.sources.toolkit.windowed_rows import WindowedRows
+from pipelines.sources.windows import Windows
 from pipelines.storage import store_for
 from pipelines.storage.cache.copies import (
     MAX_UNPACKED_GB,
@@ -168,8 +170,18 @@ class Files:
         entries = scan_files(self._files, readable, scan, opened, self._context)
         return Records(self._files, readable, entries, parse, self.facts)
 
-    def rows(self, counts: Iterable[int], read: Callable[[Indices, Indices], Any]) -> Any:
-        """A source with so many rows in each file. `read(numbers, rows)` gives their columns."""
+    def rows(
+        self,
+        counts: Iterable[int],
+        read: Callable[[Indices, Indices], Any],
+        *,
+        window: int | None = None,
+        stride: int | None = None,
+    ) -> Any:
+        """A source with so many rows in each file. `read(numbers, rows)` gives their columns.
+
+        With `window`, a sample is that many consecutive rows, and one begins every `stride` rows.
+        """
         self._require_files()
         sizes = np.array(list(counts), np.int64)
         if sizes.shape != (len(self._files),) or (sizes < 0).any():
@@ -177,6 +189,8 @@ class Files:
                 f"Files.rows needs a count from 0 for each of {len(self._files):,} files.\n"
                 "Give one for each file in its `locations`."
             )
+        if windows := Windows.of(sizes, window, stride, self.locations):
+            return WindowedRows(self._files, windows, self.facts, read)
         return Rows(self._files, Numbering(sizes), self.facts, read)
 
     def index(self, scan: Scan, *, opened: bool = False) -> list[list[Any]]:

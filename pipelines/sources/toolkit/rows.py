@@ -1,11 +1,12 @@
 """Samples that are the rows of files, which a plugin reads with a library of its own."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pipelines.core.protocols import Columns, Indices
+from pipelines.core.protocols import Columns, Indices, optional
 from pipelines.sources.toolkit.plugin_source import PluginSource
 
 
@@ -13,8 +14,14 @@ class Rows(PluginSource):
     function: Callable[[Indices, Indices], Any]
 
     def read(self, indices: Indices) -> Columns:
-        columns: Columns = self.function(*self._numbering.locate(np.asarray(indices, np.int64)))
-        return columns
+        return self._read_with(self.function, np.asarray(indices, np.int64))
+
+    def read_narrowed(self, indices: Indices, fields: list[str]) -> Columns:
+        own = optional(self.function, "read_narrowed")
+        return self._read_with(partial(own, fields=fields) if own else self.function, indices)
+
+    def _read_with(self, read: Callable[[Indices, Indices], Columns], indices: Indices) -> Columns:
+        return read(*self._numbering.locate(indices))
 
     def locate(self, index: int) -> str:
         number, row = self._numbering.locate_one(index)
