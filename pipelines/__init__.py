@@ -16,6 +16,7 @@ with _quitting_on_ctrl_c():
     from pipelines.core.errors import ConfigError, DataError
     from pipelines.decoders.images import decode_image
     from pipelines.sources.toolkit.files import Files
+    from pipelines.sources.toolkit.renaming import field_names
     from pipelines.transforms.foreign.adapting import on_fields
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Files",
     "build",
     "decode_image",
+    "field_names",
     "load",
     "on_fields",
     "register",

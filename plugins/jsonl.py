@@ -1,4 +1,4 @@
-"""JSON Lines: an object on each line."""
+"""JSON Lines: an object on each line. Or one JSON array of objects."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pipelines import ConfigError, Context, DataError, Files, register
+from pipelines import ConfigError, Context, DataError, Files, field_names, register
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 LINES_TRIED = 100
@@ -18,23 +18,39 @@ MOST_LEVELS = 200
 def jsonl(
     context: Context,
     path: str | list[str],
-    columns: list[str] | None = None,
+    columns: list[str] | dict[str, str | None] | None = None,
     types: dict[str, str] | None = None,
     fill: dict[str, Any] | None = None,
     encoding: str | None = None,
     by_split: bool | None = None,
+    records: str | None = None,
+    root: str | None = None,
 ) -> Any:
-    """The keys of each line's object. In `columns`, `meta.lang` reaches into a nested one."""
-    parse = JsonParser(columns, types or {}, fill or {})
-    source = Files(context, path, SUFFIXES, by_split=by_split).lines(
-        parse, encoding=encoding, skip_blank=True
-    )
+    """The keys of each object. In `columns`, `meta.lang` reaches into a nested one."""
+    types, fill = types or {}, fill or {}
+    parse = JsonParser(field_names(columns, types=types, fill=fill), types, fill)
+    files = Files(context, path, SUFFIXES, root=root, by_split=by_split)
+    source = files.json_records(parse, encoding=encoding, key=records)
     if hasattr(source, "read"):  # and is no pipe
         # The first good line decides the keys, whichever a shuffle or a worker reads first.
         first = next(_samples(source, range(min(len(source), LINES_TRIED))), {})
         spread = np.linspace(0, len(source) - 1, min(len(source), LINES_TRIED)).astype(int)
         source.field_types = _field_types(first, list(_samples(source, spread.tolist())))
+        if len(source) == len(files.locations) and not (columns or records):
+            _doubt_whole_documents(first, files.locations[0], context)
     return source
+
+
+def _doubt_whole_documents(first: dict[str, Any], path: str, context: Context) -> None:
+    """SQuAD is one object on one line, with its articles under `data`."""
+    for key, value in first.items():
+        if isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict):
+            context.doubt(
+                f'{path} is read as one sample, whose "{key}" holds {len(value):,} objects.\n'
+                f"Set source.records={key} if those are the samples, else list the wanted keys in "
+                "source.columns."
+            )
+            return
 
 
 def _field_types(first: dict[str, Any], others: list[dict[str, Any]]) -> dict[str, Any]:
@@ -61,10 +77,9 @@ def _samples(source: Any, indices: Iterable[int]) -> Iterator[dict[str, Any]]:
 class JsonParser:
     work = "light"
 
-    def __init__(
-        self, columns: list[str] | None, types: dict[str, str], fill: dict[str, Any]
-    ) -> None:
-        self.columns, self.is_complete, self.fill = columns, not columns, fill
+    def __init__(self, names: dict[str, str], types: dict[str, str], fill: dict[str, Any]) -> None:
+        self.columns, self.is_complete, self.fill = list(names), not names, fill
+        self.new_names = [] if self.columns == list(names.values()) else list(names.values())
         self.types = {name: _number_type(name, kind) for name, kind in types.items()}
         self.is_number: dict[str, bool] | None = None
 
@@ -80,7 +95,7 @@ class JsonParser:
                 f'it has the key "{extra}", which the first line lacks.\n'
                 f"Choose the keys with source.columns, or set source.fill.{extra}."
             )
-        return sample
+        return dict(zip(self.new_names, sample.values(), strict=True)) if self.new_names else sample
 
     def _learn_from(self, record: dict[str, Any]) -> None:
         names = self.columns or list({**record, **self.fill})
@@ -121,15 +136,19 @@ def _object(line: str) -> dict[str, Any]:
     try:
         record = json.loads(line, strict=False)
     except json.JSONDecodeError as error:
+        place = f"column {error.colno}"
+        if error.lineno > 1:
+            place = json.dumps(line[max(0, error.pos - 20) : error.pos + 20], ensure_ascii=False)
         raise DataError(
-            f"this is not JSON: {error.msg.lower().removesuffix(' at')} at column {error.colno}.\n"
-            "Write one whole object on each line, or pass loader.on_error=skip."
+            f"this is not JSON: {error.msg.lower().removesuffix(' at')} at {place}.\n"
+            "Write one whole object on each line or one array of them, or pass "
+            "loader.on_error=skip."
         ) from None
     except RecursionError:
         raise _too_deep() from None
     if not isinstance(record, dict):
         raise DataError(
-            f"it holds a JSON {type(record).__name__}.\nWrite one object on each line: {{...}}."
+            f"it holds a JSON {type(record).__name__}.\nWrite each sample as an object: {{...}}."
         )
     if not _NESTING.isdisjoint(map(type, record.values())) and _is_too_deep(record, line):
         raise _too_deep()

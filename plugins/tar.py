@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +15,7 @@ from pipelines import Context, DataError, Files, decode_image, register
 
 PICTURES = {"jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "avif"}
 TEXTS = {"txt", "text", "transcript"}
+LABEL_WORDS = re.compile("mask|seg|label|annot")
 WHOLE_NUMBERS = {"cls", "cls2", "class", "index", "inx", "id"}
 # The usual values of tar --blocking-factor, beyond its default of 20.
 LONG_RECORDS = [tarfile.BLOCKSIZE * blocks for blocks in (32, 64, 126, 128, 256, 512, 1024, 2048)]
@@ -29,12 +31,14 @@ def tar(
     by_split: bool | None = None,
 ) -> Any:
     """A field for each extension, or `fields: {name: [extension, ...]}`, and the `__key__`."""
-    parse = MemberParser(fields, decode, color)
+    parse = MemberParser(fields, decode, color, context.decoded_fields)
     source = Files(context, path, (".tar", ".tgz"), by_split=by_split).records(
         scan, parse, opened=True
     )
     with suppress(DataError):  # the first sample decides the fields, whichever is read first
         source.read(np.arange(min(1, len(source))))
+    for doubt in parse.doubts or ():
+        context.doubt(doubt)
     return source
 
 
@@ -46,6 +50,7 @@ def scan(file: IO[bytes]) -> Iterator[tuple[int, int, Any]]:
         try:
             with tarfile.open(fileobj=file, mode="r:") as archive:
                 members = [(*_split(each.name), each) for each in archive if _is_data(each)]
+                bare = next((each.name for each in archive if _lacks_an_extension(each)), None)
                 end = archive.offset
         except tarfile.ReadError as error:
             raise _damaged(f"{error}, in the archive that starts at byte {start:,}") from None
@@ -53,7 +58,7 @@ def scan(file: IO[bytes]) -> Iterator[tuple[int, int, Any]]:
         stop = _after_zeros(file, end)
         if not _is_an_ending(stop - end, stop - start, is_last=stop == size):
             raise _damaged(f"it breaks off at byte {end:,} of {size:,}")
-        yield from _samples(members)
+        yield from _samples(members, bare)
         if stop == size:
             return
         start = stop
@@ -82,8 +87,11 @@ def _damaged(cause: str) -> DataError:
     return DataError(f"it is cut short or damaged: {cause}.\nCopy it again, or pack it again.")
 
 
-def _samples(members: list[tuple[str, str, tarfile.TarInfo]]) -> Iterator[tuple[int, int, Any]]:
-    seen = set()
+def _samples(
+    members: list[tuple[str, str, tarfile.TarInfo]], bare: str | None
+) -> Iterator[tuple[int, int, Any]]:
+    """`bare` is a member without an extension. The first sample's note tells of it."""
+    seen: set[str] = set()
     for key, group in groupby(members, lambda member: member[0]):
         parts = [(extension, member) for _, extension, member in group]
         start = parts[0][1].offset_data
@@ -93,8 +101,15 @@ def _samples(members: list[tuple[str, str, tarfile.TarInfo]]) -> Iterator[tuple[
                 f'the files of the sample "{key}" lie apart, or repeat.\n'
                 "Pack it again with tar --sort=name."
             )
+        note = (key, spans, bare) if bare and not seen else (key, spans)
         seen.add(key)
-        yield start, parts[-1][1].offset_data + parts[-1][1].size, (key, spans)
+        yield start, parts[-1][1].offset_data + parts[-1][1].size, note
+
+
+def _lacks_an_extension(member: tarfile.TarInfo) -> bool:
+    """README and its like are no data."""
+    name = member.name.rpartition("/")[2]
+    return member.isreg() and "." not in name and not (name.isupper() and name.isalpha())
 
 
 def _is_data(member: tarfile.TarInfo) -> bool:
@@ -120,14 +135,23 @@ def _split(name: str) -> tuple[str, str]:
 class MemberParser:
     work = "native"
 
-    def __init__(self, fields: dict[str, str | list[str]] | None, decode: bool, color: Any) -> None:
+    def __init__(
+        self,
+        fields: dict[str, str | list[str]] | None,
+        decode: bool,
+        color: Any,
+        left_as_bytes: frozenset[str],
+    ) -> None:
         self.fields = {
             name: [each] if isinstance(each, str) else each for name, each in (fields or {}).items()
         }
         self.decode, self.color, self.is_complete = decode, color, not fields
+        self.left_as_bytes = left_as_bytes
+        self.doubts: list[str] | None = None
+        """About the first sample."""
 
     def __call__(self, data: bytes, note: Any) -> dict[str, Any]:
-        key, spans = note
+        key, spans, *bare = note
         sample = {"__key__": key}
         self.fields = self.fields or {each: [each] for each in spans}
         if self.is_complete and spans.keys() != self.fields.keys():
@@ -135,6 +159,9 @@ class MemberParser:
                 f'"{key}" has {", ".join(spans)}, but the first sample {", ".join(self.fields)}.\n'
                 "Choose with source.fields={image:[jpg,png],...}, or pass loader.on_error=skip."
             )
+        is_first = self.doubts is None
+        if is_first:
+            self.doubts = [_left_out(*bare)] if bare and self.is_complete else []
         for name, wanted in self.fields.items():
             extension = next((each for each in wanted if each in spans), None)
             if extension is None:
@@ -143,18 +170,22 @@ class MemberParser:
                     f"Add one to source.fields.{name}, or pass loader.on_error=skip."
                 )
             start, size = spans[extension]
+            member, kind = data[start : start + size], self._kind(name, extension)
             try:
-                sample[name] = self._value(data[start : start + size], name, extension)
+                sample[name] = self._value(member, name, kind)
             except (ValueError, EOFError, DataError) as error:
                 raise DataError(f"{key}.{extension}: {error}") from None
+            if is_first and kind in PICTURES and not _is_mask(name):
+                self.doubts = [*(self.doubts or ()), *_picture_doubts(member, name, key, extension)]
         return sample
 
-    def _value(self, data: bytes, name: str, extension: str) -> Any:
-        kind = extension.rpartition(".")[2] if self.decode else ""
+    def _kind(self, name: str, extension: str) -> str:
+        is_ours = self.decode and name not in self.left_as_bytes
+        return extension.rpartition(".")[2] if is_ours else ""
+
+    def _value(self, data: bytes, name: str, kind: str) -> Any:
         if kind in PICTURES:
-            return (
-                _mask(data) if name.rpartition("_")[2] == "mask" else decode_image(data, self.color)
-            )
+            return _mask(data) if _is_mask(name) else decode_image(data, self.color)
         if kind in TEXTS:
             return data.decode("utf-8-sig")
         if kind in WHOLE_NUMBERS:
@@ -162,6 +193,37 @@ class MemberParser:
         if kind == "npy":
             return _array(data)
         return json.loads(data) if kind == "json" else data
+
+
+def _is_mask(name: str) -> bool:
+    return name.rpartition("_")[2] == "mask"
+
+
+def _left_out(member: str) -> str:
+    return (
+        f'The shards have files without an extension, such as "{member}", which are left out.\n'
+        "Pack them with one, or name the wanted extensions in source.fields."
+    )
+
+
+def _picture_doubts(data: bytes, name: str, key: str, extension: str) -> Iterator[str]:
+    """Of a picture that has been decoded, and may have lost what it was stored for."""
+    from PIL import Image
+
+    with Image.open(io.BytesIO(data)) as picture:
+        is_labels = LABEL_WORDS.search(f"{name} {extension}") and picture.mode in ("1", "L", "P")
+        if picture.mode[0] in "IF":
+            loss, decoder = "has more than 8 bits, and is scaled down to 8", "array"
+        elif picture.format != "MPO" and getattr(picture, "is_animated", False):
+            loss, decoder = "has several pages or frames, and only the first is read", "array"
+        elif is_labels or (picture.mode == "P" and "." in extension):
+            loss, decoder = "may hold class numbers, but is read as colours", "mask"
+        else:
+            return
+    yield (
+        f"{key}.{extension} {loss}.\nFor the values as stored, write decode: "
+        f'{{"{name}": {{type: {decoder}}}}}. If it is a picture, write type: image there.'
+    )
 
 
 def _array(data: bytes) -> Any:

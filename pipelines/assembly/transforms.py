@@ -22,6 +22,7 @@ from pipelines.transforms.field_choice import Fields
 from pipelines.transforms.fields import Select
 from pipelines.transforms.foreign.adapting import adapted
 from pipelines.transforms.foreign.conversion import Input
+from pipelines.transforms.stack import StackFields
 
 Transforms: TypeAlias = dict[str, Configured]
 
@@ -85,6 +86,8 @@ def field_types_after(transforms: Transforms, types: dict[str, Any]) -> dict[str
             return {}
         if isinstance(transform, FieldDecoder):
             types = {name: kind for name, kind in types.items() if name != transform.field}
+        if isinstance(transform, StackFields):
+            types = {name: kind for name, kind in types.items() if name != transform.into}
         if isinstance(transform, Select):
             types = {new: types[old] for old, new in transform.new_names.items() if old in types}
     return types

@@ -2,11 +2,12 @@
 
 import os
 import re
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 from pipelines.config.limits import DEEPEST, too_deep
 from pipelines.config.yaml_text import SCALARS
 from pipelines.core.errors import ConfigError, quoted
+from pipelines.core.progress import notice
 
 _PLAIN = re.compile("|".join(SCALARS[tag] for tag in ("bool", "int", "float")) + "|null")
 _QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
@@ -23,6 +24,7 @@ _TEXT_KEY = re.compile(
 
 def refuse_excess(overrides: list[str], sweeping: bool) -> None:
     """Before Hydra's parser goes down into them, or lists every job."""
+    _tell_of_expanded_braces(overrides)
     jobs = 1.0
     for override in overrides:
         key, _, value = override.partition("=")
@@ -36,6 +38,17 @@ def refuse_excess(overrides: list[str], sweeping: bool) -> None:
             f"The multirun has {jobs:,.0f} jobs, and at most {_MOST_JOBS:,} can be planned.\n"
             "Sweep over fewer values."
         )
+
+
+def _tell_of_expanded_braces(overrides: list[str]) -> None:
+    """A shell makes two overrides of an unquoted source.path={a,b}."""
+    for key, run in groupby(overrides, lambda override: override.partition("=")[0]):
+        is_path = "source." in key and _TEXT_KEY.fullmatch(key)
+        if is_path and (count := len(set(run))) > 1:
+            notice(
+                f"{key} is given {count:,} times in a row, and only the last counts. If the shell "
+                f"has expanded braces, put them in quotes: '{key}=shard-{{00..99}}.tar'."
+            )
 
 
 def _choices_in(value: str) -> float:

@@ -3,18 +3,20 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from pipelines.core.errors import ConfigError, listed, suggest
 from pipelines.core.progress import Bar, bar
+from pipelines.storage.braces import has_braces, members_of
 from pipelines.storage.globs import has_wildcard, name_pattern, path_pattern
 from pipelines.storage.store import Entry, Store
 
 _NUMBER = re.compile(r"0*([0-9]+)")
 _IGNORED_FOLDERS = ("__MACOSX", "__pycache__")
 _FILES_BETWEEN_UPDATES = 256
+_OTHER_KINDS_KEPT = 1000
 
 
 @dataclass
@@ -26,6 +28,10 @@ class Listing:
     """Files in the given folders that are of another kind."""
     searches: list[tuple[str, range]] = field(default_factory=list)
     """For each folder or glob: where the search began, and the numbers of the files it found."""
+    folders: list[tuple[str, range]] = field(default_factory=list)
+    """The searches that went by suffix."""
+    other_kinds: list[str] = field(default_factory=list)
+    """The first of the files passed over."""
 
 
 def list_files(
@@ -42,17 +48,23 @@ def list_files(
     patterns = [patterns] if isinstance(patterns, str) else patterns
     if not patterns or not all(patterns):
         raise ConfigError(f"{option} is empty.\nGive a file, a folder or a glob.")
-    listing = Listing()
+    listing, may_repeat = Listing(), len(patterns) > 1
+    options = f"source.root or {option}" if root else option
     with bar(f"Listing {label}", unit="files", shown=progress) as counter:
         for pattern in patterns:
             path = store.absolute(os.path.join(root or "", os.path.expanduser(pattern)))
-            before = len(listing.paths)
-            _add(listing, store, path, suffixes, counter)
-            if len(listing.paths) == before:
+            # Braces are first taken as part of a name.
+            if _add(listing, store, [path], suffixes, counter):
+                continue
+            may_repeat, missing = (
+                True,
+                _add_members(listing, store, path, suffixes, counter, option),
+            )
+            if missing:
                 counter.leave = False
-                options = f"source.root or {option}" if root else option
-                raise ConfigError(_explain_no_match(store, path, suffixes, options))
-    if len(patterns) > 1 and len(set(listing.paths)) < len(listing.paths):
+                among = "" if missing == path else f"{pattern} is incomplete: "
+                raise ConfigError(among + _explain_no_match(store, missing, suffixes, options))
+    if may_repeat and len(set(listing.paths)) < len(listing.paths):
         twice = Counter(listing.paths).most_common(1)[0][0]
         raise ConfigError(
             f"{option} names {twice} twice, so its samples would repeat.\n"
@@ -109,31 +121,65 @@ def _leads_back(store: Store, folder: str, entry: Entry, top: str) -> bool:
     return real_top.is_relative_to(target)
 
 
+def _add_members(
+    listing: Listing, store: Store, path: str, suffixes: tuple[str, ...], counter: Bar, option: str
+) -> str | None:
+    """Adds what the braces of `path` stand for. Returns a path that matches no file, if any."""
+    base, parts = _split_at_missing(store, path)
+    if not has_braces(rest := "/".join(parts)):
+        return path
+    for member in members_of(rest, option):
+        spellings = [store.absolute(os.path.join(base, each)) for each in member.spellings]
+        before = len(listing.paths)
+        if not _add(listing, store, spellings, suffixes, counter):
+            return spellings[0]
+        names = listing.names[before:]
+        listing.names[before:] = [" ".join(filter(None, (member.name, own))) for own in names]
+    return None
+
+
 def _add(
-    listing: Listing, store: Store, path: str, suffixes: tuple[str, ...], counter: Bar
-) -> None:
-    if store.kind(path) == "file":
-        listing.paths.append(path)
+    listing: Listing, store: Store, spellings: list[str], suffixes: tuple[str, ...], counter: Bar
+) -> bool:
+    """Whether it found any file. Several spellings are globs that start in one folder."""
+    if store.kind(spellings[0]) == "file":
+        listing.paths.append(spellings[0])
         listing.names.append("")
         counter.update()
-        return
-    base, parts = _split_at_missing(store, path)
+        return True
     names = {}
-    if not parts:
-        for relative in _Walk(store, base, ["**"], counter):
-            if relative.lower().endswith(suffixes):
-                names[relative] = relative.rpartition(".")[0]
-            else:
-                listing.passed_over += 1
-    elif any(map(has_wildcard, parts)) and store.kind(base) == "folder":
-        pattern = path_pattern(parts)
-        for relative in _Walk(store, base, parts, counter):
-            if match := pattern.fullmatch(relative):
-                names[relative] = " ".join(filter(None, match.groups()))
+    for path in spellings:
+        base, parts = _split_at_missing(store, path)
+        if not parts:
+            names = _of_kind(listing, _Walk(store, base, ["**"], counter), base, suffixes)
+        elif any(map(has_wildcard, parts)) and store.kind(base) == "folder":
+            pattern = path_pattern(parts)
+            for relative in _Walk(store, base, parts, counter):
+                if match := pattern.fullmatch(relative):
+                    names[relative] = " ".join(filter(None, match.groups()))
     prefix, ordered = os.path.join(base, ""), sorted(names, key=natural_key)
-    listing.searches.append((prefix, range(len(listing.paths), len(listing.paths) + len(ordered))))
+    search = prefix, range(len(listing.paths), len(listing.paths) + len(ordered))
+    listing.searches.append(search)
+    if ordered and not parts and "" not in suffixes:
+        listing.folders.append(search)
     listing.paths += [prefix + relative.replace("/", os.sep) for relative in ordered]
     listing.names += [names[relative] for relative in ordered]
+    return bool(ordered)
+
+
+def _of_kind(
+    listing: Listing, relatives: Iterable[str], folder: str, suffixes: tuple[str, ...]
+) -> dict[str, str]:
+    """The name of each file that has one of the suffixes. `listing` notes the others."""
+    names = {}
+    for relative in relatives:
+        if relative.lower().endswith(suffixes):
+            names[relative] = relative.rpartition(".")[0]
+            continue
+        listing.passed_over += 1
+        if listing.passed_over <= _OTHER_KINDS_KEPT:
+            listing.other_kinds.append(os.path.join(folder, relative.replace("/", os.sep)))
+    return names
 
 
 def _split_at_missing(store: Store, path: str) -> tuple[str, list[str]]:

@@ -7,8 +7,19 @@ from pipelines.transforms import (
     geometry,
     padding,
     remap,
+    stack,
     tensors,
     tokenize,
 )
 
-__all__ = ["cache_point", "clips", "fields", "geometry", "padding", "remap", "tensors", "tokenize"]
+__all__ = [
+    "cache_point",
+    "clips",
+    "fields",
+    "geometry",
+    "padding",
+    "remap",
+    "stack",
+    "tensors",
+    "tokenize",
+]

@@ -7,10 +7,12 @@ decoded once, in pieces. Otherwise the chosen columns are decoded once into the 
 from importlib.util import find_spec
 from typing import Any
 
-from pipelines import ConfigError, Context, Files, register
+from pipelines import ConfigError, Context, Files, field_names, register
 from pipelines import DataError as DataError
 
+from .classes import class_names
 from .decoding import PieceDecoder
+from .doubts import doubt_keys_left_out, doubt_table_format, doubt_undecoded_files
 from .fields import ParquetField, first_rows
 from .folders import partition_keys, without_hidden
 from .footers import Footer, chosen_columns, read_footer
@@ -24,11 +26,12 @@ SUFFIXES = (".parquet", ".parq", ".pq")
 def parquet(
     context: Context,
     path: str | list[str],
-    columns: list[str] | None = None,
+    columns: list[str] | dict[str, str | None] | None = None,
     fill: dict[str, Any] | None = None,
     memory_mb: float = 256,
     as_lists: list[str] | None = None,
     by_split: bool | None = None,
+    read_classes: bool = False,
 ) -> Any:
     """The rows of Parquet files. Lists of numbers become arrays, and structs become dicts."""
     if find_spec("pyarrow") is None:
@@ -36,12 +39,18 @@ def parquet(
             'The parquet source needs pyarrow.\npip install "batch-pipelines[parquet]"'
         )
     patterns, fill, as_lists = [path] if isinstance(path, str) else path, fill or {}, as_lists or []
+    new_names = field_names(columns, fill=fill, as_lists=as_lists)
     listed = Files(context, path, SUFFIXES, by_split=by_split)
     files = without_hidden(context, listed, patterns)
     footers = [Footer(**footer) for (footer,) in files.index(read_footer, opened=True)]
     folders = partition_keys(files.locations, patterns)
-    named = {"columns": columns or [], "fill": list(fill), "as_lists": as_lists}
+    named = {"columns": list(new_names), "fill": list(fill), "as_lists": as_lists}
     kinds, keys = chosen_columns(files.locations, footers, folders, named)
+    new_names = new_names or {name: name for name in kinds}
+    doubt_table_format(context, patterns)
+    if not columns:
+        doubt_keys_left_out(context, files.locations, folders, kinds)
+        doubt_undecoded_files(context, kinds)
 
     stored = {name: kind for name, kind in kinds.items() if name not in keys}
     decoder = PieceDecoder(files, footers, stored)
@@ -52,7 +61,9 @@ def parquet(
         for name, kind in kinds.items()
     ]
     counts = [sum(footer.rows) for footer in footers]
-    source = files.rows(counts, ParquetReader(counts, pieces, keys, fields))
+    source = files.rows(counts, ParquetReader(counts, pieces, keys, fields, new_names))
+    if read_classes:
+        source.classes = class_names(files.locations, footers, new_names)
     hidden = len(listed.locations) - len(files.locations)
     source.facts["files passed over"] = listed.facts["files passed over"] + hidden
     return source

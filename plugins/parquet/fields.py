@@ -11,7 +11,7 @@ from pipelines import ConfigError, DataError, Files
 
 from .decoding import PieceDecoder
 from .footers import Footer
-from .plain_types import axes_of, is_list_type, is_number_type, list_lengths, lists_of
+from .plain_types import axes_of, is_file_type, is_list_type, is_number_type, list_lengths, lists_of
 
 
 class Unfit(Exception):
@@ -60,6 +60,8 @@ class ParquetField:
     shape: tuple[int, ...] | None
     """Of a row, if that is a number or an array. Empty lists take their further axes from it."""
     is_text: bool
+    holds_files: bool
+    """Whether it has bytes, which may be many. Its rows then come as a chunked array."""
     is_list: bool
     looks_numeric: bool
     """Whether NumPy might take a row that is a Python list for an array."""
@@ -81,6 +83,7 @@ class ParquetField:
             item_fill=item_fill,
             shape=None if as_lists and sizes else shape,
             is_text=pa.types.is_large_string(kind),
+            holds_files=pa.types.is_large_binary(kind) or is_file_type(kind),
             is_list=bool(sizes) or pa.types.is_map(kind),
             looks_numeric=_has_only_numbers(kind),
         )
@@ -103,6 +106,8 @@ class ParquetField:
             return self._arrays(array, self.shape)
         if self.is_text:  # several times faster than to_pylist
             return array.to_numpy(zero_copy_only=False).tolist()
+        if self.holds_files and not array.null_count:
+            return _files(array)
         rows = array.to_pylist()
         if not self.is_list:
             return rows
@@ -146,6 +151,14 @@ class ParquetField:
                 "Add it to source.as_lists, or pass loader.on_error=skip."
             )
         return np.stack(parts)
+
+
+def _files(array: Any) -> list[Any]:
+    """Each row's bytes are copied once, and Arrow makes no scalar of them."""
+    members = [member.to_numpy().tolist() for member in array.flatten()]
+    if len(members) == 1:
+        return list(members[0])
+    return [{"bytes": data, "path": path} for data, path in zip(*members, strict=True)]
 
 
 def _has_only_numbers(kind: Any) -> bool:

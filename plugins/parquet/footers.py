@@ -1,5 +1,6 @@
 """What the files' footers say, and the columns on which they agree."""
 
+import json
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
@@ -18,6 +19,8 @@ class Footer(NamedTuple):
     """The columns with text or bytes in them."""
     schema: str
     """Of plain types."""
+    classes: dict[str, list[str]]
+    """The class names that Hugging Face has noted for columns."""
 
 
 def read_footer(opened: IO[bytes]) -> Iterator[dict[str, Any]]:
@@ -38,7 +41,20 @@ def read_footer(opened: IO[bytes]) -> Iterator[dict[str, Any]]:
                     texts.add(name)
         plain = pa.schema([(field.name, plain_type(field)) for field in schema])
         rows = [group.num_rows for group in groups]
-        yield Footer(rows, sizes, sorted(texts), plain.serialize().to_pybytes().hex())._asdict()
+        types = plain.serialize().to_pybytes().hex()
+        yield Footer(rows, sizes, sorted(texts), types, _noted_classes(schema))._asdict()
+
+
+def _noted_classes(schema: Any) -> dict[str, list[str]]:
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {
+            column: list(map(str, feature["names"]))
+            for column, feature in features.items()
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+        }
+    except (KeyError, TypeError, ValueError, AttributeError):  # another writer made the file
+        return {}
 
 
 def chosen_columns(

@@ -142,6 +142,13 @@ def is_list_type(kind: Any) -> bool:
     return is_any and not isinstance(kind, pa.MapType)
 
 
+def is_file_type(kind: Any) -> bool:
+    """Whether it is Hugging Face's struct for a picture, a sound or a video."""
+    import pyarrow as pa
+
+    return bool(kind == pa.struct({"bytes": pa.large_binary(), "path": pa.large_string()}))
+
+
 def is_number_type(kind: Any) -> bool:
     from pyarrow import types
 

@@ -21,19 +21,21 @@ class ParquetReader:
         pieces: KeptPieces,
         keys: dict[str, Any],
         fields: list[ParquetField],
+        new_names: dict[str, str],
     ) -> None:
         self.pieces, self.keys, self.fields = pieces, keys, fields
+        self.new_names = new_names
+        self.of_files = [field.name for field in fields if field.holds_files]
         self.file_starts = np.cumsum([0, *counts])
 
     def __call__(self, numbers: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
         arrays = {name: values.take(numbers) for name, values in self.keys.items()}
-        if names := self.pieces.decoder.kinds:
-            batch = self._batch(self.file_starts[numbers] + rows)
-            arrays.update(zip(names, batch.columns, strict=True))
+        if self.pieces.decoder.kinds:
+            arrays |= self._joined(self._runs(self.file_starts[numbers] + rows))
         columns = {}
         for field in self.fields:
             try:
-                columns[field.name] = field.values(arrays[field.name])
+                columns[self.new_names[field.name]] = field.values(arrays[field.name])
             except Unfit:
                 self._name_the_row(field, arrays[field.name], numbers, rows)
                 raise
@@ -42,9 +44,20 @@ class ParquetReader:
     def release_files(self) -> None:
         self.pieces.release_files()
 
-    def _batch(self, indices: np.ndarray) -> Any:
+    def _joined(self, runs: list[Any]) -> dict[str, Any]:
+        """Columns of files stay in their runs, since joining those would copy all their bytes."""
         import pyarrow
 
+        if not self.of_files:
+            batch = pyarrow.concat_batches(runs)
+            return dict(zip(self.pieces.decoder.kinds, batch.columns, strict=True))
+        table = pyarrow.Table.from_batches(runs)
+        return {
+            name: column if name in self.of_files else column.combine_chunks()
+            for name, column in zip(self.pieces.decoder.kinds, table.columns, strict=True)
+        }
+
+    def _runs(self, indices: np.ndarray) -> list[Any]:
         piece_starts = self.pieces.decoder.starts
         pieces = piece_starts.searchsorted(indices, "right") - 1
         # A slice for each run of rows costs far less than a `take` for each piece.
@@ -56,7 +69,7 @@ class ParquetReader:
         starts = indices[firsts] - piece_starts[pieces]
         get = self.pieces.for_a_batch()
         runs = zip(pieces.tolist(), starts.tolist(), lengths.tolist(), strict=True)
-        return pyarrow.concat_batches([get(at).slice(start, size) for at, start, size in runs])
+        return [get(at).slice(start, size) for at, start, size in runs]
 
     def _name_the_row(
         self, field: ParquetField, array: Any, numbers: np.ndarray, rows: np.ndarray

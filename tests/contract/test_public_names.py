@@ -12,6 +12,7 @@ def test_the_public_names_are_these():
         "Files",
         "build",
         "decode_image",
+        "field_names",
         "load",
         "on_fields",
         "register",

@@ -430,3 +430,38 @@ def test_no_file_stays_open(repeated_text):
     assert loader.source.read(np.array([9000]))["n"] == [9000]
     del loader
     assert open_files() <= before
+
+
+@pytest.mark.parametrize("memory_mb", [256, 1e-6])
+def test_columns_of_files_come_whole_in_any_order(memory_mb, capsys):
+    data = [bytes([n]) * n for n in range(9)]
+    files = [{"bytes": each, "path": f"{len(each)}.png"} for each in data]
+    table = pa.table({"n": range(9), "data": data, "file": files, "gaps": [None, *files[1:]]})
+    pq.write_table(table, "a.parquet", row_group_size=2)
+    got = read("parquet", "a.parquet", {"shuffle": True}, memory_mb=memory_mb)
+    assert got == table.take(got["n"]).to_pydict()
+    assert "decode: {file: {type: image}}" in capsys.readouterr().err
+
+
+def test_a_key_that_some_folders_lack_and_a_delta_log_are_told(capsys):
+    for folder in ("p/year=2024", "p/rest"):
+        os.makedirs(folder)
+        pq.write_table(pa.table({"n": [1]}), f"{folder}/part-0.parquet")
+    write("p/_delta_log/00.json", "{}")
+    assert read("parquet", "p") == {"n": [1, 1]}
+    said = capsys.readouterr().err
+    assert 'the key "year"' in said
+    assert "Delta table" in said
+    got = read("parquet", "p/**/part-*.parquet", columns={"year": "y"}, fill={"year": 0})
+    assert got == {"y": [0, 2024]}
+    assert not capsys.readouterr().err
+
+
+def test_files_that_disagree_on_their_class_names_are_refused():
+    for names in ("ab", "ba"):
+        features = {"y": {"_type": "ClassLabel", "names": list(names)}}
+        noted = {"huggingface": json.dumps({"info": {"features": features}})}
+        pq.write_table(pa.table({"y": [0]}, metadata=noted), f"{names}.parquet")
+    assert loader_of({"type": "parquet", "path": "."}).classes is None
+    with pytest.raises(DataError, match="different class names"):
+        loader_of({"type": "parquet", "path": ".", "read_classes": True})

@@ -10,6 +10,7 @@ from PIL import Image
 
 from pipelines import DataError
 from tests.helpers import noise, write
+from tests.support.decoding import decoded
 from tests.support.loaders import read
 
 
@@ -127,3 +128,37 @@ def test_a_member_that_cannot_be_read_in_place_is_named(change, cause):
     data = shard([0])[:1024] + member.tobuf(tarfile.GNU_FORMAT) + bytes(1024)
     with pytest.raises(DataError, match=rf"1\.cls .*{cause}"):
         read("tar", write("a.tar", data))
+
+
+def test_members_that_decode_reads_are_left_to_it_and_lossy_pictures_are_told(capsys):
+    depth = np.array([[500, 520], [1200, 4000]], np.uint16)
+    mask = Image.frombytes("P", (2, 2), bytes([0, 1, 2, 1]))
+    mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
+    mask.save(file := io.BytesIO(), "PNG")
+    photo = noise(2, 2)
+    members = {"png": encoded(photo, "PNG"), "depth.png": encoded(depth, "PNG")}
+    members["mask.png"] = file.getvalue()
+    path = write_tar("a.tar", [(f"a.{name}", data) for name, data in members.items()])
+    (batch,) = decoded({"type": "tar", "path": path}, None)
+    said = capsys.readouterr().err
+    assert batch["mask.png"].shape == batch["depth.png"].shape == (1, 2, 2, 3)
+    assert '{"depth.png": {type: array}}' in said
+    assert '{"mask.png": {type: mask}}' in said
+    assert "a.png" not in said
+
+    kinds = {"png": "image", "depth.png": "array", "mask.png": "mask"}
+    loader = decoded({"type": "tar", "path": path}, {n: {"type": k} for n, k in kinds.items()})
+    (batch,) = loader
+    assert loader.source.read(np.arange(1))["png"] == [members["png"]]
+    assert batch["png"][0].tolist() == photo.tolist()
+    assert batch["depth.png"][0].tolist() == depth.tolist()
+    assert batch["mask.png"][0].tolist() == [[0, 1], [2, 1]]
+    assert not capsys.readouterr().err
+
+
+def test_members_without_an_extension_are_told(capsys):
+    path = write_tar("a.tar", [("README", b""), ("7.cls", b"1"), ("7", b"data")])
+    assert read("tar", path)["cls"] == [1]
+    assert 'such as "7"' in capsys.readouterr().err
+    assert read("tar", path, fields={"label": "cls"})["label"] == [1]
+    assert not capsys.readouterr().err

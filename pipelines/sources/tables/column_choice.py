@@ -1,18 +1,28 @@
 """Which columns of a table become fields, and of what type."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from pipelines.core.errors import ConfigError, DataError, quoted, suggest
+from pipelines.core.name_patterns import names_matching
 from pipelines.core.protocols import Columns
 from pipelines.sources.tables.cell_types import Converter, TypeName, UnreadableCell
 from pipelines.sources.tables.dialect import Dialect
+from pipelines.sources.tables.number_blocks import FEWEST_COLUMNS, NumberBlock
 from pipelines.sources.tables.table import find_columns
+from pipelines.sources.toolkit.renaming import refuse_repeats
 
 
 @dataclass(frozen=True)
 class ColumnOptions:
-    columns: list[str] | None
+    """Their keys are the names of columns in the files, or patterns."""
+
+    columns: dict[str, str]
+    """With the names of their fields. Empty for all."""
     types: dict[str, TypeName]
     fill: dict[str, bool | int | float]
 
@@ -21,32 +31,42 @@ class ChosenColumns:
     """The wanted columns among those that the table at `path` has."""
 
     def __init__(self, wanted: ColumnOptions, columns: list[str], path: str) -> None:
-        def positions(names: Collection[str], option: str) -> dict[int, str]:
-            return _positions(names, columns, option, path)
-
-        typed, named = positions(wanted.types, "types"), positions(wanted.columns or [], "columns")
+        typed = _find(wanted.types, columns, "types", path)
+        named = _find(wanted.columns, columns, "columns", path)
+        filled = _find(wanted.fill, columns, "fill", path)
         self.positions = list(named or range(len(columns)))
         # A column takes the spelling that the config gives it.
-        spellings = typed | named
-        self.names = [spellings.get(at, columns[at]) for at in self.positions]
-        kinds = {at: wanted.types[name] for at, name in typed.items()}
-        fills = {at: wanted.fill[name] for at, name in positions(wanted.fill, "fill").items()}
-        self._converters = [
-            _converter(name, kinds.get(at, "str"), fills.get(at))
-            for at, name in zip(self.positions, self.names, strict=True)
-        ]
+        spellings = {at: found.spelling for at, found in (typed | named).items()}
+        self._old_names = [spellings.get(at, columns[at]) for at in self.positions]
+        new_names = {at: _new_name(found, wanted.columns) for at, found in named.items()}
+        self.names = list(new_names.values()) or self._old_names
+        refuse_repeats(self.names)
+        self._converters: list[Converter | None] = []
+        for at, name in zip(self.positions, self._old_names, strict=True):
+            kind = wanted.types[typed[at].key] if at in typed else "str"
+            # A pattern fills only the columns that have a type.
+            has_fill = at in filled and not (kind == "str" and filled[at].is_pattern)
+            fill = wanted.fill[filled[at].key] if has_fill else None
+            self._converters.append(_converter(name, kind, fill))
 
-    def typed(
-        self, columns: list[list[str]], dialect: Dialect, locate: Callable[[int], str]
-    ) -> Columns:
-        """`locate` gives the place of the row at a position."""
+    def number_blocks(self) -> list[NumberBlock]:
+        """The columns that are worth reading together."""
+        places = defaultdict[np.dtype[Any], list[int]](list)
+        for at, converter in enumerate(self._converters):
+            if converter and converter.dtype.kind != "b":
+                places[converter.dtype].append(at)
+        return [NumberBlock(*each) for each in places.items() if len(each[1]) >= FEWEST_COLUMNS]
+
+    def typed(self, columns: list[Any], dialect: Dialect, locate: Callable[[int], str]) -> Columns:
+        """`locate` gives the place of the row at a position. A column may be an array already."""
         typed: Columns = {}
-        for name, converter, cells in zip(self.names, self._converters, columns, strict=True):
-            if converter is None:
-                typed[name] = cells
+        each = zip(self.names, self._old_names, self._converters, columns, strict=True)
+        for field, name, converter, cells in each:
+            if converter is None or type(cells) is not list:
+                typed[field] = cells
                 continue
             try:
-                typed[name] = converter.convert(cells, decimal_comma=dialect.delimiter == ";")
+                typed[field] = converter.convert(cells, decimal_comma=dialect.delimiter == ";")
             except UnreadableCell as error:
                 cell, article = cells[error.position], "an" if converter.dtype.kind == "i" else "a"
                 raise DataError(
@@ -59,18 +79,35 @@ class ChosenColumns:
         return typed
 
 
-def _positions(
-    names: Collection[str], columns: list[str], option: str, path: str
-) -> dict[int, str]:
-    positions = {}
-    for name, at in zip(names, find_columns(names, columns), strict=True):
-        if at is None:
+class _Naming(NamedTuple):
+    """How an option names a column."""
+
+    key: str
+    spelling: str
+    is_pattern: bool
+
+
+def _find(keys: Collection[str], columns: list[str], option: str, path: str) -> dict[int, _Naming]:
+    """By position. A column's own name wins over a pattern, and a pattern over an earlier one."""
+    found: dict[int, _Naming] = {}
+    position_of = {name: at for at, name in enumerate(columns)}
+    for key, at in zip(keys, find_columns(keys, columns), strict=True):
+        if at is not None:
+            found[at] = _Naming(key, key, False)
+            continue
+        if not (matching := names_matching(key, columns)):
             raise ConfigError(
-                f'source.{option}: {path} has no column "{name}". {suggest(name, columns)}\n'
+                f'source.{option}: {path} has no column "{key}". {suggest(key, columns)}\n'
                 "If the file has no header, name its columns with source.names=[NAME,...]."
             )
-        positions[at] = name
-    return positions
+        for name in matching:
+            if (earlier := found.get(position_of[name])) is None or earlier.is_pattern:
+                found[position_of[name]] = _Naming(key, name, True)
+    return found
+
+
+def _new_name(found: _Naming, new_names: dict[str, str]) -> str:
+    return found.spelling if new_names[found.key] == found.key else new_names[found.key]
 
 
 def _converter(name: str, kind: TypeName, fill: float | None) -> Converter | None:

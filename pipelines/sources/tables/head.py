@@ -7,8 +7,14 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from pipelines.core.errors import quoted
 from pipelines.sources.tables.dialect import QUOTED_CELL, WHITESPACE, Dialect, Quoting, split_row
+from pipelines.sources.tables.head_doubts import (
+    comment_as_row,
+    data_as_header,
+    header_as_data,
+    looks_like_data,
+    seems_aligned,
+)
 from pipelines.sources.text_scanning import looks_like_utf16, mark_length
 
 _DELIMITERS = "\t,;|"
@@ -55,6 +61,8 @@ class Head(NamedTuple):
     notes: list[str]
     stated_rows: int | None = None
     """The number that stands alone above the header. The first note is about that line."""
+    header: bytes = b""
+    """Its line, if it has several names."""
 
     def notes_given(self, rows: int) -> list[str]:
         return self.notes[1:] if rows == self.stated_rows else self.notes
@@ -88,8 +96,9 @@ def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head
         return list(islice(records, _SAMPLED_ROWS))
 
     delimiter = options.delimiter or (separator[1] if separator else None)
+    is_detected, rivals = delimiter is None, list[str]()
     if delimiter is None:
-        delimiter = _choose_delimiter({mark: sample(mark) for mark in _DELIMITERS}, options)
+        delimiter, *rivals = _best_delimiters({mark: sample(mark) for mark in _DELIMITERS}, options)
     records, notes, stated_rows = sample(delimiter), [], None
     if not records:
         return None
@@ -99,9 +108,10 @@ def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head
         is_open_ended = named != options.names
         compared = first.cells[: len(named)] if is_open_ended else first.cells
         has_header = _folded(compared) == _folded(named)
-        if has_header:
+        if has_header and not options.first_line:
             notes.append(
-                f"{path}, line {first.line} repeats source.names and is taken as a header."
+                f"{path}, line {first.line} repeats source.names and is taken as a header. Set "
+                f"source.first_line={first.line + 1} to say so."
             )
     else:
         may_lack_a_name = delimiter == WHITESPACE or bool(options.first_column)
@@ -120,6 +130,10 @@ def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head
         columns = _name_columns(records, path, notes)
 
     rows = records[1:] if has_header else records
+    if not options.first_line and not (options.names and has_header):
+        notes += _doubts_of_first_line(records, has_header, path)
+    if is_detected:
+        notes += _doubts_of_delimiter(records, delimiter, rivals, path)
     width = _usual_width(rows)
     may_have_spare = delimiter != WHITESPACE and not options.max_columns
     has_more = any(any(row.cells[len(columns) :]) for row in rows)
@@ -128,7 +142,42 @@ def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head
     above = text[: first.stop if has_header else begin]
     start = mark + len(above.encode(errors="surrogateescape"))
     dialect = Dialect(delimiter, newline, False, width, options.max_columns)
-    return Head(dialect, columns, start, above.count(newline) + 1, notes, stated_rows)
+    header = (
+        text[first.start : first.stop].rstrip("\r\n") if has_header and len(columns) > 1 else ""
+    )
+    line = above.count(newline) + 1
+    return Head(
+        dialect, columns, start, line, notes, stated_rows, header.encode(errors="surrogateescape")
+    )
+
+
+def _doubts_of_first_line(records: list[_SampledRow], is_header: bool, path: str) -> list[str]:
+    (first, *rows), line = (record.cells for record in records), records[0].line
+    if is_header:
+        doubt = data_as_header([cell.strip() for cell in first], rows)
+        # A header may well start with a #, but not above another such line.
+        if rows and rows[0][0].startswith("#"):
+            doubt = comment_as_row(first, rows) or doubt
+    else:
+        doubt = comment_as_row(first, rows) or header_as_data(first, rows)
+    fix = f"Set source.first_line to the line of the {'header' if is_header else 'first row'}"
+    return [f"{path}, line {line} {doubt} {fix}, or to {line} if that is right."] if doubt else []
+
+
+def _doubts_of_delimiter(
+    records: list[_SampledRow], delimiter: str, rivals: list[str], path: str
+) -> list[str]:
+    if rivals and delimiter != "\t":  # tabs are hardly there by chance
+        return [
+            f"{path} is split at {delimiter!r}, though {rivals[0]!r} fits as well. Set "
+            "source.delimiter to the one that is meant."
+        ]
+    if seems_aligned([record.cells for record in records]):
+        return [
+            f"{path} is read as one column, though spaces seem to divide it. Set source.delimiter "
+            "to whitespace, or to tab to keep its lines whole."
+        ]
+    return []
 
 
 def _records(
@@ -152,8 +201,11 @@ def _records(
         at, line = row.end(), line + row[0].count(newline)
 
 
-def _choose_delimiter(samples: dict[str, list[_SampledRow]], options: TableOptions) -> str:
-    """The extension's delimiter, unless another gives rows of one width and it does not."""
+def _best_delimiters(samples: dict[str, list[_SampledRow]], options: TableOptions) -> list[str]:
+    """The extension's delimiter, unless another gives rows of one width and it does not.
+
+    Any that fit as well come after it.
+    """
 
     def fit(delimiter: str) -> float:
         records = samples[delimiter]
@@ -168,10 +220,10 @@ def _choose_delimiter(samples: dict[str, list[_SampledRow]], options: TableOptio
         fitting = sum(len(record.cells) == width for record in records) / len(records)
         return fitting - (0.25 if titles else 0.0)  # a reading that drops no line is likelier
 
-    best = max(
-        samples, key=lambda delimiter: (fit(delimiter), delimiter == options.usual_delimiter)
-    )
-    return best if fit(best) > 0.5 else options.usual_delimiter
+    fits = {delimiter: fit(delimiter) for delimiter in samples}
+    best = [delimiter for delimiter in fits if 0.5 < fits[delimiter] == max(fits.values())]
+    best.sort(key=lambda delimiter: delimiter != options.usual_delimiter)
+    return best or [options.usual_delimiter]
 
 
 def _usual_width(records: list[_SampledRow]) -> int:
@@ -185,7 +237,7 @@ def _count_titles(records: list[_SampledRow], may_lack_a_name: bool = False) -> 
     for count, record in enumerate(records[: min(_MOST_TITLE_LINES + 1, len(records) - 1)]):
         filled = [at for at, cell in enumerate(record.cells) if cell.strip()]
         if filled != [0] and len(record.cells) > width - 2:
-            is_names = not any(_looks_like_data(cell) or cell[:1] == " " for cell in record.cells)
+            is_names = not any(looks_like_data(cell) or cell[:1] == " " for cell in record.cells)
             fits = len(record.cells) == width or (may_lack_a_name and len(record.cells) < width)
             return count if is_names and len(filled) > 1 and fits else 0
     return 0
@@ -215,11 +267,6 @@ def _name_columns(records: list[_SampledRow], path: str, notes: list[str]) -> li
         raise looks_like_utf16(f"{path}, line {header.line}")
     width = max(_filled_width(each) for each in (cells, *(row.cells for row in rows)))
     del cells[width:]
-    if odd := next((cell for cell in cells if _looks_like_data(cell)), None):
-        notes.append(
-            f"{path}, line {header.line} is taken as the header, though {quoted(odd, 30)} looks "
-            "like data. If the file has no header, pass source.names=[NAME,...]."
-        )
     names: dict[str, None] = {}
     given, repeats = set(cells), dict[str, int]()
     for number, cell in enumerate(cells, 1):
@@ -229,7 +276,10 @@ def _name_columns(records: list[_SampledRow], path: str, notes: list[str]) -> li
             while name in names or name in given:
                 repeats[stem] = repeats.get(stem, 1) + 1
                 name = f"{stem}_{repeats[stem]}"
-            notes.append(f'{path}: column {number} repeats a name and is called "{name}".')
+            notes.append(
+                f'{path}: column {number} repeats a name and is called "{name}". To name them '
+                f"yourself, set source.names, and source.first_line={header.line + 1}."
+            )
         names[name] = None
     return list(names)
 
@@ -237,10 +287,6 @@ def _name_columns(records: list[_SampledRow], path: str, notes: list[str]) -> li
 def _filled_width(cells: list[str]) -> int:
     """Without the empty cells at the end."""
     return next((width for width in range(len(cells), 0, -1) if cells[width - 1]), 0)
-
-
-def _looks_like_data(cell: str) -> bool:
-    return len(cell) > 60 or bool(re.search(r"^-?\d+(\.\d+)?$|\w[.!]$", cell))
 
 
 def _folded(cells: list[str]) -> list[str]:

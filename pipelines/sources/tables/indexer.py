@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import IO
 
-from pipelines.core.errors import DataError
+from pipelines.core.errors import DataError, counted
 from pipelines.sources.tables.dialect import Dialect, spelled
 from pipelines.sources.tables.head import Head, TableOptions, read_head
 from pipelines.sources.tables.scanner import Malformed, Scanner, Undecodable
@@ -73,6 +73,8 @@ class FileIndexer:
                     raise
                 if quoting == "auto" and continued_line and "\t" in head.dialect.delimiter:
                     self._refuse_if_ambiguous(head, facts.rows, continued_line)
+                if quoting == "auto" and not quoted:
+                    facts.notes = facts.notes + self._doubts_of_plain_quotes(head, faults[-1])
                 facts.quoting = facts.quoting if quoted else "none"
                 return facts
         # The reading that got furthest is most likely the one that was meant.
@@ -87,23 +89,48 @@ class FileIndexer:
             len(head.columns),
             self._options.max_row_bytes,
             lenient,
+            head.header,
         )
 
     def _scan(self, head: Head, quoted: bool, lenient: bool) -> tuple[FileFacts, int]:
         self._out.truncate(self._out.seek(self._out_start))
         facts, continued_line = FileFacts(head.columns), 0
         dialect = head.dialect._replace(quoted=quoted)
+        quoted_cells, needs_quotes, repeated = 0, head.header.startswith(b'"'), 0
         for chunk in self._scanner(head, lenient).chunks(dialect, head.start, head.line):
             self._out.write(chunk.spans.tobytes())
             facts.rows += len(chunk.spans)
             facts.blank_rows += chunk.blank_rows
-            facts.quoting = "csv" if chunk.quoted_cells else facts.quoting
+            quoted_cells += chunk.quoted_cells
+            needs_quotes = needs_quotes or chunk.needs_quotes
+            repeated = repeated or chunk.repeated_header
             facts.landmarks.append((chunk.start, chunk.line))
             continued_line = continued_line or chunk.continued_line
             self._file.count_up_to(chunk.stop)
-        facts.dialect = dialect._replace(quoted=facts.quoting == "csv")
-        facts.notes = head.notes_given(facts.rows)
+        facts.quoting = "csv" if quoted_cells else ""
+        facts.dialect = dialect._replace(quoted=bool(quoted_cells))
+        facts.notes, path = list(head.notes_given(facts.rows)), self._file.path
+        if repeated:
+            facts.notes.append(
+                f"{path}, line {repeated} repeats the header, and is read as a row. If files were "
+                "joined, give them one by one in source.path, or delete the later headers."
+            )
+        is_guess = self._options.quotes == "auto" and "\t" in dialect.delimiter and not needs_quotes
+        if is_guess and 0 < quoted_cells < facts.rows:
+            facts.notes.append(
+                f"{path}: the quotes around {counted(quoted_cells, 'cell')} are removed, though "
+                "they may be part of the text. Set source.quoting to csv, or to none to keep them."
+            )
         return facts, continued_line
+
+    def _doubts_of_plain_quotes(self, head: Head, fault: Malformed) -> list[str]:
+        """Stray quotes are usual between tabs, but doubled ones point to CSV quoting."""
+        if "\t" in head.dialect.delimiter and b'""' not in self._file.read(0, _HEAD_BYTES):
+            return []
+        return [
+            f"{self._file.path} keeps all its quotes as text, because under CSV quoting, at line "
+            f"{fault.line}, {fault.cause}. Fix that line, or set source.quoting=none to say so."
+        ]
 
     def _refuse_if_ambiguous(self, head: Head, rows: int, line: int) -> None:
         chunks = self._scanner(head).chunks(head.dialect, head.start, head.line)

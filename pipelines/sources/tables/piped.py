@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 
 from pipelines.core.columns import to_samples
+from pipelines.core.context import Context
 from pipelines.core.errors import DataError
-from pipelines.core.progress import notice
 from pipelines.core.protocols import Sample
 from pipelines.sources.tables.column_choice import ChosenColumns, ColumnOptions
 from pipelines.sources.tables.dialect import Dialect, split_columns
@@ -29,8 +29,11 @@ class PipedTable:
 
     piped = True
 
-    def __init__(self, pipe: Pipe, options: TableOptions, wanted: ColumnOptions) -> None:
+    def __init__(
+        self, pipe: Pipe, options: TableOptions, wanted: ColumnOptions, context: Context
+    ) -> None:
         self._pipe, self._options, self._wanted = pipe, options, wanted
+        self._context = context
 
     def __iter__(self) -> Iterator[Sample | DataError]:
         chunks, name = self._pipe.chunks(), self._pipe.name
@@ -38,7 +41,7 @@ class PipedTable:
         if head is None:
             return
         for note in head.notes:
-            notice(note)
+            self._context.doubt(note)
         try:
             yield from self._rows(head, data[head.start :], chunks, ended)
         except Malformed as fault:

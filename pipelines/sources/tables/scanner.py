@@ -40,7 +40,11 @@ class Chunk(NamedTuple):
     A malformed row that a lenient scan has passed stops where it starts.
     """
     blank_rows: int
-    quoted_cells: bool
+    quoted_cells: int
+    needs_quotes: bool
+    """Whether some quoted cell holds a quote, a delimiter or a line ending."""
+    repeated_header: int
+    """The first line that is the header again, or 0."""
     continued_line: int
     """The first line whose row goes on in the next, or 0."""
 
@@ -51,7 +55,8 @@ class _Quotes(NamedTuple):
     stops: Indices
     open_after: Array
     closing: Array
-    any_opening: bool
+    openings: int
+    any_doubled: bool
 
     def outside(self, positions: Indices) -> Array:
         runs_before = self.stops.searchsorted(positions, side="right")
@@ -66,6 +71,8 @@ class Scanner:
     max_row_bytes: int
     lenient: bool
     """Whether to pass undecodable rows, and single lines with the wrong number of fields."""
+    header: bytes = b""
+    """To look for among the rows."""
 
     def chunks(self, dialect: Dialect, start: int, line: int) -> Iterator[Chunk]:
         """Each chunk starts at a row, so that no quote is ever open across a boundary."""
@@ -102,7 +109,8 @@ class Scanner:
             return line + int(breaks.searchsorted(position))
 
         faults: list[tuple[int, str]] = []
-        row_ends, stops, continued, quoted = breaks, line_stops, 0, False
+        row_ends, stops, continued, quoted = breaks, line_stops, 0, 0
+        needs_quotes = False
         if dialect.quoted and data.find(b'"', 0, length) >= 0:
             quotes = _find_quotes(text, dialect)
             after = quotes.stops[quotes.closing]
@@ -111,8 +119,10 @@ class Scanner:
             if len(followed):
                 faults.append((line_at(followed[0]), "text follows a closing quote"))
             outside = quotes.outside(breaks)
-            row_ends, stops, quoted = breaks[outside], line_stops[outside], quotes.any_opening
+            row_ends, stops, quoted = breaks[outside], line_stops[outside], quotes.openings
+            found_in_all = len(delimiters)
             delimiters = delimiters[quotes.outside(delimiters)]
+            needs_quotes = quotes.any_doubled or len(delimiters) < found_in_all or not outside.all()
             continued = 0 if outside.all() else line + int(outside.argmin())
             if last and not outside[-1]:
                 unclosed = row_ends[-1] + 1 if len(row_ends) else 0
@@ -155,10 +165,22 @@ class Scanner:
         blank = len(starts) - len(spans) - int(last and starts[-1] == row_ends[-1])
         continued = continued if continued < line_at(length) else 0
         stop = min(offset + length, self.size)
-        return Chunk(offset, stop, line, spans, blank, quoted, continued), line_at(length)
+        again = _first_equal(self.header, text, starts, stops)
+        repeated = 0 if again is None else line_at(again)
+        chunk = Chunk(offset, stop, line, spans, blank, quoted, needs_quotes, repeated, continued)
+        return chunk, line_at(length)
 
     def too_long(self, line: int) -> Malformed:
         return Malformed(line, f"the row exceeds source.max_row_bytes={self.max_row_bytes}")
+
+
+def _first_equal(row: bytes, text: Array, starts: Indices, stops: Indices) -> int | None:
+    """The start of the first row that is this one."""
+    alike = starts[stops - starts == len(row)] if row else starts[:0]
+    for at, byte in enumerate(row):
+        if not len(alike := alike[text[alike + at] == byte]):
+            break
+    return int(alike[0]) if len(alike) else None
 
 
 def _is_among(text: Array, characters: str) -> Array:
@@ -208,4 +230,6 @@ def _find_quotes(text: Array, dialect: Dialect) -> _Quotes:
     open_before = np.append(False, open_after[:-1])
     opening = leading & ~open_before
     closing = (open_before | opening) & ~open_after
-    return _Quotes(starts + lengths, open_after, closing, bool(opening.any()))
+    return _Quotes(
+        starts + lengths, open_after, closing, int(opening.sum()), bool((lengths > 1).any())
+    )

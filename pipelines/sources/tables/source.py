@@ -14,6 +14,7 @@ from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.protocols import BuiltIn, Columns, Indices
 from pipelines.core.work import Work
 from pipelines.sources.file_source import FileSource, file_facts
+from pipelines.sources.folder_doubts import doubt_choice_of_files
 from pipelines.sources.split_files import of_the_split
 from pipelines.sources.tables.cell_types import TypeName
 from pipelines.sources.tables.column_choice import ChosenColumns, ColumnOptions
@@ -21,6 +22,7 @@ from pipelines.sources.tables.dialect import WHITESPACE, Dialect, Quoting, spell
 from pipelines.sources.tables.head import TableOptions
 from pipelines.sources.tables.piped import PipedTable
 from pipelines.sources.tables.table import Table
+from pipelines.sources.toolkit.renaming import field_names
 from pipelines.storage import store_for
 from pipelines.storage.cache.copies import MAX_UNPACKED_GB
 from pipelines.storage.compression import compressed_or_not
@@ -34,7 +36,7 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
     def open_table(
         context: Context,
         path: str | list[str],
-        columns: list[str] | None = None,
+        columns: list[str] | dict[str, str | None] | None = None,
         types: dict[str, TypeName | None] | None = None,
         fill: dict[str, bool | int | float] | None = None,
         names: list[str] | None = None,
@@ -69,9 +71,11 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
             first_column,
         )
         typed = {name: kind for name, kind in (types or {}).items() if kind is not None}
-        wanted = ColumnOptions(columns, typed, fill or {})
+        wanted = ColumnOptions(
+            field_names(columns, types=typed, fill=fill or {}), typed, fill or {}
+        )
         if is_pipe(path):
-            return PipedTable(Pipe(str(path), encoding), options, wanted)
+            return PipedTable(Pipe(str(path), encoding), options, wanted, context)
         listing = list_files(
             store_for(context),
             path,
@@ -79,6 +83,7 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
             option="source.path",
             progress=context.progress,
         )
+        doubt_choice_of_files(listing, context, "source.path")
         listing = of_the_split(listing, context, "source.path", by_split)
         table = Table(listing.paths, options, encoding, context, max_unpacked_gb)
         return TableSource(table, wanted, listing.passed_over)
@@ -101,6 +106,7 @@ class TableSource(FileSource, BuiltIn):
         self._chosen = ChosenColumns(wanted, table.columns, first)
         kept = [table.columns[at] for at in self._chosen.positions]
         self._column_reader = table.select(kept, exactly=not wanted.columns)
+        self._blocks = self._chosen.number_blocks()
 
         filled = [facts for facts in table.file_facts if facts.columns]
         about = {
@@ -113,14 +119,14 @@ class TableSource(FileSource, BuiltIn):
 
     def read(self, indices: Indices) -> Columns:
         indices = np.asarray(indices, np.int64)
-        groups = self._column_reader.read(indices)
+        groups = self._column_reader.read(indices, self._blocks)
         parts = [self._typed(indices[at], dialect, cells) for at, dialect, cells in groups]
         if len(parts) == 1:
             return parts[0]
         order = np.argsort(np.concatenate([at for at, _, _ in groups]))
         return {name: merged([part[name] for part in parts], order) for name in parts[0]}
 
-    def _typed(self, indices: Indices, dialect: Dialect, columns: list[list[str]]) -> Columns:
+    def _typed(self, indices: Indices, dialect: Dialect, columns: list[Any]) -> Columns:
         return self._chosen.typed(columns, dialect, lambda at: self.locate(int(indices[at])))
 
     def read_ahead(self, indices: Indices) -> None:

@@ -8,12 +8,12 @@ import numpy as np
 
 from pipelines.core.context import Context
 from pipelines.core.errors import DataError, listed
-from pipelines.core.progress import notice
 from pipelines.core.protocols import Indices
 from pipelines.sources.numbering import Numbering
-from pipelines.sources.tables.dialect import Dialect, split_columns
+from pipelines.sources.tables.dialect import Dialect
 from pipelines.sources.tables.head import TableOptions
 from pipelines.sources.tables.indexer import FileFacts, FileIndexer
+from pipelines.sources.tables.number_blocks import NumberBlock, split_with_numbers
 from pipelines.sources.text_scanning import ScannedFile, index_text
 from pipelines.storage import store_for
 from pipelines.storage.cache.copies import MAX_UNPACKED_GB
@@ -21,7 +21,7 @@ from pipelines.storage.file_set import FileSet
 from pipelines.storage.text import as_utf8, undecodable
 from pipelines.storage.versions import changed
 
-_INDEX_VERSION = 3
+_INDEX_VERSION = 4
 _MOST_NOTES = 3
 
 
@@ -39,7 +39,7 @@ class Table:
         self.files = FileSet(store_for(context), paths)
         self.files.take_fingerprint(context.cache_dir)
         text, self.encodings = as_utf8(self.files, encoding, max_unpacked_gb, context)
-        self._reader = text.reader
+        self._reader, self._context = text.reader, context
 
         def scan(file: ScannedFile, out: IO[bytes]) -> dict[str, Any]:
             return vars(FileIndexer(options, file, out).run())
@@ -63,7 +63,7 @@ class Table:
 
     def tell_assumptions(self) -> None:
         for note in [note for facts in self.file_facts for note in facts.notes][:_MOST_NOTES]:
-            notice(note)
+            self._context.doubt(note)
 
     def select(self, names: list[str], exactly: bool) -> "ColumnReader":
         """The named columns, wherever each file has them. `exactly` refuses a file with more."""
@@ -122,8 +122,13 @@ class ColumnReader:
     ) -> None:
         self._table, self._shapes, self._shape_of = table, shapes, shape_of
 
-    def read(self, indices: Indices) -> list[tuple[Indices, Dialect, list[list[str]]]]:
-        """For each group of like rows: their positions in `indices`, dialect and columns."""
+    def read(
+        self, indices: Indices, blocks: list[NumberBlock] | None = None
+    ) -> list[tuple[Indices, Dialect, list[Any]]]:
+        """For each group of like rows: their positions in `indices`, dialect and columns.
+
+        A column is a list of text. One in `blocks` may be an array.
+        """
         files, _ = self._table.numbering.locate(indices)
         shapes, groups = self._shape_of[files], []
         in_use = np.unique(shapes).tolist() if len(self._shapes) > 1 and len(files) else [0]
@@ -132,7 +137,7 @@ class ColumnReader:
             dialect, wanted = self._shapes[shape]
             rows = self._table.rows(files[positions], indices[positions])
             try:
-                columns = split_columns(rows, dialect, list(wanted))
+                columns = split_with_numbers(rows, dialect, list(wanted), blocks or [])
             except UnicodeDecodeError:
                 bad = next(
                     at for at, row in enumerate(rows) if row.decode(errors="ignore").encode() != row

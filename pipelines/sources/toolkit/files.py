@@ -16,9 +16,11 @@ from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar
 from pipelines.core.protocols import Indices, Sample
 from pipelines.sources.file_source import file_facts
+from pipelines.sources.folder_doubts import doubt_choice_of_files
 from pipelines.sources.numbering import Numbering
 from pipelines.sources.split_files import BySplit, of_the_split
-from pipelines.sources.toolkit.lines import Lines, PipedLines
+from pipelines.sources.toolkit.json_arrays import json_blocks
+from pipelines.sources.toolkit.lines import Lines, PipedLines, Split, line_blocks
 from pipelines.sources.toolkit.records import Records
 from pipelines.sources.toolkit.rows import Rows
 from pipelines.sources.toolkit.scans import Scan, scan_files
@@ -67,6 +69,7 @@ class Files:
         if self._pipe is None:
             shown = context.progress
             listing = list_files(self._store, path, kinds, option=option, root=root, progress=shown)
+            doubt_choice_of_files(listing, context, option)
             listing = of_the_split(listing, context, option, by_split)
         self._use(listing)
 
@@ -152,9 +155,21 @@ class Files:
         skip_blank: bool = False,
     ) -> Any:
         """A source with a sample for each line, or a stream if the path is a pipe."""
+        return self._pieces(parse, encoding, partial(line_blocks, skip_blank=skip_blank))
+
+    def json_records(
+        self, parse: Callable[[str], Sample], *, encoding: str | None = None, key: str | None = None
+    ) -> Any:
+        """As `lines`, but a file that is one JSON array gives the text of each element.
+
+        With `key`, each file is one object that has such an array there.
+        """
+        return self._pieces(parse, encoding, partial(json_blocks, key=key))
+
+    def _pieces(self, parse: Callable[[str], Sample], encoding: str | None, split: Split) -> Any:
         if self._pipe:
-            return PipedLines(Pipe(self._pipe, encoding), parse, skip_blank)
-        arguments = encoding, skip_blank, self._max_gb, self._context
+            return PipedLines(Pipe(self._pipe, encoding), parse, split)
+        arguments = encoding, split, self._max_gb, self._context
         return Lines(self._files, parse, self.facts, *arguments)
 
     def records(

@@ -1,6 +1,7 @@
-"""Samples that are lines of text, in files or in a pipe."""
+"""Samples that are lines or other pieces of text, in files or in a pipe."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import IO, Any, NamedTuple
 
@@ -22,10 +23,14 @@ from pipelines.storage.file_set import FileSet
 from pipelines.storage.pipes import Pipe
 from pipelines.storage.text import SET_THE_ENCODING, as_utf8
 
-_INDEX_VERSION = 1
+_INDEX_VERSION = 2
 _CHUNK_BYTES = 1 << 20
 _MAX_LINE_BYTES = 1 << 30
 _SPACE = ord(" ")
+
+
+Split = partial[Iterator["Block"]]
+"""Cuts a text, given its chunks and its name. Its keywords are its options."""
 
 
 class Lines(Parsed):
@@ -35,21 +40,21 @@ class Lines(Parsed):
         parse: Callable[[str], Sample],
         facts: dict[str, Any],
         encoding: str | None,
-        skip_blank: bool,
+        split: Split,
         max_unpacked_gb: float,
         context: Context,
     ) -> None:
         text, encodings = as_utf8(files, encoding, max_unpacked_gb, context)
 
-        def scan(file: ScannedFile, out: IO[bytes]) -> int:
+        def scan(file: ScannedFile, out: IO[bytes]) -> tuple[int, str, str]:
             chunks = (file.read(at, _CHUNK_BYTES) for at in range(0, file.size, _CHUNK_BYTES))
-            count = 0
-            for block in _blocks(chunks, skip_blank, file.path):
+            count, unit, flaw = 0, "line", ""
+            for block in split(chunks, file.path):
                 starts, stops, numbers = block.lines
                 out.write(np.stack([block.offset + starts, block.offset + stops, numbers], 1).data)
-                count += len(numbers)
+                count, unit, flaw = count + len(numbers), block.unit, block.flaw
                 file.count_up_to(block.offset + len(block.data))
-            return count
+            return count, unit, flaw
 
         self._index = index_text(
             files,
@@ -58,11 +63,16 @@ class Lines(Parsed):
             context,
             kind="lines",
             version=_INDEX_VERSION,
-            options=bytes([skip_blank]),
+            options=ascii(split.keywords).encode(),
         )
         """The start, stop and number of each line."""
         facts = {**facts, "encoding": " and ".join(sorted(set(encodings)))}
-        super().__init__(files, text, Numbering(np.array(self._index.facts)), parse, facts)
+        counts, self._units, flaws = zip(*self._index.facts, strict=True)
+        if flaw := next(filter(None, flaws), None):
+            if not context.skips_bad_samples or all(flaws):
+                raise DataError(flaw)
+            context.doubt(flaw)
+        super().__init__(files, text, Numbering(np.array(counts)), parse, facts)
 
     def _spans(self, indices: Indices) -> Spans:
         starts, stops, _ = self._index.values.reshape(-1, 3).take(indices, axis=0).T
@@ -78,22 +88,25 @@ class Lines(Parsed):
 
     def locate(self, index: int) -> str:
         number, _ = self._numbering.locate_one(index)
-        return f"{self._files.paths[number]}, line {self._index.values[3 * index + 2]}"
+        unit = self._units[number]
+        return f"{self._files.paths[number]}, {unit} {self._index.values[3 * index + 2]}"
 
 
 class PipedLines:
     piped = True
 
-    def __init__(self, pipe: Pipe, parse: Callable[[str], Sample], skip_blank: bool) -> None:
-        self._pipe, self._parse, self._skip_blank = pipe, parse, skip_blank
+    def __init__(self, pipe: Pipe, parse: Callable[[str], Sample], split: Split) -> None:
+        self._pipe, self._parse, self._split = pipe, parse, split
 
     def __iter__(self) -> Iterator[Sample | DataError]:
-        for block in _blocks(self._pipe.chunks(), self._skip_blank, self._pipe.name):
+        for block in self._split(self._pipe.chunks(), self._pipe.name):
+            if block.flaw:
+                raise DataError(block.flaw)
             for start, stop, line in np.stack(block.lines, axis=1).tolist():
                 try:
                     yield self._parse(_decoded(block.data[start:stop]))
                 except Exception as error:
-                    fault = placed(error, f"{self._pipe.name}, line {line}")
+                    fault = placed(error, f"{self._pipe.name}, {block.unit} {line}")
                     if not isinstance(fault, DataError):
                         raise fault from None
                     yield fault
@@ -106,21 +119,25 @@ def _decoded(line: bytes) -> str:
         raise DataError(f"this is not UTF-8 text.\n{SET_THE_ENCODING}") from None
 
 
-class _LineSpans(NamedTuple):
+class LineSpans(NamedTuple):
     starts: Indices
     stops: Indices
     """Before the line ending."""
     numbers: Indices
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
     offset: int
     data: bytes
-    lines: _LineSpans
+    lines: LineSpans
     """Within `data`."""
+    unit: str = "line"
+    """What messages call each."""
+    flaw: str = ""
+    """Why the text as a whole is unlikely to hold samples."""
 
 
-def _blocks(chunks: Iterable[bytes], skip_blank: bool, name: str) -> Iterator[_Block]:
+def line_blocks(chunks: Iterable[bytes], name: str, skip_blank: bool) -> Iterator[Block]:
     """A carriage return alone ends lines only in a text that starts with no line feed at all.
 
     Elsewhere it is part of its line, as it is in many a parallel corpus.
@@ -151,18 +168,18 @@ def _blocks(chunks: Iterable[bytes], skip_blank: bool, name: str) -> Iterator[_B
         length = data.rfind(newline) + 1
         lines = _lines_of(data, first, length, newline, line)
         line += len(lines.numbers)
-        yield _Block(offset, data[:length], _without_blank(lines, data) if skip_blank else lines)
+        yield Block(offset, data[:length], _without_blank(lines, data) if skip_blank else lines)
         offset, held, held_bytes = offset + length, [data[length:]], len(data) - length
 
 
-def _lines_of(data: bytes, first: int, length: int, newline: bytes, line: int) -> _LineSpans:
+def _lines_of(data: bytes, first: int, length: int, newline: bytes, line: int) -> LineSpans:
     breaks, stops = line_ends(np.frombuffer(data, np.uint8, length), ord(newline))
     starts = np.append(first, breaks + 1)[:-1]
-    return _LineSpans(starts, stops, line + np.arange(len(stops)))
+    return LineSpans(starts, stops, line + np.arange(len(stops)))
 
 
-def _without_blank(lines: _LineSpans, data: bytes) -> _LineSpans:
+def _without_blank(lines: LineSpans, data: bytes) -> LineSpans:
     is_kept = np.frombuffer(data, np.uint8)[lines.starts] > _SPACE
     for at in np.flatnonzero(~is_kept).tolist():
         is_kept[at] = bool(data[lines.starts[at] : lines.stops[at]].strip(b" \t\r\x1a"))
-    return _LineSpans(*(each[is_kept] for each in lines))
+    return LineSpans(*(each[is_kept] for each in lines))

@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -82,4 +82,8 @@ def scan_files(
 
 
 def _encoded(values: Iterable[Any]) -> list[bytes]:
+    if isinstance(values, Mapping | str | bytes):  # which would give its keys or its letters
+        raise ConfigError(
+            f"the scan returned a {type(values).__name__}.\nYield each value, or return a list."
+        )
     return [json.dumps(value, separators=(",", ":")).encode() for value in values]

@@ -121,3 +121,9 @@ def test_partners_in_one_folder_need_suffixes_of_their_own(cache):
     sides = Files.paired(context, fields, {"sound": [".wav"], "text": ".txt"})
     names = [list(map(os.path.basename, side.locations)) for side in sides.values()]
     assert names == [["1.wav", "2.wav"], ["1.txt", "2.txt"]]
+
+
+def test_a_scan_that_returns_a_dict_is_refused(tmp_path):
+    files = Files(Context("train", tmp_path, False), write("a.bin", "x"))
+    with pytest.raises(ConfigError, match="the scan returned a dict"):
+        files.index(lambda path: {"rows": 3})

@@ -30,7 +30,7 @@ def test_a_long_first_line_is_searched_only_a_few_times():
             searches.append(wanted)
             return super().__contains__(wanted)
 
-    (block,) = lines_module._blocks([Chunk(b"x" * 20_000)] * 500, False, "a.txt")
+    (block,) = lines_module.line_blocks([Chunk(b"x" * 20_000)] * 500, "a.txt", False)
     assert block.lines.stops.tolist() == [10**7]
     assert len(searches) < 5 * 500
 
