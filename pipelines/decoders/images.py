@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Literal
 
@@ -12,8 +12,8 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
-from pipelines.core.progress import notice
 from pipelines.core.protocols import Array
+from pipelines.decoders.conversion import OWNERS, PLAIN, Alpha, Conversion, Frames, notice_once
 
 Color = Literal["rgb", "gray", "rgba"]
 
@@ -28,7 +28,10 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PP
 _PILLOW_MODES = {"rgb": "RGB", "gray": "L", "rgba": "RGBA"}
 CHANNELS = {"rgb": 3, "gray": 1, "rgba": 4}
 _METADATA_BYTES = 64 << 20
-_SAVE_AS_GREY = "Save masks as grey or palette pictures whose values are the classes."
+_LIST_THE_COLORS = (
+    "Pair pictures and masks with the files source, and list the colour of each class: "
+    "decode: {image: {}, mask: {colors: [[0, 0, 0], [128, 0, 0]]}}."
+)
 _SIDEWAYS = (5, 6, 7, 8)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -40,22 +43,35 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 
-_noticed: set[str] = set()
 
-
-def decode_image(data: bytes, color: Color = "rgb", max_pixels: int = MAX_PIXELS) -> Array:
+def decode_image(
+    data: bytes,
+    color: Color = "rgb",
+    max_pixels: int = MAX_PIXELS,
+    *,
+    frames: Frames | None = None,
+    alpha: Alpha | None = None,
+    white_level: float | None = None,
+) -> Array:
     """The pixels of a picture file's bytes, as the `images` source gives them: H x W x C uint8."""
-    return open_picture("The picture", data, color, False, max_pixels).realise()
+    conversion = Conversion(frames, alpha, white_level)
+    return open_picture("The picture", data, color, False, max_pixels, conversion).realise()
 
 
 def open_picture(
-    path: str, data: bytes, color: Color, reduce: bool, max_pixels: int
+    path: str,
+    data: bytes,
+    color: Color,
+    reduce: bool,
+    max_pixels: int,
+    conversion: Conversion = PLAIN,
 ) -> DeferredImage:
     """`path` is for messages. With `reduce`, a JPEG may be decoded at a fraction of its size."""
     size = _plain_jpeg_size(data)
     if size is None:
         upright = _within(max_pixels, _upright_size(path, data), path)
-        return DeferredImage((*upright, CHANNELS[color]), partial(_decode_any, path, data, color))
+        decode = partial(_decode_any, path, data, color, conversion)
+        return DeferredImage((*upright, CHANNELS[color]), decode)
     _within(max_pixels, size, path)
     # A segment that may hold an orientation starts with this marker.
     orientation = _orientation(path, data) if b"\xff\xe1" in data[: _segments_end(data)] else 1
@@ -67,7 +83,9 @@ def open_picture(
     return DeferredImage((*upright, CHANNELS[color]), decode, factors)
 
 
-def open_mask(path: str, data: bytes, max_pixels: int, fix: str = _SAVE_AS_GREY) -> DeferredImage:
+def open_mask(
+    path: str, data: bytes, max_pixels: int, fix: str = _LIST_THE_COLORS
+) -> DeferredImage:
     """`fix` is the advice for a mask in colours."""
     size = _within(max_pixels, _upright_size(path, data), path)
     return DeferredImage(size, partial(_decode_mask, path, data, fix), is_mask=True)
@@ -81,7 +99,7 @@ def _within(max_pixels: int, size: tuple[int, int], path: str) -> tuple[int, int
     if size[0] * size[1] > max_pixels:
         raise DataError(
             f"{path} has {size[0]:,} x {size[1]:,} pixels, more than {max_pixels:,}.\n"
-            "If that is right, raise source.max_pixels, or its decoder's max_pixels."
+            f"If that is right, give a higher max_pixels to {OWNERS}."
         )
     return size
 
@@ -112,7 +130,7 @@ def _decode_jpeg(
         least = {"min_height": height, "min_width": width} if factor > 1 else {}
         pixels: Array = simplejpeg.decode_jpeg(data, color, **least)
     except ValueError:  # Pillow gets past harmless flaws and refuses the rest
-        return _decode_any(path, data, color, factor)
+        return _decode_any(path, data, color, PLAIN, factor)
     if orientation in _SIDEWAYS:
         pixels = pixels.transpose(1, 0, 2)
     if orientation in (2, 3, 6, 7):
@@ -120,42 +138,25 @@ def _decode_jpeg(
     return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
 
 
-def _decode_any(path: str, data: bytes, color: Color, factor: int) -> Array:
+def _decode_any(path: str, data: bytes, color: Color, conversion: Conversion, factor: int) -> Array:
     with opened(path, data) as stored:
-        return pixels_of(path, stored, color, factor)
+        return pixels_of(path, stored, color, factor, conversion)
 
 
-def pixels_of(path: str, stored: Image.Image, color: Color, factor: int = 1) -> Array:
-    picture = _in_eight_bits(_upright(stored, path), _is_int32(stored), path)
+def pixels_of(
+    path: str, stored: Image.Image, color: Color, factor: int = 1, conversion: Conversion = PLAIN
+) -> Array:
+    conversion.check_color_depth(stored, path)
+    picture = conversion.in_eight_bits(_upright(stored, path), stored, path)
     if "transparency" in picture.info:
         picture = picture.convert("RGBA")
+    if color != "rgba":
+        picture = conversion.flattened(picture, path)
     picture = picture.convert(_PILLOW_MODES[color]).reduce(factor)
-    return np.array(picture).reshape(picture.height, picture.width, -1)
-
-
-def _is_int32(stored: Image.Image) -> bool:
-    bits = getattr(stored, "tag_v2", {}).get(ExifTags.Base.BitsPerSample)
-    return stored.mode == "I" and bits == (32,)
-
-
-def _in_eight_bits(picture: Image.Image, is_int32: bool, path: str) -> Image.Image:
-    """Scales deep grey by its depth, where Pillow would clip it to white."""
-    if picture.mode[0] not in "IF":
-        return picture
-    values, white = np.asarray(picture), 1.0 if picture.mode == "F" else 65535.0
-    if not (values.min() >= 0 and values.max() <= white):
-        raise DataError(
-            f"{path} holds values from {values.min()} to {values.max()}, which are no brightness."
-            "\nSave it with 8 or 16 bits a channel, or as an npy file."
-        )
-    if is_int32:
-        white = 255.0 if values.max() <= 255 else white
-        _notice_once(
-            path,
-            "holds 32-bit integers, which do not say what is white. Such a picture is read as 8 "
-            "bits if no value is above 255, else as 16.\nSave them with 8 or 16 bits to be sure.",
-        )
-    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+    pixels = np.array(picture).reshape(picture.height, picture.width, -1)
+    with suppress(Exception):  # damage after the first frame does not spoil it
+        conversion.check_frames(stored, path)
+    return pixels
 
 
 def _decode_mask(path: str, data: bytes, fix: str, factor: int) -> Array:
@@ -190,15 +191,9 @@ def _orientation_of(picture: Image.Image, path: str) -> int:
     try:
         orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
     except Exception:  # Pillow's readers raise many kinds
-        _notice_once(path, "has EXIF data that cannot be read. Such pictures are not turned.")
+        notice_once(path, "has EXIF data that cannot be read. Such pictures are not turned.")
         return 1
     return int(orientation) if orientation in range(1, 9) else 1
-
-
-def _notice_once(path: str, text: str) -> None:
-    if text not in _noticed:
-        _noticed.add(text)
-        notice(f"{path} {text}", any_rank=True)
 
 
 def _upright_size(path: str, data: bytes) -> tuple[int, int]:
@@ -224,12 +219,24 @@ def opened(path: str, data: bytes) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise DataError(
             f"{path} has more pixels than Pillow allows.\n"
-            "If that is right, raise source.max_pixels and PIL.Image.MAX_IMAGE_PIXELS."
+            "If that is right, raise PIL.Image.MAX_IMAGE_PIXELS, and give a higher max_pixels to "
+            f"{OWNERS}."
         ) from None
     except Exception as error:  # Pillow's readers raise many kinds
         unknown = isinstance(error, UnidentifiedImageError)
+        if unknown and (kind := _unread_kind(data)):
+            raise DataError(
+                f"{path} cannot be decoded: it is {kind}.\n"
+                "Convert it, or read it with a decoder of your own (register.decoder)."
+            ) from None
         cause = "it is not a picture in a known format" if unknown else str(error).rstrip(".")
         raise DataError(
-            f"{path} cannot be decoded: {cause}.\n"
-            "Replace or remove the file, or pass loader.on_error=skip."
+            f"{path} cannot be decoded: {cause}.\nReplace the file, or pass loader.on_error=skip."
         ) from None
+
+
+def _unread_kind(data: bytes) -> str | None:
+    """Files that are sound, and that Pillow does not read."""
+    if data[4:8] == b"ftyp" and data[8:12] in (b"heic", b"heix", b"mif1"):
+        return "a HEIC picture"
+    return "a DICOM file" if data[128:132] == b"DICM" else None

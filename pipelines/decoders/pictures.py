@@ -9,10 +9,12 @@ from pipelines.components.options import Positive
 from pipelines.components.registry import register
 from pipelines.core.columns import as_numbers, is_numeric
 from pipelines.core.content import Content
+from pipelines.core.context import Context
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import BuiltIn
 from pipelines.core.work import Work
+from pipelines.decoders.conversion import Alpha, Conversion, Frames, OncePerKind, WhiteLevel
 from pipelines.decoders.images import CHANNELS, MAX_PIXELS, Color, open_picture, pixels_of
 
 
@@ -23,18 +25,29 @@ class ImageDecoder(BuiltIn):
     work = Work.NATIVE
 
     def __init__(
-        self, color: Color = "rgb", reduced_decoding: bool = True, max_pixels: Positive = MAX_PIXELS
+        self,
+        context: Context,
+        color: Color = "rgb",
+        reduced_decoding: bool = True,
+        max_pixels: Positive = MAX_PIXELS,
+        frames: Frames | None = None,
+        alpha: Alpha | None = None,
+        white_level: WhiteLevel | None = None,
     ) -> None:
         self._color, self._reduce, self._max_pixels = color, reduced_decoding, max_pixels
+        self._conversion = Conversion(frames, alpha, white_level, OncePerKind(context.doubt))
 
     def __call__(self, content: Content) -> DeferredImage:
         data = content.read()
-        return open_picture(content.name, data, self._color, self._reduce, self._max_pixels)
+        return open_picture(
+            content.name, data, self._color, self._reduce, self._max_pixels, self._conversion
+        )
 
     def from_value(self, value: Any) -> DeferredImage:
         if isinstance(value, DeferredImage) and value.shape[2:] == (CHANNELS[self._color],):
             return value
-        return DeferredImage.of(pixels_of("The picture", as_picture(value), self._color))
+        picture = as_picture(value)
+        return DeferredImage.of(pixels_of("The picture", picture, self._color, 1, self._conversion))
 
 
 def as_picture(value: Any) -> Image.Image:
