@@ -1,5 +1,5 @@
 type: images
 path: ???
-labels: null # a table or a folder of label files; else found beside images/, else class folders
+labels: null # a table, a folder of label files, folders or none; else found
 masks: null
 color: rgb # | gray | rgba

@@ -1,143 +1,180 @@
 """Reads the label of each picture, as text, from class folders, a table or label files."""
 
 import os
-from dataclasses import dataclass, replace
-
-import numpy as np
+import re
+from dataclasses import dataclass, field, replace
 
 from pipelines.core.context import Context
-from pipelines.core.errors import ConfigError, DataError, counted, listed, quoted, suggest
-from pipelines.core.progress import notice
-from pipelines.sources.images.layout import FolderLayout
+from pipelines.core.errors import ConfigError, DataError, listed, quoted
+from pipelines.sources.images import imagenet
+from pipelines.sources.images.label_tables import LabelTable, read_text
 from pipelines.sources.images.matching import Matcher
-from pipelines.sources.tables.head import TableOptions
+from pipelines.sources.images.options import LabelOptions
+from pipelines.sources.split_names import usual_spelling
 from pipelines.sources.tables.source import MAX_ROW_BYTES
-from pipelines.sources.tables.table import Table, find_columns
 from pipelines.storage import store_for
 from pipelines.storage.listing import list_files
-from pipelines.storage.store import Store
 from pipelines.storage.visiting import for_each_file
 
-_LABEL_COLUMNS = ("label", "labels", "class", "classes", "category", "tags", "target")
+LABEL_COLUMNS = ("label", "labels", "class", "classes", "category", "tags", "target")
+
+# A class, then the corners of a box or a polygon, of which some are fractions.
+_BOX_LINE = re.compile(r"(?=.*\d\.\d)\S+(\s+-?[\d.]+(e-?\d+)?){4,}$", re.MULTILINE)
 
 
 @dataclass
 class Labels:
-    texts: list[str]
-    """One for each picture."""
-    others: list[str]
-    """Labels that no picture here has: empty class folders, or rows for other splits."""
+    place: str
+    columns: dict[str, list[str]]
+    """A cell for each picture. Folders and label files make one column, without a name."""
+    others: list[str] = field(default_factory=list)
+    """Labels that no picture here has, such as those of rows for other splits."""
+    folder_names: list[str] = field(default_factory=list)
+    """Those of class folders, here or in other splits, with pictures or without."""
     from_folders: bool = False
+    unlabelled: list[int] = field(default_factory=list)
+    """The pictures that have no row or label file. Their cells are empty."""
+    offered: list[str] = field(default_factory=list)
+    """The names that the rows or label files have."""
+
+    @property
+    def texts(self) -> list[str]:
+        return next(iter(self.columns.values()))
+
+    def only(self, numbers: list[int]) -> "Labels":
+        kept = {name: [cells[at] for at in numbers] for name, cells in self.columns.items()}
+        return replace(self, columns=kept, unlabelled=[])
 
 
-def from_folders(paths: list[str], folder: str, classes: list[str]) -> Labels | None:
-    skipped = len(os.path.join(folder, ""))
-    texts = [
-        path[skipped:].partition(os.sep)[0] if os.sep in path[skipped:] else "" for path in paths
-    ]
-    if not any(texts):
+@dataclass
+class MatchedRows:
+    """Which rows of a table belong to which picture."""
+
+    first: dict[int, int]
+    further: list[tuple[int, int]]
+    """Pictures and rows."""
+    strangers: list[int]
+
+
+def from_folders(paths: list[str], folder: str, levels: list[int]) -> Labels | None:
+    start = len(os.path.join(folder, ""))
+    if levels == [1]:
+        texts = [path[start : max(path.find(os.sep, start), 0)] for path in paths]
+    else:
+        split_paths = (path[start:].split(os.sep) for path in paths)
+        texts = [
+            "/".join(parts[level - 1] for level in levels) if len(parts) > max(levels) else ""
+            for parts in split_paths
+        ]
+    if levels == [1] and not any(texts):
         return None
     if not all(texts):
+        depth = "" if levels == [1] else f" at level {max(levels)}"
         raise DataError(
-            f"{paths[texts.index('')]} lies in no class folder, though other pictures do.\n"
-            "Move it into one, or set source.path to a glob that leaves it out."
+            f"{paths[texts.index('')]} lies in no class folder{depth}.\nMove it into one, set "
+            "source.path to a glob that leaves it out, or pass source.labels=none for no labels."
         )
-    return Labels(texts, classes, from_folders=True)
+    return Labels(folder, {"": texts}, from_folders=True)
 
 
-def from_files(matcher: Matcher, folder: str, context: Context) -> Labels:
+def from_files(
+    matcher: Matcher, folder: str, options: LabelOptions, with_others: bool, context: Context
+) -> Labels:
+    """`with_others` also reads the files of other pictures."""
     store = store_for(context)
     paths = list_files(
         store, folder, (".txt", ".cls"), option="source.labels", progress=False
     ).paths
-    partners = matcher.partners(paths, folder)
-    require_all(matcher, set(partners), f"label file in {folder}")
-    read = for_each_file(
-        lambda n: _text(store, partners[n]), len(partners), "Labels", context.progress
-    )
-    return Labels(list(read), [])
+
+    def text_of(path: str | None) -> str:
+        text = read_text(store, path, options.encoding, MAX_ROW_BYTES) if path else ""
+        if options.type == "text":
+            return text.strip()
+        text = "\n".join(filter(None, map(str.strip, text.split("\n"))))
+        if _BOX_LINE.match(text) and options.separator is None:
+            raise ConfigError(
+                f"{path} holds boxes, such as {quoted(text)}, which are no class names.\n"
+                "For YOLO's layout pass dataset=yolo, or write source: {type: yolo, path: FOLDER}. "
+                "source.label_type=text gives the lines as they are."
+            )
+        return text
+
+    for path in paths[:8]:  # boxes are the likelier cause of whatever else is wrong
+        text_of(path)
+    partners, count = matcher.partners(paths, folder), len(matcher.paths)
+    texts = for_each_file(lambda n: text_of(partners.get(n)), count, "Labels", context.progress)
+    others = list(map(text_of, set(paths) - set(partners.values()))) if with_others else []
+    unlabelled = matcher.without(partners)
+    return Labels(folder, {"": list(texts)}, others, unlabelled=unlabelled, offered=paths)
 
 
-def _text(store: Store, path: str) -> str:
-    (data,) = store.read_files([path], MAX_ROW_BYTES)
-    try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeError:
-        raise DataError(f"{path} is not UTF-8 text.\nSave it as UTF-8.") from None
-    return "\n".join(filter(None, map(str.strip, text.replace("\r", "\n").split("\n"))))
+def match_rows(table: LabelTable, matcher: Matcher, split: str) -> MatchedRows:
+    rows, splits, split = MatchedRows({}, [], []), table.splits(), usual_spelling(split)
+    for row, number in enumerate(matcher.find_all(table.names, table.path)):
+        if number is None:
+            rows.strangers.append(row)
+        elif (first := rows.first.setdefault(number, row)) == row:
+            continue
+        elif not splits or splits[first] == splits[row]:
+            rows.further.append((number, row))
+        elif splits[row] == split:  # each split has a picture of this name
+            rows.strangers.append(first)
+            rows.first[number] = row
+        else:
+            rows.strangers.append(row)
+    return rows
 
 
 def from_table(
-    matcher: Matcher, layout: FolderLayout, column: str | None, complete: bool, context: Context
+    table: LabelTable, names: list[str], rows: MatchedRows, matcher: Matcher, options: LabelOptions
 ) -> Labels:
-    """If `complete`, the table is for these pictures alone and may name no other."""
-    assert layout.labels is not None
-    table, columns = _read_table(layout.labels, matcher, context)
-    # With pictures called 0.jpg and 1.jpg, the labels 0 and 1 are names too, but few.
-    known = [sum(map(matcher.knows, set(cells))) for cells in columns]
-    if not any(known):
-        raise DataError(
-            f"No column of {layout.labels} names a picture such as {matcher.paths[0]}.\n"
-            "Give the table a column of file names, or set source.labels to another table."
+    """`names` are the columns of labels."""
+    labels = Labels(table.path, {}, unlabelled=matcher.without(rows.first), offered=table.names)
+    row_of = [rows.first.get(number, -1) for number in range(len(matcher.paths))]
+    for name in names:
+        cells = [*label_cells(table, name, options), ""]
+        texts = labels.columns[name] = [cells[row] for row in row_of]
+        for number, row in rows.further:
+            if texts[number] == cells[row]:
+                continue
+            if len(names) > 1 or not options.gives_classes:
+                raise DataError(
+                    f"{table.locate(row)}: {table.names[row]} has a second row, with another "
+                    f'"{name}".\nFor a sample of each row, make the table the source, with '
+                    f"decode: {{image: {{from: {table.name_column}}}}}."
+                )
+            texts[number] += "\n" + cells[row]  # a row for each of its classes
+        labels.others += {cells[row] for row in rows.strangers}
+    return labels
+
+
+def label_cells(table: LabelTable, column: str, options: LabelOptions) -> list[str]:
+    cells = table.cells(column)
+    if column == imagenet.BOXES_COLUMN and options.gives_classes:
+        return list(map(imagenet.classes_of_boxes, cells))
+    return cells
+
+
+def label_columns(table: LabelTable, options: LabelOptions, context: Context) -> list[str]:
+    """None of them, if the table is wanted for its other columns and has no labels."""
+    option = "source.label_column"
+    if chosen := options.column:
+        names = chosen if isinstance(chosen, list) else [chosen]
+        return [table.column_named(name, option) for name in names]
+    usual = table.those_of(LABEL_COLUMNS)
+    if len(usual) > 1:
+        context.doubt(
+            f'Of the columns {listed(usual)} of {table.path}, "{usual[0]}" is taken as the label.\n'
+            f"Set {option} to the one that is meant."
         )
-    name_at = known.index(max(known))
-    label_at = _label_column(table.columns, name_at, column, layout.labels)
-
-    texts: dict[int, str] = {}
-    strangers = []
-    for row, (name, cell) in enumerate(zip(columns[name_at], columns[label_at], strict=True)):
-        number, text = matcher.find(name, layout.labels), cell.strip()
-        if number is None:
-            strangers.append(row)
-        elif texts.setdefault(number, text) != text:  # a row for each of its classes
-            texts[number] += "\n" + text
-    require_all(matcher, set(texts), f"row in {layout.labels}")
-    if strangers and complete:
-        raise DataError(
-            f"{table.locate(strangers[0])}: {quoted(columns[name_at][strangers[0]])} is not in "
-            f"{layout.pictures} ({counted(len(strangers), 'such row')}).\n"
-            "Restore the picture, or remove its row."
-        )
-    if strangers:
-        notice(f"{layout.labels}: {counted(len(strangers), 'row')} for other pictures left unused.")
-    others = [columns[label_at][row].strip() for row in strangers]
-    return Labels([texts[number] for number in range(len(texts))], others)
-
-
-def _read_table(path: str, matcher: Matcher, context: Context) -> tuple[Table, list[list[str]]]:
-    def read(names: list[str] | None) -> Table:
-        delimiter = "," if path.lower().endswith(".csv") else "\t"
-        options = TableOptions(delimiter, None, "auto", names, None, MAX_ROW_BYTES)
-        return Table([path], options, None, replace(context, progress=False))
-
-    table = read(None)
-    if any(map(matcher.knows, table.columns)):  # the first line is no header
-        table = read([f"column_{number + 1}" for number in range(len(table.columns))])
-    else:
-        table.tell_assumptions()
-    if not table.numbering.size:
-        raise DataError(f"{path} has no rows.\nSet source.labels to the table with the labels.")
-    ((_, _, columns),) = table.select(table.columns, True).read(np.arange(table.numbering.size))
-    return table, columns
-
-
-def _label_column(columns: list[str], name_at: int, chosen: str | None, path: str) -> int:
-    candidates = [chosen] if chosen else _LABEL_COLUMNS
-    for at in find_columns(candidates, columns):
-        if at is not None and at != name_at:
-            return at
-    rest = [column for at, column in enumerate(columns) if at != name_at]
-    if chosen:
-        raise ConfigError(f'source.label_column: {path} has no "{chosen}". {suggest(chosen, rest)}')
-    if len(rest) != 1:
+    if usual or (options.columns and not options.type):
+        return usual[:1]
+    if os.path.basename(table.path) == imagenet.TINY_ANNOTATIONS:
+        return table.other_columns[:1]
+    if len(table.other_columns) > 1:
         raise ConfigError(
-            f"It is not clear which column of {path} holds the labels.\n"
-            f"Set source.label_column to one of: {listed(rest or columns)}."
+            f"It is not clear which column of {table.path} holds the labels.\nSet {option} to one "
+            f"or a list of: {listed(table.other_columns)}. "
+            "source.columns=all makes a field of each."
         )
-    return columns.index(rest[0])
-
-
-def require_all(matcher: Matcher, found: set[int], what: str) -> None:
-    if missing := [path for number, path in enumerate(matcher.paths) if number not in found]:
-        more = f" Nor have {len(missing) - 1:,} more pictures." if len(missing) > 1 else ""
-        raise DataError(f"{missing[0]} has no {what}.{more}\nAdd it, or remove the picture.")
+    return [table.column_named(table.only_other_column(), option)]

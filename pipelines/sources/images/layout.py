@@ -1,15 +1,12 @@
-"""Recognises how a folder of pictures is laid out: splits, class folders, labels and masks."""
+"""Recognises how a split's folder is laid out: class folders, labels and masks."""
 
 import os
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 
-from pipelines.core.errors import ConfigError, DataError, listed
-from pipelines.decoders.images import SUFFIXES
-from pipelines.sources.split_names import is_split, spellings_of
-from pipelines.storage.listing import subfolders
+from pipelines.core.errors import ConfigError
+from pipelines.sources.images.folders import Folders
+from pipelines.sources.images.imagenet import KAGGLE_PICTURES
+from pipelines.sources.split_names import split_in
 from pipelines.storage.store import Store
 
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -23,95 +20,51 @@ class FolderLayout:
     labels: str | None
     """A table, or a folder of label files."""
     masks: str | None
+    rival_tables: tuple[str, ...] = ()
+    """Tables beside `images/`, of which none is clearly the one with the labels."""
 
 
-def choose_split(store: Store, folder: str, split: str) -> str:
-    """The subfolder for `split` if the folder holds splits, else the folder itself."""
-    names = subfolders(store, folder)
-    splits = [name for name in names if is_split(name)]
-    # One class may well be called "train".
-    if not splits or (
-        len(splits) == 1 and len(names) > 1 and not _has_folders(store, folder, splits[0])
-    ):
-        return folder
-    if len(splits) < 2 and len(names) > 2:
-        return folder
-    alike = spellings_of(split)
-    for name in sorted(names, key=lambda name: name != split):
-        if name.lower() in alike:
-            return os.path.join(folder, name)
-    raise ConfigError(
-        f'{folder} has no folder for the split "{split}".\nSet split to one of: {listed(splits)}.'
-    )
-
-
-def sibling_splits(store: Store, folder: str, split: str) -> list[str]:
-    """The other splits beside a split's folder. They share its classes."""
-    parent, own = os.path.split(folder)
-    if not is_split(own) and own != split:
-        return []
-    siblings = [name for name in subfolders(store, parent) if is_split(name) and name != own]
-    return [os.path.join(parent, name) for name in siblings]
-
-
-def recognise(store: Store, folder: str, labels: str | None, masks: str | None) -> FolderLayout:
-    """`labels` and `masks` are the user's, which may be relative to the folder."""
-    inside = {name.lower(): os.path.join(folder, name) for name in subfolders(store, folder)}
-    labels, masks = (
-        find_beside(store, folder, labels, "labels"),
-        find_beside(store, folder, masks, "masks"),
-    )
-    tables = sorted(
-        os.path.join(folder, entry.name)
-        for entry in store.list(folder)
-        if entry.name.lower().endswith(TABLE_SUFFIXES) and entry.name[0] != "."
-    )
+def recognise(folders: Folders, folder: str, labels: str | None, masks: str | None) -> FolderLayout:
+    """`labels` and `masks` are the paths that the user has given."""
+    inside = {name.lower(): os.path.join(folder, name) for name in folders.subfolders(folder)}
+    tables = [
+        os.path.join(folder, name)
+        for name in folders.documents(folder)
+        if name.lower().endswith(TABLE_SUFFIXES)
+    ]
     named = [table for table in tables if os.path.basename(table).lower().startswith("labels.")]
     companions = labels or masks or tables or inside.keys() & {"labels", "masks"}
     if "images" not in inside or not (companions or len(inside) == 1):
         return FolderLayout(
             folder, folder, labels or (named[0] if named and not inside else None), masks
         )
-    if "labels" in inside and _holds_pictures(store, inside["labels"]):
+    if "labels" in inside and folders.holds_pictures(inside["labels"]):
         inside.setdefault("masks", inside.pop("labels"))
     choices = named or tables or ([inside["labels"]] if "labels" in inside else [])
+    masks = masks or inside.get("masks")
     if labels is None and len(choices) > 1:
-        raise ConfigError(
-            f"{folder} holds several tables: {listed(map(os.path.basename, choices))}.\n"
-            "Name the one with the labels in source.labels."
-        )
-    labels = labels or next(iter(choices), None)
-    return FolderLayout(folder, inside["images"], labels, masks or inside.get("masks"))
+        return FolderLayout(folder, inside["images"], None, masks, tuple(choices))
+    return FolderLayout(folder, inside["images"], labels or next(iter(choices), None), masks)
 
 
-def find_beside(store: Store, folder: str, path: str | None, option: str) -> str | None:
+def folders_around(folder: str, top: str) -> list[str]:
+    """A folder and those above it, as far as they belong to the data set whose path is `top`."""
+    if split_in(name := os.path.basename(top)) or name.lower() == "images":
+        top = os.path.dirname(top)
+    top, around = top.removesuffix(os.sep + KAGGLE_PICTURES), [folder]
+    while len(around[-1]) > len(top):
+        around.append(os.path.dirname(around[-1]))
+    return around
+
+
+def find_beside(store: Store, around: list[str], path: str | None, option: str) -> str | None:
+    """A path that starts at the split's folder, the working folder, or a folder above the first."""
     if path is None:
         return None
-    for candidate in (os.path.join(folder, os.path.expanduser(path)), path):
-        if store.kind(candidate):
+    for start in (around[0], "", *around[1:]):
+        if store.kind(candidate := os.path.join(start, os.path.expanduser(path))):
             return store.absolute(candidate)
     raise ConfigError(
         f"source.{option}: {path} does not exist.\n"
-        f"Give a path from the working folder or from {folder}."
+        f"Give a path from the working folder or from {around[0]}."
     )
-
-
-def _holds_pictures(store: Store, folder: str) -> bool:
-    return any(name.lower().endswith(SUFFIXES) for name in islice(_file_names(store, folder), 10))
-
-
-def _file_names(store: Store, folder: str) -> Iterator[str]:
-    """Those in the folder itself, then those deeper down."""
-    inner = []
-    for entry in store.list(folder):
-        if not entry.is_dir() and entry.name[0] != ".":
-            yield entry.name
-        elif entry.is_dir() and not entry.is_symlink():
-            inner.append(entry.name)
-    for name in inner:
-        with suppress(DataError):  # listing the files will say so, if they are needed
-            yield from _file_names(store, os.path.join(folder, name))
-
-
-def _has_folders(store: Store, folder: str, name: str) -> bool:
-    return bool(subfolders(store, os.path.join(folder, name)))

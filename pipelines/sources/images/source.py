@@ -1,9 +1,7 @@
 """The `images` source."""
 
-import os
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,33 +10,25 @@ from pipelines.components.registry import register
 from pipelines.core.context import Context
 from pipelines.core.deferred import realised
 from pipelines.core.deferred_image import DeferredImage
-from pipelines.core.errors import ConfigError, DataError
+from pipelines.core.errors import DataError
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.work import Work
-from pipelines.decoders.images import (
-    MAX_PIXELS,
-    SUFFIXES,
-    Color,
-    largest_file,
-    open_mask,
-    open_picture,
+from pipelines.decoders.conversion import Alpha, Conversion, Frames, OncePerKind, WhiteLevel
+from pipelines.decoders.images import MAX_PIXELS, Color, largest_file, open_mask, open_picture
+from pipelines.sources.images.labelling import Labelling
+from pipelines.sources.images.masks import find_masks
+from pipelines.sources.images.options import (
+    LabelCase,
+    LabelOptions,
+    LabelType,
+    PicturesBySplit,
+    Unpaired,
 )
-from pipelines.sources.images import labels as read_labels
-from pipelines.sources.images.classes import Classes
-from pipelines.sources.images.labels import Labels
-from pipelines.sources.images.layout import (
-    FolderLayout,
-    choose_split,
-    find_beside,
-    recognise,
-    sibling_splits,
-)
-from pipelines.sources.images.matching import Matcher
+from pipelines.sources.images.pictures import Pictures
+from pipelines.sources.images.table_fields import TableFields
 from pipelines.sources.small_files import fingerprint_of_some, size_facts
 from pipelines.storage import store_for
 from pipelines.storage.file_set import FileSet
-from pipelines.storage.listing import fixed_folder, list_files, own_subfolders
-from pipelines.storage.store import Store
 from pipelines.storage.versions import Paths
 
 
@@ -56,57 +46,65 @@ class Images(BuiltIn):
         labels: str | None = None,
         masks: str | None = None,
         color: Color = "rgb",
-        label_column: str | None = None,
+        label_column: str | list[str] | None = None,
         label_separator: str | None = None,
         reduced_decoding: bool = True,
         max_pixels: Positive = MAX_PIXELS,
+        label_type: LabelType | None = None,
+        label_case: LabelCase | None = None,
+        missing_label: str | float | None = None,
+        class_level: Positive | list[Positive] | None = None,
+        columns: list[str] | Literal["all"] | None = None,
+        encoding: str | None = None,
+        unpaired: Unpaired = "error",
+        by_split: PicturesBySplit | None = None,
+        suffixes: list[str] | None = None,
+        frames: Frames | None = None,
+        alpha: Alpha | None = None,
+        white_level: WhiteLevel | None = None,
     ) -> None:
-        if classes is not None and len(set(classes)) < len(classes):
-            raise ConfigError("source.classes repeats a name.\nList each class once.")
-        self._color, self._reduce, self._progress = color, reduced_decoding, context.progress
-        self._max_pixels = max_pixels
-        self._store = store = store_for(context)
-        named = store.absolute(path) if path and isinstance(path, str) else ""
-        whole_folder = store.kind(named) == "folder"
-        if whole_folder:
-            layout = recognise(store, choose_split(store, named, context.split), labels, masks)
-            path = layout.pictures
-        listing = list_files(store, path, SUFFIXES, option="source.path", progress=context.progress)
-        paths = listing.paths
-        if not whole_folder:
-            folder = fixed_folder(store, path)
-            companions = (
-                find_beside(store, folder, labels, "labels"),
-                find_beside(store, folder, masks, "masks"),
-            )
-            layout = FolderLayout(folder, folder, *companions)
-        elif layout.masks:  # the masks may lie among the pictures
-            paths = [picture for picture in paths if not picture.startswith(layout.masks + os.sep)]
+        self._color, self._reduce, self._max_pixels = color, reduced_decoding, max_pixels
+        self._conversion = Conversion(frames, alpha, white_level, OncePerKind(context.doubt))
+        self._store, self._progress = store_for(context), context.progress
+        options = LabelOptions(
+            labels=labels,
+            classes=classes,
+            type=label_type,
+            column=label_column,
+            separator=label_separator,
+            case=label_case,
+            missing=missing_label,
+            class_level=class_level,
+            columns=columns,
+            encoding=encoding,
+        )
+        pictures = Pictures(path, masks, suffixes, by_split, options, context)
+        leave_out = unpaired == "leave_out"
+        found_masks = find_masks(pictures, masks is not None, leave_out, context)
+        labelling = Labelling(pictures, options, leave_out, context)
+        kept = _with_partners(pictures, found_masks, labelling) if leave_out else None
+        numbers = range(len(pictures.paths)) if kept is None else kept
+        paths = pictures.paths if kept is None else [pictures.paths[number] for number in kept]
+
         self._paths = Paths(paths)
-        self._fingerprint = fingerprint_of_some(store, paths)
+        self._masks = Paths([found_masks[number] for number in numbers]) if found_masks else None
+        self._labels = labelling.values(kept, paths)
+        self.classes = self._labels.names if self._labels else classes
+        taken = {"image": True, "label": self._labels, "mask": self._masks}
+        self._fields = None
+        if columns:
+            names = {name for name, present in taken.items() if present}
+            self._fields = TableFields(labelling.table, options, numbers, names, context)
+        self.field_types = self._fields.types if self._fields else {}
+        self._fingerprint = fingerprint_of_some(self._store, paths)
         self.file_sizes = np.broadcast_to(np.int64(1), len(paths))
         self.facts = {
             "files": len(paths),
-            **size_facts(store, paths),
-            "files passed over": listing.passed_over,
+            **size_facts(self._store, paths),
+            "files passed over": pictures.passed_over,
         }
-
-        self._masks = _masks_of(store, paths, layout) if layout.masks else None
-        self._classes: Classes | None = None
-        self.classes = classes
-        if found := _labels_of(paths, layout, label_column, whole_folder, context):
-            if classes is None:
-                for sibling in sibling_splits(store, layout.folder, context.split):
-                    found.others += _labels_in(sibling, labels, label_column, context)
-            self._classes = Classes(
-                found.texts,
-                found.others,
-                paths,
-                given=classes,
-                separator=label_separator,
-                from_folders=found.from_folders,
-            )
-            self.classes = self._classes.names
+        if leave_out:
+            self.facts["pictures left out"] = len(pictures.paths) - len(paths)
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -117,16 +115,16 @@ class Images(BuiltIn):
     def read_deferred(self, indices: Indices) -> Columns:
         numbers = np.asarray(indices).tolist()
         images = [
-            open_picture(path, data, self._color, self._reduce, self._max_pixels)
+            open_picture(path, data, self._color, self._reduce, self._max_pixels, self._conversion)
             for path, data in self._contents(self._paths, numbers)
         ]
         columns: Columns = {"image": images}
-        if self._classes:
-            columns["label"] = self._classes.read(indices)
+        if self._labels:
+            columns["label"] = self._labels.read(indices)
         if self._masks:
             masks = zip(self._contents(self._masks, numbers), numbers, images, strict=True)
             columns["mask"] = [self._mask(*file, number, image) for file, number, image in masks]
-        return columns
+        return columns | self._fields.read(indices) if self._fields else columns
 
     def _contents(self, paths: Paths, numbers: list[int]) -> Iterator[tuple[str, bytes]]:
         wanted = [paths[number] for number in numbers]
@@ -143,13 +141,21 @@ class Images(BuiltIn):
         return mask
 
     def column(self, field: str) -> Column | None:
-        labelled = self._classes if field == "label" else None
+        labelled = self._labels if field == "label" else None
         return labelled.read(np.arange(len(self))) if labelled else None
 
     def signature(self) -> Any:
         paths = [each[n] for each in (self._paths, self._masks or ()) for n in range(len(each))]
         files = FileSet(self._store, paths, label="pictures", progress=self._progress)
-        return files.signature, self._classes and self._classes.signature()
+        signature = files.signature, self._labels and self._labels.signature()
+        return (*signature, self._fields.signature()) if self._fields else signature
+
+    def folders_of(self, indices: Indices) -> list[str | None]:
+        return [self._fields.folder if self._fields else None] * len(indices)
+
+    def release_files(self) -> None:
+        if self._fields:
+            self._fields.release_files()
 
     def locate(self, index: int) -> str:
         return self._paths[index]
@@ -158,43 +164,12 @@ class Images(BuiltIn):
         return self._fingerprint
 
 
-def _masks_of(store: Store, paths: list[str], layout: FolderLayout) -> Paths:
-    assert layout.masks is not None
-    matcher = Matcher(paths, layout.pictures)
-    masks = list_files(store, layout.masks, SUFFIXES, option="source.masks", progress=False).paths
-    partners = matcher.partners(masks, layout.masks)
-    read_labels.require_all(matcher, set(partners), f"mask in {layout.masks}")
-    return Paths([partners[number] for number in range(len(paths))])
-
-
-def _labels_of(
-    paths: list[str], layout: FolderLayout, column: str | None, whole_folder: bool, context: Context
-) -> Labels | None:
-    store = store_for(context)
-    if layout.labels is None:
-        folders = [
-            os.path.join(layout.pictures, name) for name in own_subfolders(store, layout.pictures)
-        ]
-        classes = [os.path.basename(folder) for folder in folders if folder != layout.masks]
-        return read_labels.from_folders(paths, layout.pictures, classes)
-    matcher = Matcher(paths, layout.pictures)
-    if store.kind(layout.labels) == "folder":
-        return read_labels.from_files(matcher, layout.labels, context)
-    complete = whole_folder and os.path.dirname(layout.labels) == layout.folder
-    return read_labels.from_table(matcher, layout, column, complete, context)
-
-
-def _labels_in(folder: str, labels: str | None, column: str | None, context: Context) -> list[str]:
-    """The labels of a sibling split."""
-    store = store_for(context)
-    own = labels if labels and store.kind(os.path.join(folder, labels)) else None
-    layout = recognise(store, folder, None if own is None or os.path.isabs(own) else own, None)
-    if layout.labels is None:
-        return [] if labels else own_subfolders(store, layout.pictures)
-    with suppress(ConfigError):  # a split whose pictures are not there yet
-        paths = list_files(
-            store, layout.pictures, SUFFIXES, option="source.path", progress=False
-        ).paths
-        found = _labels_of(paths, layout, column, False, context)
-        return [*found.texts, *found.others] if found else []
-    return []
+def _with_partners(pictures: Pictures, masks: dict[int, str], labelling: Labelling) -> list[int]:
+    unlabelled = set(labelling.labels.unlabelled if labelling.labels else ())
+    numbers = sorted(masks) if masks else range(len(pictures.paths))
+    if kept := [number for number in numbers if number not in unlabelled]:
+        return kept
+    raise DataError(
+        f"No picture in {pictures.layout.pictures} has both a mask and a label.\n"
+        "Check source.masks and source.labels."
+    )

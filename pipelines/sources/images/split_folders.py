@@ -1,0 +1,113 @@
+"""Finds the folder of a split, and those of the other splits."""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+
+from pipelines.core.context import Context
+from pipelines.core.errors import ConfigError, DataError, listed
+from pipelines.sources.images.folders import Folders
+from pipelines.sources.images.imagenet import KAGGLE_PICTURES
+from pipelines.sources.split_names import is_split, spellings_of, split_in, usual_spelling
+
+
+def choose_split(folders: Folders, folder: str, settled: bool, context: Context) -> str:
+    """The subfolder for the split if the folder holds splits, else the folder itself."""
+    if _holds_splits(folders, folder):
+        return _plainly_named(folders, folder, settled, context)
+    for inner in [folder, *_wrapped(folders, folder)]:
+        if _holds_splits(folders, inner) and len(_plain_splits(folders, inner)) > 1:
+            return _plainly_named(folders, inner, settled, context)
+        if len(series := _series(folders.subfolders(inner))) == 1:
+            (names,) = series.values()
+            return os.path.join(inner, _of_series(inner, names, context.split))
+    own, split = os.path.basename(folder), context.split
+    if not settled and usual_spelling(own) == "train" != usual_spelling(split):
+        context.doubt(
+            f'The split "{split}" is read from {folder}, which is for training.\nSet source.path '
+            "to the folder above it, or pass source.by_split=false if that is meant."
+        )
+    return folder
+
+
+def sibling_splits(folders: Folders, folder: str, split: str) -> list[str]:
+    """The other splits beside a split's folder. They share its classes."""
+    parent, own = os.path.split(folder)
+    names: list[str] = []
+    if is_split(own) or own == split:
+        names = _plain_splits(folders, parent)
+    elif found := split_in(own):
+        with suppress(DataError):  # the folder above need not be readable
+            names = _series(folders.subfolders(parent)).get(found.pattern, [])
+    return [os.path.join(parent, name) for name in names if name != own]
+
+
+def _plain_splits(folders: Folders, folder: str) -> list[str]:
+    return list(filter(is_split, folders.subfolders(folder)))
+
+
+def _holds_splits(folders: Folders, folder: str) -> bool:
+    names, splits = folders.subfolders(folder), _plain_splits(folders, folder)
+    if len(splits) != 1 or len(names) == 1:
+        return bool(splits)
+    # One class may well be called "train".
+    return len(names) == 2 and bool(folders.subfolders(os.path.join(folder, splits[0])))
+
+
+def _plainly_named(folders: Folders, folder: str, settled: bool, context: Context) -> str:
+    names, splits = folders.subfolders(folder), _plain_splits(folders, folder)
+    split = context.split
+    alike = [name for name in names if name.lower() in spellings_of(split)]
+    if not alike:
+        raise _no_such_split(folder, split, splits)
+    chosen = split if split in alike else alike[0]
+    if len(alike) > 1 and chosen != split:
+        context.doubt(
+            f'{folder} has the folders {listed(alike)}, and the split "{split}" is read from '
+            f"{chosen}.\nSet split to the name of the folder that is meant."
+        )
+    others = [name for name in names if name not in splits and name != chosen]
+    if not settled and len(others) > len(splits):
+        others = [name for name in others if folders.holds_pictures(os.path.join(folder, name))]
+        if len(others) > len(splits):
+            context.doubt(
+                f"In {folder}, {listed(splits)} are taken as splits, so {listed(others)} are not "
+                "read.\nPass source.by_split=false if all are classes, else source.by_split=true."
+            )
+    return os.path.join(folder, chosen)
+
+
+def _wrapped(folders: Folders, folder: str) -> list[str]:
+    """Folders further down that may hold the splits, as `data/` does on the Hugging Face hub."""
+    names = folders.subfolders(folder)
+    if "ILSVRC" in names and folders.store.kind(kaggle := os.path.join(folder, KAGGLE_PICTURES)):
+        return [kaggle]
+    # A table beside `images/` is for all the pictures in it.
+    has_table = any(name.lower().endswith((".csv", ".tsv")) for name in folders.documents(folder))
+    if len(names) != 1 or (has_table and names[0].lower() == "images"):
+        return []
+    return [os.path.join(folder, names[0])]
+
+
+def _series(names: list[str]) -> dict[str, list[str]]:
+    """Names that differ only in their split, such as `seg_train` and `seg_test`."""
+    alike = defaultdict(list)
+    for name in names:
+        if (found := split_in(name)) and not is_split(name):
+            alike[found.pattern].append(name)
+    series = {pattern: each for pattern, each in alike.items() if len(each) > 1}
+    # Among many classes, "toy train" and "toy test" are two more.
+    return series if 2 * sum(map(len, series.values())) >= len(names) else {}
+
+
+def _of_series(folder: str, names: list[str], split: str) -> str:
+    splits = {found.split: name for name in names if (found := split_in(name))}
+    if usual_spelling(split) not in splits:
+        raise _no_such_split(folder, split, list(splits))
+    return splits[usual_spelling(split)]
+
+
+def _no_such_split(folder: str, split: str, splits: list[str]) -> ConfigError:
+    return ConfigError(
+        f'{folder} has no folder for the split "{split}".\nSet split to one of: {listed(splits)}.'
+    )

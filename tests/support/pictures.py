@@ -1,0 +1,33 @@
+"""Small pictures whose brightness says which they are."""
+
+import numpy as np
+
+from tests.helpers import column, loader_of, write
+
+
+def shaded(*paths, first=0):
+    """The first has the brightness `first`, and each further one 10 more."""
+    for number, path in enumerate(paths):
+        write(path, np.full((4, 6, 3), first + 10 * number, np.uint8))
+
+
+def shades(batches):
+    images = [image for batch in batches for image in batch["image"]]
+    scale = 255 if images[0].is_floating_point() else 1
+    return [round(image.float().mean().item() * scale / 10) * 10 for image in images]
+
+
+def images_in(path="d", split="train", **options):
+    return loader_of({"type": "images", "path": path, **options}, split=split)
+
+
+def labelled(path="d", split="train", **options):
+    loader = images_in(path, split, **options)
+    return loader.classes, column(loader, "label")
+
+
+def table_of(cells, name="label"):
+    """A picture in d/images for each cell of d/labels.csv."""
+    shaded(*(f"d/images/p{number}.png" for number in range(len(cells))))
+    rows = "".join(f"p{number}.png,{cell}\n" for number, cell in enumerate(cells))
+    write("d/labels.csv", f"file,{name}\n{rows}")
