@@ -9,7 +9,7 @@ from PIL import Image
 from pipelines.components.options import OptionError
 from pipelines.components.registry import register
 from pipelines.core.columns import as_numbers, is_numeric
-from pipelines.core.declared import Boxes, PerBox
+from pipelines.core.declared import Boxes, PerBox, kind_of
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError, quoted, suggest
 from pipelines.core.protocols import Array, BuiltIn, Sample
@@ -34,6 +34,8 @@ class BoxDecoder(BuiltIn):
         self._format, self._relative, self._image = format, relative, image
 
     def __call__(self, value: Any, sample: Sample) -> Array:
+        if kind_of(value) is Boxes:  # from a source that knows its own format
+            return np.asanyarray(value)
         stated = _rows_of_four(_parsed(value, "boxes"))
         corners = as_corners(stated, self._format)
         if len(stated):

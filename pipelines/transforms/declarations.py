@@ -107,7 +107,8 @@ def _declared(value: Any, kind: type[Declared], empty: Any) -> Any:
 
 def _with_labels_declared(columns: Columns) -> Columns:
     labels = columns[LABELS]
-    if kind_of(labels[0]) or not any(_holds_boxes(column) for column in columns.values()):
+    is_padded = f"{LABELS}_mask" in columns
+    if is_padded or not any(map(_holds_boxes, columns.values())) or all(map(kind_of, labels)):
         return columns
     none = np.empty(0, np.int64).view(PerBox)
     return columns | {LABELS: [_declared(value, PerBox, none) for value in labels]}

@@ -53,7 +53,7 @@ def test_relative_boxes_need_their_picture():
 @pytest.mark.parametrize("cache", [{}, {"cache": {}}])
 def test_records_give_lists_of_tensors_in_every_batch(batch_size, cache):
     one = [{"bbox": [1, 1, 5, 5], "name": "dog", "area": 16}]
-    source = manifest("a.jsonl", [{"objects": each} for each in (one, one, [], [])])
+    source = manifest("a.jsonl", [{"objects": each} for each in ([], one, one, one, [], [])])
     decode = {
         "boxes": {"from": "objects.bbox"},
         "labels": {"type": "value", "from": "objects.name"},
@@ -61,7 +61,7 @@ def test_records_give_lists_of_tensors_in_every_batch(batch_size, cache):
     }
     steps = {**cache, "remap": {"fields": "labels", "values": ["cat", "dog"]}}
     batches = list(decoded(source, decode, steps, batch_size=batch_size))
-    assert listed(batches, "labels") == [[1], [1], [], []]
+    assert listed(batches, "labels") == [[], [1], [1], [1], [], []]
     kinds = {"boxes": torch.float32, "labels": torch.int64, "area": torch.float32}
     for batch in batches:
         for field, kind in kinds.items():

@@ -16,8 +16,9 @@ from pipelines.core.protocols import Array, Column, Columns, Indices
 from pipelines.decoders.images import MAX_PIXELS, Color
 from pipelines.sources.detection import coco_layout
 from pipelines.sources.detection.box_table import BoxTable, clipped
-from pipelines.sources.detection.coco_classes import given_numbers, shared_numbers
+from pipelines.sources.detection.coco_classes import shared_numbers
 from pipelines.sources.detection.coco_file import read_coco
+from pipelines.sources.detection.given_classes import numbered_as_given
 from pipelines.sources.detection.pictures_with_boxes import PictureOptions, PicturesWithBoxes
 from pipelines.sources.detection.stored_arrays import Annotations
 from pipelines.sources.detection.turning import SIDEWAYS, orientation_of, upright
@@ -41,6 +42,7 @@ class Coco(PicturesWithBoxes):
         crowd: Literal["leave_out", "keep"] | None = None,
         clip: bool | None = None,
         extras: list[Literal["area", "original_size"]] | None = None,
+        id_field: str | None = "image_id",
         unpaired: Literal["error", "leave_out"] = "error",
         other_size: Literal["error", "scale", "ignore"] = "error",
         drawn_on: Literal["upright", "stored"] | None = None,
@@ -49,7 +51,7 @@ class Coco(PicturesWithBoxes):
         max_pixels: Positive = MAX_PIXELS,
     ) -> None:
         self._other_size, self._drawn_on, self._extras = other_size, drawn_on, extras or []
-        self._has_told_of_turns = False
+        self._id_field, self._has_told_of_turns = id_field, False
         self._file, paths, found = _files(context, root, path, annotations)
         arrays, owners = found.arrays, found.arrays["owners"]
         kept = _paired(context, self._file, paths, found, unpaired == "leave_out")
@@ -82,25 +84,27 @@ class Coco(PicturesWithBoxes):
         categories, of_boxes = found.facts["categories"], found.arrays["categories"]
         if classes is None:
             self.classes, numbers = shared_numbers(context, self._file, categories)
+            labels: Indices = np.array(numbers, np.int64)[of_boxes]
         else:
-            used = set(np.unique(of_boxes).tolist())
-            self.classes, numbers = classes, given_numbers(classes, self._file, categories, used)
+            self.classes, names = classes, [name for _, name in categories]
+            labels = numbered_as_given(classes, self._file, names, of_boxes)
+            numbers = [classes.index(name) if name in classes else -1 for name in names]
         ids = {number: id for number, (id, _) in zip(numbers, categories, strict=True)}
         self.category_ids = [ids.get(number) for number in range(len(self.classes))]
         """What this split's file calls each class, or None."""
-        labels: Indices = np.array(numbers, np.int64)[of_boxes]
         return labels
 
     def read_deferred(self, indices: Indices) -> Columns:
         columns, ids = super().read_deferred(indices), self._ids[indices]
-        columns["image_id"] = ids if ids.dtype.kind == "i" else ids.tolist()
+        if self._id_field:
+            columns[self._id_field] = ids if ids.dtype.kind == "i" else ids.tolist()
         if "original_size" in self._extras:
             sizes = self._sizes[indices, ::-1]
             columns["original_size"] = np.where(np.isinf(sizes), -1, sizes).astype(np.int64)
         return columns
 
     def column(self, field: str) -> Column | None:
-        return self._ids.copy() if field == "image_id" and self._ids.dtype.kind == "i" else None
+        return self._ids.copy() if field == self._id_field and self._ids.dtype.kind == "i" else None
 
     def signature(self) -> Any:
         stated = hashlib.sha256(self._ids.tobytes() + self._sizes.tobytes()).hexdigest()

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any, TypeAlias
 
 from pipelines.core.context import Context
-from pipelines.core.errors import ConfigError, DataError, first_line, listed, suggest
+from pipelines.core.errors import DataError, first_line, listed
 from pipelines.sources.detection.coco_file import read_coco
 from pipelines.sources.detection.coco_layout import files_of_all_splits
 from pipelines.storage import store_for
@@ -32,20 +32,6 @@ def shared_numbers(context: Context, path: str, own: Categories) -> tuple[list[s
             f"different classes: {listed(rivals)}.\nList the classes in source.classes to be sure."
         )
     return [name for name, _ in ordered], [numbers[key] for key in _keys(own)]
-
-
-def given_numbers(classes: list[str], path: str, own: Categories, used: set[int]) -> list[int]:
-    """-1 for a category that no box has and that is not among the classes."""
-    if len(set(classes)) < len(classes):
-        raise ConfigError("source.classes repeats a name.\nList each class once.")
-    numbers = {name: number for number, name in enumerate(classes)}
-    for at in sorted(used):
-        if (name := own[at][1]) not in numbers:
-            raise ConfigError(
-                f'{path} has boxes of the class "{name}", which source.classes lacks. '
-                f"{suggest(name, classes)}\nList all classes that have boxes."
-            )
-    return [numbers.get(name, -1) for _, name in own]
 
 
 def _categories_in(context: Context, path: str) -> Categories:

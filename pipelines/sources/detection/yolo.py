@@ -1,6 +1,7 @@
 """The `yolo` source."""
 
 import difflib
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from pipelines.components.options import Positive
 from pipelines.components.registry import register
 from pipelines.core.context import Context
-from pipelines.core.errors import DataError
+from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.protocols import Array
 from pipelines.decoders.images import MAX_PIXELS, Color
 from pipelines.sources.detection.box_table import BoxTable, clipped
+from pipelines.sources.detection.given_classes import numbered_as_given
 from pipelines.sources.detection.pictures_with_boxes import PictureOptions, PicturesWithBoxes
 from pipelines.sources.detection.yolo_labels import (
     LabelFiles,
@@ -43,7 +45,8 @@ class Yolo(PicturesWithBoxes):
         max_pixels: Positive = MAX_PIXELS,
     ) -> None:
         layout = DataYaml(context, path, root)
-        self.classes = layout.classes() if classes is None else classes
+        names = layout.classes() if classes is None else _names_beside(layout, classes)
+        self.classes = names if classes is None else classes
         pictures, are_whole_folders = layout.pictures()
         files = find_label_files(store_for(context), pictures)
         if unlabelled != "background" and len(files.owners) < len(pictures):
@@ -51,7 +54,7 @@ class Yolo(PicturesWithBoxes):
             _tell_of_unlabelled(context, files._replace(unclaimed=unclaimed), unlabelled == "error")
 
         paths = [files.expected[number] for number in files.owners]
-        form = LineFormat(len(self.classes), layout.keypoint_values())
+        form = LineFormat(len(names), layout.keypoint_values())
         arrays, facts = read_labels(context, f"{layout.file} {context.split}", paths, form)
         count = len(arrays["owners"])
         corners, is_kept = clipped(
@@ -59,7 +62,10 @@ class Yolo(PicturesWithBoxes):
             lambda box: paths[arrays["owners"][box]],
         )  # fmt: skip
         owners = np.where(is_kept, np.array(files.owners, np.int64)[arrays["owners"]], -1)
-        table = BoxTable.of(owners, len(pictures), corners, {"labels": arrays["labels"]})
+        labels = arrays["labels"]
+        if names != self.classes:
+            labels = numbered_as_given(self.classes, layout.file, names, labels)
+        table = BoxTable.of(owners, len(pictures), corners, {"labels": labels})
         faults = {files.owners[at]: fault for at, fault in facts["faults"]}
         options = PictureOptions(color, reduced_decoding, max_pixels)
         super().__init__(context, pictures, table, faults, options)
@@ -70,6 +76,14 @@ class Yolo(PicturesWithBoxes):
         height, width = size
         pixels: Array = corners * (width, height, width, height)
         return pixels
+
+
+def _names_beside(layout: DataYaml, classes: list[str]) -> list[str]:
+    """What the label files' numbers stand for. `classes` says so if data.yaml does not."""
+    with suppress(ConfigError):
+        if not set(names := layout.classes()).isdisjoint(classes):
+            return names
+    return classes
 
 
 def _tell_of_unlabelled(context: Context, files: LabelFiles, is_error: bool) -> None:

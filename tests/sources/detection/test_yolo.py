@@ -7,7 +7,8 @@ from pipelines import ConfigError, DataError
 from pipelines.testing import check_source
 from pipelines.trainers.in_lightning.splits import _ABSENT
 from tests.helpers import loader_of, write
-from tests.support.detection import listed, write_yolo
+from tests.support.decoding import decoded
+from tests.support.detection import annotation, listed, write_coco, write_yolo
 
 LINE, BOX = "1 0.5 0.5 0.5 0.25\n", [15, 15, 45, 25]
 NAMES = "names: [cat, no, 007]\n"
@@ -123,3 +124,17 @@ def test_a_changed_label_reaches_the_index_and_the_cache_step():
     np.testing.assert_allclose(
         listed(yolo(transforms={"cache": {}}), "boxes"), [[[45, 15, 60, 25]]]
     )
+
+
+def test_given_classes_go_by_name_so_that_sources_can_be_mixed():
+    simple({"a": LINE})
+    write_coco("coco/train.json", "coco/train", [annotation(9, 1, [1, 2, 3, 4])], [9])
+    classes = ["background", "cat", "no"]
+    sources = {
+        "yolo": {"type": "yolo", "path": "set", "classes": classes},
+        "coco": {"type": "coco", "root": "coco", "classes": classes, "id_field": None},
+    }
+    steps = {"scale": {"size": 80}}
+    mixed = decoded({"type": "mix", "sources": sources}, {"boxes": {"format": "xywh"}}, steps)
+    assert sorted(listed(mixed, "labels")) == [[1], [2]]
+    assert sorted(listed(mixed, "boxes")) == [[[2, 4, 8, 12]], [[30, 30, 90, 50]]]
