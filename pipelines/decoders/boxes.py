@@ -35,7 +35,8 @@ class BoxDecoder(BuiltIn):
 
     def __call__(self, value: Any, sample: Sample) -> Array:
         if kind_of(value) is Boxes:  # from a source that knows its own format
-            return np.asanyarray(value)
+            declared: Array = value
+            return declared
         stated = _rows_of_four(_parsed(value, "boxes"))
         corners = as_corners(stated, self._format)
         if len(stated):

@@ -93,3 +93,14 @@ def test_image_pairs(split):
     (batch,) = preset("image_pairs", split)
     assert batch["input"].shape == (2, 3, 256, 256)
     torch.testing.assert_close(batch["input"], 1 - batch["target"])
+
+
+def test_captions():
+    for name, level in (("00000/1.jpg", 0), ("00000/2.PNG", 255), ("3.webp", 128)):
+        write(f"data/{name}", np.full((8, 12, 3), level, np.uint8))
+        write(Path("data", name).with_suffix(".txt"), f"grey, {level}\n")
+        write(Path("data", name).with_suffix(".json"), "{}")
+    (batch,) = preset("captions", "train")
+    levels = (batch["image"].mean((1, 2, 3)) * 255).round().int().tolist()
+    assert batch["caption"] == [f"grey, {level}" for level in levels]
+    assert sorted(levels) == [0, 128, 255]
