@@ -14,6 +14,7 @@ from benchmarks import (
     arrays,
     existing,
     many_files,
+    media,
     modes,
     parquet,
     pictures,
@@ -36,6 +37,9 @@ BESIDE_PEERS = {
     "small-jpeg": pictures.run_small,
     "large-jpeg": pictures.run_large,
     "cached-jpeg": pictures.run_cached,
+    "wav": media.run_wav,
+    "flac": media.run_flac,
+    "clips": media.run_clips,
 }
 RACES = BESIDE_PEERS | {
     "idle-modes": partial(modes.run, busy=False),

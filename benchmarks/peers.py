@@ -21,7 +21,11 @@ def unchanged(batch: Any) -> Any:
 
 @contextmanager
 def torch_loader(
-    dataset: Any, batch_size: int, workers: int, collated: bool = False
+    dataset: Any,
+    batch_size: int,
+    workers: int,
+    collated: bool = False,
+    collate: Callable[[Any], Any] | None = None,
 ) -> Iterator[Batches]:
     loader = DataLoader(
         dataset,
@@ -29,7 +33,7 @@ def torch_loader(
         shuffle=True,
         num_workers=workers,
         persistent_workers=workers > 0,
-        collate_fn=unchanged if collated else None,
+        collate_fn=unchanged if collated else collate,
     )
     try:
         yield loader

@@ -49,8 +49,7 @@ class DeferredSound:
                 f"a decoder of sound gave {samples.dtype} of the shape {samples.shape}.\n"
                 f"Make it return floats or int16 of the shape {expected}."
             )
-        if samples.dtype == np.int16:
-            np.multiply(samples[:: times.step], _INT16_STEP, out=out)
-        else:
-            out[...] = samples[:: times.step]
+        out[...] = samples[:: times.step]
+        if samples.dtype == np.int16:  # faster than one call that converts as it multiplies
+            out *= _INT16_STEP
         return out

@@ -152,8 +152,12 @@ class Pad(BuiltIn):
         width = -(-(self._length or max(lengths)) // self._multiple_of) * self._multiple_of
         batch = buffers.empty((len(rows), width, *item_shape), dtype)
         mask = buffers.empty((len(rows), width), bool)
+        is_zero = not any(filling.tobytes())
         for position, length in enumerate(lengths):
-            batch[position, length:] = filling
+            if is_zero:  # as bytes it takes half the time
+                batch[position, length:].view(np.uint8).fill(0)
+            else:
+                batch[position, length:] = filling
             mask[position, :length], mask[position, length:] = True, False
         return batch, mask
 

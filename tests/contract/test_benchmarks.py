@@ -44,3 +44,13 @@ def test_the_benchmarks_run_beside_a_release():
     tiny = ["--scale", "0.001", "--rounds", "1", "--seconds", "0.001", "--jobs", "dataset"]
     output = succeeded(python("-m", "benchmarks.beside_release", "HEAD", *tiny, cwd=ROOT))
     assert len(re.findall(r"\| An existing Dataset, \d workers \| \d+\.\d\d ", output)) == 2
+
+
+@pytest.mark.slow
+def test_the_benchmarks_of_sound_and_video_still_run():
+    tiny = ["--scale", "0.001", "--rounds", "1", "--seconds", "0.001"]
+    output = succeeded(
+        python("-m", "benchmarks", *tiny, "--jobs", "wav", "flac", "clips", cwd=ROOT)
+    )
+    for job in ("Speech, WAV", "Speech, FLAC", "Video clips"):
+        assert job in output
