@@ -12,7 +12,7 @@ def table(last, delimiter=","):
     return "".join(delimiter.join(row) + "\n" for row in rows)
 
 
-@pytest.mark.parametrize("pattern", ["p*", "p0..p8"])
+@pytest.mark.parametrize("pattern", ["p*", "P?", "p0..p8"])
 @pytest.mark.parametrize(("mark", "delimiter"), [(",", None), ("  ", "whitespace")])
 def test_many_float_columns_are_read_in_one_call(pattern, mark, delimiter, monkeypatch):
     monkeypatch.delattr(Converter, "convert")
