@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError, DataError, SampleError, describe
 from pipelines.core.protocols import Array, Column, Columns
 
@@ -78,11 +79,15 @@ def _realised_column(name: str, column: Column, keep: Kinds) -> list[Any]:
 
 @contextmanager
 def realising(value: Deferred, name: str, position: int) -> Iterator[None]:
-    """Makes a failure that of the sample. A `DataError` names its own place."""
+    """Makes a failure that of the sample."""
     try:
         yield
-    except (ConfigError, DataError, MemoryError, SampleError):
+    except (ConfigError, MemoryError, SampleError):
         raise
+    except DataError as error:
+        if isinstance(value, DeferredImage):  # which names its file
+            raise
+        raise SampleError(position, str(error)) from error
     except Exception as error:
         cause = f'the {type(value).__name__} in "{name}" cannot be realised: {describe(error)}'
         raise SampleError(position, cause) from error

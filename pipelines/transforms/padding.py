@@ -8,7 +8,7 @@ import numpy as np
 from pipelines.components.options import OptionError, Positive
 from pipelines.components.registry import register
 from pipelines.core import buffers
-from pipelines.core.deferred import realised, realising
+from pipelines.core.deferred import holds_deferred, realised, realising
 from pipelines.core.deferred_sound import DeferredSound
 from pipelines.core.errors import SampleError
 from pipelines.core.number_types import common_type
@@ -55,12 +55,16 @@ class Pad(BuiltIn):
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         padded, narrow = with_float32(columns, self._fields)
-        sounds = {name: each for name, each in columns.items() if self._holds_sound(name, each)}
-        others = {name: each for name, each in padded.items() if self.takes(name)}
-        padded |= realised({name: each for name, each in others.items() if name not in sounds})
-        # Sound is decoded straight into the batch, so an array without samples stands in for it.
-        stand_ins = {name: [np.empty((0, *each[0].shape[1:]))] for name, each in sounds.items()}
-        for name, first in numeric_fields(padded | stand_ins, self._fields).items():
+        sounds: Columns = {}
+        for name, column in columns.items():
+            if not (holds_deferred(column) and self.takes(name)):
+                continue
+            if self._is_sound_of_one_kind(column):
+                # It is decoded straight into the batch, so an empty array stands in for it here.
+                sounds[name] = [np.empty((0, *column[0].shape[1:]))]
+            else:
+                padded |= realised({name: column})
+        for name, first in numeric_fields(padded | sounds, self._fields).items():
             if first.ndim < self._axes and self._fields is None:
                 continue
             if first.ndim < self._axes:
@@ -76,8 +80,8 @@ class Pad(BuiltIn):
             padded[name], padded[f"{name}_mask"] = pad(name, padded[name])
         return narrowed(padded, narrow)
 
-    def _holds_sound(self, name: str, column: Column) -> bool:
-        if not (self.takes(name) and self._axes == 1 and isinstance(column[0], DeferredSound)):
+    def _is_sound_of_one_kind(self, column: Column) -> bool:
+        if not (self._axes == 1 and isinstance(column[0], DeferredSound)):
             return False
         channels = column[0].shape[1:]
         return all(

@@ -1,5 +1,6 @@
 """Finds which frames a video has. The count in its header is often wrong or missing."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +61,15 @@ def stream_of(container: Any, content: Content) -> Any:
     return streams[0]
 
 
+def packets_of(container: Any, stream: Any) -> Iterator[Any]:
+    """Without the empty ones by which Theora repeats a frame. The last, which flushes, stays."""
+    return (each for each in container.demux(stream) if each.size or each.dts is None)
+
+
+def all_frames(container: Any, stream: Any) -> Iterator[Any]:
+    return (frame for packet in packets_of(container, stream) for frame in packet.decode())
+
+
 def survey_video(content: Content) -> FrameIndex:
     require_whole(content)
     with opened(content) as container:
@@ -67,7 +77,7 @@ def survey_video(content: Content) -> FrameIndex:
             return index
     with opened(content) as container:
         first, marks = None, []
-        for frame in container.decode(stream_of(container, content)):
+        for frame in all_frames(container, stream_of(container, content)):
             first = first or frame
             marks.append((frame.pts, frame.key_frame))
     if first is None:
@@ -83,7 +93,7 @@ def _from_packets(container: Any, stream: Any) -> FrameIndex | None:
     if form == "avi" and stream.codec_context.has_b_frames:  # AVI stores no times of showing
         return None
     first, marks = None, []
-    for packet in container.demux(stream):
+    for packet in packets_of(container, stream):
         if first is None:
             first = next(iter(packet.decode()), None)
         if packet.size and not packet.is_discard:

@@ -9,7 +9,7 @@ from pipelines import Content
 
 from .containers import opened
 from .failures import undecodable
-from .frame_index import FrameIndex, stream_of
+from .frame_index import FrameIndex, all_frames, packets_of, stream_of
 
 _FRAMES_WORTH_A_SEEK = 8
 # Some containers seek by the time of decoding, and land after the key frame that was asked for.
@@ -35,7 +35,7 @@ def _by_time(container: Any, stream: Any, index: FrameIndex, wanted: deque[int])
     """Takes the frames that it finds off `wanted`, and stops at one that it does not find."""
     times, codec = set(index.times[list(wanted)].tolist()), stream.codec_context
     skips = index.is_plain and codec.name in _MARK_UNNEEDED_FRAMES
-    frames: Iterator[Any] = _decoded(container.demux(stream), codec, times if skips else None)
+    frames: Iterator[Any] = _decoded(packets_of(container, stream), codec, times if skips else None)
     reached = 0
     while wanted:
         key = int(index.keys.searchsorted(wanted[0], "right")) - 1
@@ -60,7 +60,7 @@ def _from_key(container: Any, stream: Any, index: FrameIndex, key: int) -> Itera
             container.seek(int(index.times[earlier]), stream=stream)
         except av.FFmpegError:
             break
-        packets = container.demux(stream)
+        packets = packets_of(container, stream)
         keys = (each for each in packets if each.is_keyframe and each.pts is not None)
         first = next((each for each in keys if each.pts >= time), None)
         if first is not None and first.pts == time:
@@ -77,7 +77,7 @@ def _decoded(packets: Iterator[Any], codec: Any, needed: set[int] | None) -> Ite
 
 
 def _by_count(container: Any, stream: Any, index: FrameIndex, wanted: deque[int]) -> Iterator[Any]:
-    for number, frame in enumerate(container.decode(stream)):
+    for number, frame in enumerate(all_frames(container, stream)):
         if number == wanted[0]:
             if index.times is not None and frame.pts != index.times[number]:
                 return

@@ -11,10 +11,11 @@ import numpy as np
 from pipelines import Content, DataError
 
 from .failures import undecodable
-from .recording import Recording
+from .recording import SECONDS_WORTH_A_SEEK, Recording
 
 # A frame of an MP3 borrows bits from those before it, which a seek leaves unread.
 _MP3_RUN_UP = 16384
+_OPUS_RUN_UP_SECONDS = 1  # its predictors take that long to settle
 _MP3_TRAILER_BYTES = 2048
 _LONGEST_OGG_PAGE = 65307
 _LONGEST_VORBIS_BLOCK = 8192
@@ -35,7 +36,7 @@ def open_with_libsndfile(content: Content, head: bytes, size: int) -> Recording 
             kind, coding, can_seek = file.format, file.subtype, file.seekable()
     except soundfile.LibsndfileError:
         return None
-    run_up, last_seek = 0, length if can_seek else 0
+    run_up, seeks = 0, range(length if can_seek else 0)
     if kind == "MP3":
         if not _states_its_length(content, head):
             return None if find_spec("av") else _whole_mp3(content, size)
@@ -43,11 +44,13 @@ def open_with_libsndfile(content: Content, head: bytes, size: int) -> Recording 
     if kind == "OGG":
         if (last_page := _samples_of_last_page(content, head, size)) is None:
             return None
+        if coding == "OPUS":
+            run_up, seeks = _OPUS_RUN_UP_SECONDS * rate, range(SECONDS_WORTH_A_SEEK * rate, length)
         if coding == "VORBIS":  # a seek into the last page lands in the wrong place
-            last_seek = length - last_page - _LONGEST_VORBIS_BLOCK
+            seeks = range(length - last_page - _LONGEST_VORBIS_BLOCK)
     if length >= _UNKNOWN_LENGTH:
         return None
-    return Recording(rate, length, channels, partial(_read, content, "float32", run_up, last_seek))
+    return Recording(rate, length, channels, partial(_read, content, "float32", run_up, seeks))
 
 
 def _open_flac(content: Content, head: bytes) -> Recording | None:
@@ -57,13 +60,15 @@ def _open_flac(content: Content, head: bytes) -> Recording | None:
     if not rate or not (length := facts % 2**36):  # written to a pipe
         return None
     dtype = "int16" if bits <= 16 else "float32"
-    return Recording(rate, length, channels, partial(_read, content, dtype, 0, length))
+    return Recording(rate, length, channels, partial(_read, content, dtype, 0, range(length)))
 
 
-def _read(content: Content, dtype: str, run_up: int, last_seek: int, start: int, stop: int) -> Any:
+def _read(content: Content, dtype: str, run_up: int, seeks: range, start: int, stop: int) -> Any:
+    """`seeks` are the places that a seek may go to."""
     import soundfile
 
-    first = max(0, min(start - run_up, last_seek))
+    first = min(start - run_up, seeks.stop - 1)
+    first = first if first in seeks else 0
     try:
         with _opened(content) as file:
             if first:

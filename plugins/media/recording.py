@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+SECONDS_WORTH_A_SEEK = 30
+"""After a seek, AAC and Opus differ a little from a decoding that began at the start."""
+
 
 class Recording(NamedTuple):
     rate: int

@@ -11,11 +11,11 @@ from pipelines import Content, DataError
 
 from .containers import Surveys, opened, require_whole
 from .failures import undecodable
-from .recording import Recording
+from .recording import SECONDS_WORTH_A_SEEK, Recording
 
-# Decoding from the start is exact, and AAC makes up other noise after a seek.
-_SECONDS_WORTH_A_SEEK = 30
 _RUN_UP_SECONDS = 1
+# After a seek in Ogg, for one, packets may come with other times.
+_SEEK_EXACTLY = {"mov", "matroska", "mpegts", "mp3", "aac"}
 _PACKETS_OF_THE_TAIL = 32
 
 
@@ -65,7 +65,8 @@ def survey_sound(content: Content) -> Soundtrack:
             lasts = [frame for packet in (*tail, None) for frame in stream.decode(packet)]
             if lasts and lasts[-1].pts is not None:
                 length = beat.place_of(lasts[-1].pts) + lasts[-1].samples
-                return Soundtrack(rate, length, channels, beat)
+                can_seek = container.format.name.split(",")[0] in _SEEK_EXACTLY
+                return Soundtrack(rate, length, channels, beat if can_seek else None)
     with opened(content) as container:
         length = sum(frame.samples for frame in container.decode(_stream_of(container, content)))
     return Soundtrack(rate, length, channels, None)
@@ -94,7 +95,7 @@ def _beat_of(firsts: list[Any], times: list[Any], samples_a_tick: float) -> Beat
 
 
 def _read(content: Content, track: Soundtrack, start: int, stop: int) -> Any:
-    seeks = track.beat is not None and start > _SECONDS_WORTH_A_SEEK * track.rate
+    seeks = track.beat is not None and start > SECONDS_WORTH_A_SEEK * track.rate
     for beat in (track.beat, None) if seeks else (None,):
         with opened(content) as container:
             frames = _placed(container, _stream_of(container, content), track, beat, start)

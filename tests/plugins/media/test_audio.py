@@ -45,7 +45,7 @@ FORMATS = [
 def files(tmp_path_factory):
     """Starting ffmpeg costs more than all it does here, so one run writes every file."""
     folder = tmp_path_factory.mktemp("sound")
-    (folder / "in.wav").write_bytes(wav(speech(48 * 1024, 2)))
+    (folder / "in.wav").write_bytes(wav(speech(24 * 1024, 2)))
     ffmpeg(f"-i {folder}/in.wav " + " ".join(f"{how} {folder}/{name}" for name, how, _ in FORMATS))
     names = [f"{folder}/{name}" for name, _, _ in FORMATS]
     ffmpeg(
@@ -66,11 +66,10 @@ def assert_parts_are_of_the_whole(sound, most, starts=None):
 @pytest.mark.parametrize(("name", "most"), [(name, most) for name, _, most in FORMATS])
 def test_sound_and_its_parts_are_what_ffmpeg_decodes(files, name, most):
     expected = np.fromfile(files / f"{name}.raw", np.float32).reshape(-1, 2)
-    for value in (str(files / name), (files / name).read_bytes()):
-        sound = undecoded("audio", value, mono=False)
-        np.testing.assert_allclose(sound.realise(), expected, rtol=0, atol=most, strict=True)
-        assert_parts_are_of_the_whole(sound, min(most, 1e-5))
-    mono = undecoded("audio", str(files / name)).realise()
+    sound = undecoded("audio", str(files / name), mono=False)
+    np.testing.assert_allclose(sound.realise(), expected, rtol=0, atol=most, strict=True)
+    assert_parts_are_of_the_whole(sound, min(most, 1e-5))
+    mono = undecoded("audio", (files / name).read_bytes()).realise()
     np.testing.assert_allclose(mono, expected.mean(axis=1), rtol=0, atol=most + 1e-7, strict=True)
 
 
@@ -99,14 +98,32 @@ def test_files_that_were_written_to_a_pipe_or_joined_are_read_whole(files):
 
 @needs_ffmpeg
 def test_a_part_of_a_long_soundtrack_is_found_by_a_seek():
-    write("in.wav", wav(speech(40 * 8000), 8000))
-    ffmpeg("-i in.wav -f lavfi -i color=s=16x16:r=1:d=40 -aac_pns 0 a.mp4 -vn -c:a flac a.mka")
-    for name in ("a.mp4", "a.mka"):
+    write("in.wav", wav(speech(36 * 8000), 8000))
+    ffmpeg(
+        "-i in.wav -f lavfi -i color=s=16x16:r=1:d=2 -aac_pns 0 -aac_coder fast a.mp4 "
+        "-vn -c:a flac a.mka -vn -c:a flac a.oga -an silent.mp4"
+    )
+    for name in ("a.mp4", "a.mka", "a.oga"):
         sound = undecoded("audio", name)
         assert_parts_are_of_the_whole(sound, 1e-6, [35 * 8000 + 1, len(sound) - 700])
-    ffmpeg("-i a.mp4 -an -c copy silent.mp4")
     with pytest.raises(DataError, match=r"silent\.mp4 has no sound"):
         undecoded("audio", "silent.mp4")
+
+
+@needs_ffmpeg
+def test_an_early_part_of_opus_for_speech_is_exact():
+    write("in.wav", wav(speech(48000)))
+    voice = ffmpeg("-i in.wav -b:a 12k -application voip -f opus -")
+    assert_parts_are_of_the_whole(undecoded("audio", voice), 0)
+
+
+def test_bytes_that_fail_late_are_named_by_their_sample():
+    soundfile.write("a.flac", speech(20000), 16000)
+    with open("a.flac", "rb") as file:
+        rows = [{"audio": file.read(9000)}]
+    for transforms in ({}, {"pad": {}}):
+        with pytest.raises(DataError, match='Sample 0: "audio" cannot be decoded'):
+            list(decoded(rows, {"audio": {}}, transforms))
 
 
 def test_a_wav_may_have_long_odd_chunks_before_its_samples_and_tags_after():

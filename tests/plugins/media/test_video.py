@@ -28,6 +28,7 @@ ENCODED = {
     "odd_size.webm": "-s 63x47 -g 12 -deadline realtime",
     "bt709.mp4": "-colorspace bt709 -preset ultrafast",
     "full_range.webm": "-color_range pc -colorspace bt709 -deadline realtime",
+    "theora.ogv": "",
     "jpeg.mov": "-c:v mjpeg",
 }
 NAMES = [*ENCODED, "edit_list.mp4", "turned_90.mp4", "turned_180.mp4", "turned_270.mp4"]
