@@ -84,7 +84,8 @@ def classes_or_none(prepass: Prepass, field: str, option: str) -> Indices:
 def _values_or_none(field: str, option: str, by_window: bool, columns: Columns) -> list[Any]:
     column = realised({field: column_of(columns, field, option)})[field]
     if by_window:
-        column = [rows[0] if (np.asarray(rows) == rows[0]).all() else None for rows in column]
+        windows = map(np.atleast_1d, column)
+        column = [rows[0] if (rows == rows[0]).all() else None for rows in windows]
     return _plain(column)
 
 

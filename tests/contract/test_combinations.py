@@ -36,11 +36,17 @@ def members_of(case, section, ids):
     alone = {"source": section, "loader": {"balance": None}}
     subset = case.config["subset"]
     train = plainly(case, subset=subset | {"limit": None}, **alone)
-    val = []
+    val, ids = [], [number for number in ids if number not in case.filtered]
+    if subset.get("order") == "sequential":
+        assert sorted(train) == ids[: len(train)]
+    if subset.get("order") == "sequential" and "window" in section:  # some are in neither split
+        ids = sorted(train)
     if "splits" in subset and len(train) < len(ids):
         val = plainly(case, subset=subset | {"limit": None}, split="val", **alone)
-    assert sorted(train + val) == list(ids)
-    members = plainly(case, **alone)
+    assert sorted(train + val) == ids
+    if subset.get("group") == "label":
+        assert not set(map(label_of, train)) & set(map(label_of, val))
+    members = plainly(case, **alone) if "limit" in subset else train
     assert (
         len(members) == len(set(members) & set(train)) == min(len(train), subset.get("limit", 99))
     )
@@ -97,10 +103,12 @@ def run(case, layout, epoch, state, rng, monkeypatch):
 
 
 def tokens_in(case, ranks):
-    found = Counter()
+    found, options = Counter(), case.config["loader"]
     for batch, _ in (step for steps in ranks for step in steps):
         rows, masks = batch["tokens"], batch.get("tokens_mask") or batch["segment_ids"]
-        assert len(rows) * len(rows[0]) <= case.config["loader"].get("max_tokens", 999)
+        longest = max(batch["id"]) if "length_of" in options else len(rows[0])
+        assert len(rows) * longest <= options.get("max_tokens", 999)
+        assert len(rows) <= options.get("max_rows", 999)
         for row, mask, is_valid in zip(rows, masks, batch.get("_valid", rows), strict=True):
             found.update(token for token, real in zip(row, mask, strict=True) if real and is_valid)
     return found
@@ -142,7 +150,9 @@ def test_every_sample_comes_once_and_every_resume_is_exact(tmp_path, monkeypatch
             check(case, rng, monkeypatch)
             checked += 1
         except ConfigError as error:
-            if case.config["sharding"]["tail"] != "drop" or "has no steps" not in str(error):
+            is_too_few = case.config["sharding"]["tail"] == "drop" and "has no steps" in str(error)
+            is_emptied = "group" in case.config["subset"] and "keeps none" in str(error)
+            if not (is_too_few or is_emptied):
                 raise
         shutil.rmtree(folder, ignore_errors=True)
     assert checked

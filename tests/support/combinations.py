@@ -40,6 +40,15 @@ def with_noise(sample, rng, bad):
     return sample | {"noise": rng.random()}
 
 
+class First:
+    """A decoder that makes a window stand for its first row."""
+
+    takes_values = True
+
+    def __call__(self, value):
+        return np.ravel(value)[0]
+
+
 def write_tar(path, columns):
     with tarfile.open(path, "w") as shard:
         for number, label in zip(*columns.values(), strict=True):
@@ -119,13 +128,15 @@ def stream(numbers):
     return lambda: iter(dataset(numbers))
 
 
-def source_of(kind, numbers, folder, rng):
+def source_of(kind, numbers, folder, rng, window):
     if kind not in WRITERS:
         return {"_target_": f"{__name__}.{kind}", "numbers": list(numbers)}
     folder.mkdir(parents=True)
     for at, part in enumerate(np.array_split(numbers, rng.randint(1, 4))):
-        WRITERS[kind](folder / f"{at}.{kind}", columns_of(part.tolist()))
-    return SECTIONS[kind] | {"path": str(folder)}
+        rows = range(part[0], part[-1] + (window or 1))
+        WRITERS[kind](folder / f"{at}.{kind}", columns_of(rows))
+    windows = {"window": window, "stride": 1} if window else {}
+    return SECTIONS[kind] | {"path": str(folder)} | windows
 
 
 @dataclass
@@ -135,6 +146,8 @@ class Case:
     """The ids of each."""
     bad: set[int]
     is_stream: bool
+    filtered: set[int]
+    """The ids that `rows` and `where` drop."""
 
 
 def draw_case(rng, folder: Path):
@@ -148,8 +161,9 @@ def draw_case(rng, folder: Path):
         kinds = [rng.choice([*mixable, "tar", "stream", "stream"])]
     is_stream = kinds == ["stream"]
     ids = [range(100 * at + 1, 100 * at + rng.randint(12, 70)) for at in range(len(kinds))]
+    window = rng.randint(2, 4) if kinds in (["npz"], ["h5"]) and sometimes(0.7) else None
     sections = {
-        f"s{at}": source_of(kind, numbers, folder / f"s{at}", rng)
+        f"s{at}": source_of(kind, numbers, folder / f"s{at}", rng, window)
         for at, (kind, numbers) in enumerate(zip(kinds, ids, strict=True))
     }
     source = {"type": "mix", "sources": sections} if is_mix else sections["s0"]
@@ -158,11 +172,26 @@ def draw_case(rng, folder: Path):
     if is_mix and sometimes():
         source["size"] = rng.randint(20, 150)
 
-    subset = {"splits": {"train": 0.7, "val": 0.3}, "seed": rng.randrange(9)} if sometimes() else {}
+    splits = {"splits": {"train": 0.7, "val": 0.3}, "seed": rng.randrange(9)}
+    subset = splits if sometimes(0.4) else {}
     if sometimes(0.2):
         subset["limit"] = rng.randint(10, 30)
     if subset and not is_stream and sometimes():
         subset["stratify"] = "label"
+    if "splits" in subset and not is_mix and sometimes():
+        subset["group"] = "id" if is_stream else "label"
+    elif "splits" in subset and not (is_stream or "stratify" in subset) and sometimes(0.5):
+        subset["order"] = "sequential"
+    filtered = set()
+    if sometimes():
+        rest = rng.randrange(4)
+        subset["where"] = f"{'id[0]' if window else 'id'} % 4 != {rest}"
+        filtered |= {number for each in ids for number in each if number % 4 == rest}
+    if not (is_mix or is_stream) and sometimes(0.2):
+        subset["rows"] = rng.sample(range(len(ids[0])), len(ids[0]) - 3)
+        filtered |= {number for at, number in enumerate(ids[0]) if at not in subset["rows"]}
+    decoded = ["id", "label"] if window else ["label"] if sometimes(0.2) else []
+    decode = {field: {"_target_": f"{__name__}.First"} for field in decoded}
 
     loader = {"shuffle": sometimes(0.7), "shuffle_buffer": 7, "progress": False}
     batching = "count" if is_stream else rng.choice(["count", "count", "max_tokens", "pack"])
@@ -172,6 +201,10 @@ def draw_case(rng, folder: Path):
         }
     elif loader["shuffle"] and not is_stream and sometimes():
         loader |= {"shuffle_block": rng.randint(1, 6), "shuffle_window": rng.randint(1, 4)}
+    if batching == "max_tokens" and sometimes(0.7):
+        loader["max_rows"] = rng.randint(1, 5)
+        if sometimes(0.7):
+            loader |= {"length_of": "id", "max_tokens": ids[-1].stop * rng.uniform(1, 4)}
     if not (is_mix or is_stream) and sometimes(0.2):
         loader["balance"] = "label"
 
@@ -193,4 +226,4 @@ def draw_case(rng, folder: Path):
 
     config = {"seed": rng.randrange(99), "cache_dir": str(folder / "cache"), "source": source}
     config |= {"subset": subset, "transforms": transforms, "sharding": sharding, "loader": loader}
-    return Case(config, ids, {*early, *late}, is_stream)
+    return Case(config | {"decode": decode}, ids, {*early, *late}, is_stream, filtered)

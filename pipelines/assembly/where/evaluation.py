@@ -91,11 +91,15 @@ class Evaluation:
         first, second = self._operand(left, rows), self._operand(right, rows)
         if test is ast.In:
             return self._contains(second, first, left)
+        if isinstance(right, ast.Constant) and first.holds_dates:
+            second = Operand.constant(first.spelling_of(right.value), rows)
+        if isinstance(left, ast.Constant) and second.holds_dates:
+            first = Operand.constant(second.spelling_of(left.value), rows)
         has_constant = ast.Constant in (type(left), type(right))
         return _related(_OPERATORS[test], first, second, has_constant)
 
     def _is_among(self, operand: Operand, wanted: list[Any]) -> Array:
-        texts = [each for each in wanted if isinstance(each, str)]
+        texts = [operand.spelling_of(each) for each in wanted if isinstance(each, str)]
         numbers = [each for each in wanted if isinstance(each, int | float)]
         found = operand.is_null & (None in wanted)
         is_text, is_other = operand.is_text, ~(operand.is_text | operand.is_null)

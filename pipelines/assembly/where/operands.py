@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pipelines.core.columns import as_numbers, is_numeric
-from pipelines.core.errors import SampleError, quoted
+from pipelines.core.errors import ConfigError, SampleError, quoted
 from pipelines.core.protocols import Array, Column, Indices
 
 EXACT_IN_A_FLOAT = 2**53
@@ -29,6 +29,8 @@ class Operand:
     """For messages."""
     cells: pd.Series
     """Its index is each sample's position in the batch."""
+    holds_dates: bool = False
+    """They are kept as text of one form, which sorts as they do."""
 
     @classmethod
     def of(cls, name: str, column: Column, rows: Indices) -> "Operand":
@@ -39,9 +41,11 @@ class Operand:
             flat = column.reshape(-1)
             dtype = np.float32 if flat.dtype.name == "float16" else flat.dtype.newbyteorder("=")
             return cls(name, pd.Series(flat.astype(dtype), rows))
-        is_plain = set(map(type, column)) <= _PLAIN_TYPES
+        kinds = set(map(type, column))
+        is_plain = kinds <= _PLAIN_TYPES
         cells = np.fromiter(column if is_plain else map(_plain, column), object, len(column))
-        return cls(name, pd.Series(cells, rows, object))
+        holds_dates = any(issubclass(kind, date | np.datetime64) for kind in kinds)
+        return cls(name, pd.Series(cells, rows, object), holds_dates)
 
     @classmethod
     def constant(cls, value: Any, rows: Indices) -> "Operand":
@@ -52,6 +56,18 @@ class Operand:
     def rows(self) -> Indices:
         rows: Indices = self.cells.index.to_numpy()
         return rows
+
+    def spelling_of(self, constant: Any) -> Any:
+        """A constant in the form of these cells."""
+        if not (self.holds_dates and isinstance(constant, str)):
+            return constant
+        try:
+            return _date_as_text(constant)
+        except ValueError:
+            raise ConfigError(
+                f'subset.where: "{self.name}" holds dates, and {quoted(constant)} is none.\n'
+                "Write one such as '2020-01-31' or '2020-01-31 23:59'."
+            ) from None
 
     def __getitem__(self, chosen: Array) -> "Operand":
         return self if chosen.all() else replace(self, cells=self.cells[chosen])
@@ -124,10 +140,17 @@ def number_in(cell: Any, truths: bool = False) -> int | float | None:
     return _TRUTHS.get(word) if truths else None
 
 
+def _date_as_text(value: Any) -> str:
+    moment = pd.Timestamp(value)
+    in_utc = moment.tz_convert(None) if moment.tzinfo else moment
+    return str(in_utc.isoformat(timespec="nanoseconds"))
+
+
 def _plain(value: Any) -> Any:
-    """Dates become ISO text, which sorts as they do."""
-    if isinstance(value, date | time | np.datetime64):
-        return None if pd.isna(value) else str(value).replace("T", " ")
+    if isinstance(value, date | np.datetime64):
+        return None if pd.isna(value) else _date_as_text(value)
+    if isinstance(value, time):
+        return str(value)
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, Decimal):

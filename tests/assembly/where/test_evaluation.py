@@ -87,6 +87,7 @@ def kept(where, classes=("cat", "dog", "10"), **columns):
         ("'year' in meta", [0, 1]),
         ("a.b", [1, 3]),
         ("day >= '2020-01-03'", [2, 3]),
+        ("day == '2020-01-03' or '2020-01-01 00:00' >= day", [0, 2]),
         ("label == 'dog'", [1, 3]),
         ("label not in ['cat', 1]", [2]),
         ("label == '10'", [2]),
