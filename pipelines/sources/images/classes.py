@@ -81,4 +81,5 @@ def _in_order(names: set[str], labels: Labels) -> list[str]:
     keep_values = not labels.folder_names and are_class_numbers(names)
     if keep_values and (largest := max(map(int, names))) < _LARGEST_CLASS_NUMBER:
         return list(map(str, range(largest + 1)))
-    return sorted(names, key=natural_key)
+    first = set(labels.folder_names) if labels.folders_come_first else names
+    return sorted(names, key=lambda name: (name not in first, natural_key(name)))

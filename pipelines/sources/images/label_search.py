@@ -77,7 +77,7 @@ def tell_of_unread(paths: list[str], instead: str, why: str, context: Context) -
     )
 
 
-def tell_of_sidecars(folders: Folders, paths: list[str], context: Context) -> bool:
+def tell_of_sidecars(folders: Folders, paths: list[str], instead: str, context: Context) -> bool:
     """The answer says whether most pictures have a text file of their own name."""
     sample = paths[:: len(paths) // _JUDGED_PICTURES + 1]
     for suffix, fix in _SIDECARS.items():
@@ -86,7 +86,7 @@ def tell_of_sidecars(folders: Folders, paths: list[str], context: Context) -> bo
         if 2 * len(found) > len(sample):
             context.doubt(
                 f"Files such as {found[0]} lie beside the pictures, and are not read.\n"
-                f"{fix} Else pass source.labels=none."
+                f"{fix} Else pass source.labels={instead}."
             )
             return True
     return False

@@ -87,6 +87,11 @@ def _unfit(path: str, cell: str, column: str, place: str) -> DataError:
             f"{path} has an empty label in {where}.\n"
             "Fill it in, or set source.missing_label to the value that stands for it."
         )
+    if is_number(cell.replace(",", "")) and "," in cell:
+        return DataError(
+            f"{path} has the label {quoted(cell)} in {where}, whose comma may mean two things.\n"
+            "Write numbers with a decimal point, and nothing between the thousands."
+        )
     kind, other = ("no 64-bit integer", "float") if is_number(cell) else ("no number", "text")
     return DataError(
         f"{path} has the label {quoted(cell)} in {where}, which is {kind}.\n"

@@ -61,25 +61,32 @@ class Labelling:
             return self._from(layout.labels)
         labels = self._from_folders()
         if labels and len(labels.folder_names) == 1 and options.labels is None:
-            return self._beside(layout.pictures) or labels
+            return self._beside("folders") or labels
         if labels is None:
-            return self._beside(None)
-        if not options.says_that_folders_are_classes and (unread := self._search.likely(True)):
-            tell_of_unread(unread, "folders", " The folders are the classes.", self._context)
+            return self._beside("none")
+        if not options.says_that_folders_are_classes:
+            self._tell_of_rivals_to_folders()
         return labels
 
-    def _beside(self, one_class: str | None) -> Labels | None:
+    def _tell_of_rivals_to_folders(self) -> None:
+        paths, context = self._pictures.paths, self._context
+        around = [*self._pictures.around, os.path.dirname(paths[0])]
+        if unread := LabelSearch(self._folders, around, context.split).likely(surely=True):
+            tell_of_unread(unread, "folders", " The folders are the classes.", context)
+        else:
+            tell_of_sidecars(self._folders, paths, "folders", context)
+
+    def _beside(self, instead: str) -> Labels | None:
         """For pictures without classes: uses or names what looks like their labels."""
-        instead = "folders" if one_class else "none"
         if known := self._search.well_known():
             try:
                 return self._from(known, unasked=True)
             except (ConfigError, DataError) as error:
                 self.table = None
                 tell_of_unread([known], instead, f" {first_line(str(error))}", self._context)
-        elif not one_class and tell_of_sidecars(self._folders, self._pictures.paths, self._context):
-            pass
-        elif likely := self._search.likely(False):
+            return None
+        told = tell_of_sidecars(self._folders, self._pictures.paths, instead, self._context)
+        if not told and (likely := self._search.likely(surely=False)):
             tell_of_unread(likely, instead, "", self._context)
         return None
 

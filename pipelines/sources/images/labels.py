@@ -32,6 +32,8 @@ class Labels:
     folder_names: list[str] = field(default_factory=list)
     """Those of class folders, here or in other splits, with pictures or without."""
     from_folders: bool = False
+    folders_come_first: bool = False
+    """Whether classes without a folder are numbered after those, which then keep their numbers."""
     unlabelled: list[int] = field(default_factory=list)
     """The pictures that have no row or label file. Their cells are empty."""
     offered: list[str] = field(default_factory=list)

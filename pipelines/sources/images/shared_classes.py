@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pipelines.core.context import Context
-from pipelines.core.errors import ConfigError, DataError, listed
+from pipelines.core.errors import ConfigError, DataError, listed, quoted
 from pipelines.decoders.images import SUFFIXES
 from pipelines.sources.images.classes import are_class_numbers
 from pipelines.sources.images.folders import Folders
@@ -80,6 +80,18 @@ class OtherSplits:
             self._name_the_numbers(labels, own, names)
         elif not own.isdisjoint(names):
             labels.folder_names += names
+            # The other splits count only the labels that they find without being told.
+            if recognise(self.folders, self.layout.folder, None, None).labels != labels.place:
+                labels.folders_come_first = True
+                self._tell_of_further_classes(labels, own - set(names))
+
+    def _tell_of_further_classes(self, labels: Labels, further: set[str]) -> None:
+        if further:
+            self.context.doubt(
+                f"{labels.place} has labels that are no class folder of the other splits, such as "
+                f"{quoted(min(further))}. They are numbered after those.\n"
+                "List all classes in source.classes."
+            )
 
     def _name_the_numbers(self, labels: Labels, own: set[str], names: list[str]) -> None:
         largest = max(map(int, own))

@@ -92,7 +92,7 @@ class Images(BuiltIn):
         self.classes = self._labels.names if self._labels else classes
         taken = {"image": True, "label": self._labels, "mask": self._masks}
         self._fields = None
-        if columns:
+        if columns and (labelling.table or columns != "all"):
             names = {name for name, present in taken.items() if present}
             self._fields = TableFields(labelling.table, options, numbers, names, context)
         self.field_types = self._fields.types if self._fields else {}

@@ -160,3 +160,10 @@ def test_celeba(capsys):
     two = ["source.label_column=[Young,Bald]", "source.label_type=int"]
     assert by_shade(load("celeba", "test", *two)) == {30: signs[3, [39, 4]].tolist()}
     assert not capsys.readouterr().err
+
+
+def test_an_image_folder_without_metadata_or_splits_is_for_training():
+    shaded("d/cat/1.png", "d/dog/1.png")
+    assert by_shade(load("imagefolder", "train")) == {0: 0, 10: 1}
+    with pytest.raises(pipelines.ConfigError, match='no picture to the split "test"'):
+        load("imagefolder", "test")

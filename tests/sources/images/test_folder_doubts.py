@@ -1,10 +1,12 @@
 import os
+import re
 
 import pytest
 
+import pipelines
 from pipelines import ConfigError
 from tests.helpers import write
-from tests.support.pictures import images_in, labelled, shaded
+from tests.support.pictures import images_in, labelled, shaded, shades
 
 
 def lay_out(names):
@@ -42,6 +44,8 @@ def test_the_parts_of_a_known_data_set_are_no_classes(names, fix):
         ("trainA/1.png trainB/1.png testA/1.png testB/1.png", [0, 1, 2, 3], "'${split}A'"),
         ("pets/cat/1.png pets/dog/1.png", [0, 0], "class_level=2"),
         ("cat/1.png docs/notes.md dog/1.png", [0, 2], "without pictures"),
+        ("cat/1.png cat/1.txt dog/1.png dog/1.txt", [0, 1], "1.txt lie beside"),
+        ("cat/1.png cat/metadata.jsonl dog/1.png", [0, 1], "metadata.jsonl looks like labels"),
         ("cat/1.png dog/1.png metadata.csv", [0, 1], "metadata.csv looks like labels"),
     ],
 )
@@ -73,3 +77,12 @@ def test_deeper_folders_can_be_the_classes():
     lay_out("train/x/cat/1.png train/y/cat/1.png train/y/dog/1.png val/x/dog/1.png")
     assert labelled(class_level=2) == (["cat", "dog"], [0, 0, 1])
     assert labelled(split="val", class_level=[1, 2]) == (["x/cat", "x/dog", "y/cat", "y/dog"], [1])
+
+
+def test_the_config_in_the_advice_pairs_the_folders(capsys):
+    shaded("d/trainA/1.png", "d/trainB/1.png", "d/testA/1.png", "d/testB/1.png")
+    images_in()
+    source, decode = re.search(r"(source: .*) and (decode: .*}})", capsys.readouterr().err).groups()
+    config = write("advised.yaml", f"{source}\n{decode}\nloader: {{workers: 0}}\n")
+    (batch,) = pipelines.build(config, "split=test")
+    assert shades([batch, {"image": batch["target"]}]) == [20, 30]

@@ -33,6 +33,7 @@ def test_folders_and_label_files_may_hold_numbers_and_text():
     [
         ("int", "2.5", "float"),
         ("int", "1_0", "text"),
+        ("float", '"1,5"', "decimal point"),
         ("float", "x", "text"),
         ("float", "", "missing_label"),
     ],

@@ -47,3 +47,10 @@ def test_a_picture_that_was_moved_to_another_split_keeps_its_row():
     shaded("d/train/1.png", "d/val/2.png")
     write("d/all.csv", "file,label\ntrain/1.png,cat\ntrain/2.png,dog\n")
     assert labelled(labels="all.csv", split="val") == (["cat", "dog"], [1])
+
+
+def test_a_class_that_only_a_named_table_has_shifts_no_number(capsys):
+    shaded("d/train/bee/1.png", "d/train/cat/1.png", "d/val/a.png", "d/val/b.png")
+    write("d/truth.csv", "a.png,ant\nb.png,cat\n")
+    assert labelled(split="val", labels="truth.csv") == (["bee", "cat", "ant"], [2, 1])
+    assert 'such as "ant"' in capsys.readouterr().err
