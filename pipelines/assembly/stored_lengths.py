@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipelines.assembly.lengths import known_lengths
 from pipelines.assembly.prepass import Prepass, Question, column_of
 from pipelines.assembly.room import has_room_for
 from pipelines.assembly.transforms import Transforms
@@ -50,9 +51,10 @@ def steps_to_numbers(
     prepass: Prepass, transforms: Transforms, members: Members, fields: list[str]
 ) -> Transforms | None:
     """The fewest steps after which the fields hold numbers, or None if they hold sequences."""
-    if has_room_for(prepass.source.size) and prepass.source.lengths(fields[0]) is not None:
+    source = prepass.source
+    if has_room_for(source.size) and known_lengths(source, transforms, fields[:1]):
         return None
-    decoders = prepass.decoding.steps(prepass.source, making=fields)
+    decoders = prepass.decoding.steps(source, making=fields)
     uncached = {n: each for n, each in transforms.items() if type(each.instance) is not CachePoint}
     tried = members.spread(_SAMPLES_LOOKED_AT)
     before = _kinds(prepass, decoders, tried)

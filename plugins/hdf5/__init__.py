@@ -20,7 +20,7 @@ SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 def hdf5(
     context: Context,
     path: str | list[str],
-    columns: list[str] | dict[str, str] | None = None,
+    columns: list[str] | dict[str, str | None] | None = None,
     window: int | None = None,
     stride: int | None = None,
     by_split: bool | None = None,
@@ -60,13 +60,14 @@ def hdf5(
 Hdf5 = hdf5  # for configs that name it as a `_target_`
 
 
-def _new_names(columns: list[str] | dict[str, str], split: str) -> dict[str, str]:
-    if isinstance(columns, list):
-        return {name.strip("/"): name.strip("/") for name in columns}
-    if len(set(columns.values())) < len(columns):
-        raise ConfigError("source.columns gives two datasets one name.\nMake the new names differ.")
+def _new_names(columns: list[str] | dict[str, str | None], split: str) -> dict[str, str]:
+    given = dict.fromkeys(columns) if isinstance(columns, list) else columns
     # A config's keys are not interpolated.
-    return {old.replace("${split}", split).strip("/"): new for old, new in columns.items()}
+    stored = {old.replace("${split}", split).strip("/"): new for old, new in given.items()}
+    names = {old: new or old for old, new in stored.items()}
+    if len(set(names.values())) < len(names):
+        raise ConfigError("source.columns gives two datasets one name.\nMake the new names differ.")
+    return names
 
 
 def _doubt_fields(context: Context, path: str, datasets: list[DatasetFacts]) -> None:

@@ -50,7 +50,8 @@ class Operand:
     @classmethod
     def constant(cls, value: Any, rows: Indices) -> "Operand":
         is_small = isinstance(value, int | float) and abs(value) < EXACT_IN_A_FLOAT
-        return cls(repr(value), pd.Series([value] * len(rows), rows, float if is_small else object))
+        cells = np.full(len(rows), value, float if is_small else object)
+        return cls(repr(value), pd.Series(cells, rows, cells.dtype))
 
     @property
     def rows(self) -> Indices:
@@ -73,16 +74,23 @@ class Operand:
         return self if chosen.all() else replace(self, cells=self.cells[chosen])
 
     @cached_property
+    def _kind(self) -> str:
+        return str(pd.api.types.infer_dtype(self.cells.to_numpy(), skipna=False))
+
+    @cached_property
     def is_text(self) -> Array:
         if self.cells.dtype != object:
             return np.zeros(len(self.cells), bool)
+        if self._kind == "string":
+            return np.ones(len(self.cells), bool)
         return np.array([type(cell) is str for cell in self.cells.to_numpy()], bool)
 
     @cached_property
     def is_null(self) -> Array:
         """An empty cell is a table's null."""
-        is_null: Array = self.cells.isna().to_numpy(copy=True)
-        is_null[self.is_text] = self.cells.to_numpy()[self.is_text] == ""
+        cells = self.cells.to_numpy()
+        is_null: Array = np.zeros(len(cells), bool) if self._kind == "string" else pd.isna(cells)
+        is_null[self.is_text] = cells[self.is_text] == ""
         return is_null
 
     def numbers(self, truths: bool = False, lenient: bool = False) -> Array:
@@ -93,7 +101,7 @@ class Operand:
         cells: Array = self.cells.to_numpy()
         if cells.dtype.kind == "f":
             return cells
-        kind = pd.api.types.infer_dtype(cells, skipna=False)
+        kind = self._kind
         # Python would read 2024_01 as 202401.
         if kind in ("integer", "floating", "boolean") or (
             kind == "string" and "_" not in "".join(cells)

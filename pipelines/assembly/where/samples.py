@@ -9,7 +9,7 @@ import numpy as np
 
 from pipelines.assembly.lengths import length_of
 from pipelines.core.columns import owned
-from pipelines.core.deferred import realised
+from pipelines.core.deferred import is_deferred, realised
 from pipelines.core.errors import ConfigError, SampleError, suggest
 from pipelines.core.protocols import Column, Columns, Indices
 from pipelines.core.steps import Step
@@ -71,7 +71,10 @@ class ReadSamples:
             return self.step.indices[rows]
         field = _field_with(name, self.fields) or name
         # Of a file's path, only what `decode` makes of it has parts.
-        is_own = name in self.columns
+        is_own = name in self.columns or (
+            field in self.columns
+            and not any(isinstance(each, str | bytes) for each in _taken(self.columns[field], rows))
+        )
         column = self._after([] if is_own else self.recipes.decoding.get(field, []), name, rows)
         assert column is not None
         with _Among(rows):
@@ -94,15 +97,17 @@ class ReadSamples:
 
     def _after(self, steps: list[Chain], name: str, rows: Indices) -> Column | None:
         """The field as it last was, since a step may drop it."""
-        column = _column_at(self.columns, name, rows)
-        if steps:
-            columns = {key: owned(_taken(each, rows)) for key, each in self.columns.items()}
-            with _Among(rows):
-                for chain in steps:
-                    columns = chain(columns, self.step.part(rows), self.seeded)
-                    now = _column_at(columns, name, np.arange(len(rows)))
-                    column = column if now is None else now
-        return column
+        field = _field_with(name, self.columns)
+        column = None if field is None else _taken(self.columns[field], rows)
+        with _Among(rows):
+            columns = {
+                key: owned(_taken(each, rows)) for key, each in self.columns.items() if steps
+            }
+            for chain in steps:
+                columns = chain(columns, self.step.part(rows), self.seeded)
+                if (now := _field_with(name, columns)) is not None:
+                    field, column = now, columns[now]
+            return column if field is None or column is None else _parts(column, field, name)
 
 
 class LazySample(Mapping[str, Any]):
@@ -144,21 +149,31 @@ def _field_with(name: str, fields: Any) -> str | None:
     return max((each for each in fields if is_within(name, str(each))), key=len, default=None)
 
 
-def _column_at(columns: Columns, name: str, rows: Indices) -> Column | None:
-    """A part that a sample lacks is null."""
-    if (field := _field_with(name, columns)) is None:
-        return None
-    column = _taken(columns[field], rows)
+def _parts(column: Column, field: str, name: str) -> Column:
+    """One that a sample lacks is null."""
     keys = name.removeprefix(field).split(".")[1:]
-    return [_part(value, keys) for value in column] if keys else column
+    if not keys:
+        return column
+    parts: list[Any] = []
+    try:
+        parts.extend(_part(value, keys) for value in column)
+    except TypeError:
+        raise SampleError(
+            len(parts),
+            f'subset.where: "{name}" asks for a part of what is no record or list.\n'
+            f"Correct it or, for JSON text, set decode.{field}: {{type: json, inline: true}}.",
+        ) from None
+    return parts
 
 
 def _part(value: Any, keys: list[str]) -> Any:
     for at, key in enumerate(keys):
         if isinstance(value, Mapping):
             value = value.get(key)
-        elif not (isinstance(value, list | tuple) or np.ndim(value)):
+        elif value is None:
             return None
+        elif isinstance(value, str | bytes) or is_deferred(value):
+            raise TypeError
         elif key.isdecimal():
             value = value[int(key)] if int(key) < len(value) else None
         else:

@@ -11,6 +11,7 @@ from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, counted
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.work import Work
+from pipelines.sources.folder_doubts import doubt_choice_of_files
 from pipelines.sources.npy.archives import MemberExtents, is_archive, open_archives
 from pipelines.sources.npy.arrays import ArrayOptions, Arrays
 from pipelines.sources.npy.doubts import (
@@ -46,7 +47,7 @@ class Npy(BuiltIn):
         root: str | None = None,
         unit: Literal["row", "file"] | None = None,
         pair_by: PairBy = "name",
-        members: list[str] | dict[str, str] | None = None,
+        members: list[str] | dict[str, str | None] | None = None,
         allow_pickle: bool = False,
         max_header_bytes: Positive = MAX_HEADER_BYTES,
         max_unpacked_gb: pydantic.PositiveFloat = MAX_UNPACKED_GB,
@@ -80,6 +81,7 @@ class Npy(BuiltIn):
                 label=name,
                 progress=context.progress,
             )
+            doubt_choice_of_files(listing, context, option)
             listings[name] = of_the_split(listing, context, option, by_split)
         paired = {name: each.paths for name, each in pair_files(listings, pair_by).items()}
         if isinstance(path, str) and len(paired["data"]) > 1:
@@ -226,13 +228,15 @@ class Npy(BuiltIn):
         return [*files, self.windows.fingerprint()] if self.windows else files
 
 
-def _new_names(members: list[str] | dict[str, str] | None, split: str) -> dict[str, str]:
+def _new_names(members: list[str] | dict[str, str | None] | None, split: str) -> dict[str, str]:
     if not isinstance(members, dict):
         return {}
-    if len(set(members.values())) < len(members):
-        raise ConfigError("source.members gives two arrays one name.\nMake the new names differ.")
     # A config's keys are not interpolated.
-    return {old.replace("${split}", split): new for old, new in members.items()}
+    stored = {old.replace("${split}", split): new for old, new in members.items()}
+    names = {old: new or old for old, new in stored.items()}
+    if len(set(names.values())) < len(names):
+        raise ConfigError("source.members gives two arrays one name.\nMake the new names differ.")
+    return names
 
 
 def _member(column: Column, name: str) -> Column:

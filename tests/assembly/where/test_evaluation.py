@@ -110,6 +110,8 @@ def test_a_class_is_found_among_several():
         ("n > 1 and lang == 3", DataError, 'Sample 1: .*"lang" is "hi"'),
         ("n != 'two'", DataError, 'no class or number is called "two"'),
         ("ids > 1", DataError, r"Use len\(ids\)"),
+        ("n.year != 1", DataError, "no record or list"),
+        ("lang[0] != 'e'", DataError, "no record or list"),
         ("len(n) > 1", DataError, "has no length"),
         ("label != 'dogs'", ConfigError, 'Did you mean "dog"'),
         ("n > 0 or agee > 3", ConfigError, 'Did you mean "age"'),

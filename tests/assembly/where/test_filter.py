@@ -74,6 +74,12 @@ def test_only_what_is_asked_about_is_decoded(monkeypatch):
     assert count({"where": "label == 1 and len(image) > 5"}) == 1
 
 
+def test_parts_are_those_of_a_record_of_the_source_or_of_a_decoded_file():
+    rows = [{"meta": write(f"{n}.json", f'{{"n": {n}}}'), "pair": [n, 5]} for n in range(3)]
+    decode = {"meta": {"type": "json"}, "pair": {"type": "value", "from": "pair.1"}}
+    assert kept(manifest("a.jsonl", rows), "meta.n > 0 and pair[0] < 2", decode) == [1]
+
+
 def test_known_labels_need_no_pass(capsys):
     write("pets/cat/1.png", b"damaged")
     write("pets/dog/1.png", noise(4, 4))
