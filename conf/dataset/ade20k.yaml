@@ -1,5 +1,5 @@
 # @package _global_
-# ADE20K scene parsing: 150 classes from 0, and 255 where there is no loss
+# ADE20K scene parsing: 150 classes, and 255 for no loss
 defaults:
   - override /loader: training
 

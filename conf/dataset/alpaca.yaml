@@ -1,5 +1,5 @@
 # @package _global_
-# Alpaca and its kin: one JSON array of instructions, inputs and outputs
+# Alpaca and its kin: one JSON array of instructions
 defaults:
   - override /loader: training
 

@@ -1,5 +1,5 @@
 # @package _global_
-# CelebA's aligned faces with their 40 attributes as a multi-hot vector, in the official splits
+# CelebA's aligned faces with their 40 attributes
 defaults:
   - override /loader: training
 

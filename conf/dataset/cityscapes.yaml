@@ -1,5 +1,5 @@
 # @package _global_
-# Cityscapes segmentation: the 19 training classes, and 255 where there is no loss
+# Cityscapes segmentation: 19 classes, and 255 for no loss
 defaults:
   - override /loader: training
 

@@ -1,5 +1,5 @@
 # @package _global_
-# DPR's questions, each with the text of its positive and hard negative passages
+# DPR's questions, with the text of their passages
 defaults:
   - override /loader: training
 

@@ -1,5 +1,5 @@
 # @package _global_
-# A Hugging Face repository of Parquet files, with pictures in the column `image`
+# A Hugging Face repository of Parquet files with pictures
 defaults:
   - override /transforms: images
   - override /loader: training

@@ -1,5 +1,5 @@
 # @package _global_
-# A Hugging Face image folder: each column of metadata.csv, .jsonl or .parquet is a field
+# A Hugging Face image folder, with the columns of its metadata
 defaults:
   - override /loader: training
 

@@ -1,5 +1,5 @@
 # @package _global_
-# ImageNet: class folders for training, and the flat validation folder with its file of labels
+# ImageNet, also with its flat validation folder
 defaults:
   - override /loader: training
 

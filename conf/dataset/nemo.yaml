@@ -1,5 +1,5 @@
 # @package _global_
-# NeMo manifests: speech or segments of it with their text, batched by seconds
+# NeMo manifests: speech with its text, batched by seconds
 defaults:
   - override /loader: training
 

@@ -1,5 +1,5 @@
 # @package _global_
-# A time series: windows over the rows of npy files, split in time
+# A time series: windows over npy rows, split in time
 defaults:
   - override /loader: training
 

@@ -1,5 +1,5 @@
 # @package _global_
-# Tiny ImageNet: class folders for training, and val/val_annotations.txt
+# Tiny ImageNet, with the labels of its validation folder
 defaults:
   - override /loader: training
 

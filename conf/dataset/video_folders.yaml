@@ -1,5 +1,5 @@
 # @package _global_
-# Videos in a folder for each split and class, as clips of 16 frames
+# Videos in class folders, as clips of 16 frames
 defaults:
   - override /loader: training
 

@@ -1,5 +1,5 @@
 # @package _global_
-# Pascal VOC segmentation: 21 classes, and 255 where there is no loss
+# Pascal VOC segmentation: 21 classes, and 255 for no loss
 defaults:
   - override /loader: training
 

@@ -1,5 +1,5 @@
 # @package _global_
-# YOLO detection: a data.yaml, pictures, and a label file for each
+# YOLO detection: a data.yaml, pictures and label files
 defaults:
   - override /loader: training
 
