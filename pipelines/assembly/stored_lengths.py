@@ -89,7 +89,15 @@ def _kinds(prepass: Prepass, steps: Transforms, indices: Indices) -> dict[str, b
         for measurement in measurements:
             for name, own in (measurement.value or {}).items():
                 votes.setdefault(name, []).extend(own)
-    return {name: 2 * sum(own) > len(own) for name, own in votes.items() if own}
+    return {name: _is_majority(own) for name, own in votes.items() if own}
+
+
+def holds_numbers(column: Column) -> bool:
+    return _is_majority(_votes({"": column})[""])
+
+
+def _is_majority(votes: list[bool]) -> bool:
+    return 2 * sum(votes) > len(votes)
 
 
 def _votes(columns: Columns) -> dict[str, list[bool]]:
@@ -136,7 +144,7 @@ def _numbers_of(fields: list[str], columns: Columns) -> Array:
 
 def _numbers_in(name: str, column: Column) -> Array:
     is_plain = type(column) is np.ndarray and is_numeric(column) and column.ndim == 1
-    numbers = np.array(column if is_plain else list(map(_as_float, column)), np.float64)
+    numbers = np.array(column if is_plain else list(map(as_float, column)), np.float64)
     wrong = ~(np.isfinite(numbers) & (numbers >= 0))
     if wrong.any():
         at = int(wrong.argmax())
@@ -152,7 +160,7 @@ def _numbers_in(name: str, column: Column) -> Array:
     return np.abs(numbers)  # of -0.0
 
 
-def _as_float(value: Any) -> float:
+def as_float(value: Any) -> float:
     if isinstance(value, str):
         return float(value) if _NUMERAL.fullmatch(value) and "," not in value else math.nan
     with suppress(OverflowError):

@@ -13,16 +13,12 @@ from pipelines.config.settings import Settings, take_settings
 from pipelines.config.transform_order import transforms_in_order
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError
-from pipelines.core.protocols import BuiltIn
-from pipelines.decode_step.field_decoder import FieldDecoder
+from pipelines.core.protocols import BuiltIn, optional
 from pipelines.transforms.cache_point import CachePoint
 from pipelines.transforms.chain import Chain
-from pipelines.transforms.declarations import DeclaringChain
 from pipelines.transforms.field_choice import Fields
-from pipelines.transforms.fields import Select
 from pipelines.transforms.foreign.adapting import adapted
 from pipelines.transforms.foreign.conversion import Input
-from pipelines.transforms.stack import StackFields
 
 Transforms: TypeAlias = dict[str, Configured]
 
@@ -84,14 +80,10 @@ def field_types_after(transforms: Transforms, types: dict[str, Any]) -> dict[str
     for transform, _ in transforms.values():
         if not isinstance(transform, BuiltIn | CachePoint):
             return {}
-        if isinstance(transform, FieldDecoder):
-            types = {name: kind for name, kind in types.items() if name != transform.field}
-        if isinstance(transform, StackFields):
-            types = {name: kind for name, kind in types.items() if name != transform.into}
-        if isinstance(transform, Select):
-            types = {new: types[old] for old, new in transform.new_names.items() if old in types}
+        if types_after := optional(transform, "types_after"):
+            types = types_after(types)
     return types
 
 
 def chain_of(transforms: Transforms, seed: int | None) -> Chain:
-    return DeclaringChain({name: transform for name, (transform, _) in transforms.items()}, seed)
+    return Chain({name: transform for name, (transform, _) in transforms.items()}, seed)

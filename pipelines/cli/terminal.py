@@ -50,7 +50,13 @@ def aligned(rows: Mapping[str, str]) -> list[str]:
 
 
 def spelled_fields(fields: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    return aligned({name: f"{each['shape']} {each['dtype']}" for name, each in fields.items()})
+    return aligned(
+        {name: f"{spelled_shape(each['shape'])} {each['dtype']}" for name, each in fields.items()}
+    )
+
+
+def spelled_shape(shape: list[int | None]) -> str:
+    return f"[{', '.join('varies' if size is None else str(size) for size in shape)}]"
 
 
 def spelled_facts(facts: Mapping[str, Any]) -> str:

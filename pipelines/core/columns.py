@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from pipelines.core.declared import Declared
 from pipelines.core.deferred import is_deferred
 from pipelines.core.errors import SampleError, listed
 from pipelines.core.number_types import exact_array
@@ -119,4 +120,4 @@ def copied(value: Any) -> Any:
 
 
 def _copy_of(array: Array) -> Array:
-    return np.array(array, subok=isinstance(array, np.ma.MaskedArray))
+    return np.array(array, subok=isinstance(array, np.ma.MaskedArray | Declared))

@@ -12,6 +12,7 @@ from pipelines.core.protocols import BuiltIn, Column, Columns, Indices, Sample, 
 from pipelines.core.work import work_of
 from pipelines.decode_step.contents import ContentFinder
 from pipelines.decode_step.field_paths import values_at
+from pipelines.decode_step.lookup import Lookup
 from pipelines.decode_step.versions import version_of
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.storage.store import refuse_if_out_of_descriptors
@@ -113,6 +114,11 @@ class FieldDecoder(BuiltIn):
 
     def lengths_after(self, field: str, lengths: Indices) -> Indices | None:
         return None if field == self.field else lengths
+
+    def types_after(self, types: dict[str, Any]) -> dict[str, Any]:
+        others = {name: kind for name, kind in types.items() if name != self.field}
+        is_listed = isinstance(self.decoder, Lookup) and self.decoder.gives_text
+        return others | {self.field: list} if is_listed else others
 
     def signature(self) -> Any:
         """For caches. Finding it may take a look at every file, so that is done once."""

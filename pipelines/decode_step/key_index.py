@@ -1,6 +1,7 @@
 """Finds the rows of a source by a key. It keeps 16 bytes for a row, and none of its text."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
@@ -39,14 +40,16 @@ class KeyIndex:
     """The sorted hashes of the keys, then the row of each."""
 
     def __init__(self, source: ResolvedSource, field: str, context: Context) -> None:
-        identity = identify(source, [], None, context)
+        identity = identify(source, [], None, replace(context, split=""))
         self.signature = identity and identity.contents
-        build = partial(_build, source, field, context)
+        build = partial(_build, source.narrowed_to([field]), field, context)
         capabilities = source.capabilities
         if identity is None or capabilities.is_existing or not capabilities.has_fingerprint:
             self._index = index_in_memory(build)
         else:
-            recipe = identity.recipe + ascii((field, context.skips_bad_samples)).encode()
+            # Splits that read the same files share the index.
+            asked = field, context.skips_bad_samples, source.place_of(0)
+            recipe = identity.recipe + ascii(asked).encode()
             path = entry_path(context.cache_dir, "index", "keys", recipe)
             self._index = cached_index(path, f"{_VERSION} {identity.contents}", build, mapped=True)
         if left_out := self._index.facts:

@@ -25,22 +25,25 @@ class Lookup(BuiltIn):
     def __init__(self, context: Context, source: dict[str, Any], key: str, column: str) -> None:
         self._source = make_inner_source(source, context.for_another_source())
         self._key, self._column, self.work = key, column, self._source.capabilities.work
-        self._require_fields()
+        self.gives_text = isinstance(self._first_value(), str)
+        """A batch is then a list, even if all its lists of keys are empty."""
         self._index = KeyIndex(self._source, key, context)
+        self._source = self._source.narrowed_to([key, column])
         self._place = self._source.place_of(0).partition(", ")[0]
 
-    def _require_fields(self) -> None:
+    def _first_value(self) -> Any:
         if not self._source.size:
             raise OptionError("source has no rows.\nGive the files that hold the keys.")
         try:
             fields = self._source.read(np.zeros(1, np.int64))
         except (DataError, SampleError):  # indexing will name or skip it
-            return
+            return None
         for option, name in (("key", self._key), ("column", self._column)):
             if name not in fields:
                 raise OptionError(
                     f'{option}: its source has no field "{name}". {suggest(name, fields)}'
                 )
+        return fields[self._column][0]
 
     def decode_batch(self, values: Column) -> list[Any]:
         """One read serves the whole batch."""

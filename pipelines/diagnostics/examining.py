@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from pipelines.assembly.stored_lengths import as_float, holds_numbers
 from pipelines.config.settings import LoaderSettings
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
 from pipelines.core.declared import RAGGED, kind_of
@@ -57,7 +58,11 @@ class Examiner:
             for name, column in values.items()
             for at, odd in _not_finite(column)
         ]
-        lengths = self._lengths(values, masks) if options.pack or options.max_tokens else {}
+        named = options.length_fields if options.max_tokens and not options.pack else []
+        stated = {n: values[n] for n in named if n in values and holds_numbers(values[n])}
+        faults += self._misfits_by_number(stated)
+        is_measured = (options.pack or options.max_tokens) and not stated
+        lengths = self._lengths(values, masks) if is_measured else {}
         faults += self._misfits_by_length(lengths)
         if self.collate:
             if not options.pack:  # or it would be written for rows, which are not made here
@@ -104,6 +109,14 @@ class Examiner:
             for name, length in zip(lengths, own, strict=True):
                 if self.options.max_tokens and length > self.options.max_tokens:
                     yield at, f'"{name}" has {length:,} elements, more than loader.max_tokens.'
+
+    def _misfits_by_number(self, stated: dict[str, Column]) -> Iterator[tuple[int, str]]:
+        for name, column in stated.items():
+            for at, number in enumerate(map(as_float, column)):
+                if not number >= 0:
+                    yield at, f'"{name}" is no number from 0, which loader.length_of needs.'
+                elif self.options.max_tokens and number > self.options.max_tokens:
+                    yield at, f'"{name}" is {number:,.10g}, more than loader.max_tokens.'
 
     def _shapes(self, name: str, column: Column) -> Iterator[tuple[str, Any, int | None]]:
         """A path, its shape, and the position that has it, or None for all."""

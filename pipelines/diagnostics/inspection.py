@@ -12,6 +12,7 @@ from pipelines.assembly.pipeline import Pipeline
 from pipelines.assembly.transforms import chain_of
 from pipelines.batch.reading import Reader, StreamedReader
 from pipelines.batch.skipping import PartialBatch
+from pipelines.batch.stacking import Ragged
 from pipelines.core.deferred import realised
 from pipelines.core.errors import DataError, SampleError, first_line
 from pipelines.core.protocols import Sample
@@ -87,8 +88,10 @@ def facts_of(source: ResolvedSource) -> dict[str, Any]:
 def describe_batch(batch: Any) -> dict[str, dict[str, Any]]:
     described = {}
     for name, value in flat_fields(batch).items():
-        shape: tuple[int, ...] | None
-        if isinstance(value, list):
+        shape: tuple[int | None, ...] | None
+        if isinstance(value, Ragged):
+            kind, shape = str(value[0].dtype), (len(value), None, *value[0].shape[1:])
+        elif isinstance(value, list):
             kind, shape = type(value[0]).__name__ if value else "list", (len(value),)
         else:
             kind, shape = kind_of(value)

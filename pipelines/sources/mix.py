@@ -193,7 +193,7 @@ def _widened(name: str, column: Column, dtype: np.dtype[Any]) -> Column:
             return widened(name, column, dtype, 0)
     values = list(column)
     for position, value in enumerate(values):
-        if isinstance(value, np.ndarray | np.generic) and is_numeric(array := np.asarray(value)):
+        if isinstance(value, np.ndarray | np.generic) and is_numeric(array := np.asanyarray(value)):
             values[position] = widened(name, array, dtype, position)[()]
     return values
 

@@ -1,6 +1,7 @@
 """Runs transforms in order over a batch."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from pipelines.components.options import OptionError, parameters_of
@@ -11,6 +12,7 @@ from pipelines.core.global_generators import seed_all
 from pipelines.core.protocols import Adapter, BuiltIn, Columns, Sample, optional
 from pipelines.core.steps import Step
 from pipelines.core.work import Work, work_of
+from pipelines.transforms.declarations import Declarations
 from pipelines.transforms.draws import Draws, not_cacheable
 
 
@@ -44,6 +46,7 @@ class Link:
         self.name, self._transform = name, transform
         self._whole_batch = hasattr(transform, "transform_batch")
         self.takes_deferred = kinds_taken_by(transform, name)
+        self._declarations = Declarations(name, transform, self.takes_deferred)
         self._may_draw = work_of(transform) is Work.UNKNOWN
         if not (self._whole_batch or callable(transform)):
             raise ConfigError(
@@ -56,6 +59,9 @@ class Link:
         """Whether a cache step had better stand before it."""
 
     def __call__(self, columns: Columns, draws: Draws, count: int) -> Columns:
+        return self._declarations.kept_through(partial(self._transformed, draws, count), columns)
+
+    def _transformed(self, draws: Draws, count: int, columns: Columns) -> Columns:
         columns = realised(columns, keep=self.takes_deferred)
         seeds = draws.global_seeds() if self._may_draw else None
         try:

@@ -1,6 +1,6 @@
 """Keeps a field what it was declared to be, through transforms that make new arrays of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,39 +15,34 @@ from pipelines.core.declared import (
     PerBox,
     kind_of,
 )
+from pipelines.core.deferred import Kinds
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.deferred_video import DeferredVideo
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Adapter, BuiltIn, Column, Columns
-from pipelines.transforms.chain import Chain, Link
-from pipelines.transforms.draws import Draws
 
 LABELS = "labels"
 """Beside declared boxes, the field of this name belongs to them."""
 _DEFERRED = DeferredImage, DeferredVideo
 
 
-class DeclaringChain(Chain):
-    def __init__(self, transforms: Mapping[str, Any], seed: int | None) -> None:
-        super().__init__(transforms, seed)
-        self.links = [DeclaringLink(name, transform) for name, transform in transforms.items()]
+class Declarations:
+    """Stands around one transform."""
 
-
-class DeclaringLink(Link):
-    def __init__(self, name: str, transform: Any) -> None:
-        super().__init__(name, transform)
+    def __init__(self, name: str, transform: Any, takes_deferred: Kinds) -> None:
+        self._name = name
         # Those of ours that know deferred pictures know declared arrays too, and may rename them.
-        knows = isinstance(transform, BuiltIn) and issubclass(DeferredImage, self.takes_deferred)
+        knows = isinstance(transform, BuiltIn) and issubclass(DeferredImage, takes_deferred)
         self._may_forget = not knows
         self._watches_boxes = not isinstance(transform, BuiltIn | Adapter)
 
-    def __call__(self, columns: Columns, draws: Draws, count: int) -> Columns:
+    def kept_through(self, transformed: Callable[[Columns], Columns], columns: Columns) -> Columns:
         before = _declared_firsts(columns) if self._may_forget else {}
         size = _sides(columns) if before and self._watches_boxes else None
         stated = {
             name: first.copy() for name, first in before.items() if size and type(first) is Boxes
         }
-        columns = super().__call__(columns, draws, count)
+        columns = transformed(columns)
         if stated and _sides(columns) not in (None, size):
             self._tell_if_left_behind(stated, columns)
         for name, first in before.items():
@@ -60,7 +55,7 @@ class DeclaringLink(Link):
             if name in columns and len(boxes) and np.array_equal(boxes, columns[name][0]):
                 self._watches_boxes = False
                 notice(
-                    f'The transform "{self.name}" changes the size of "image", but not the boxes '
+                    f'The transform "{self._name}" changes the size of "image", but not the boxes '
                     f'in "{name}".\nUnless it only pads below and to the right, move them too.',
                     any_rank=True,
                 )

@@ -1,6 +1,6 @@
 """Transforms that choose fields and change their types."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -41,6 +41,9 @@ class Select(BuiltIn):
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         names = named_fields(columns, self.new_names)
         return {self.new_names[name]: columns[name] for name in names}
+
+    def types_after(self, types: dict[str, Any]) -> dict[str, Any]:
+        return {new: types[old] for old, new in self.new_names.items() if old in types}
 
 
 @register.transform("cast")

@@ -47,6 +47,9 @@ class Remap(BuiltIn):
     def lengths_after(self, field: str, lengths: Array) -> Array | None:
         return lengths
 
+    def types_after(self, types: dict[str, Any]) -> dict[str, Any]:
+        return {name: kind for name, kind in types.items() if name not in self._fields}
+
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         names = named_fields(columns, self._fields)
         return columns | {name: self._column(name, columns[name]) for name in names}

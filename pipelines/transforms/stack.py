@@ -47,6 +47,9 @@ class StackFields(BuiltIn):
         rest = columns if self._keep else {name: columns[name] for name in others}
         return rest | {self.into: self._shaped(stacked, names)}
 
+    def types_after(self, types: dict[str, Any]) -> dict[str, Any]:
+        return {name: kind for name, kind in types.items() if name != self.into}
+
     def _stacked(self, names: list[str], columns: list[Column]) -> Array:
         values = _all_at_once(columns, self._dtype)
         if values is None:

@@ -32,6 +32,11 @@ def test_a_key_gives_its_row_and_a_list_gives_a_list():
     ]
 
 
+def test_lists_of_text_stay_lists_where_all_are_empty():
+    (batch,) = decoded(Arrays(key=[[], []]), {"key": passages(ROWS)})
+    assert batch["key"] == [[], []]
+
+
 def test_keys_that_share_a_hash_are_told_apart(monkeypatch):
     monkeypatch.setattr(key_index, "xxh3_64_intdigest", len)
     assert looked_up([11, 3, 12], passages(ROWS)) == ["passage 11", "passage 3", "passage 12"]
@@ -68,8 +73,8 @@ def test_a_faulty_option_is_named_by_its_whole_key(options, message):
 
 def test_the_index_is_built_once_and_again_when_the_rows_change(capsys):
     section = passages(ROWS)
-    for builds in (True, False):
-        assert looked_up([1], section, progress=True) == ["passage 1"]
+    for builds, split in ((True, "train"), (False, "train"), (False, "test")):
+        assert looked_up([1], section, split=split, progress=True) == ["passage 1"]
         assert ("Indexing keys" in capsys.readouterr().err) == builds
     assert looked_up([1], passages([(1, "new"), *ROWS[:-1]])) == ["new"]
 

@@ -5,6 +5,7 @@ import torch
 import pipelines
 from pipelines import ConfigError, DataError
 from tests.helpers import Arrays, column, loader_of, write
+from tests.support.decoding import decoded, manifest
 from tests.support.detection import listed, painted, scenes
 
 
@@ -79,3 +80,9 @@ def test_a_mask_stays_one_and_a_later_fill_is_not_looked_up(tmp_path, first):
     expected = np.pad(np.array([255, 2, 1, 255])[painted()], ((1, 1), (0, 0)), constant_values=1)
     assert batch["seg"][0].tolist() == expected[:, ::-1].tolist()
     assert listed([batch], "labels") == [[2, 1, 255], []]
+
+
+def test_the_text_labels_of_a_manifest_become_a_tensor():
+    source = manifest("a.jsonl", [{"label": "dog"}, {"label": "cat"}])
+    (batch,) = decoded(source, None, {"remap": {"fields": "label", "values": ["cat", "dog"]}})
+    assert batch["label"].tolist() == [1, 0]

@@ -15,6 +15,7 @@ from pipelines.cli.terminal import (
     nearby,
     spelled_facts,
     spelled_fields,
+    spelled_shape,
 )
 from pipelines.components.options import Count
 from pipelines.components.registry import ACTIONS
@@ -86,8 +87,8 @@ def _steps(steps: list[int] | None) -> list[str]:
 
 
 def _kind(field: dict[str, Any]) -> str:
-    shape = ", ".join("varies" if size is None else str(size) for size in field.get("shape", ()))
-    return f"[{shape}] {field['type']}" if shape else str(field["type"])
+    shape = field.get("shape")
+    return f"{spelled_shape(shape)} {field['type']}" if shape else str(field["type"])
 
 
 def _classes(classes: dict[str, Any], samples: int | None) -> list[str]:

@@ -97,3 +97,10 @@ def test_check_keeps_its_findings_when_a_stream_fails_and_allows_nulls(act):
 
 
 NULLABLE = '{"v": null}\n{"v": 1}\n{"v": 2}'
+
+
+def test_check_names_stated_lengths_that_do_not_fit_the_budget(act):
+    path = write("a.tsv", "seconds\tname\n2\ta\n1.23456\tb\n7.5\tc\n-1\td\n")
+    budget = "loader.max_tokens=5", "loader.length_of=seconds"
+    output = act("action=check", "source=tsv", f"source.path={path}", *budget, code=1)
+    assert re.findall(r'line (\d): "seconds" is (\S+)', output) == [("4", "7.5,"), ("5", "no")]

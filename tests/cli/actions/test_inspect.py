@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.helpers import write
+from tests.support.detection import write_yolo
 
 TABLE = "id;price;code;kind;text\n" + "".join(
     f"{n};{'' if n == 5 else f'{n},5'};00{n};{'ab'[n % 4 == 0]};{'한' * (n + 1)}\n"
@@ -71,3 +72,10 @@ def test_inspect_and_check_show_decoded_fields_and_doubts(act):
     output = act(config, "action=check")
     assert f"Doubt: {doubt}" in output
     assert "No faults in 2 samples, and 1 doubt." in output
+
+
+def test_inspect_gives_the_shape_of_boxes(act):
+    write_yolo("y", {"a": "0 0.5 0.5 0.2 0.2", "b": ""})
+    write("y/data.yaml", "train: images/train\nnames: [cat]")
+    output = act("dataset=yolo", "source.path=y", "action=inspect")
+    assert "[2, varies, 4] float32" in output

@@ -138,3 +138,13 @@ def test_given_classes_go_by_name_so_that_sources_can_be_mixed():
     mixed = decoded({"type": "mix", "sources": sources}, {"boxes": {"format": "xywh"}}, steps)
     assert sorted(listed(mixed, "labels")) == [[1], [2]]
     assert sorted(listed(mixed, "boxes")) == [[[2, 4, 8, 12]], [[30, 30, 90, 50]]]
+
+
+def test_boxes_follow_the_geometry_in_a_mix_that_widens_their_type():
+    write_yolo("y", {"a": "0 0.25 0.25 0.5 0.5"})
+    write("y/data.yaml", "train: images/train\nnames: [cat]")
+    other = [{"image": np.zeros((40, 60, 3), np.uint8), "boxes": np.ones((1, 4)), "labels": [0]}]
+    other = {"_target_": "tests.helpers.Arrays", **{n: [v] for n, v in other[0].items()}}
+    source = {"type": "mix", "sources": {"a": {"type": "yolo", "path": "y"}, "b": other}}
+    batch = next(iter(decoded(source, None, {"scale": {"size": [80, 120]}}, batch_size=1)))
+    assert batch["boxes"][0].tolist() == [[0, 0, 60, 40]]
