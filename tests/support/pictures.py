@@ -8,7 +8,7 @@ from tests.helpers import column, loader_of, write
 def shaded(*paths, first=0):
     """The first has the brightness `first`, and each further one 10 more."""
     for number, path in enumerate(paths):
-        write(path, np.full((4, 6, 3), first + 10 * number, np.uint8))
+        write(path, np.full((4, 6, 3), (first + 10 * number) % 256, np.uint8))
 
 
 def shades(batches):

@@ -12,29 +12,35 @@ from pipelines.sources.images.labels import Labels
 from pipelines.sources.images.options import LabelOptions
 
 _QUANTITY = re.compile(r"(\b|_)(age|year|score|rating|count|price|weight|height|angle)s?(\b|_)")
-_CAPTION = re.compile(r"text|caption|prompt|description|sentence")
+_CAPTION = re.compile(r"(\b|_)(text|caption|prompt|description|sentence)s?(\b|_)")
 _NO_VALUE = {"na", "n/a", "nan", "null", "?"}
 _ENOUGH_TO_JUDGE = 8
+_ENOUGH_TO_REFUSE = 50
+_WORDS_OF_A_CAPTION = 4
 _NEARLY_ALL = 0.9
 
 
 def refuse_captions(labels: Labels, options: LabelOptions) -> None:
     if options.says_what_labels_are or options.separator == "" or labels.from_folders:
         return
-    sample = labels.texts[:: len(labels.texts) // 1000 + 1]
-    distinct = set(sample)
-    if len(distinct) < max(2, _NEARLY_ALL * len(sample)):
-        return
-    words = median(len(re.split(r"[\n|;,]", text)[0].split()) for text in distinct)
-    vocabulary = {word for text in distinct for word in text.split()}
-    # Tags with spaces between them come from a small vocabulary, and some stand alone.
-    are_tags = bool(vocabulary & distinct)
     is_named_so = any(_CAPTION.search(name.lower()) for name in labels.columns)
-    if words >= (2 if is_named_so else 4) and not are_tags:
+    if (is_named_so or len(labels.texts) >= _ENOUGH_TO_REFUSE) and _are_captions(labels):
         raise ConfigError(
-            f"{labels.place} holds captions, such as {quoted(sample[0])}, and each would be a "
-            "class of its own.\nSet source.label_type to text, or to class if that is meant."
+            f"{labels.place} holds captions, such as {quoted(labels.texts[0])}, and each would be "
+            "a class of its own.\nSet source.label_type to text, or to class if that is meant."
         )
+
+
+def _are_captions(labels: Labels) -> bool:
+    distinct = set(labels.texts)
+    is_shared = 2 * len(distinct & labels.elsewhere) > len(distinct)
+    if len(distinct) < max(2, _NEARLY_ALL * len(labels.texts)) or is_shared:
+        return False
+    sample = labels.texts[:: len(labels.texts) // 1000 + 1]
+    words = median(len(re.split(r"[\n|;,]", text)[0].split()) for text in sample)
+    # Tags with spaces between them come from a small vocabulary, and some stand alone.
+    are_tags = not distinct.isdisjoint(word for text in sample for word in text.split())
+    return words >= _WORDS_OF_A_CAPTION and not are_tags
 
 
 def tell_of_doubts(
@@ -70,15 +76,16 @@ def _why_no_classes(labels: Labels, classes: Classes) -> str | None:
             f"The labels of {place} are numbers, and are read as classes{reason}.\nPass "
             f"source.label_type={kind} for the numbers themselves, or source.label_type=class."
         )
-    if count >= _ENOUGH_TO_JUDGE and not classes.multi_hot:
-        # A split with one picture of each class is sound if other splits have those classes too.
-        shared = used & {*labels.others} or (not labels.from_folders and labels.folder_names)
-        if len(used) >= _NEARLY_ALL * count and not shared:
-            return (
-                f"{place} gives {counted(count, 'picture')} {len(used):,} different labels, each "
-                "read as a class.\nSet source.label_type to text or int if they are no classes, "
-                "else to class."
-            )
+    # A split with one picture of each class is sound if other splits have those classes too.
+    all_differ = len(used) >= _NEARLY_ALL * count and used.isdisjoint(labels.elsewhere)
+    if (all_differ and count >= _ENOUGH_TO_JUDGE and not classes.multi_hot) or _are_captions(
+        labels
+    ):
+        return (
+            f"{place} gives {counted(count, 'picture')} {len(used):,} different labels, each read "
+            "as a class.\nSet source.label_type to text or int if they are no classes, else to "
+            "class."
+        )
     if gaps := sorted(name for name in used if name.lower() in _NO_VALUE):
         return (
             f"{quoted(gaps[0])} in {place} is a class like any other, though it may mean that "
@@ -98,7 +105,7 @@ def _why_quantities(labels: Labels, classes: Classes) -> str | None:
         return f": {listed(moved, 3)}"
     if any(_QUANTITY.search(name.lower()) for name in labels.columns):
         return f' though the column is called "{next(iter(labels.columns))}"'
-    occurring = classes.used | {*labels.others}
+    occurring = classes.used | labels.elsewhere
     if len(classes.names) > max(2 * len(occurring), 10):
         return f", of which there are {len(classes.names):,}, most without a picture"
     return None

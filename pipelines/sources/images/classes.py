@@ -9,7 +9,7 @@ import numpy as np
 from pipelines.core.context import Context
 from pipelines.core.errors import DataError, quoted, suggest
 from pipelines.core.protocols import Array, Indices
-from pipelines.sources.images.labels import Labels
+from pipelines.sources.images.labels import Labels, TrainingLabels
 from pipelines.sources.images.options import LabelOptions
 from pipelines.sources.images.separators import guess_marks, split_label
 from pipelines.storage.listing import natural_key
@@ -25,16 +25,13 @@ class Classes:
     ) -> None:
         texts, separator = labels.texts, options.separator
         codes = {text: code for code, text in enumerate(dict.fromkeys(texts))}
-        distinct = {*codes, *labels.others, *labels.folder_names}
-        # The name of a folder is one class, unless the user says what separates several.
-        whole = set(options.classes or ()) | set(() if separator else labels.folder_names)
-        if separator is None:
-            marks = guess_marks(distinct, whole, options.classes, context)
-        else:
-            marks = "\n" + separator
-        parts = {text: split_label(text, marks, whole) for text in distinct}
-        found = {part for text_parts in parts.values() for part in text_parts}
-        self.names = options.classes or _in_order(found, labels)
+        own = {*codes, *labels.others, *labels.folder_names}
+        training = labels.training
+        parts = _classes_in(own, labels, training, options, context)
+        if training and not _share_a_class(own, training.texts, parts):
+            # Such as a folder called `unknown`, or numbers that could not be named.
+            training, parts = None, _classes_in(own, labels, None, options, context)
+        self.names = options.classes or _numbered(parts, labels, training, options, context)
         self.multi_hot = bool(separator) or any(len(each) > 1 for each in parts.values())
         self.multi_hot |= len(labels.columns) > 1
 
@@ -76,10 +73,61 @@ def are_class_numbers(names: set[str]) -> bool:
     return bool(names) and all(re.fullmatch(r"0|[1-9][0-9]{0,8}", name) for name in names)
 
 
-def _in_order(names: set[str], labels: Labels) -> list[str]:
+def _classes_in(
+    own: set[str],
+    labels: Labels,
+    training: TrainingLabels | None,
+    options: LabelOptions,
+    context: Context,
+) -> dict[str, list[str]]:
+    """For each label here and for training. The name of a folder is one class."""
+    texts, whole = own | training.texts if training else own, set(options.classes or ())
+    if not options.separator:
+        whole |= own if labels.from_folders else set()
+        whole |= set(training.folder_names if training else ())
+        if labels.from_folders and training and training.folder_names:
+            whole = texts
+    marks = "\n" + (options.separator or "")
+    if options.separator is None:
+        judged = training.texts if training and not training.folder_names else texts
+        marks = guess_marks(judged, whole, options.classes, context)
+    return {text: split_label(text, marks, whole) for text in texts}
+
+
+def _share_a_class(one: set[str], other: set[str], parts: dict[str, list[str]]) -> bool:
+    first, second = ({part for text in each for part in parts[text]} for each in (one, other))
+    return not first.isdisjoint(second)
+
+
+def _numbered(
+    parts: dict[str, list[str]],
+    labels: Labels,
+    training: TrainingLabels | None,
+    options: LabelOptions,
+    context: Context,
+) -> list[str]:
+    found = {part for each in parts.values() for part in each}
+    if training is None:
+        return _in_order(found, labels.from_folders)
+    are_folders = bool(training.folder_names)
+    known = training.texts
+    if options.separator or not are_folders:
+        known = {part for text in known for part in parts[text]}
+    names = _in_order(known, are_folders)
+    taken = set(names)
+    further = [name for name in _in_order(found, are_folders) if name not in taken]
+    if further:
+        context.doubt(
+            f"{labels.place} has classes that {training.place} lacks, such as "
+            f"{quoted(min(found - taken))}. They are numbered after those for training.\n"
+            "List all classes in source.classes."
+        )
+    return names + further
+
+
+def _in_order(names: set[str], are_folders: bool) -> list[str]:
     """In tables and files, numbers keep their values, even where some number is unused."""
-    keep_values = not labels.folder_names and are_class_numbers(names)
+    keep_values = not are_folders and are_class_numbers(names)
     if keep_values and (largest := max(map(int, names))) < _LARGEST_CLASS_NUMBER:
         return list(map(str, range(largest + 1)))
-    first = set(labels.folder_names) if labels.folders_come_first else names
-    return sorted(names, key=lambda name: (name not in first, natural_key(name)))
+    return sorted(names, key=natural_key)

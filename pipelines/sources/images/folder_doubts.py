@@ -79,10 +79,12 @@ def _of_splits(folder: str, names: list[str]) -> str | None:
         return None
     first, *_, last = ["*", *sorted({each.pattern for each in found})][-2:]
     pair = (pattern.replace("*", "${split}") for pattern in (first, last))
+    fix = f"Put ${{split}} into source.path to read one. {_pair_them(folder, *pair)}"
+    if first == "*":
+        fix = "Pass source.by_split=true to read only this split's."
     return (
         f"The folders {listed(names)} of {folder} are read together, as classes, though they are "
-        "named after splits.\nPut ${split} into source.path to read one. "
-        f"{_pair_them(folder, *pair)} {_IF_CLASSES}"
+        f"named after splits.\n{fix} {_IF_CLASSES}"
     )
 
 
@@ -141,7 +143,7 @@ def tell_of_empty_classes(folder: str, empty: list[str], context: Context) -> No
 
 
 def _preset(name: str, root: str) -> str:
-    return f"Pass dataset={name} source.root={root}, or see conf/dataset/{name}.yaml."
+    return f"In place of the images source and its path, pass dataset={name} source.root={root}."
 
 
 def _pair_them(folder: str, first: str, second: str) -> str:

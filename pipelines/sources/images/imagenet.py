@@ -18,8 +18,14 @@ VALIDATION_LABELS = (
     os.path.join("ILSVRC2012_devkit_t12", "data", GROUND_TRUTH),
     os.path.join("devkit", "data", GROUND_TRUTH),
     GROUND_TRUTH,
-    "val.txt",
 )
+
+
+def kaggle_pictures(store: Store, folder: str) -> str | None:
+    """The folder that holds the splits of Kaggle's download, from any of the three above it."""
+    parts = KAGGLE_PICTURES.split(os.sep)
+    paths = (os.path.join(folder, *parts[at:]) for at in range(len(parts)))
+    return next((p for p in paths if p.endswith(KAGGLE_PICTURES) and store.kind(p)), None)
 
 
 def classes_of_boxes(cell: str) -> str:

@@ -15,8 +15,8 @@ METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 _TABLES = (".csv", ".tsv", ".jsonl", ".parquet")
 _ABOUT_LABELS = re.compile(r"label|annot|metadata|solution|truth|attr|caption")
 _SIDECARS = {
-    ".txt": "For captions pass dataset=captions, for YOLO's boxes dataset=yolo, and for classes "
-    "set source.labels to their folder.",
+    ".txt": "In place of this source, use dataset=captions for captions or dataset=yolo for boxes. "
+    "For classes, set source.labels to their folder.",
     ".xml": "Pair them with the files source.",
     ".json": "Pair them with the files source, and the json decoder.",
 }
@@ -34,11 +34,15 @@ class LabelSearch:
     def metadata(self) -> str | None:
         return self._first_of(METADATA)
 
-    def well_known(self) -> str | None:
-        """A file that is made to hold the labels of these pictures."""
-        if self._split == "val" and (found := self._first_of(imagenet.VALIDATION_LABELS)):
+    def well_known(self, are_wanted: bool) -> str | None:
+        """A file that is made to hold the labels of these pictures.
+
+        One whose name may mean something else counts only if labels `are_wanted`.
+        """
+        names = imagenet.VALIDATION_LABELS + (("val.txt",) if are_wanted else ())
+        if self._split == "val" and (found := self._first_of(names)):
             return found
-        return self.metadata()
+        return self.metadata() if are_wanted else None
 
     def likely(self, surely: bool) -> list[str]:
         """Judged by name. `surely` keeps those whose name says that they are labels."""
@@ -68,7 +72,7 @@ def tell_of_unread(paths: list[str], instead: str, why: str, context: Context) -
     which = f"{paths[0]} looks" if len(paths) == 1 else f"{listed(paths, 3)} look"
     fix = "Name the labels in source.labels, with source.label_column and source.label_type."
     if os.path.basename(paths[0]) in METADATA:
-        fix += " source.columns=all makes a field of each column."
+        fix = "Pass source.columns=all for its labels and a field of each other column."
     elif paths[0].endswith("coco.json"):
         fix = "For boxes write source: {type: coco, path: PICTURES, annotations: JSON}."
     context.doubt(
@@ -92,13 +96,11 @@ def tell_of_sidecars(folders: Folders, paths: list[str], instead: str, context: 
     return False
 
 
-def tables_of_other_splits(folders: Folders, table: str) -> list[str]:
-    """`val.csv` and `test.csv` for `train.csv`."""
+def training_tables(folders: Folders, table: str) -> list[str]:
+    """`trainLabels.csv` for `valLabels.csv`."""
     folder, name = os.path.split(table)
     if not (own := split_in(name)):
         return []
-    return [
-        os.path.join(folder, other)
-        for other in folders.documents(folder)
-        if other != name and (found := split_in(other)) and found.pattern == own.pattern
-    ]
+    others = folders.documents(folder)
+    wanted = own._replace(split="train")
+    return [os.path.join(folder, other) for other in others if split_in(other) == wanted]

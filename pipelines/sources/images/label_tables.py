@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from pipelines.storage.text import undecodable
 
 _SOURCE_TYPES = {".jsonl": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
 _SPLIT_COLUMNS = ("split", "set", "subset", "partition", "usage")
+_JUDGED_LINES = 100
 _LARGEST_LIST = 1 << 31
 _FOREIGN_OPTION = re.compile(r"source\.(?!encoding)|on_error")
 
@@ -58,7 +60,7 @@ class LabelTable:
             raise DataError(
                 f"No column of {self.path} names a picture such as {picture}."
                 f"{nearest(picture, cells)}\n"
-                "Give the table a column of file names, or set source.labels to another table."
+                "Set source.labels to a table with these pictures' names, or to none for no labels."
             )
         return self.columns[known.index(max(known))]
 
@@ -179,7 +181,7 @@ def _aligned(
     lines = {at: line.strip() for at, line in enumerate(text.split("\n"), 1) if line.strip()}
     numbers = list(lines)
     rows = imagenet.rows_in_order(store, path, list(lines.values()))
-    if not lines or (rows is None and _is_delimited(lines[numbers[-1]], matcher)):
+    if not lines or (rows is None and _is_delimited(list(lines.values()), matcher)):
         return None
     header = None
     if rows is None:
@@ -212,9 +214,13 @@ def _words(line: str) -> list[str]:
     return list(map(sys.intern, line.split()))
 
 
-def _is_delimited(line: str, matcher: Matcher) -> bool:
-    name = _words(line)[0]
-    return "\t" in line or (bool(re.search("[,;|]", name)) and not matcher.knows(name))
+def _is_delimited(lines: list[str], matcher: Matcher) -> bool:
+    """Whether there are tabs, or a sign sets the name of a picture apart."""
+    judged = lines[:: len(lines) // _JUDGED_LINES + 1]
+    rows = (re.split("[,;|]", line) for line in judged if not matcher.knows(line.split()[0]))
+    spaced = (re.split(" [,;|] ", line) for line in judged)
+    cells = (cell for row in chain(rows, spaced) if len(row) > 1 for cell in row)
+    return "\t" in lines[-1] or any(_names_a_picture(cell.strip('" '), matcher) for cell in cells)
 
 
 def _names_a_picture(cell: str, matcher: Matcher) -> bool:

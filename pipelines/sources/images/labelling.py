@@ -10,7 +10,6 @@ from pipelines.sources.images import class_doubts, folder_doubts
 from pipelines.sources.images import labels as read_labels
 from pipelines.sources.images.classes import Classes
 from pipelines.sources.images.label_search import (
-    METADATA,
     LabelSearch,
     tell_of_sidecars,
     tell_of_unread,
@@ -78,9 +77,9 @@ class Labelling:
 
     def _beside(self, instead: str) -> Labels | None:
         """For pictures without classes: uses or names what looks like their labels."""
-        if known := self._search.well_known():
+        if known := self._search.well_known(are_wanted=bool(self._options.type)):
             try:
-                return self._from(known, unasked=True)
+                return self._from(known)
             except (ConfigError, DataError) as error:
                 self.table = None
                 tell_of_unread([known], instead, f" {first_line(str(error))}", self._context)
@@ -99,7 +98,7 @@ class Labelling:
             ]
         return labels
 
-    def _from(self, place: str, unasked: bool = False) -> Labels:
+    def _from(self, place: str) -> Labels:
         matcher, options, context = self._pictures.matcher, self._options, self._context
         if self._folders.store.kind(place) == "folder":
             with_others = self._pictures.is_picked and options.gives_classes
@@ -107,14 +106,9 @@ class Labelling:
             self._require_all(labels, f"label file in {place}")
             return labels
         table = read_table(place, matcher, options.encoding, context)
-        may_lack_labels = unasked and os.path.basename(place) in METADATA and not options.type
-        if may_lack_labels and not table.those_of(read_labels.LABEL_COLUMNS):
-            raise ConfigError(f"Its columns are {listed(table.columns)}.")
         columns = read_labels.label_columns(table, options, context)
         rows = read_labels.match_rows(table, matcher, context.split)
         labels = read_labels.from_table(table, columns, rows, matcher, options)
-        if unasked and labels.columns:
-            class_doubts.refuse_captions(labels, options)
         self._require_all(labels, f"row in {place}")
         self._check_rows(table, rows)
         self.table = table, rows
@@ -139,11 +133,13 @@ class Labelling:
             )
         if not strangers or self._leave_out or pictures.is_picked:
             return
-        if pictures.is_whole_folder and os.path.dirname(table.path) == self._layout.folder:
-            name = table.names[strangers[0]]
+        is_own = pictures.is_whole_folder and os.path.dirname(table.path) == self._layout.folder
+        knows = pictures.matcher.knows
+        if is_own and (missing := [row for row in strangers if not knows(table.names[row])]):
+            name = table.names[missing[0]]
             raise DataError(
-                f"{table.locate(strangers[0])}: {quoted(name)} is not in {self._layout.pictures} "
-                f"({counted(len(strangers), 'such row')}).{nearest(name, pictures.paths)}\n"
+                f"{table.locate(missing[0])}: {quoted(name)} is not in {self._layout.pictures} "
+                f"({counted(len(missing), 'such row')}).{nearest(name, pictures.paths)}\n"
                 "Restore the picture, or pass source.unpaired=leave_out."
             )
         notice(f"{table.path}: {counted(len(strangers), 'row')} for other pictures left unused.")
@@ -154,8 +150,7 @@ class Labelling:
         if labels is None or not labels.columns:
             return None
         labels = labels if kept is None else labels.only(kept)
-        if options.missing is not None:
-            filler = str(options.missing).removesuffix(".0")
+        if filler := options.filler:
             columns = {name: [c or filler for c in cells] for name, cells in labels.columns.items()}
             labels = replace(labels, columns=columns, others=[c or filler for c in labels.others])
         are_several = isinstance(options.column, list)
@@ -169,10 +164,10 @@ class Labelling:
 
     def _classes(self, labels: Labels, paths: list[str]) -> Classes:
         options, context, own_folders = self._options, self._context, list(labels.folder_names)
-        class_doubts.refuse_captions(labels, options)
         if options.classes is None:
             matcher = None if labels.from_folders else self._pictures.matcher
             OtherSplits(self._folders, self._layout, options, context).add_to(labels, matcher)
+        class_doubts.refuse_captions(labels, options)
         if len(labels.columns) > 1:
             joined = list(map("\n".join, zip(*labels.columns.values(), strict=True)))
             labels = replace(labels, columns=dict.fromkeys(labels.columns, joined))
@@ -201,7 +196,7 @@ class Labelling:
             return
         is_all = pictures.is_whole_folder and not pictures.is_picked and not self._leave_out
         if is_all and not self._options.separator and self._options.case != "lower":
-            known = classes.used | set(labels.others)
+            known = classes.used | labels.elsewhere
             folder_doubts.tell_of_empty_classes(
                 folder, [n for n in names if n not in known], context
             )
@@ -211,8 +206,12 @@ def _in_lower_case(labels: Labels) -> Labels:
     def lowered(texts: list[str]) -> list[str]:
         return list(map(class_doubts.folded, texts))
 
+    if training := labels.training:
+        texts, names = set(lowered(list(training.texts))), lowered(training.folder_names)
+        training = replace(training, texts=texts, folder_names=names)
     return replace(
         labels,
+        training=training,
         columns={name: lowered(cells) for name, cells in labels.columns.items()},
         others=lowered(labels.others),
         folder_names=lowered(labels.folder_names),

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from pipelines.core.context import Context
@@ -23,6 +24,16 @@ _BOX_LINE = re.compile(r"(?=.*\d\.\d)\S+(\s+-?[\d.]+(e-?\d+)?){4,}$", re.MULTILI
 
 
 @dataclass
+class TrainingLabels:
+    """All that the training split numbers its classes by."""
+
+    place: str
+    texts: set[str]
+    folder_names: list[str]
+    """Its own class folders, if it is labelled by those."""
+
+
+@dataclass
 class Labels:
     place: str
     columns: dict[str, list[str]]
@@ -30,10 +41,10 @@ class Labels:
     others: list[str] = field(default_factory=list)
     """Labels that no picture here has, such as those of rows for other splits."""
     folder_names: list[str] = field(default_factory=list)
-    """Those of class folders, here or in other splits, with pictures or without."""
+    """Those of the class folders, with pictures or without."""
     from_folders: bool = False
-    folders_come_first: bool = False
-    """Whether classes without a folder are numbered after those, which then keep their numbers."""
+    training: TrainingLabels | None = None
+    """For any other split, if they were found."""
     unlabelled: list[int] = field(default_factory=list)
     """The pictures that have no row or label file. Their cells are empty."""
     offered: list[str] = field(default_factory=list)
@@ -42,6 +53,10 @@ class Labels:
     @property
     def texts(self) -> list[str]:
         return next(iter(self.columns.values()))
+
+    @property
+    def elsewhere(self) -> set[str]:
+        return {*self.others, *(self.training.texts if self.training else ())}
 
     def only(self, numbers: list[int]) -> "Labels":
         kept = {name: [cells[at] for at in numbers] for name, cells in self.columns.items()}
@@ -96,13 +111,15 @@ def from_files(
         if _BOX_LINE.match(text) and options.separator is None:
             raise ConfigError(
                 f"{path} holds boxes, such as {quoted(text)}, which are no class names.\n"
-                "For YOLO's layout pass dataset=yolo, or write source: {type: yolo, path: FOLDER}. "
+                "For YOLO's layout pass dataset=yolo in place of source=images, or write "
+                "source: {type: yolo, path: FOLDER}. "
                 "source.label_type=text gives the lines as they are."
             )
         return text
 
     for path in paths[:8]:  # boxes are the likelier cause of whatever else is wrong
-        text_of(path)
+        with suppress(DataError):  # it may belong to no picture
+            text_of(path)
     partners, count = matcher.partners(paths, folder), len(matcher.paths)
     texts = for_each_file(lambda n: text_of(partners.get(n)), count, "Labels", context.progress)
     others = list(map(text_of, set(paths) - set(partners.values()))) if with_others else []

@@ -51,7 +51,7 @@ def folders_around(folder: str, top: str) -> list[str]:
     """A folder and those above it, as far as they belong to the data set whose path is `top`."""
     if split_in(name := os.path.basename(top)) or name.lower() == "images":
         top = os.path.dirname(top)
-    top, around = top.removesuffix(os.sep + KAGGLE_PICTURES), [folder]
+    top, around = min(top, folder.partition(os.sep + KAGGLE_PICTURES)[0], key=len), [folder]
     while len(around[-1]) > len(top):
         around.append(os.path.dirname(around[-1]))
     return around

@@ -55,6 +55,11 @@ class LabelOptions:
         return None if self.labels in ("none", "folders") else self.labels
 
     @property
+    def filler(self) -> str:
+        """What an empty cell stands for."""
+        return "" if self.missing is None else str(self.missing).removesuffix(".0")
+
+    @property
     def gives_classes(self) -> bool:
         return self.type in (None, "class")
 

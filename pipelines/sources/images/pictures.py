@@ -64,7 +64,7 @@ class Pictures:
             refuse_other_layouts(self.folders, top)
         if self.by_split not in (None, True):
             return top
-        folder = choose_split(self.folders, top, self.by_split is not None, context)
+        folder = choose_split(self.folders, top, self.by_split is not None, options, context)
         if are_guessed and not self._has_companions(folder):
             refuse_other_layouts(self.folders, folder)
         return folder

@@ -13,7 +13,7 @@ from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.work import Work
-from pipelines.decoders.conversion import Alpha, Conversion, Frames, OncePerKind, WhiteLevel
+from pipelines.decoders.conversion import Alpha, Conversion, Exif, Frames, OncePerKind, WhiteLevel
 from pipelines.decoders.images import MAX_PIXELS, Color, largest_file, open_mask, open_picture
 from pipelines.sources.images.labelling import Labelling
 from pipelines.sources.images.masks import find_masks
@@ -62,9 +62,9 @@ class Images(BuiltIn):
         frames: Frames | None = None,
         alpha: Alpha | None = None,
         white_level: WhiteLevel | None = None,
+        exif: Exif | None = None,
     ) -> None:
         self._color, self._reduce, self._max_pixels = color, reduced_decoding, max_pixels
-        self._conversion = Conversion(frames, alpha, white_level, OncePerKind(context.doubt))
         self._store, self._progress = store_for(context), context.progress
         options = LabelOptions(
             labels=labels,
@@ -86,6 +86,8 @@ class Images(BuiltIn):
         numbers = range(len(pictures.paths)) if kept is None else kept
         paths = pictures.paths if kept is None else [pictures.paths[number] for number in kept]
 
+        tell = OncePerKind(context.doubt)
+        self._conversion = Conversion(frames, alpha, white_level, tell, exif, bool(found_masks))
         self._paths = Paths(paths)
         self._masks = Paths([found_masks[number] for number in numbers]) if found_masks else None
         self._labels = labelling.values(kept, paths)

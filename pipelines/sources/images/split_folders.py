@@ -7,20 +7,32 @@ from contextlib import suppress
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, listed
 from pipelines.sources.images.folders import Folders
-from pipelines.sources.images.imagenet import KAGGLE_PICTURES
+from pipelines.sources.images.imagenet import kaggle_pictures
+from pipelines.sources.images.options import LabelOptions
 from pipelines.sources.split_names import is_split, spellings_of, split_in, usual_spelling
 
 
-def choose_split(folders: Folders, folder: str, settled: bool, context: Context) -> str:
+def choose_split(
+    folders: Folders, folder: str, settled: bool, options: LabelOptions, context: Context
+) -> str:
     """The subfolder for the split if the folder holds splits, else the folder itself."""
     if _holds_splits(folders, folder):
         return _plainly_named(folders, folder, settled, context)
-    for inner in [folder, *_wrapped(folders, folder)]:
+    if kaggle := kaggle_pictures(folders.store, folder):
+        return _plainly_named(folders, kaggle, settled, context)
+    # With labels of their own, the pictures of all folders together make sense.
+    would_be_classes = not (options.labels or options.class_level) and (
+        set(options.classes or ()).isdisjoint(folders.subfolders(folder))
+    )
+    for inner in [folder, *_wrapped(folders, folder)] if settled or would_be_classes else ():
         if _holds_splits(folders, inner) and len(_plain_splits(folders, inner)) > 1:
             return _plainly_named(folders, inner, settled, context)
         if len(series := _series(folders.subfolders(inner))) == 1:
             (names,) = series.values()
-            return os.path.join(inner, _of_series(inner, names, context.split))
+            if settled or _hold_classes(folders, inner, names):
+                return os.path.join(inner, _of_series(inner, names, context.split))
+    if not settled and options.labels not in (None, "folders"):
+        _tell_of_series(folders, folder, context)
     own, split = os.path.basename(folder), context.split
     if not settled and usual_spelling(own) == "train" != usual_spelling(split):
         context.doubt(
@@ -30,16 +42,37 @@ def choose_split(folders: Folders, folder: str, settled: bool, context: Context)
     return folder
 
 
-def sibling_splits(folders: Folders, folder: str, split: str) -> list[str]:
-    """The other splits beside a split's folder. They share its classes."""
+def plain_siblings(folders: Folders, folder: str, split: str) -> list[str]:
+    """The splits beside a split's folder, if all are called just `train`, `val` and so on."""
     parent, own = os.path.split(folder)
-    names: list[str] = []
-    if is_split(own) or own == split:
-        names = _plain_splits(folders, parent)
-    elif found := split_in(own):
-        with suppress(DataError):  # the folder above need not be readable
-            names = _series(folders.subfolders(parent)).get(found.pattern, [])
+    names = _plain_splits(folders, parent) if is_split(own) or own == split else []
     return [os.path.join(parent, name) for name in names if name != own]
+
+
+def training_sibling(folders: Folders, folder: str, split: str) -> str | None:
+    """`train` beside `val`, or `seg_train` beside `seg_test`."""
+    parent, own = os.path.split(folder)
+    if not (found := split_in("val" if own == split and not split_in(own) else own)):
+        return None
+    with suppress(DataError):  # the folder above need not be readable
+        for name in folders.subfolders(parent):
+            if name != own and split_in(name) == found._replace(split="train"):
+                return os.path.join(parent, name)
+    return None
+
+
+def _hold_classes(folders: Folders, folder: str, names: list[str]) -> bool:
+    """Whether the one for training has folders of its own. Else it may be a class itself."""
+    training = [name for name in names if (found := split_in(name)) and found.split == "train"]
+    return any(folders.subfolders(os.path.join(folder, name)) for name in training)
+
+
+def _tell_of_series(folders: Folders, folder: str, context: Context) -> None:
+    for names in _series(folders.subfolders(folder)).values():
+        context.doubt(
+            f'The folders {listed(names)} of {folder} are all read for the split "{context.split}".'
+            "\nPass source.by_split=true to read only its own, or else source.by_split=false."
+        )
 
 
 def _plain_splits(folders: Folders, folder: str) -> list[str]:
@@ -80,8 +113,6 @@ def _plainly_named(folders: Folders, folder: str, settled: bool, context: Contex
 def _wrapped(folders: Folders, folder: str) -> list[str]:
     """Folders further down that may hold the splits, as `data/` does on the Hugging Face hub."""
     names = folders.subfolders(folder)
-    if "ILSVRC" in names and folders.store.kind(kaggle := os.path.join(folder, KAGGLE_PICTURES)):
-        return [kaggle]
     # A table beside `images/` is for all the pictures in it.
     has_table = any(name.lower().endswith((".csv", ".tsv")) for name in folders.documents(folder))
     if len(names) != 1 or (has_table and names[0].lower() == "images"):
@@ -109,5 +140,6 @@ def _of_series(folder: str, names: list[str], split: str) -> str:
 
 def _no_such_split(folder: str, split: str, splits: list[str]) -> ConfigError:
     return ConfigError(
-        f'{folder} has no folder for the split "{split}".\nSet split to one of: {listed(splits)}.'
+        f'{folder} has no folder for the split "{split}".\nSet split to one of: {listed(splits)}. '
+        "Or pass source.by_split=false if those are no splits."
     )

@@ -15,6 +15,7 @@ AS_CLASS = {"label_type": "class"}
         ("age", ["1", "2", "0"], [1, 2, 0], 'called "age"', AS_CLASS),
         ("y", ["31", "64", "31"], [31, 64, 31], "most without a picture", AS_CLASS),
         ("id", list("abcdefgh"), list(range(8)), "8 different labels", AS_CLASS),
+        ("label", ["a kite in a field", "boats at a pier"], [0, 1], "2 different", AS_CLASS),
         ("label", ["cat", "NaN", "cat"], [1, 0, 1], "there is no label", AS_CLASS),
         ("label", ["Cat", "cat"], [0, 1], "letter case", {"label_case": "keep"}),
         ("label", ["a", "b\np1.png,a"], [[1, 0], [1, 1]], "line 4", AS_CLASS),
@@ -53,11 +54,20 @@ def test_letter_case_can_be_folded_across_splits():
     assert labelled(split="val", label_case="lower") == (["cat", "dog"], [1])
 
 
-def test_captions_are_no_classes():
-    table_of(["a red kite over a field", "two boats at a pier"])
+@pytest.mark.parametrize(("name", "count"), [("caption", 2), ("label", 50)])
+def test_captions_are_no_classes(name, count):
+    table_of([f"a red kite over field {number}" for number in range(count)], name)
     with pytest.raises(ConfigError, match="label_type to text"):
         images_in()
-    assert labelled(**AS_CLASS)[1] == [0, 1]
+    assert labelled(**AS_CLASS)[1] == list(range(count))
+
+
+def test_long_names_of_classes_are_no_captions(capsys):
+    table_of(["coarse sand", "wet clay"], "texture")
+    assert labelled()[1] == [0, 1]
+    table_of([f"Great Crested Flycatcher race {number // 2}" for number in range(60)])
+    assert len(labelled()[0]) == 30
+    assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize("line", ["0 0.51 0.42 0.2 0.31", "Car 0.00 0 -1.58 587.01 173.33"])

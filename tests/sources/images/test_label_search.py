@@ -14,10 +14,13 @@ from tests.support.pictures import images_in, labelled, shaded
         ),
     ],
 )
-def test_the_labels_in_metadata_are_used(name, content, capsys):
+def test_the_labels_in_metadata_are_named_until_they_are_wanted(name, content, capsys):
     shaded("d/train/0.png", "d/train/1.png")
     write(f"d/train/{name}", content)
-    assert labelled() == (["cat", "dog"], [1, 0])
+    assert list(next(iter(images_in()))) == ["image"]
+    assert "Pass source.columns=all" in capsys.readouterr().err
+    for option in ({"columns": "all"}, {"label_type": "class"}):
+        assert labelled(**option) == (["cat", "dog"], [1, 0])
     assert not capsys.readouterr().err
 
 

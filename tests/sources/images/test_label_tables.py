@@ -38,3 +38,10 @@ def test_advice_names_only_options_of_this_source():
     with pytest.raises(DataError, match=r"source\.encoding"):
         images_in()
     assert labelled(encoding="cp1252") == (["café", "thé"], [0, 1, 1])
+
+
+@pytest.mark.parametrize("row", ["my {0},{1}", "my {0} | {1}", "{1},my {0}"])
+def test_a_delimited_txt_file_is_not_taken_as_aligned(row):
+    shaded("d/my a.png", "d/my b.png")
+    write("l.txt", "\n".join(row.format(*each) for each in [("a.png", "x"), ("b.png", "y z")]))
+    assert labelled(labels="l.txt") == (["x", "y z"], [0, 1])

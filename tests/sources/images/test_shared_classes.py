@@ -13,11 +13,11 @@ def test_a_table_follows_the_class_folders_of_another_split(names):
         assert labelled() == (names, [0, 1, 2])
 
 
-@pytest.mark.parametrize(("number", "said"), [(1, "folders from 0: cat, dog"), (2, "disagree")])
+@pytest.mark.parametrize(("number", "said"), [(1, "from 0: cat, dog"), (2, "disagree")])
 def test_numbers_beside_class_folders_are_told(number, said, capsys):
     shaded("d/train/cat/1.png", "d/train/dog/1.png", "d/val/a.png")
     write("d/val.txt", f"a.png {number}\n")
-    assert labelled(split="val")[1] == [number]
+    assert labelled(split="val", labels="val.txt")[1] == [number]
     assert said in capsys.readouterr().err
 
 
@@ -54,3 +54,50 @@ def test_a_class_that_only_a_named_table_has_shifts_no_number(capsys):
     write("d/truth.csv", "a.png,ant\nb.png,cat\n")
     assert labelled(split="val", labels="truth.csv") == (["bee", "cat", "ant"], [2, 1])
     assert 'such as "ant"' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("label", ["Unknown", "-1", "cat|dog", "ant"])
+def test_the_table_of_another_split_changes_nothing_for_training(label):
+    shaded("d/train/a.png", "d/train/b.png", "d/test/c.png")
+    write("d/train.csv", "file,label\na.png,cat\nb.png,dog\n")
+    write("d/test.csv", f"file,label\nc.png,{label}\n")
+    assert labelled(labels="train.csv") == (["cat", "dog"], [0, 1])
+
+
+def test_a_folder_with_a_longer_name_changes_nothing_for_training():
+    shaded("d/train_images/cat/a.png", "d/train_images/dog/b.png", "d/test_images/all/c.png")
+    assert labelled("d/train_images") == (["cat", "dog"], [0, 1])
+    assert labelled("d/test_images") == (["all"], [0])
+
+
+def test_plain_splits_keep_the_union_that_models_were_trained_on():
+    shaded("d/train/a.png", "d/train/b.png", "d/val/ant/c.png", "d/val/dog/d.png")
+    write("d/train/labels.csv", "file,label\na.png,cat\nb.png,dog\n")
+    assert labelled() == (["ant", "cat", "dog"], [1, 2])
+    assert labelled(split="val") == (["ant", "cat", "dog"], [0, 2])
+
+
+@pytest.mark.parametrize(
+    "place", ["labels/{}", "notes/{}/labels.csv", "d/{0}/{0}.csv", "{}Labels.csv"]
+)
+@pytest.mark.parametrize(("cat", "dog"), [("cat", "dog"), ("1", "3")])
+def test_labels_are_numbered_as_for_training_wherever_they_lie(place, cat, dog, capsys):
+    for split, labels in {"train": {"a": cat, "b": dog}, "val": {"c": cat}}.items():
+        path = place.format(split)
+        for name, label in labels.items():
+            shaded(f"d/{split}/{name}.png")
+            if not path.endswith(".csv"):
+                write(f"{path}/{name}.txt", label)
+        if path.endswith(".csv"):
+            write(path, "".join(f"{name},{label}\n" for name, label in labels.items()))
+    classes, (number, _) = labelled(labels=place.format("train"))
+    assert labelled(split="val", labels=place.format("val")) == (classes, [number])
+    assert not capsys.readouterr().err
+
+
+def test_labels_for_training_that_cannot_be_read_are_told(capsys):
+    shaded("d/train/a.png", "d/val/b.png")
+    write("d/train.csv", "x,y\n1,2\n")
+    write("d/val.csv", "file,label\nb.png,cat\n")
+    assert labelled(split="val", labels="val.csv") == (["cat"], [0])
+    assert "may have other numbers than for training" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 import pytest
 
 from pipelines import ConfigError
+from tests.helpers import write
 from tests.support.pictures import images_in, labelled, shaded, shades
 
 
@@ -29,3 +30,23 @@ def test_a_doubtful_choice_of_folder_is_told(folders, options, said, settled, ca
     assert said in capsys.readouterr().err
     assert shades(images_in(**options | settled)) == [0]
     assert not capsys.readouterr().err
+
+
+def test_flat_folders_that_are_named_after_splits_stay_classes_until_told(capsys):
+    names = ["model_test", "model_train"]
+    shaded(*(f"d/{name}/1.png" for name in names))
+    assert labelled(classes=names) == (names, [0, 1])
+    assert not capsys.readouterr().err
+    for options in ({}, {"labels": "none"}):
+        assert shades(images_in(**options)) == [0, 10]
+        assert "source.by_split=true" in capsys.readouterr().err
+    assert shades(images_in(by_split=True)) == [10]
+
+
+@pytest.mark.parametrize("path", ["d", "d/ILSVRC", "d/ILSVRC/Data", "d/ILSVRC/Data/CLS-LOC"])
+def test_kaggles_imagenet_is_found_from_any_folder_above_its_splits(path):
+    top = "d/ILSVRC/Data/CLS-LOC"
+    shaded(f"{top}/train/n01/1.png", f"{top}/train/n02/1.png", f"{top}/val/a.png")
+    write("d/ILSVRC/Annotations/a.xml", "")
+    write("d/LOC_val_solution.csv", "ImageId,PredictionString\na,n02 1 2 3 4\n")
+    assert labelled(path, "val") == (["n01", "n02"], [1])
