@@ -9,7 +9,7 @@ import numpy as np
 
 from pipelines.assembly.prepass import Prepass, Question, column_of
 from pipelines.assembly.room import require_room
-from pipelines.core.columns import as_numbers
+from pipelines.core.columns import as_numbers, taken
 from pipelines.core.deferred import realised
 from pipelines.core.errors import DataError, SampleError, counted, first_line
 from pipelines.core.progress import notice
@@ -18,35 +18,35 @@ from pipelines.plan.subsets import Members
 
 
 def find_classes(
-    prepass: Prepass, field: str, option: str, size: int, on_bad: Callable[[int, str], None]
+    prepass: Prepass, field: str, option: str, members: Members, on_bad: Callable[[int, str], None]
 ) -> Indices:
-    """For the first `size` samples: a number for each value of a field, by first appearance.
+    """For each member: a number for each value of a field, by first appearance.
 
     A sample that is skipped has -1.
     """
-    source, numbers = prepass.source, dict[Any, int]()
-
-    def numbered(values: list[Any]) -> list[int]:
-        return [numbers.setdefault(value, len(numbers)) for value in values]
-
+    source, numbered = prepass.source, partial(_numbered, {})
     decoders = prepass.decoding.steps(source, making=[field])
     if not decoders and (known := source.column(field)) is not None:
         with suppress(SampleError):  # the pass will name or skip it
-            return np.array(numbered(_hashable(known[:size])), np.int64)
+            return np.array(numbered(_hashable(taken(known, members.all()))), np.int64)
     measure = partial(_values_of, field, option)
     realises = prepass.looks_for_damage
     reads = None if decoders or prepass.context.skips_bad_samples else [field]
-    question = Question("classes", Members.first(size), decoders, measure, realises, reads)
-    name = f"classes {field}" if size == source.size else f"classes {field} {size}"
+    question = Question("classes", members, decoders, measure, realises, reads)
+    name = f"classes {field}" + ("" if len(members) == source.size else f" {members.digest()}")
     classes: Indices = prepass.table(question, name, numbered, 1, on_bad)[0]
     return classes
+
+
+def _numbered(numbers: dict[Any, int], values: list[Any]) -> list[int]:
+    return [numbers.setdefault(value, len(numbers)) for value in values]
 
 
 def classes_to_stratify_by(prepass: Prepass, field: str) -> Indices:
     """Samples without a class stay in, for the epoch to deliver or to skip."""
     option, size, causes = "subset.stratify", prepass.source.size, dict[int, str]()
     require_room(option, size, "fewer files")
-    classes = find_classes(prepass, field, option, size, causes.__setitem__)
+    classes = find_classes(prepass, field, option, Members.first(size), causes.__setitem__)
     if len(causes) == size:
         raise DataError(f"{option}: no sample has a class. The first:\n{causes[0]}")
     if causes:
@@ -60,22 +60,19 @@ def classes_to_stratify_by(prepass: Prepass, field: str) -> Indices:
 def classes_or_none(prepass: Prepass, field: str, option: str) -> Indices:
     """As `find_classes` for a whole source, but a null is no fault, and has -1 too.
 
-    A group's window counts for the value that all its rows have.
+    For groups, an empty cell is a null, and a window counts for the value that all its rows have.
     """
-    source, numbers = prepass.source, dict[Any, int]({None: 0})
+    source, is_group = prepass.source, option == "subset.group"
+    numbered = partial(_numbered, {None: 0, "": 0} if is_group else {None: 0})
     require_room(option, source.size, "fewer files")
-
-    def numbered(values: list[Any]) -> list[int]:
-        return [numbers.setdefault(value, len(numbers)) for value in values]
-
     decoders = prepass.decoding.steps(source, making=[field])
-    by_window = option == "subset.group" and any(part.windows for part in source.parts)
+    by_window = is_group and any(part.windows for part in source.parts)
     measure = partial(_values_or_none, field, option, by_window)
     if not decoders and (known := source.column(field)) is not None:
         return np.array(numbered(measure({field: known})), np.int64) - 1
     reads = None if decoders else [field]
     question = Question("classes", Members.first(source.size), decoders, measure, False, reads)
-    name = f"classes or none {field} {by_window}"
+    name = f"classes or none {field} {is_group} {by_window}"
     table = prepass.table(question, name, numbered, 1, lambda index, cause: None)
     classes: Indices = np.maximum(table[0] - 1, -1)
     return classes

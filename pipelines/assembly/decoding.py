@@ -15,6 +15,9 @@ from pipelines.core.protocols import optional
 from pipelines.decode_step.contents import ContentFinder
 from pipelines.decode_step.field_decoder import DecodeEntry, FieldDecoder
 from pipelines.decode_step.field_paths import is_within
+from pipelines.decoders.boxes import BoxDecoder
+from pipelines.decoders.masks import MaskDecoder
+from pipelines.decoders.pictures import ImageDecoder
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.storage import store_for
 
@@ -25,6 +28,11 @@ class Decoding:
         self._entries = [(_entry(name, each, context), each) for name, each in given.items()]
         self.fields = list(given)
         """Those that it makes or replaces."""
+        decoders = [entry.decoder for entry, _ in self._entries]
+        if any(isinstance(each, MaskDecoder | BoxDecoder) for each in decoders):
+            for decoder in decoders:
+                if isinstance(decoder, ImageDecoder):
+                    decoder.expect_annotations()
 
     @property
     def files_read(self) -> frozenset[str]:

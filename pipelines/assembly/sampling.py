@@ -33,7 +33,7 @@ def make_selection(
     if not balance:
         return whole
     _tell_if_evaluated(subset, "loader.balance", "{loader: {balance: null}}")
-    return _balanced(whole, balance, prepass, plan_settings)
+    return _balanced(whole, balance, prepass, plan_settings, subset.is_filtered)
 
 
 def _mixed(mix: Mix, prepass: Prepass, subset: Subset, plan_settings: PlanSettings) -> Mixture:
@@ -63,9 +63,8 @@ def _mixed(mix: Mix, prepass: Prepass, subset: Subset, plan_settings: PlanSettin
 
 
 def _balanced(
-    whole: Selection, field: str, prepass: Prepass, plan_settings: PlanSettings
+    whole: Selection, field: str, prepass: Prepass, plan_settings: PlanSettings, is_filtered: bool
 ) -> Mixture:
-    # Classes are numbered from the source's start, and nothing after the last member is read.
     read = int(whole.members[np.array([len(whole) - 1])][0]) + 1
     require_room("loader.balance", read)
     indices = whole.members.all()
@@ -74,7 +73,11 @@ def _balanced(
         if indices[indices.searchsorted(index)] == index:
             prepass.left_out.add(index, cause, len(whole))
 
-    classes = find_classes(prepass, field, "loader.balance", read, on_bad)[indices]
+    # Saved states have the classes numbered from the source's start. But a filter may be there
+    # to drop the samples without one.
+    asked = whole.members if is_filtered else Members.first(read)
+    classes = find_classes(prepass, field, "loader.balance", asked, on_bad)
+    classes = classes if is_filtered else classes[indices]
     indices, classes = indices[classes >= 0], classes[classes >= 0]
     if not len(indices):
         raise all_are_bad()

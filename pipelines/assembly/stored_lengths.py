@@ -16,7 +16,7 @@ from pipelines.assembly.room import has_room_for
 from pipelines.assembly.transforms import Transforms
 from pipelines.core.columns import as_numbers, is_numeric
 from pipelines.core.deferred import is_deferred, realised
-from pipelines.core.errors import ConfigError, SampleError, listed, quoted
+from pipelines.core.errors import SampleError, quoted
 from pipelines.core.protocols import Array, Column, Columns, Indices
 from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.plan.selection import Selection
@@ -65,14 +65,8 @@ def steps_to_numbers(
         for index in tried:
             if after := _kinds(prepass, uncached, np.array([index])):
                 break
-    numbers = [name for name in fields if (before | after).get(name)]
-    if numbers and len(numbers) < len(fields):
-        others = [name for name in fields if name not in numbers]
-        raise ConfigError(
-            f"loader.length_of names numbers ({listed(numbers)}) beside other fields "
-            f"({listed(others)}), which have no unit in common.\nName one kind."
-        )
-    if not numbers:
+    # Beside the text of a question, its answer "42" is text too.
+    if not all(map((before | after).get, fields)):
         return None
     return decoders if all(map(before.get, fields)) else transforms
 

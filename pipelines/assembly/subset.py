@@ -44,9 +44,9 @@ class Subset:
         self._cutter = Cutter(settings, context.split)
         where = settings.where
         self._filter = None if where is None else Filter(where, transforms, context)
-        self._is_filtered = where is not None or settings.rows is not None
+        self.is_filtered = where is not None or settings.rows is not None
         self._group = settings.group if settings.splits else None
-        self.is_everything = not (settings.splits or settings.limit or self._is_filtered)
+        self.is_everything = not (settings.splits or settings.limit or self.is_filtered)
 
     def name_of(self, parts: list[Members]) -> str:
         """For saved states. What is found by reading counts by its result."""
@@ -58,7 +58,7 @@ class Subset:
         name = f"subset={span},{settings.seed},{by},{settings.limit}"
         if not parts:  # a stream
             return f"{name} {self._filter.name}" if self._filter else name
-        if self._is_filtered or self._group or (span and settings.order == "sequential"):
+        if self.is_filtered or self._group or (span and settings.order == "sequential"):
             name += f" kept={key_of(*(each.digest() for each in parts)) >> 16:012x}"
         return name
 
@@ -77,7 +77,7 @@ class Subset:
             if in_split is not None:
                 first, stop = in_split.searchsorted([offset, offset + part.size])
                 members = Members.listed(in_split[first:stop] - offset)
-            elif classes is not None and not self._is_filtered:  # with the limit, as states have it
+            elif classes is not None and not self.is_filtered:  # with the limit, as states have it
                 members = split_by_class(classes + 1, self._cutter.span, settings.seed, self.limit)
             else:
                 members = self._cutter.members(part, classes)
@@ -90,7 +90,7 @@ class Subset:
             parts.append(self._limited(members, classes).shifted(offset))
             offset += part.size
         if not any(map(len, parts)):
-            raise self._nothing_kept(candidates) if self._is_filtered else self._empty_split(source)
+            raise self._nothing_kept(candidates) if self.is_filtered else self._empty_split(source)
         return parts
 
     def _check(self, prepass: Prepass) -> None:
@@ -117,7 +117,7 @@ class Subset:
         field = self._settings.stratify
         if not field or not (self.limit or (self._settings.splits and not self._group)):
             return None
-        if self._is_filtered:  # which may be there to drop the samples without a class
+        if self.is_filtered:  # which may be there to drop the samples without a class
             return classes_or_none(prepass, field, "subset.stratify")
         return classes_to_stratify_by(prepass, field)
 

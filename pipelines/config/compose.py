@@ -44,7 +44,7 @@ def as_config_errors() -> Iterator[None]:
     try:
         yield
     except MissingMandatoryValue as error:
-        raise ConfigError(f"{error.full_key} is required. Add {error.full_key}=VALUE.") from None
+        raise ConfigError(_required(error)) from None
     except OverrideParseException as error:
         raise ConfigError(
             f"The override {error.override.lstrip('+')} cannot be read.\n"
@@ -67,3 +67,12 @@ def _is_endless(error: BaseException | None) -> bool:
     while error is not None and not isinstance(error, RecursionError):
         error = error.__cause__ or error.__context__
     return error is not None
+
+
+def _required(error: MissingMandatoryValue) -> str:
+    """Some presets take a path and others a root, which are easily mixed up."""
+    message = f"{error.full_key} is required. Add {error.full_key}=VALUE"
+    other = {"source.root": "path", "source.path": "root"}.get(str(error.full_key), "")
+    section = OmegaConf.to_container(error.parent_node) if other else None
+    is_mixed_up = isinstance(section, dict) and section.get(other) not in (None, ".")
+    return f"{message}, in place of source.{other}." if is_mixed_up else f"{message}."

@@ -68,6 +68,10 @@ def require_unmasked(name: str, column: Column) -> None:
                 )
 
 
+def taken(column: Column, rows: Indices) -> Column:
+    return column[rows] if isinstance(column, np.ndarray) else [column[at] for at in rows.tolist()]
+
+
 def merged(parts: list[Column], order: Indices) -> Column:
     """The parts of a column laid end to end, then taken in this order."""
     if all(type(part) is np.ndarray for part in parts) and _are_alike(parts):

@@ -58,8 +58,12 @@ class FieldDecoder(BuiltIn):
             raise ConfigError(f"decode.{self.field}.{error}") from None
 
     def folders_of(self, indices: Indices) -> list[str | None]:
-        is_needed = not (self.takes_values or self.finder.root)
-        return self.source.folders_of(indices) if is_needed else [None] * len(indices)
+        if self.takes_values or self.finder.root:
+            return [None] * len(indices)
+        for step in reversed(self.earlier):
+            if isinstance(step.decoder, Lookup):  # the path is from a row of its source
+                return [step.decoder.folder] * len(indices)
+        return self.source.folders_of(indices)
 
     def _each(self, values: Column, columns: Columns, indices: Indices) -> list[Any]:
         count, decoded = len(indices), list[Any]()

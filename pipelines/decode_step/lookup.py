@@ -27,9 +27,16 @@ class Lookup(BuiltIn):
         self._key, self._column, self.work = key, column, self._source.capabilities.work
         self.gives_text = isinstance(self._first_value(), str)
         """A batch is then a list, even if all its lists of keys are empty."""
+        self.folder = self._common_folder()
         self._index = KeyIndex(self._source, key, context)
         self._source = self._source.narrowed_to([key, column])
         self._place = self._source.place_of(0).partition(", ")[0]
+
+    def _common_folder(self) -> str | None:
+        """That of all the source's files, at which the paths in its rows start."""
+        sizes = np.asarray(getattr(self._source.instance, "file_sizes", [self._source.size]))
+        folders = set(self._source.folders_of((sizes.cumsum() - sizes)[sizes > 0]))
+        return folders.pop() if len(folders) == 1 else None
 
     def _first_value(self) -> Any:
         if not self._source.size:

@@ -1,4 +1,4 @@
-"""Makes 8-bit pixels of a picture that holds more: deeper values, alpha or further frames."""
+"""Makes 8-bit pixels of a picture that holds more: deeper values, alpha, frames or a turn."""
 
 import re
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from pipelines.core.progress import notice
 
 Frames = Literal["first"]
 Alpha = Literal["drop", "white", "black"]
+Exif = Literal["apply", "ignore"]
 WhiteLevel = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 
 OWNERS = "the images source, decode_image or the decoder (decode: {image: {...}})"
@@ -50,6 +51,20 @@ class Conversion:
     alpha: Alpha | None = None
     white_level: float | None = None
     tell: Callable[[str, str], None] = notice_once
+    exif: Exif | None = None
+    is_annotated: bool = False
+    """Whether masks or boxes go with the pictures."""
+
+    def turn(self, orientation: int, path: str) -> int:
+        """The orientation to apply, for the one that a picture states."""
+        if orientation != 1 and self.is_annotated and not self.exif:
+            self.tell(
+                path,
+                "is turned by its EXIF data. The masks and boxes of such pictures are taken to lie "
+                "on the upright picture.\nIf they do, give exif: apply to the images source or the "
+                "image decoder. If they were drawn on the stored pixels, give exif: ignore.",
+            )
+        return 1 if self.exif == "ignore" else orientation
 
     def check_frames(self, stored: Image.Image, path: str) -> None:
         # A camera's MPO file is one photograph and its previews.

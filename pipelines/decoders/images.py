@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -32,7 +33,7 @@ _LIST_THE_COLORS = (
     "Pair pictures and masks with the files source, and list the colour of each class: "
     "decode: {image: {}, mask: {colors: [[0, 0, 0], [128, 0, 0]]}}."
 )
-_SIDEWAYS = (5, 6, 7, 8)
+SIDEWAYS = (5, 6, 7, 8)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -69,17 +70,18 @@ def open_picture(
     """`path` is for messages. With `reduce`, a JPEG may be decoded at a fraction of its size."""
     size = _plain_jpeg_size(data)
     if size is None:
-        upright = _within(max_pixels, _upright_size(path, data), path)
+        upright = _within(max_pixels, _upright_size(path, data, conversion), path)
         decode = partial(_decode_any, path, data, color, conversion)
         return DeferredImage((*upright, CHANNELS[color]), decode)
     _within(max_pixels, size, path)
     # A segment that may hold an orientation starts with this marker.
     orientation = _orientation(path, data) if b"\xff\xe1" in data[: _segments_end(data)] else 1
+    orientation = conversion.turn(orientation, path)
     factors: tuple[int, ...] = (2, 4, 8) if reduce and color != "rgba" else ()
     if orientation != 1:  # a last, partial pixel would end up on the wrong side
         factors = tuple(f for f in factors if not size[0] % f and not size[1] % f)
     decode = partial(_decode_jpeg, path, data, color, size, orientation)
-    upright = size[::-1] if orientation in _SIDEWAYS else size
+    upright = size[::-1] if orientation in SIDEWAYS else size
     return DeferredImage((*upright, CHANNELS[color]), decode, factors)
 
 
@@ -87,7 +89,7 @@ def open_mask(
     path: str, data: bytes, max_pixels: int, fix: str = _LIST_THE_COLORS
 ) -> DeferredImage:
     """`fix` is the advice for a mask in colours."""
-    size = _within(max_pixels, _upright_size(path, data), path)
+    size = _within(max_pixels, _upright_size(path, data, PLAIN), path)
     return DeferredImage(size, partial(_decode_mask, path, data, fix), is_mask=True)
 
 
@@ -130,8 +132,9 @@ def _decode_jpeg(
         least = {"min_height": height, "min_width": width} if factor > 1 else {}
         pixels: Array = simplejpeg.decode_jpeg(data, color, **least)
     except ValueError:  # Pillow gets past harmless flaws and refuses the rest
-        return _decode_any(path, data, color, PLAIN, factor)
-    if orientation in _SIDEWAYS:
+        conversion = replace(PLAIN, exif="ignore") if orientation == 1 else PLAIN
+        return _decode_any(path, data, color, conversion, factor)
+    if orientation in SIDEWAYS:
         pixels = pixels.transpose(1, 0, 2)
     if orientation in (2, 3, 6, 7):
         pixels = pixels[:, ::-1]
@@ -147,7 +150,7 @@ def pixels_of(
     path: str, stored: Image.Image, color: Color, factor: int = 1, conversion: Conversion = PLAIN
 ) -> Array:
     conversion.check_color_depth(stored, path)
-    picture = conversion.in_eight_bits(_upright(stored, path), stored, path)
+    picture = conversion.in_eight_bits(_upright(stored, path, conversion), stored, path)
     if "transparency" in picture.info:
         picture = picture.convert("RGBA")
     if color != "rgba":
@@ -161,7 +164,7 @@ def pixels_of(
 
 def _decode_mask(path: str, data: bytes, fix: str, factor: int) -> Array:
     with opened(path, data) as stored:
-        return class_numbers(path, np.array(_upright(stored, path)), fix)
+        return class_numbers(path, np.array(_upright(stored, path, PLAIN)), fix)
 
 
 def class_numbers(path: str, mask: Array, fix: str) -> Array:
@@ -173,10 +176,10 @@ def class_numbers(path: str, mask: Array, fix: str) -> Array:
     raise DataError(f"{path} holds colours or fractions, not class numbers.\n{fix}")
 
 
-def _upright(stored: Image.Image, path: str) -> Image.Image:
+def _upright(stored: Image.Image, path: str, conversion: Conversion) -> Image.Image:
     """Pillow's `exif_transpose` also writes the metadata anew, and fails on any flaw in it."""
     stored.load()  # which turns a TIFF
-    turn = _TURNS.get(_orientation_of(stored, path))
+    turn = _TURNS.get(conversion.turn(_orientation_of(stored, path), path))
     return stored if turn is None else stored.transpose(turn)
 
 
@@ -196,13 +199,14 @@ def _orientation_of(picture: Image.Image, path: str) -> int:
     return int(orientation) if orientation in range(1, 9) else 1
 
 
-def _upright_size(path: str, data: bytes) -> tuple[int, int]:
+def _upright_size(path: str, data: bytes, conversion: Conversion) -> tuple[int, int]:
     with opened(path, data) as picture:
         width, height = picture.size
         # Pillow has turned a TIFF already, and would decode a PNG to look for late metadata.
         if picture.format == "TIFF" or (picture.format == "PNG" and not _has_metadata(data)):
             return height, width
-    return (width, height) if _orientation(path, data) in _SIDEWAYS else (height, width)
+    orientation = conversion.turn(_orientation(path, data), path)
+    return (width, height) if orientation in SIDEWAYS else (height, width)
 
 
 def _has_metadata(png: bytes) -> bool:

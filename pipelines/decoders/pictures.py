@@ -1,5 +1,6 @@
 """The `image` decoder."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import BuiltIn
 from pipelines.core.work import Work
-from pipelines.decoders.conversion import Alpha, Conversion, Frames, OncePerKind, WhiteLevel
+from pipelines.decoders.conversion import Alpha, Conversion, Exif, Frames, OncePerKind, WhiteLevel
 from pipelines.decoders.images import CHANNELS, MAX_PIXELS, Color, open_picture, pixels_of
 
 
@@ -33,9 +34,13 @@ class ImageDecoder(BuiltIn):
         frames: Frames | None = None,
         alpha: Alpha | None = None,
         white_level: WhiteLevel | None = None,
+        exif: Exif | None = None,
     ) -> None:
         self._color, self._reduce, self._max_pixels = color, reduced_decoding, max_pixels
-        self._conversion = Conversion(frames, alpha, white_level, OncePerKind(context.doubt))
+        self._conversion = Conversion(frames, alpha, white_level, OncePerKind(context.doubt), exif)
+
+    def expect_annotations(self) -> None:
+        self._conversion = replace(self._conversion, is_annotated=True)
 
     def __call__(self, content: Content) -> DeferredImage:
         data = content.read()

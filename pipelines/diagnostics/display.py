@@ -11,6 +11,7 @@ from pipelines.core.declared import Boxes, Declared, Mask, PaddedBoxes, Plane
 from pipelines.core.protocols import Array, Sample, unwrapped
 from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.diagnostics.drawing import (
+    GREY,
     Color,
     color_of,
     contact_sheet,
@@ -99,9 +100,8 @@ class Display:
         for name, mask in masks.items():
             if mask.dtype != bool or backdrop:
                 pictures[name] = overlaid(mask, backdrop)
-                legend |= {
-                    f"{name} {n}": color_of(n) for n in np.unique(mask).astype(int).tolist() if n
-                }
+                numbers = np.unique(mask).astype(int).tolist()
+                legend |= {f"{name} {n}": color_of(n) if n else GREY for n in numbers}
         for boxes in self._boxes_in(values) if backdrop else ():
             labels = np.asarray(arrays.get("labels", ()))
             is_labelled = labels.shape == (len(boxes),) and labels.dtype.kind in "iu"

@@ -11,6 +11,9 @@ from pipelines.core.protocols import Array
 
 Color: TypeAlias = tuple[int, int, int]
 
+GREY: Color = (128, 128, 128)
+"""In a legend, for class 0 of a mask."""
+
 _MASK_OPACITY = 0.55
 _LEAST_SIDE_FOR_BOXES = 224
 _WAVE_SIZE, _WAVE_INK, _WAVE_AXIS, _PAPER = (448, 160), (47, 111, 186), (200, 206, 214), "#eef0f3"

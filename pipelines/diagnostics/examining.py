@@ -60,6 +60,7 @@ class Examiner:
         ]
         named = options.length_fields if options.max_tokens and not options.pack else []
         stated = {n: values[n] for n in named if n in values and holds_numbers(values[n])}
+        stated = stated if len(stated) == len(named) else {}
         faults += self._misfits_by_number(stated)
         is_measured = (options.pack or options.max_tokens) and not stated
         lengths = self._lengths(values, masks) if is_measured else {}

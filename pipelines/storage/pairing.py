@@ -65,12 +65,15 @@ def _require_partners(own: Listing, other: Listing, other_field: str, other_fix:
         more = f" Nor have {len(alone) - 1:,} more files." if len(alone) > 1 else ""
         by_order = ""
         if len(own.paths) == len(other.paths):
-            by_order = f" Then {path} would pair with {other.paths[alone[0]]}."
+            by_order = (
+                ", or pass source.pair_by=order if partners are named differently. Then "
+                f"{path} would pair with {other.paths[alone[0]]}"
+            )
         raise DataError(
             f'{path} has no partner in "{other_field}".{more} '
             f"{nearest_name(own.names[alone[0]], other)}\n"
-            "Files pair on the part that the wildcards match. Add the missing file, or pass "
-            f"source.pair_by=order if partners are named differently.{by_order}{other_fix}"
+            f"Files pair on the part that the wildcards match. Add the missing file{by_order}."
+            f"{other_fix}"
         )
     keys = list(map(pairing_key, own.names))
     name, count = Counter(keys).most_common(1)[0]

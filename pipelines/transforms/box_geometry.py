@@ -10,9 +10,12 @@ from pipelines.components.options import OptionError
 from pipelines.core.declared import AnyBoxes, Boxes, PaddedBoxes, PerBox, kind_of
 from pipelines.core.deferred_image import Crop, Edit, Flip
 from pipelines.core.errors import SampleError
+from pipelines.core.progress import notice
 from pipelines.core.protocols import Array, Columns
 from pipelines.transforms.declarations import LABELS
 from pipelines.transforms.field_choice import Fields, as_names, image_fields
+
+_told: set[str] = set()
 
 
 class BoxFields:
@@ -86,9 +89,25 @@ class BoxFields:
                 boxes = changed[name][position] = _edited(changed[name][position], size, edits)
                 kept = has_area(boxes)
                 if not kept.all():
+                    self._tell_of_fields_left_behind()
                     for each in [name, *self.per_box] if name == self.boxes[0] else [name]:
                         changed[each][position] = only(changed[each][position], kept)
         return dict(changed)
+
+    def _tell_of_fields_left_behind(self) -> None:
+        counts = list(map(len, self._columns[self.boxes[0]]))
+        for name in self._columns.keys() - {*self.boxes, *self.per_box, *_told}:
+            if len(set(counts)) > 1 and list(map(_items_in, self._columns[name])) == counts:
+                _told.add(name)
+                notice(
+                    f'"{name}" has an item for each box, but keeps those of the boxes that a crop '
+                    f'drops.\nCall it "{LABELS}", or set decode.{name}.type=per_box.',
+                    any_rank=True,
+                )
+
+
+def _items_in(value: Any) -> int | None:
+    return len(value) if isinstance(value, list) or getattr(value, "ndim", 0) > 0 else None
 
 
 def has_area(boxes: Array) -> Array:

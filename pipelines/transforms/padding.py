@@ -1,6 +1,7 @@
 """The `pad` transform, and `trim`, which undoes padding that was stored."""
 
 import math
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from pipelines.components.options import OptionError, Positive
 from pipelines.components.registry import register
 from pipelines.core import buffers
+from pipelines.core.declared import RAGGED, kind_of
 from pipelines.core.deferred import holds_deferred, realised, realising
 from pipelines.core.deferred_sound import DeferredSound
 from pipelines.core.errors import SampleError
@@ -65,9 +67,11 @@ class Pad(BuiltIn):
             else:
                 padded |= realised({name: column})
         for name, first in numeric_fields(padded | sounds, self._fields).items():
-            if first.ndim < self._axes and self._fields is None:
+            # Further axes are meant for the pictures beside them.
+            axes = 1 if kind_of(columns[name][0]) in RAGGED else self._axes
+            if first.ndim < axes and self._fields is None:
                 continue
-            if first.ndim < self._axes:
+            if first.ndim < axes:
                 raise OptionError(f'fields: "{name}" has too few axes to pad: {first.shape}.')
             if f"{name}_mask" in columns:
                 raise OptionError(
@@ -76,7 +80,7 @@ class Pad(BuiltIn):
                 )
             if self._fields is None and is_list_of_arrays(padded[name][0]):
                 self._tell_of_sequence(name)
-            pad = self._padded_sound if name in sounds else self._padded
+            pad = self._padded_sound if name in sounds else partial(self._padded, axes)
             padded[name], padded[f"{name}_mask"] = pad(name, padded[name])
         return narrowed(padded, narrow)
 
@@ -106,8 +110,8 @@ class Pad(BuiltIn):
         padded = -(-np.maximum(lengths, self._length or 0) // self._multiple_of) * self._multiple_of
         return np.where(lengths < 0, lengths, padded)
 
-    def _padded(self, name: str, column: Column) -> tuple[Array, Array]:
-        axes, rows = self._axes, numbers_of(name, column)
+    def _padded(self, axes: int, name: str, column: Column) -> tuple[Array, Array]:
+        rows = numbers_of(name, column)
         model = next((row for row in rows if row.size), rows[0])
         for position, row in enumerate(rows):
             if row.ndim != model.ndim or row.shape[axes:] != model.shape[axes:]:

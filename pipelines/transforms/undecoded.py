@@ -32,7 +32,7 @@ def tell_of_undecoded(columns: Columns) -> None:
     """Beside decoded pictures, a field of another name may be what those were made from."""
     for name, column in columns.items():
         is_meant = name.rpartition("_")[2] in ("image", "mask", "video") and name not in _told
-        if is_meant and not isinstance(column[0], str) and (message := _advice(name, column[0])):
+        if is_meant and (message := _advice(name, column[0])):
             _told.add(name)
             notice(
                 f"{message}\nUntil then the picture transforms pass over it. If that is meant, "

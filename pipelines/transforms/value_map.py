@@ -44,6 +44,7 @@ class ValueMap:
     def of_one(self, name: str, value: Any) -> Any:
         is_number = isinstance(value, int | float)
         if is_number:
+            self._require_keys_for_numbers()
             new = self._by_number.get(value) if value == value else self._for_nan
         elif isinstance(value, str):
             new = self._by_text.get(value)
@@ -65,6 +66,14 @@ class ValueMap:
         stays_float = type(value) is float and self.gives_numbers and self._default is None
         return float(new) if stays_float else self._kind(new)
 
+    def _require_keys_for_numbers(self) -> None:
+        if self._by_text and not self._by_number:
+            raise OptionError(
+                f"values lists text, such as {quoted(next(iter(self._by_text)))}, but the field "
+                "holds numbers.\nList those, which for a class is its place in loader.classes. To "
+                "order classes by name, set source.classes."
+            )
+
     def _unlisted(self, name: str, value: Any) -> DataError:
         shown = quoted(value) if isinstance(value, str) else "null" if value is None else value
         return DataError(
@@ -74,6 +83,8 @@ class ValueMap:
 
     def of_array(self, array: Array) -> Array:
         """For a map that `gives_numbers`. The type stays if it can hold all the new values."""
+        if array.size:
+            self._require_keys_for_numbers()
         dtype = self._type_for(array.dtype)
         if self._table is not None and array.dtype.kind in "iu" and array.size:
             if array.dtype == dtype == np.uint8:

@@ -27,8 +27,8 @@ def doubt_undecoded_files(context: Context, kinds: dict[str, Any]) -> None:
         if is_file_type(kind) and name not in context.decoded_fields:
             context.doubt(
                 f'The column "{name}" holds files as {{bytes, path}}, and is left undecoded.\n'
-                f"Write decode: {{{name}: {{type: image}}}}, or audio or video. To keep the bytes, "
-                "list it in source.columns."
+                f"Write decode: {{image: {{from: {name}}}}}, or in place of image one of mask, "
+                "audio and video. To keep the bytes, list it in source.columns."
             )
 
 

@@ -80,7 +80,7 @@ def test_a_cell_that_is_no_length_is_named_or_skipped(cell):
 def test_what_cannot_be_meant_is_refused():
     with pytest.raises(DataError, match=r"source\.types\.seconds=float"):
         loader_of(table(["1,5", "2,5"], ";"), **BUDGET)
-    with pytest.raises(ConfigError, match="no unit in common"):
+    with pytest.raises(ConfigError, match="holds single values"):
         loader_of(sequences([2, 3]), max_tokens=9, length_of=["label", "ids"])
     with pytest.raises(ConfigError, match="single values"):
         loader_of(sequences([2, 3]), pack=9, length_of="label")
@@ -124,3 +124,9 @@ def test_a_deferred_value_is_measured_by_its_shape_and_skipped_in_its_batch():
     loader = decoded(Arrays(n=[4, 4, 3, 2, 8]), {"sound": entry}, {"pad": {}}, **options)
     assert (len(loader), Recording.made) == (3, 0)
     assert sorted(column(loader, "n")) == [2, 4, 4, 8]
+
+
+def test_digits_beside_other_text_are_measured_as_text():
+    source = {"type": "csv", "path": write("sums.csv", "q,a\n1+1,2\n70*70,4900\n")}
+    (batch,) = decoded(source, None, max_tokens=10, length_of=["q", "a"])
+    assert sorted(batch["a"]) == ["2", "4900"]

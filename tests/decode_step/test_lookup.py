@@ -6,7 +6,7 @@ import pytest
 from pipelines import ConfigError, DataError
 from pipelines.decode_step import key_index
 from tests.helpers import Arrays, column, write
-from tests.support.decoding import decoded
+from tests.support.decoding import decoded, manifest
 
 
 def passages(rows, **options):
@@ -98,3 +98,11 @@ def test_memory_does_not_grow_with_the_text(monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 10e6  # of 40e6 in the file
     finally:
         tracemalloc.stop()
+
+
+def test_a_path_starts_at_the_folder_of_the_row_that_was_looked_up():
+    write("1.txt", "wrong")
+    write("shop/1.txt", "right")
+    items = {"type": "csv", "path": write("shop/items.csv", "id,text\n7,1.txt\n")}
+    decode = {"key": passages([], source=items), "text": {"from": "key"}}
+    assert column(decoded(manifest("q.jsonl", [{"key": 7}]), decode), "text") == ["right"]

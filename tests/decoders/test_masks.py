@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 
 from pipelines import DataError
-from tests.helpers import Arrays
+from tests.helpers import Arrays, write
 from tests.support.decoding import decoded, encoded
 
 CLASSES = np.array([[0, 2], [1, 2]], np.uint8)
@@ -41,3 +41,25 @@ def test_a_colour_that_is_not_listed_is_named():
         mask_of(encoded(COLORED), colors=COLORS[:2])
     with pytest.raises(DataError, match="option `colors`"):
         mask_of(encoded(COLORED))
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize("paired", [True, False])
+def test_a_picture_that_is_turned_away_from_its_mask_is_told(kind, paired, capsys):
+    pixels, exif = np.repeat(np.uint8([0, 200]), 8)[None].repeat(16, 0), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 3
+    write(f"d/images/a.{kind.lower()}", encoded(pixels, kind, exif=exif))
+    write("d/masks/a.png", encoded(pixels // 200))
+
+    def agrees(**options):
+        source, decode = {"type": "images", "path": "d", **options}, None
+        if paired:
+            source = {"type": "files", "fields": {"image": "d/images", "mask": "d/masks"}}
+            decode = {"image": options, "mask": {}}
+        (batch,) = decoded(source, decode)
+        return (batch["image"][..., 0] > 100).equal(batch["mask"] == 1)
+
+    assert not agrees()
+    assert "exif: ignore" in capsys.readouterr().err
+    assert (agrees(exif="apply"), agrees(exif="ignore")) == (False, True)
+    assert not capsys.readouterr().err

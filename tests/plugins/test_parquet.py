@@ -440,7 +440,7 @@ def test_columns_of_files_come_whole_in_any_order(memory_mb, capsys):
     pq.write_table(table, "a.parquet", row_group_size=2)
     got = read("parquet", "a.parquet", {"shuffle": True}, memory_mb=memory_mb)
     assert got == table.take(got["n"]).to_pydict()
-    assert "decode: {file: {type: image}}" in capsys.readouterr().err
+    assert "decode: {image: {from: file}}" in capsys.readouterr().err
 
 
 def test_a_key_that_some_folders_lack_and_a_delta_log_are_told(capsys):

@@ -25,6 +25,9 @@ OPTIONS = {
     "pad": {"fields": "ids"},
     "remap": {"fields": "ids", "values": {1: 7}},
     "select": {"fields": "ids"},
+    "stack": {"fields": "image"},
+    "center_clip": {"fields": "image", "length": 2},
+    "random_clip": {"fields": "image", "length": 2},
     "tokenize": {"fields": "text", "tokenizer": "bytes"},
     "trim": {"fields": "ids"},
 } | {name: {"size": 8} for name in ("scale", "center_crop", "random_crop", "random_resized_crop")}

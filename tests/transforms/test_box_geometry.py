@@ -3,7 +3,14 @@ import torch
 
 from pipelines import ConfigError, DataError
 from tests.support.decoding import decoded, manifest
-from tests.support.detection import BOXES, assert_boxes_lie_on_their_objects, scenes
+from tests.support.detection import (
+    BOXES,
+    LABELS,
+    assert_boxes_lie_on_their_objects,
+    painted,
+    save,
+    scenes,
+)
 
 CROP = {"center_crop": {"size": [20, 30]}}
 
@@ -69,3 +76,17 @@ def test_padded_boxes_are_not_left_behind(tmp_path):
     transforms = {"pad": {"fields": ["boxes", "labels"]}, "random_flip": {}}
     with pytest.raises(ConfigError, match=r"random_flip.* have been padded"):
         list(scenes(tmp_path, transforms))
+
+
+def test_a_field_that_a_crop_leaves_out_of_step_is_named(tmp_path, capsys):
+    save(tmp_path / "a.png", painted())
+    rows = [{"image": "a.png", "boxes": BOXES[:n], "kinds": LABELS[:n]} for n in (3, 1)]
+    steps = {"center_crop": {"size": 10}, "pad": {}}
+    list(decoded(manifest(tmp_path / "a.jsonl", rows), {"image": {}, "boxes": {}}, steps))
+    assert "set decode.kinds.type=per_box" in capsys.readouterr().err
+
+
+def test_boxes_are_padded_along_one_axis_beside_pictures(tmp_path):
+    (batch,) = scenes(tmp_path, {"pad": {"axes": 2}}, (3, 1))
+    assert batch["boxes_mask"].tolist() == [[True] * 3, [True, False, False]]
+    assert batch["labels"].tolist() == [[1, 2, 3], [1, 0, 0]]

@@ -86,3 +86,10 @@ def test_the_text_labels_of_a_manifest_become_a_tensor():
     source = manifest("a.jsonl", [{"label": "dog"}, {"label": "cat"}])
     (batch,) = decoded(source, None, {"remap": {"fields": "label", "values": ["cat", "dog"]}})
     assert batch["label"].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("labels", [np.array([0, 1]), [0, 1]])
+def test_names_are_refused_for_a_field_of_numbers(labels):
+    remap = {"fields": "label", "values": ["cat", "dog"], "default": -100}
+    with pytest.raises(ConfigError, match="the field holds numbers"):
+        list(decoded(Arrays(label=labels), None, {"remap": remap}))

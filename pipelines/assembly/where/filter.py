@@ -97,7 +97,7 @@ class _Judge(MeasuringStage):
         transforms = of.transforms if measured else {}
         self.is_transforming = bool(transforms)
         decoders = decoding.steps(source, making=None if transforms else made)
-        self._to_padding = self.steps = decoders | transforms
+        self.steps, self._steady = decoders | transforms, decoders | _steady(transforms)
         self.reads = None if self.steps else [name for name in named if name != INDEX]
         if isinstance(of.condition, Configured):
             self.steps, self.reads = self.steps | {"subset.where": of.condition}, None
@@ -114,6 +114,7 @@ class _Judge(MeasuringStage):
             {field: chains(decoding.steps(source, making=[field])) for field in made},
             chains([*decoders, *transforms] if transforms else []),
             chains([*decoders, *for_text] if for_text else []),
+            chains(self._steady if _steady(transforms) else []),
         )
 
     def known_samples(self) -> KnownSamples | None:
@@ -126,7 +127,7 @@ class _Judge(MeasuringStage):
             if (column := source.column(name)) is None:
                 return None
             columns[name] = column
-        steps = self._to_padding if condition.measured else {}
+        steps = self._steady if condition.measured else {}
         if (lengths := known_lengths(source, steps, condition.measured)) is None:
             return None
         return KnownSamples(columns, dict(zip(condition.measured, lengths, strict=True)))
@@ -200,3 +201,17 @@ def _asked(predicate: Callable[..., Any], samples: ReadSamples, position: int) -
 
 def _may_change_text(transform: Any) -> bool:
     return isinstance(transform, Tokenize | Select) or not isinstance(transform, BuiltIn)
+
+
+def _steady(transforms: Transforms) -> Transforms:
+    """One epoch's crop must not decide for all whether a picture has boxes.
+
+    Other people's transforms may rely on the shape that a random one has left.
+    """
+    steady: Transforms = {}
+    for at, (name, each) in enumerate(transforms.items()):
+        if len(steady) < at and not isinstance(each.instance, BuiltIn):
+            break
+        if getattr(each.instance, "cacheable", True):
+            steady[name] = each
+    return steady

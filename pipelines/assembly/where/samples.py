@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from pipelines.assembly.lengths import length_of
-from pipelines.core.columns import owned
+from pipelines.core.columns import owned, taken
 from pipelines.core.deferred import is_deferred, realised
 from pipelines.core.errors import ConfigError, SampleError, suggest
 from pipelines.core.protocols import Column, Columns, Indices
@@ -33,7 +33,7 @@ class KnownSamples:
     known_lengths: dict[str, Indices]
 
     def values(self, name: str, rows: Indices) -> Column:
-        return rows if name == INDEX else _taken(self.columns[name], rows)
+        return rows if name == INDEX else taken(self.columns[name], rows)
 
     def lengths(self, name: str, rows: Indices) -> Column:
         return self.known_lengths[name][rows]
@@ -49,6 +49,8 @@ class Recipes:
     """All steps before `pad`, if there is any transform among them."""
     for_text: list[Chain]
     """As many of those as may change a text."""
+    steady: list[Chain]
+    """Those of them that leave nothing to chance, for an array that is there before them."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class ReadSamples:
         # Of a file's path, only what `decode` makes of it has parts.
         is_own = name in self.columns or (
             field in self.columns
-            and not any(isinstance(each, str | bytes) for each in _taken(self.columns[field], rows))
+            and not any(isinstance(each, str | bytes) for each in taken(self.columns[field], rows))
         )
         column = self._after([] if is_own else self.recipes.decoding.get(field, []), name, rows)
         assert column is not None
@@ -84,7 +86,8 @@ class ReadSamples:
         recipes, field = self.recipes, _field_with(name, self.fields) or name
         column = self._after(recipes.decoding.get(field, []), name, rows)
         is_text = column is not None and all(each is None or type(each) is str for each in column)
-        if steps := recipes.for_text if is_text else recipes.to_padding:
+        steps = recipes.for_text if is_text else recipes.steady
+        if steps := recipes.to_padding if column is None else steps:
             known = np.ones(len(rows), bool) if column is None else _are_given(column)
             later = self._after(steps, name, rows[known]) if known.any() else []
             if later is not None:
@@ -98,11 +101,9 @@ class ReadSamples:
     def _after(self, steps: list[Chain], name: str, rows: Indices) -> Column | None:
         """The field as it last was, since a step may drop it."""
         field = _field_with(name, self.columns)
-        column = None if field is None else _taken(self.columns[field], rows)
+        column = None if field is None else taken(self.columns[field], rows)
         with _Among(rows):
-            columns = {
-                key: owned(_taken(each, rows)) for key, each in self.columns.items() if steps
-            }
+            columns = {key: owned(taken(each, rows)) for key, each in self.columns.items() if steps}
             for chain in steps:
                 columns = chain(columns, self.step.part(rows), self.seeded)
                 if (now := _field_with(name, columns)) is not None:
@@ -179,10 +180,6 @@ def _part(value: Any, keys: list[str]) -> Any:
         else:
             return [_part(item, keys[at:]) for item in value]
     return value
-
-
-def _taken(column: Column, rows: Indices) -> Column:
-    return column[rows] if isinstance(column, np.ndarray) else [column[at] for at in rows.tolist()]
 
 
 def _are_given(column: Column) -> Any:

@@ -39,7 +39,9 @@ def picture_grid(replayed: Replayed, rows: list[Shown], notes: list[str]) -> byt
         len(rows),
         max(1, min(_MOST_TILES_ACROSS // beside, math.ceil((2 * len(rows) / beside) ** 0.5))),
     )
-    lines = [(line, _SOFT) for line in [origins.heading] if line] + [(n, _ALERT) for n in notes]
+    panels = f"Side by side: {', '.join(rows[0].pictures)}" if beside > 1 else ""
+    lines = [(line, _SOFT) for line in (origins.heading, panels) if line]
+    lines += [(note, _ALERT) for note in notes]
     captions = [_wrapped(row.caption, size[0]) for row in rows]
     legends = [_legend_lines(row.legend, size[0]) for row in rows]
     below = 2 + max(map(len, captions)) + max(map(len, legends))
@@ -58,7 +60,7 @@ def picture_grid(replayed: Replayed, rows: list[Shown], notes: list[str]) -> byt
         left, upper = _MARGIN + number % across * cell[0], top + number // across * cell[1]
         for at, picture in enumerate(row.pictures.values()):
             sheet.paste(_fitted(picture, (_TILE, size[1])), (left + at * (_TILE + 4), upper))
-        title = f"{number}  {row.label}" + ("  (padding)" if row.is_padding else "")
+        title = f"#{number}  {row.label}" + ("  (padding)" if row.is_padding else "")
         heights = count(upper + size[1] + 4, _LINE)
         _write(draw, (left, next(heights)), title, 14, _INK, size[0], keep_end=False)
         _write(draw, (left, next(heights) + 1), origins.short[number][0], 12, _SOFT, size[0])

@@ -13,7 +13,7 @@ from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, counted
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Array, Column, Columns, Indices
-from pipelines.decoders.images import MAX_PIXELS, Color
+from pipelines.decoders.images import MAX_PIXELS, SIDEWAYS, Color
 from pipelines.sources.detection import coco_layout
 from pipelines.sources.detection.box_table import BoxTable, clipped
 from pipelines.sources.detection.coco_classes import shared_numbers
@@ -21,7 +21,7 @@ from pipelines.sources.detection.coco_file import read_coco
 from pipelines.sources.detection.given_classes import numbered_as_given
 from pipelines.sources.detection.pictures_with_boxes import PictureOptions, PicturesWithBoxes
 from pipelines.sources.detection.stored_arrays import Annotations
-from pipelines.sources.detection.turning import SIDEWAYS, orientation_of, upright
+from pipelines.sources.detection.turning import orientation_of, upright
 from pipelines.sources.respelling import located
 from pipelines.storage import store_for
 from pipelines.storage.store import Store

@@ -6,9 +6,8 @@ import numpy as np
 from PIL import ExifTags
 
 from pipelines.core.protocols import Array
-from pipelines.decoders.images import opened
+from pipelines.decoders.images import SIDEWAYS, opened
 
-SIDEWAYS = (5, 6, 7, 8)
 _HEAD_BYTES = 1 << 16
 
 

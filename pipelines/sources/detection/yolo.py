@@ -9,7 +9,8 @@ import numpy as np
 from pipelines.components.options import Positive
 from pipelines.components.registry import register
 from pipelines.core.context import Context
-from pipelines.core.errors import ConfigError, DataError
+from pipelines.core.errors import ConfigError, DataError, counted
+from pipelines.core.progress import notice
 from pipelines.core.protocols import Array
 from pipelines.decoders.images import MAX_PIXELS, Color
 from pipelines.sources.detection.box_table import BoxTable, clipped
@@ -49,9 +50,12 @@ class Yolo(PicturesWithBoxes):
         self.classes = names if classes is None else classes
         pictures, are_whole_folders = layout.pictures()
         files = find_label_files(store_for(context), pictures)
+        files = files if are_whole_folders else files._replace(unclaimed=[])
         if unlabelled != "background" and len(files.owners) < len(pictures):
-            unclaimed = files.unclaimed if are_whole_folders else []
-            _tell_of_unlabelled(context, files._replace(unclaimed=unclaimed), unlabelled == "error")
+            _tell_of_unlabelled(context, files, unlabelled == "error")
+        elif files.unclaimed:
+            files_alone = counted(len(files.unclaimed), "label file")
+            notice(f"There is no picture for {files_alone}, such as {files.unclaimed[0]}.")
 
         paths = [files.expected[number] for number in files.owners]
         form = LineFormat(len(names), layout.keypoint_values())
@@ -79,10 +83,11 @@ class Yolo(PicturesWithBoxes):
 
 
 def _names_beside(layout: DataYaml, classes: list[str]) -> list[str]:
-    """What the label files' numbers stand for. `classes` says so if data.yaml does not."""
+    """What the label files' numbers stand for. `classes` may give each another name."""
     with suppress(ConfigError):
-        if not set(names := layout.classes()).isdisjoint(classes):
-            return names
+        names = layout.classes()
+        are_new = set(map(str.lower, names)).isdisjoint(map(str.lower, classes))
+        return classes if are_new and len(names) == len(classes) else names
     return classes
 
 

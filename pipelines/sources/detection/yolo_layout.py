@@ -158,7 +158,10 @@ def _find(store: Store, path: str) -> str:
     if len(names) > 1:
         raise ConfigError(f"{path} holds {listed(names)}.\nSet source.path to one of them.")
     if not names:
-        raise ConfigError(f"{path} holds no data.yaml.\nWrite one there, such as {_EXAMPLE}.")
+        above = (os.path.dirname(path), os.path.dirname(os.path.dirname(path)))
+        found = next(filter(store.kind, (os.path.join(each, "data.yaml") for each in above)), None)
+        fix = f"Set source.path={found}" if found else f"Write one there, such as {_EXAMPLE}."
+        raise ConfigError(f"{path} holds no data.yaml.\n{fix}")
     return os.path.join(path, names[0])
 
 

@@ -99,7 +99,7 @@ def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head
     is_detected, rivals = delimiter is None, list[str]()
     if delimiter is None:
         delimiter, *rivals = _best_delimiters({mark: sample(mark) for mark in _DELIMITERS}, options)
-    records, notes, stated_rows = sample(delimiter), [], None
+    records, notes, of_names, stated_rows = sample(delimiter), [], list[str](), None
     if not records:
         return None
     if options.names:
@@ -127,11 +127,13 @@ def read_head(top: bytes, whole: bool, options: TableOptions, path: str) -> Head
         first = records[0]
         if may_lack_a_name:
             records[0] = _with_first_name(records, options.first_column, path, notes)
-        columns = _name_columns(records, path, notes)
+        columns = _name_columns(records, path, of_names)
 
     rows = records[1:] if has_header else records
     if not options.first_line and not (options.names and has_header):
-        notes += _doubts_of_first_line(records, has_header, path)
+        # Advice on repeated names takes for granted that the line is a header.
+        of_names = _doubts_of_first_line(records, has_header, path) or of_names
+    notes += of_names
     if is_detected:
         notes += _doubts_of_delimiter(records, delimiter, rivals, path)
     width = _usual_width(rows)

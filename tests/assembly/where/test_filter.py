@@ -11,6 +11,7 @@ from pipelines.config.overrides import spell_value
 from pipelines.core.deferred_image import DeferredImage
 from tests.helpers import column, noise, write
 from tests.support.decoding import decoded, manifest
+from tests.support.detection import scenes
 from tests.support.streams import counting
 
 TOKENIZE = {"tokenize": {"tokenizer": "bytes", "fields": "text"}, "pad": {"length": 9}}
@@ -156,3 +157,22 @@ def test_the_summary_says_how_many_are_kept(capsys):
     assert "keeps 2 of 3 samples" in capsys.readouterr().out
     RunAction(json=True)(config, None)
     assert json.loads(capsys.readouterr().out)["subset"] == {"kept": 2, "of": 3}
+
+
+def test_a_random_crop_has_no_say_in_what_is_kept(tmp_path):
+    crop = {"random_crop": {"size": 2}, "to_tensor": {}}
+    loader = scenes(tmp_path, crop, (1, 0, 1, 3), subset={"where": "len(boxes) > 0"})
+    assert loader.num_samples == 3
+
+
+def test_balance_does_not_look_at_what_the_filter_drops():
+    source = manifest("a.jsonl", [{"kind": kind} for kind in ("a", None, "a", "a", "b")])
+    loader = decoded(source, None, subset={"where": "kind != null"}, balance="kind")
+    assert sorted(column(loader, "kind")) == ["a", "a", "b", "b"]
+
+
+def test_an_empty_cell_is_no_group():
+    source = {"type": "csv", "path": write("a.csv", "who,n\na,1\n,2\nb,3\n")}
+    subset = {"splits": {"train": 0.5, "val": 0.5}, "group": "who"}
+    with pytest.raises(DataError, match=r'line 3: subset\.group finds no "who"'):
+        decoded(source, None, subset=subset)

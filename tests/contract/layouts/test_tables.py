@@ -70,6 +70,20 @@ def test_mnist_csv(prefix, names, capsys):
     assert not capsys.readouterr().err
 
 
+def test_mnist_without_a_header_is_told_so_and_no_more(capsys):
+    write("d/train.csv", f"5{',0' * 784}\n7{',9' * 784}\n")
+    load("mnist_csv", "source.path=d")
+    (said,) = capsys.readouterr().err.splitlines()
+    assert "If the file has no header" in said
+
+
+def test_a_path_where_a_preset_takes_a_root():
+    with pytest.raises(
+        pipelines.ConfigError, match=r"source\.root=VALUE, in place of source\.path"
+    ):
+        load("voc", "source.path=d")
+
+
 def test_alpaca(capsys):
     records = [{"instruction": f"Say {n}.", "input": "", "output": str(n)} for n in range(100)]
     path = write("alpaca_data.json", json.dumps(records, indent=4))

@@ -148,3 +148,21 @@ def test_boxes_follow_the_geometry_in_a_mix_that_widens_their_type():
     source = {"type": "mix", "sources": {"a": {"type": "yolo", "path": "y"}, "b": other}}
     batch = next(iter(decoded(source, None, {"scale": {"size": [80, 120]}}, batch_size=1)))
     assert batch["boxes"][0].tolist() == [[0, 0, 60, 40]]
+
+
+@pytest.mark.parametrize("classes", [["background", "x", "y"], ["Dog", "Cat"]])
+def test_classes_that_are_no_new_name_for_each_are_refused(classes):
+    write_yolo("y", {"a": "0 0.5 0.5 0.2 0.2"})
+    write("y/data.yaml", "train: images/train\nnames: [cat, dog]")
+    with pytest.raises(ConfigError, match=r'class "cat", which source\.classes lacks'):
+        decoded({"type": "yolo", "path": "y", "classes": classes}, None)
+
+
+def test_label_files_whose_pictures_are_missing_are_counted(capsys):
+    write_yolo("y", {"a": ""})
+    write("y/labels/train/b.txt", "")
+    write("y/data.yaml", "train: images/train\nnames: [cat]")
+    assert len(decoded({"type": "yolo", "path": "y"}, None)) == 1
+    assert "no picture for 1 label file" in capsys.readouterr().err
+    with pytest.raises(ConfigError, match=r"Set source.path=.*y.data\.yaml"):
+        decoded({"type": "yolo", "path": "y/images"}, None)
