@@ -6,7 +6,7 @@ defaults:
 source:
   type: jsonl
   root: ??? # holds biencoder-nq-train.json, biencoder-nq-dev.json and psgs_w100.tsv, at any depth
-  path: . # among several data sets, such as biencoder-nq-*.json
+  path: "**/biencoder-*" # among several data sets, such as biencoder-nq-*
   by_split: true
   columns: [question, answers, positive_ctxs, hard_negative_ctxs]
 decode:

@@ -5,7 +5,8 @@ defaults:
 
 source:
   type: tsv
-  path: ??? # LibriSpeech/**/*.trans.txt, or for some parts LibriSpeech/*-clean*/**/*.trans.txt
+  root: ??? # LibriSpeech, or one part such as LibriSpeech/train-clean-100
+  path: "**/*.trans.txt"
   by_split: true
   delimiter: whitespace
   names: [id, text]

@@ -1,7 +1,7 @@
 """The `decode` section: a decoder for each field, and then a step for each over a source."""
 
-import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pipelines.decode_step  # noqa: F401  (importing registers the built-in decoders)
@@ -10,7 +10,7 @@ from pipelines.components.options import instantiate
 from pipelines.components.registry import DECODERS
 from pipelines.config.settings import DecodeSettings
 from pipelines.core.context import Context
-from pipelines.core.errors import ConfigError
+from pipelines.core.errors import ConfigError, DataError, about_source_at
 from pipelines.core.protocols import optional
 from pipelines.decode_step.contents import ContentFinder
 from pipelines.decode_step.field_decoder import DecodeEntry, FieldDecoder
@@ -69,11 +69,11 @@ def _entry(field: str, section: Mapping[str, Any], context: Context) -> DecodeEn
             f"{where} needs a type, since no decoder has the name of that field.\n"
             f"Set {where}.type to one of: {', '.join(sorted(DECODERS.factories))}."
         )
+    inner = f"{where}.source"
     try:
-        decoder = DECODERS.create(options, where, context, default=field)
-    except ConfigError as error:  # of a source within it
-        text = re.sub(r"(?<![\w./])source(?=\.\w| has no type)", f"{where}.source", str(error))
-        raise ConfigError(text) from None
+        decoder = DECODERS.create(options, where, replace(context, source_key=inner), default=field)
+    except (ConfigError, DataError) as error:  # of a source within it
+        raise type(error)(about_source_at(inner, str(error))) from error.__cause__
     if not (callable(decoder) or optional(decoder, "decode_batch")):
         raise ConfigError(
             f"{where}: a {type(decoder).__name__} cannot be called.\n"

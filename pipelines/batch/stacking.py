@@ -160,7 +160,10 @@ def _from_tensors(name: str, values: list[Any]) -> Any:
 
 
 def _explain(name: str, shape: tuple[int, ...], other: tuple[int, ...]) -> str:
-    fix = "Add the pad transform (transforms.pad.value=0)."
+    fix = (
+        "Add the pad transform (transforms.pad.value=0). If there is one, name the field in its "
+        "`fields`, and give the step that makes the field `before: pad`."
+    )
     if len(shape) == 3:
         fix = "Bring pictures to one size with scale and a crop, or add the pad transform."
     if len(shape) == 3 and shape[:2] == other[:2]:

@@ -74,5 +74,6 @@ def _required(error: MissingMandatoryValue) -> str:
     message = f"{error.full_key} is required. Add {error.full_key}=VALUE"
     other = {"source.root": "path", "source.path": "root"}.get(str(error.full_key), "")
     section = OmegaConf.to_container(error.parent_node) if other else None
-    is_mixed_up = isinstance(section, dict) and section.get(other) not in (None, ".")
+    given = section.get(other) if isinstance(section, dict) else None
+    is_mixed_up = given and not str(given).startswith("*")  # which is a preset's own pattern
     return f"{message}, in place of source.{other}." if is_mixed_up else f"{message}."

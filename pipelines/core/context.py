@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pipelines.core.errors import about_source_at
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Access
 
@@ -20,12 +21,15 @@ class Context:
     decoded_fields: frozenset[str] = frozenset()
     """Those that the `decode` section reads as files. A source is to leave them undecoded."""
     doubts: list[str] = field(default_factory=list, compare=False, repr=False)
+    source_key: str = field(default="source", compare=False, repr=False)
+    """Where in the config the source stands that doubts are about."""
 
     def doubt(self, message: str) -> None:
         """Tells of a guess about the data, and of the option that settles it.
 
         It is shown once at the start, and again by `inspect` and `check`.
         """
+        message = about_source_at(self.source_key, message)
         if message not in self.doubts:
             self.doubts.append(message)
             notice(message)

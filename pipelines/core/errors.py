@@ -68,3 +68,8 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def about_source_at(key: str, message: str) -> str:
+    """For a source that lies further down in the config, whose messages call it `source`."""
+    return re.sub(r"(?<![\w./])source(?=\.\w| has no type)", lambda _: key, message)

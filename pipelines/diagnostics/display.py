@@ -85,7 +85,9 @@ class Display:
                 texts[name] = words
         if not self._boxes_in(values):
             label = label or next((texts[name] for name in _LABELS if name in texts), "")
-        return Shown(pictures, texts, numbers, label, _caption_in(values), legend, is_padding)
+        tokenized = {name: text for name, text in texts.items() if name in _CAPTIONS}
+        caption = _caption_in(values) or _caption_in(tokenized)
+        return Shown(pictures, texts, numbers, label, caption, legend, is_padding)
 
     def _drawn(self, values: Sample) -> tuple[dict[str, Image.Image], dict[str, Color]]:
         arrays = {name: each for name, each in values.items() if is_numeric(each) and each.size}

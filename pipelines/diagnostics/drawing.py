@@ -61,6 +61,8 @@ def waveform(sound: Array) -> Image.Image:
         lows, highs = np.minimum.reduceat(channel, starts), np.maximum.reduceat(channel, starts)
         for x, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
             draw.line((x, middle - high * (half - 1), x, middle - low * (half - 1)), _WAVE_INK)
+    length = f"{len(channels):,} samples"
+    draw.text((width - 6, 4), length, "black", anchor="ra", font_size=20)
     return picture
 
 

@@ -1,7 +1,7 @@
 """The `mix` source: several sources laid end to end. The plan draws from them by weight."""
 
-import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,7 +13,14 @@ from pipelines.config.settings import Live
 from pipelines.core.columns import as_numbers, is_numeric, merged
 from pipelines.core.context import Context
 from pipelines.core.deferred import holds_deferred, realised
-from pipelines.core.errors import ConfigError, DataError, SampleError, listed, suggest
+from pipelines.core.errors import (
+    ConfigError,
+    DataError,
+    SampleError,
+    about_source_at,
+    listed,
+    suggest,
+)
 from pipelines.core.number_types import widened, wider_type
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.sample_structure import SampleStructure
@@ -202,11 +209,11 @@ def _made(name: str, section: Any, context: Context) -> ResolvedSource:
     live = section.value if isinstance(section, Live) else None
     if isinstance(live, str) or not (live is not None or isinstance(section, dict)):
         raise ConfigError(f"source.sources.{name} is no section.\nWrite {{type: ..., path: ...}}.")
+    key = f"source.sources.{name}"
     try:
-        made = make_source(section, live, context)
-    except ConfigError as error:
-        text = re.sub(r"\bsource(?=\.\w| has no type)", f"source.sources.{name}", str(error))
-        raise ConfigError(text) from None
+        made = make_source(section, live, replace(context, source_key=key))
+    except (ConfigError, DataError) as error:
+        raise type(error)(about_source_at(key, str(error))) from error.__cause__
     if made.capabilities.is_stream or made.capabilities.is_mix:
         raise ConfigError(
             f"source.sources.{name} is a stream or a mix itself.\nList sources with a length."

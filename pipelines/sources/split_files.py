@@ -56,6 +56,9 @@ def _chosen(listing: Listing, context: Context, option: str) -> Listing:
     split = context.split.lower()
     matches = _matches(names, [split, *_KNOWN])
     found = {match[2].lower() for match in matches if match}
+    folders = [os.path.basename(folder.rstrip(os.sep)) for folder, _ in listing.searches]
+    if not found and folders and all(_matches(folders, spellings_of(split))):
+        return listing  # the split's own folder
     wanted = {split} & found or set(spellings_of(split)) & found
     if len(wanted) != 1:
         fix = f"Set split to one of: {listed(sorted(wanted or found))}."

@@ -72,7 +72,8 @@ class _Clip(BuiltIn):
             raise SampleError(
                 position,
                 f"one clip cannot fit fields of different lengths: {lengths}.\n"
-                "Choose some with the `fields` option.",
+                "Choose some with the `fields` option. Separate clips do not keep a video and its "
+                "sound in step.",
             )
         if total < self._span and (self._short == "error" or (self._short == "loop" and not total)):
             raise SampleError(

@@ -19,6 +19,8 @@ from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import as_names
 from pipelines.transforms.fields import NumberType
 
+_EXACT_IN_FLOAT32 = 2**24
+
 
 @register.transform("stack")
 class StackFields(BuiltIn):
@@ -103,11 +105,13 @@ def _parsed(cells: list[Any], dtype: np.dtype[Any] | None) -> Array:
         with suppress(ValueError):  # 1.0 is a whole number too
             return np.array(list(map(int, cells)), dtype)
     values = np.array(list(map(float, cells)))
-    try:
-        with np.errstate(over="raise"):
-            return values.astype(np.float32) if dtype is None else values
-    except FloatingPointError:
-        raise OverflowError from None
+    if dtype is not None:
+        return values
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    if ((narrow != values) & (np.abs(values) > _EXACT_IN_FLOAT32)).any():
+        raise OverflowError
+    return narrow
 
 
 def _numbers(name: str, column: Column, dtype: np.dtype[Any] | None) -> Array:
@@ -122,8 +126,8 @@ def _numbers(name: str, column: Column, dtype: np.dtype[Any] | None) -> Array:
             raise SampleError(
                 position,
                 f'"{name}" is {"null" if value is None else quoted(str(value))}, which stack '
-                f"cannot make a {'number' if dtype is None else dtype}.\nLeave it out of `fields`, "
-                "fill in its gaps with source.types and source.fill, or pass loader.on_error=skip.",
+                f"cannot make a {dtype or 'float32'}.\nGive stack a dtype, leave the field out, "
+                "fill its gaps with source.types and source.fill, or pass loader.on_error=skip.",
             )
         if arrays and array.shape != arrays[0].shape:
             raise SampleError(

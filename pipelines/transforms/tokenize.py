@@ -79,7 +79,8 @@ def _texts(columns: Columns, name: str) -> list[str]:
             raise OptionError(f'fields: "{name}" holds numbers, not text.')
         if not isinstance(text, str):
             found = "null" if text is None else type(text).__name__
-            raise SampleError(
-                position, f'"{name}" is {found}, not text.\nMend it, or set source.fill.'
-            )
+            fix = "Mend it, or set source.fill."
+            if isinstance(text, list):
+                fix = f"Take one item, as in decode: {{first: {{type: value, from: {name}.0}}}}."
+            raise SampleError(position, f'"{name}" is {found}, not text.\n{fix}')
     return texts

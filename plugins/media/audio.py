@@ -23,6 +23,7 @@ _HEAD_BYTES = 4096
 # At the lower of the two rates. soxr's filter reaches about 100 samples to each side.
 _RESAMPLING_MARGIN = 256
 _MOST_CHANNELS = 8
+_ROUNDED_SECONDS = 1.0
 
 
 @register.decoder("audio")
@@ -36,8 +37,8 @@ class AudioDecoder:
         context: Context,
         rate: PositiveInt | Literal["stored"] | None = None,
         mono: bool = True,
-        offset: str | None = None,
-        duration: str | None = None,
+        offset: str | Literal[False] | None = None,
+        duration: str | Literal[False] | None = None,
         tolerance: Annotated[float, Field(ge=0)] = 0.05,
     ) -> None:
         require("The audio decoder", "audio", "soundfile", "soxr")
@@ -45,6 +46,7 @@ class AudioDecoder:
         self._mono, self._offset, self._duration = mono, offset, duration
         self._tolerance, self._context = tolerance, context
         self._watches_rates, self._first_with_rate = rate is None, dict[int, str]()
+        self._watches_segments = offset is None or duration is None
         self._soundtracks = Surveys(survey_sound)
 
     def __call__(self, content: Content, sample: dict[str, Any]) -> DeferredSound:
@@ -63,7 +65,8 @@ class AudioDecoder:
             kind = f"a dict of {', '.join(value)}" if isinstance(value, Mapping) else None
             raise DataError(
                 f"the audio decoder got {kind or type(value).__name__}.\nGive it a path, bytes or "
-                "{array, sampling_rate}. Samples without a rate need no decoder."
+                "{array, sampling_rate}, before any entry that decodes the same field. Samples "
+                "without a rate need no decoder."
             )
         recording = Recording.of(_time_first(value["array"]), int(value["sampling_rate"]))
         return self._segment(recording, value.get("path") or "The sound", sample)
@@ -90,6 +93,8 @@ class AudioDecoder:
     def _segment(self, recording: Recording, name: str, sample: dict[str, Any]) -> DeferredSound:
         if self._watches_rates:
             self._watch_rate(recording.rate, name)
+        if self._watches_segments:
+            self._watch_segment(recording, name, sample)
         rate = self._rate or recording.rate
         length = (2 * recording.length * rate + recording.rate) // (2 * recording.rate)
         shape = (length,) if self._mono else (length, recording.channels)
@@ -113,6 +118,27 @@ class AudioDecoder:
             )
         return sound.cut(start, stop)
 
+    def _watch_segment(self, recording: Recording, name: str, sample: dict[str, Any]) -> None:
+        """A manifest's row may be about a part of its file."""
+        if not ("offset" in sample or "duration" in sample):
+            return
+        unused = None
+        with suppress(ConfigError, DataError):  # it has only one of them, or they are no seconds
+            if self._offset is None and _seconds(sample, "offset"):
+                unused = "offset"
+        with suppress(ConfigError, DataError):
+            rest = recording.length / recording.rate - (_seconds(sample, self._offset) or 0)
+            stated = self._duration is None and _seconds(sample, "duration")
+            if stated and stated < rest - _ROUNDED_SECONDS:
+                unused = unused or "duration"
+        if unused:
+            self._watches_segments = False
+            self._context.doubt(
+                f'A row of {name} has "{unused}": {sample[unused]}, which the audio decoder does '
+                "not use, so it gives more than that segment.\nGive it `offset: offset` and "
+                "`duration: duration`, or false for either if the whole file is meant."
+            )
+
     def _watch_rate(self, rate: int, name: str) -> None:
         self._first_with_rate.setdefault(rate, name)
         if len(self._first_with_rate) > 1 and self._watches_rates:
@@ -125,8 +151,8 @@ class AudioDecoder:
             )
 
 
-def _seconds(sample: dict[str, Any], field: str | None) -> float | None:
-    if field is None:
+def _seconds(sample: dict[str, Any], field: str | Literal[False] | None) -> float | None:
+    if not field:
         return None
     if field not in sample:
         raise ConfigError(

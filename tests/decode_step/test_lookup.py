@@ -106,3 +106,29 @@ def test_a_path_starts_at_the_folder_of_the_row_that_was_looked_up():
     items = {"type": "csv", "path": write("shop/items.csv", "id,text\n7,1.txt\n")}
     decode = {"key": passages([], source=items), "text": {"from": "key"}}
     assert column(decoded(manifest("q.jsonl", [{"key": 7}]), decode), "text") == ["right"]
+
+
+def test_messages_about_its_source_name_that_sources_options(capsys):
+    source = {"type": "tsv", "path": write("bare.tsv", "1\ta\n2\tb\n")}
+    with pytest.raises(ConfigError):
+        looked_up([1], passages([], source=source))
+    assert "pass decode.key.source.names=" in capsys.readouterr().err
+    source = {"type": "tsv", "path": write("torn.tsv", "id\ttext\n1\ta\n2\tb\n3\tc\td\n")}
+    with pytest.raises(DataError, match=r"torn\.tsv") as caught:
+        looked_up([1], passages([], source=source))
+    assert " source." not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("where", "is_told"), [("key != 'x'", True), ("key != null and len(key) > 1", False)]
+)
+def test_a_filter_on_a_key_that_is_replaced_is_told(where, is_told, capsys):
+    assert looked_up(["7"], passages(ROWS), subset={"where": where}) == ["passage 7"]
+    assert ("as the source has it" in capsys.readouterr().err) == is_told
+
+
+def test_a_filter_drops_the_samples_that_have_no_key():
+    decode = {"first": passages(ROWS, **{"from": "keys.0"})}
+    select, subset = {"select": {"fields": "first"}}, {"where": "len(keys) > 0"}
+    loader = decoded(Arrays(keys=[[], [3]]), decode, select, subset=subset)
+    assert column(loader, "first") == ["passage 3"]

@@ -6,6 +6,7 @@ import pytest
 from pipelines import ConfigError, DataError
 from pipelines.testing import check_source
 from tests.helpers import column, loader_of, write
+from tests.support.decoding import decoded
 
 PAIRS = {"image": "in/**/*_left.png", "mask": "gt/**/*_ids.png"}
 
@@ -120,3 +121,10 @@ def test_a_state_follows_the_files_and_refuses_others(pairs):
     assert names(moved, "image") == ["moved/in/b/10_left.png"]
     with pytest.raises(ConfigError):
         files(ids=write("ids.txt", "b/2\na/1\nb/10")).load_state_dict(state)
+
+
+def test_the_advised_glob_still_follows_the_split(capsys):
+    for name in ("a.mp4", "b.mp4", "c.avi"):
+        write(f"clips/validation/{name}", "")
+    decoded({"type": "files", "fields": {"video": "clips/val"}}, None, split="val")
+    assert '"clips/${split}/**/*.mp4"' in capsys.readouterr().err

@@ -4,6 +4,7 @@ import torch
 
 from pipelines import ConfigError, DataError
 from tests.helpers import Arrays, column, loader_of, write
+from tests.support.decoding import decoded
 
 TABLE = "id,p2,p1,q\na,1,2,3\nb,4,5,6\n"
 
@@ -50,3 +51,11 @@ def test_a_cell_that_does_not_fit_is_named_or_skipped(cell):
 def test_options_that_do_not_fit_the_fields_are_refused(options, message):
     with pytest.raises(ConfigError, match=message):
         stacked(**options)
+
+
+def test_text_that_float32_would_round_by_whole_units_needs_a_dtype():
+    source, stack = Arrays(a=["16777217"]), {"fields": "a"}
+    with pytest.raises(DataError, match="Give stack a dtype"):
+        list(decoded(source, None, {"stack": stack}))
+    (batch,) = decoded(source, None, {"stack": stack | {"dtype": "int64"}})
+    assert batch["data"].tolist() == [[16777217]]

@@ -42,6 +42,17 @@ class Expression:
                 "Write a condition such as label == 3, without quotes around the whole."
             )
 
+    @property
+    def valued(self) -> set[str]:
+        """The fields of which it asks more than whether they are null, or how long."""
+        spared = []
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Call(args=[field]) | ast.Compare(field, _, [ast.Constant(value=None)]):
+                    spared.append(field)
+        names = (node for node in ast.walk(self.tree) if isinstance(node, ast.Name))
+        return {node.id for node in names if node not in spared}.intersection(self.fields)
+
     def _as_python(self, match: re.Match[str]) -> str:
         if match[1] is None:
             return " " if match[0] == "\n" else match[0]

@@ -32,11 +32,14 @@ from pipelines.core.sample_structure import columns_of
 from pipelines.core.steps import Step
 from pipelines.core.work import Work, work_of
 from pipelines.decode_step.field_paths import is_within
+from pipelines.decode_step.lookup import Lookup
+from pipelines.decoders.texts import TextDecoder
 from pipelines.plan.dealing import Numbered
 from pipelines.plan.subsets import Members
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.transforms.cache_point import CachePoint
 from pipelines.transforms.chain import Chain
+from pipelines.transforms.clips import CenterClip
 from pipelines.transforms.fields import Select
 from pipelines.transforms.tokenize import Tokenize
 
@@ -55,7 +58,7 @@ class Filter:
             text = ast.dump(self.condition.tree)
         else:
             self.condition, text = Configured(_predicate(where, context), where), ascii(where)
-        self.text = text
+        self.text, self.context = text, context
         self.name = f"where={zlib.crc32(text.encode(errors='replace')):08x}"
         self.transforms = {
             name: each
@@ -94,6 +97,8 @@ class _Judge(MeasuringStage):
             measured = of.condition.measured
             named = [*of.condition.fields, *measured]
         made = [field for field in decoding.fields if any(is_within(n, field) for n in named)]
+        if isinstance(of.condition, Expression):
+            _tell_of_undecoded(of.condition, decoding.steps(source, making=made), of.context)
         transforms = of.transforms if measured else {}
         self.is_transforming = bool(transforms)
         decoders = decoding.steps(source, making=None if transforms else made)
@@ -199,19 +204,38 @@ def _asked(predicate: Callable[..., Any], samples: ReadSamples, position: int) -
         raise SampleError(position, f"subset.where failed: {describe(error)}") from error
 
 
+def _tell_of_undecoded(condition: Expression, decoders: Transforms, context: Context) -> None:
+    """A path or a key can be compared just as the text that it stands for, and to no avail."""
+    for step, _ in decoders.values():
+        is_replaced = step.field == step.reads and isinstance(step.decoder, Lookup | TextDecoder)
+        if is_replaced and step.field in condition.valued:
+            context.doubt(
+                f'subset.where sees "{step.field}" as the source has it, not what decode.'
+                f"{step.field} makes of it.\nGive the result a name of its own, as in decode: "
+                f"{{NEW: {{from: {step.field}, ...}}}}, and ask for the one that is meant."
+            )
+
+
+def _only_drops(transform: Any) -> bool:
+    return isinstance(transform, Select) and all(a == b for a, b in transform.new_names.items())
+
+
 def _may_change_text(transform: Any) -> bool:
-    return isinstance(transform, Tokenize | Select) or not isinstance(transform, BuiltIn)
+    may = isinstance(transform, Tokenize | Select) or not isinstance(transform, BuiltIn)
+    return may and not _only_drops(transform)
 
 
 def _steady(transforms: Transforms) -> Transforms:
-    """One epoch's crop must not decide for all whether a picture has boxes.
+    """Without random steps and clips. One epoch's crop must not decide for all whether a picture
+    has boxes, and a filter is there to drop what is too short for a clip.
 
-    Other people's transforms may rely on the shape that a random one has left.
+    Other people's transforms may rely on the shape that those have left.
     """
     steady: Transforms = {}
     for at, (name, each) in enumerate(transforms.items()):
         if len(steady) < at and not isinstance(each.instance, BuiltIn):
             break
-        if getattr(each.instance, "cacheable", True):
+        if getattr(each.instance, "cacheable", True) and not isinstance(each.instance, CenterClip):
             steady[name] = each
-    return steady
+    # They would only have every field decoded.
+    return {} if all(_only_drops(each.instance) for each in steady.values()) else steady

@@ -8,7 +8,8 @@ from functools import partial
 
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, listed
-from pipelines.sources.respelling import as_spelled_on_disk
+from pipelines.sources.respelling import as_spelled_on_disk, respellings
+from pipelines.sources.split_names import spellings_of
 from pipelines.storage import store_for
 from pipelines.storage.listing import Listing, fixed_folder, list_files
 
@@ -41,9 +42,13 @@ class FieldFiles:
             (usual, _), *_ = counts = kinds.most_common()
             found = listed(f"{count:,} {kind or 'without a suffix'}" for kind, count in counts)
             folder = self.patterns[0].rstrip("/")
+            words = spellings_of(context.split)
+            folder = next(
+                (each for w in words for each in respellings(folder, w, "${split}")), folder
+            )
             context.doubt(
-                f"{self.option} takes every file of its folder: {found}.\nTo take one kind, or to "
-                f'say that all are meant, write a glob such as "{folder}/**/*{usual}".'
+                f"{self.option} takes every file of its folder: {found}.\nTo take one kind, write "
+                f'"{folder}/**/*{usual}", or for all of them "{folder}/**/*.*".'
             )
 
 

@@ -73,6 +73,8 @@ def _extent(head: bytes, max_bytes: int) -> tuple[int, int]:
     if not head.startswith(_MAGIC) or len(head) < _PREAMBLE_BYTES:
         if _MAGIC.startswith(head[:6]):
             raise _Refusal(f"is cut short: it has {len(head)} bytes.\nCopy or write it again.")
+        if head.startswith(b"\x89HDF"):
+            raise _Refusal("is not an npy file, but HDF5.\nSet source.type=hdf5.")
         raise _Refusal("is not an npy file.\nSave it with np.save, or give a path without it.")
     version = head[6]
     if version not in (1, 2, 3) or head[7]:

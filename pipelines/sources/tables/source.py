@@ -49,6 +49,7 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
         max_columns: Positive | None = None,
         first_column: str | None = None,
         by_split: bool | None = None,
+        root: str | None = None,
     ) -> "TableSource | PipedTable":
         """The rows of delimited text. Cells are text unless `types` says otherwise."""
         for option, given in (("columns", columns), ("names", names)):
@@ -74,13 +75,14 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
         wanted = ColumnOptions(
             field_names(columns, types=typed, fill=fill or {}), typed, fill or {}
         )
-        if is_pipe(path):
+        if is_pipe(path) and root is None:
             return PipedTable(Pipe(str(path), encoding), options, wanted, context)
         listing = list_files(
             store_for(context),
             path,
             compressed_or_not(suffixes),
             option="source.path",
+            root=root,
             progress=context.progress,
         )
         doubt_choice_of_files(listing, context, "source.path")

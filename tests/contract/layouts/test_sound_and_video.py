@@ -7,6 +7,7 @@ import soundfile
 
 import pipelines
 from tests.helpers import column, write
+from tests.support.decoding import decoded, manifest
 from tests.support.media import speech, wav, write_video
 
 
@@ -72,13 +73,13 @@ def test_librispeech(capsys):
         write(f"{folder}/{speaker}-198.trans.txt", lines)
 
     for split, word in (("train", "TRAIN"), ("val", "DEV"), ("test", "TEST")):
-        path = "source.path=LibriSpeech/**/*.trans.txt"
+        path = "source.root=LibriSpeech"
         sounds = sounds_by_text(batches_of("librispeech", path, f"split={split}"))
         in_order = [text for text in expected if word in text]
         assert sorted(sounds) == sorted(in_order)
         assert (list(sounds) == in_order) == (split != "train")
         assert all(np.array_equal(sound, expected[text]) for text, sound in sounds.items())
-    one_part = batches_of("librispeech", "source.path=LibriSpeech/train-clean-1*/**/*.trans.txt")
+    one_part = batches_of("librispeech", "source.root=LibriSpeech/train-clean-100")
     assert sorted(column(one_part, "id")) == ["19-198-0000", "19-198-0001", "19-198-0002"]
     assert not capsys.readouterr().err
 
@@ -99,3 +100,22 @@ def test_class_folders_of_videos(capsys):
     assert val["label"].tolist() == [1]
     assert (val["video"].mean((0, 2, 3, 4)) * 255).round().tolist() == [156, 160, 164]
     assert not capsys.readouterr().err
+
+
+def test_a_filter_drops_what_is_too_short_for_a_clip():
+    for split in ("train", "val"):
+        os.makedirs(f"k/{split}/a")
+        write_video(f"k/{split}/a/long.mkv", range(9))
+        write_video(f"k/{split}/a/short.mkv", range(3))
+        options = "source.root=k", "transforms.random_clip.length=2", f"split={split}"
+        (batch,) = batches_of("video_folders", *options, "subset.where=len(video) >= 5")
+        assert len(batch["video"]) == 1
+
+
+@pytest.mark.parametrize("row", [{"offset": 1, "duration": 2}, {"duration": 0.5}])
+def test_a_segment_that_is_not_used_is_told(row, capsys):
+    source = manifest("a.jsonl", [{"audio": write("a.wav", wav(speech(48000))), **row}])
+    for options, is_told in (({}, True), ({"offset": False, "duration": False}, False)):
+        (batch,) = decoded(source, {"audio": options})
+        assert batch["audio"].shape == (1, 48000)
+        assert ("`offset: offset`" in capsys.readouterr().err) == is_told
