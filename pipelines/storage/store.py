@@ -87,6 +87,9 @@ class Store(Protocol):
     def read_files(self, paths: Iterable[str], max_bytes: int) -> Iterator[bytes]:
         """The whole of each small file."""
 
+    def read_range(self, path: str, start: int, length: int) -> bytes:
+        """Of a file that is read once. It is shorter only where the file ends."""
+
     def reader(self, files: FileVersions, scattered: bool) -> RangeReader:
         """`scattered` says that a read tells nothing about where the next will be."""
 

@@ -3,9 +3,11 @@
 from typing import IO
 
 from pipelines.core.content import Content
-from pipelines.storage.store import Store, unreadable
+from pipelines.storage.store import Store
 
 _ANY_SIZE = 2**62
+# A damaged header may ask for more memory than there is.
+_UNCHECKED_LENGTH = 1 << 24
 
 
 class StoredContent(Content):
@@ -19,12 +21,9 @@ class StoredContent(Content):
     def read(self, start: int = 0, length: int | None = None) -> bytes:
         if not start and length is None:
             return next(self._store.read_files([self.name], _ANY_SIZE))
-        try:
-            with self.open() as file:
-                file.seek(start)
-                return file.read(-1 if length is None else length)
-        except OSError as error:
-            raise unreadable(self.name, error) from error
+        if length is None or length > _UNCHECKED_LENGTH:
+            length = min(length or _ANY_SIZE, max(0, self.size - start))
+        return self._store.read_range(self.name, start, length)
 
     def open(self) -> IO[bytes]:
         return self._store.open(self.name)

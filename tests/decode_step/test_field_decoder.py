@@ -9,6 +9,8 @@ from PIL import Image
 
 import pipelines
 from pipelines import ConfigError, DataError, register
+from pipelines.storage.local.local_store import LocalStore
+from pipelines.storage.stored_content import StoredContent
 from tests.helpers import Arrays, assert_same_batches, column, loader_of, noise, write
 from tests.support.decoding import decoded, encoded, manifest
 
@@ -179,3 +181,11 @@ def test_classes_are_those_of_the_decoded_field():
     rows = [{"label": write(f"{n}.txt", "rare" if n < 2 else "usual")} for n in range(20)]
     loader = decoded(manifest("m.jsonl", rows), {"label": {"type": "text"}}, balance="label")
     assert column(loader, "label").count("rare") == 10
+
+
+@pytest.mark.parametrize(
+    ("start", "length"), [(2, 3), (2, None), (2, 0), (4, 9), (9, 1), (9, None), (1, 2**60)]
+)
+def test_a_range_of_a_file_is_that_of_its_bytes(start, length):
+    stored = StoredContent(LocalStore(), write("a.bin", b"abcdef"))
+    assert stored.read(start, length) == b"abcdef"[start:][:length]

@@ -51,6 +51,9 @@ class MemoryStore:
     def read_files(self, paths, max_bytes):
         return (self.files[path] for path in paths)
 
+    def read_range(self, path, start, length):
+        return self.files[path][start : start + length]
+
     def reader(self, files, scattered):
         return MemoryReader(self, files.paths)
 

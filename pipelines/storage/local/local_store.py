@@ -16,6 +16,7 @@ from pipelines.storage.store import (
     unreadable,
 )
 from pipelines.storage.versions import FileVersions, Stat
+from pipelines.system.descriptors import open_for_reading, read_at
 
 
 class LocalStore:
@@ -69,6 +70,22 @@ class LocalStore:
 
     def read_files(self, paths: Iterable[str], max_bytes: int) -> Iterator[bytes]:
         return (_read_file(path, max_bytes) for path in paths)
+
+    def read_range(self, path: str, start: int, length: int) -> bytes:
+        # Each system call hands the GIL to another thread, and a file object would make seven.
+        try:
+            descriptor = open_for_reading(path)
+            try:
+                data = read_at(descriptor, length, start)
+                while len(data) < length and (
+                    more := read_at(descriptor, length - len(data), start + len(data))
+                ):
+                    data += more
+                return data
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise unreadable(path, error) from error
 
     def reader(self, files: FileVersions, scattered: bool) -> RangeReader:
         return LocalReader(files, scattered)
