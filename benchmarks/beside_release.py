@@ -15,6 +15,8 @@ from pathlib import Path
 from benchmarks.harness import Bench, Trial, spread
 
 ROOT = Path(__file__).resolve().parent.parent
+# The first release has no such section.
+_NEED_DECODE = ("wav", "flac", "clips")
 
 
 class Side:
@@ -49,7 +51,7 @@ def serve(options: argparse.Namespace) -> None:
 
     gc.freeze()
     input()
-    for job in options.jobs or RACES:
+    for job in options.jobs or [job for job in RACES if job not in _NEED_DECODE]:
         RACES[job](Bench(options.scratch, options.scale, 0, options.seconds, hand_over))
     print(file=answers)
 
@@ -80,7 +82,7 @@ def compare(new: Side, old: Side, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.beside_release", description=__doc__)
     parser.add_argument("commit")
-    parser.add_argument("--jobs", nargs="+", help="default: all that have a rate")
+    parser.add_argument("--jobs", nargs="+", help="default: all that the first release can run")
     parser.add_argument("--scratch", type=Path, help="keeps the data; default: a temporary folder")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of the data")
     parser.add_argument("--rounds", type=int, default=10)
