@@ -56,7 +56,7 @@ def _parse(files: FileSet, progress: bool) -> Annotations:
     names = "\0".join(str(each["file_name"]).replace("\\", "/") for each in pictures.values())
     if names.count("\0") >= max(len(pictures), 1):
         raise DataError(f"{path} has a file_name with a null character.\nCorrect it.")
-    ids = [each["id"] for each in pictures.values()]
+    ids = [_whole(each["id"]) for each in pictures.values()]
     if all(type(each) is int and abs(each) < 2**63 for each in ids):
         arrays["image_ids"] = np.array(ids, np.int64)
     else:
@@ -101,7 +101,11 @@ def _records(path: str, content: Any, key: str, needed: str) -> dict[str, dict[s
 
 
 def _key(id: Any) -> str:
-    return str(int(id) if type(id) is float and id.is_integer() else id)
+    return str(_whole(id))
+
+
+def _whole(id: Any) -> Any:
+    return int(id) if type(id) is float and id.is_integer() else id
 
 
 def _side(value: Any) -> float:

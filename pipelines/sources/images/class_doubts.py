@@ -58,14 +58,14 @@ def _tell_of_letter_case(names: list[str], context: Context) -> None:
         if (other := first.setdefault(folded(name), name)) != name:
             context.doubt(
                 f"{quoted(other)} and {quoted(name)} are two classes, though they differ only in "
-                "letter case or in how an accent is stored.\nPass source.label_case=lower to make "
+                "letter case or in how a letter is stored.\nPass source.label_case=lower to make "
                 "them one, or source.label_case=keep."
             )
             return
 
 
 def folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text.lower())
+    return unicodedata.normalize("NFKC", text.lower())
 
 
 def _why_no_classes(labels: Labels, classes: Classes) -> str | None:

@@ -257,3 +257,9 @@ def test_processes_give_lists_of_tensors_and_pad_gives_one_tensor():
     assert batch["labels"].tolist() == [[0, -1], [2, 1], [-1, -1]]
     assert np.shape(batch["boxes"]) == (3, 2, 4)
     assert_same_batches([batch], list(coco(transforms=pad | {"cache": {}})))
+
+
+def test_whole_ids_that_are_written_with_a_point_stay_numbers():
+    file = write_coco("a.json", "pictures", [], ids=(7.0,))
+    (batch,) = decoded({"type": "coco", "path": "pictures", "annotations": file}, None)
+    assert batch["image_id"].tolist() == [7]

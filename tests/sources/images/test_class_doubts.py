@@ -17,6 +17,7 @@ AS_CLASS = {"label_type": "class"}
         ("id", list("abcdefgh"), list(range(8)), "8 different labels", AS_CLASS),
         ("label", ["a kite in a field", "boats at a pier"], [0, 1], "2 different", AS_CLASS),
         ("label", ["cat", "NaN", "cat"], [1, 0, 1], "there is no label", AS_CLASS),
+        ("label", ["cat", "\uff43at"], [0, 1], "letter is stored", {"label_case": "keep"}),
         ("label", ["Cat", "cat"], [0, 1], "letter case", {"label_case": "keep"}),
         ("label", ["a", "b\np1.png,a"], [[1, 0], [1, 1]], "line 4", AS_CLASS),
         (
