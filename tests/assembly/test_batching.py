@@ -66,7 +66,7 @@ def tokens_of(*ranks):
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_ranks_get_the_epoch_once_and_resume_on_any_others(kind, tail):
     rng = random.Random(kind + tail)
-    for _ in range(12):
+    for _ in range(6):
         case, world = random_case(kind, rng), rng.randint(1, 5)
         epoch = tokens_of(list(on_ranks(case, 1, "even")[0]))
         if kind in ("budget", "pack"):

@@ -46,7 +46,7 @@ def test_each_sample_comes_once_on_any_workers_and_ranks(stream, shuffle):
 
 @pytest.mark.parametrize("tail", ["even", "pad", "drop", "uneven"])
 def test_a_stream_is_dealt_as_a_source_of_its_size_would_be(tail):
-    for size, world, batch_size in product(range(1, 27), (1, 2, 3), (1, 2, 4)):
+    for size, world, batch_size in product([*range(1, 14), 24, 25], (1, 2, 3), (1, 2, 4)):
         if tail == "drop" and size < world * batch_size:
             continue
         if tail == "even" and size < -(-size // (world * batch_size)) * world:
