@@ -80,13 +80,14 @@ def _classes_in(
     options: LabelOptions,
     context: Context,
 ) -> dict[str, list[str]]:
-    """For each label here and for training. The name of a folder is one class."""
+    """For each label here and for training.
+
+    A folder's name is one class, unless training divides it.
+    """
     texts, whole = own | training.texts if training else own, set(options.classes or ())
     if not options.separator:
-        whole |= own if labels.from_folders else set()
-        whole |= set(training.folder_names if training else ())
-        if labels.from_folders and training and training.folder_names:
-            whole = texts
+        are_all_folders = labels.from_folders and (not training or training.folder_names)
+        whole |= texts if are_all_folders else set(training.folder_names if training else ())
     marks = "\n" + (options.separator or "")
     if options.separator is None:
         judged = training.texts if training and not training.folder_names else texts

@@ -23,7 +23,7 @@ from pipelines.sources.images.labels import (
     label_cells,
     label_columns,
 )
-from pipelines.sources.images.layout import FolderLayout, recognise
+from pipelines.sources.images.layout import TABLE_SUFFIXES, FolderLayout, recognise
 from pipelines.sources.images.matching import Matcher
 from pipelines.sources.images.options import LabelOptions
 from pipelines.sources.images.split_folders import plain_siblings, training_sibling
@@ -71,8 +71,10 @@ class OtherSplits:
         folder = training_sibling(self.folders, self.layout.folder, self.context.split)
         place = None if labels.from_folders else self._place_for_training(labels)
         layout = recognise(self.folders, folder, place, None) if folder else None
+        given = self._option_for_training(labels) if place else None
         if layout and not place and self.options.labels != "folders":
-            place = layout.labels
+            given = None if layout.labels else self._table_named_for(layout)
+            place = layout.labels or given
         if place and (texts := self._training_texts(place, layout, labels, matcher)):
             training = TrainingLabels(place, texts, [])
         elif place or not layout or self._is_labelled_across_folders(labels):
@@ -82,9 +84,17 @@ class OtherSplits:
         else:
             return None
         if folder:
-            given = None if training.folder_names else self._option_for_training(labels)
             training.texts |= self._beside(folder, given)
         return training
+
+    def _table_named_for(self, layout: FolderLayout) -> str | None:
+        """`train.csv` in or beside a training folder that has no class folders."""
+        if self.folders.subfolders(layout.pictures):
+            return None
+        around = layout.folder, os.path.dirname(layout.folder)
+        names = [word + suffix for word in spellings_of("train") for suffix in TABLE_SUFFIXES]
+        paths = (os.path.join(folder, name) for folder in around for name in names)
+        return next(filter(self._existing, paths), None)
 
     def _is_labelled_across_folders(self, labels: Labels) -> bool:
         """Pictures that have both folders and a table are labelled by something else than those."""

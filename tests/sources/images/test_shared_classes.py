@@ -101,3 +101,16 @@ def test_labels_for_training_that_cannot_be_read_are_told(capsys):
     write("d/val.csv", "file,label\nb.png,cat\n")
     assert labelled(split="val", labels="val.csv") == (["cat"], [0])
     assert "may have other numbers than for training" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("table", ["d/train.csv", "d/train/train.csv"])
+def test_class_folders_follow_a_table_for_training(table):
+    shaded("d/train/a.png", "d/train/b.png", "d/val/dog/c.png")
+    write(table, "file,label\na.png,cat\nb.png,dog\n")
+    assert labelled(split="val") == (["cat", "dog"], [1])
+
+
+def test_a_folder_is_divided_into_classes_as_the_table_for_training_is():
+    shaded("d/train/a.png", "d/train/b.png", "d/val/cat|dog/c.png")
+    write("d/train/labels.csv", "file,label\na.png,cat|dog\nb.png,dog\n")
+    assert labelled(split="val") == (["cat", "dog"], [[1, 1]])
