@@ -28,7 +28,7 @@ class Classes:
         own = {*codes, *labels.others, *labels.folder_names}
         training = labels.training
         parts = _classes_in(own, labels, training, options, context)
-        if training and not _share_a_class(own, training.texts, parts):
+        if training and not _share_a_class(own, training, parts):
             # Such as a folder called `unknown`, or numbers that could not be named.
             training, parts = None, _classes_in(own, labels, None, options, context)
         self.names = options.classes or _numbered(parts, labels, training, options, context)
@@ -95,9 +95,11 @@ def _classes_in(
     return {text: split_label(text, marks, whole) for text in texts}
 
 
-def _share_a_class(one: set[str], other: set[str], parts: dict[str, list[str]]) -> bool:
-    first, second = ({part for text in each for part in parts[text]} for each in (one, other))
-    return not first.isdisjoint(second)
+def _share_a_class(own: set[str], training: TrainingLabels, parts: dict[str, list[str]]) -> bool:
+    here, there = (
+        {part for text in each for part in parts[text]} for each in (own, training.texts)
+    )
+    return not here.isdisjoint(_in_order(there, bool(training.folder_names)))
 
 
 def _numbered(

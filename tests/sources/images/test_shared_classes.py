@@ -114,3 +114,9 @@ def test_a_folder_is_divided_into_classes_as_the_table_for_training_is():
     shaded("d/train/a.png", "d/train/b.png", "d/val/cat|dog/c.png")
     write("d/train/labels.csv", "file,label\na.png,cat|dog\nb.png,dog\n")
     assert labelled(split="val") == (["cat", "dog"], [[1, 1]])
+
+
+def test_a_number_that_training_leaves_unused_keeps_its_value():
+    shaded("d/x_train/a.png", "d/x_val/3/c.png")
+    write("d/x_train/labels.csv", "file,label\na.png,7\n")
+    assert labelled("d/x_val")[1] == [3]
