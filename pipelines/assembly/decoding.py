@@ -25,10 +25,12 @@ from pipelines.storage import store_for
 class Decoding:
     def __init__(self, sections: Mapping[str, Any] | None, context: Context) -> None:
         given = {name: each for name, each in (sections or {}).items() if each is not None}
-        self._entries = [(_entry(name, each, context), each) for name, each in given.items()]
+        self._sections = given
+        self._entries = [_entry(name, each, context) for name, each in given.items()]
+        self._steps: dict[ResolvedSource, list[FieldDecoder]] = {}
         self.fields = list(given)
         """Those that it makes or replaces."""
-        decoders = [entry.decoder for entry, _ in self._entries]
+        decoders = [entry.decoder for entry in self._entries]
         if any(isinstance(each, MaskDecoder | BoxDecoder) for each in decoders):
             for decoder in decoders:
                 if isinstance(decoder, ImageDecoder):
@@ -37,26 +39,30 @@ class Decoding:
     @property
     def files_read(self) -> frozenset[str]:
         """The fields that a source is to leave as bytes or paths."""
-        entries = (entry for entry, _ in self._entries)
-        return frozenset(
-            entry.reads for entry in entries if not getattr(entry.decoder, "takes_values", False)
-        )
+        return frozenset(entry.reads for entry in self._entries if not entry.takes_values)
 
     def steps(
         self, source: ResolvedSource, making: Iterable[str] | None = None
     ) -> dict[str, Configured]:
         """They go before the transforms. With `making`, only those that these fields need."""
-        steps: list[FieldDecoder] = []
-        for entry, _ in self._entries:
-            maker = next((each for each in steps[::-1] if is_within(entry.reads, each.field)), None)
-            steps.append(FieldDecoder(entry, source, [*maker.earlier, maker] if maker else []))
-        wanted = set(self.fields if making is None else making)
+        # All passes share them, since a step's signature takes a look at every file.
+        if source not in self._steps:
+            self._steps[source] = _steps_over(source, self._entries)
+        steps, wanted = self._steps[source], set(self.fields if making is None else making)
         needed = {each for step in steps if step.field in wanted for each in (step, *step.earlier)}
         return {
             f"decode.{step.field}": Configured(step, {"field": step.field, **section})
-            for step, (_, section) in zip(steps, self._entries, strict=True)
+            for step, section in zip(steps, self._sections.values(), strict=True)
             if step in needed
         }
+
+
+def _steps_over(source: ResolvedSource, entries: list[DecodeEntry]) -> list[FieldDecoder]:
+    steps: list[FieldDecoder] = []
+    for entry in entries:
+        maker = next((each for each in steps[::-1] if is_within(entry.reads, each.field)), None)
+        steps.append(FieldDecoder(entry, source, [*maker.earlier, maker] if maker else []))
+    return steps
 
 
 def _entry(field: str, section: Mapping[str, Any], context: Context) -> DecodeEntry:

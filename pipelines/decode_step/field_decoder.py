@@ -27,6 +27,10 @@ class DecodeEntry:
     finder: ContentFinder
     context: Context
 
+    @property
+    def takes_values(self) -> bool:
+        return bool(getattr(self.decoder, "takes_values", False))
+
 
 class FieldDecoder(BuiltIn):
     """`earlier` are the entries that make the field which this one reads."""
@@ -39,7 +43,7 @@ class FieldDecoder(BuiltIn):
         self.field, self.reads, self.decoder = entry.field, entry.reads, entry.decoder
         self.finder, self.source, self.earlier = entry.finder, source, earlier
         self.work = work_of(getattr(self.decoder, "func", self.decoder))
-        self.takes_values = bool(getattr(self.decoder, "takes_values", False))
+        self.takes_values = entry.takes_values
         self._from_value = optional(self.decoder, "from_value")
         self._context, self._version = entry.context, list[Any]()
         self._call_takes_sample = _takes_sample(self.decoder)

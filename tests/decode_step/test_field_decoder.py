@@ -177,6 +177,19 @@ def test_no_cache_outlives_a_change_to_a_file_that_a_row_names():
     assert run() == (["data 0", "now far longer", "data 2"], 2)
 
 
+def test_a_start_looks_up_each_named_file_once_for_all_caches(monkeypatch):
+    source, looked_up, stat = captions(), [], LocalStore.stat
+
+    def noting(store, path):
+        looked_up.append(path)
+        return stat(store, path)
+
+    monkeypatch.setattr(LocalStore, "stat", noting)
+    transforms = {"tokenize": {"tokenizer": "bytes"}, "cache": {}}
+    decoded(source, {"text": {}}, transforms, subset={"where": "len(text) > 0"}, max_tokens=20)
+    assert looked_up.count(os.path.abspath("data/texts/1.txt")) == 1
+
+
 def test_classes_are_those_of_the_decoded_field():
     rows = [{"label": write(f"{n}.txt", "rare" if n < 2 else "usual")} for n in range(20)]
     loader = decoded(manifest("m.jsonl", rows), {"label": {"type": "text"}}, balance="label")
