@@ -5,14 +5,7 @@ import sys
 import textwrap
 
 from pipelines.components.discovery import import_plugins
-from pipelines.components.registry import (
-    ACTIONS,
-    COLLATES,
-    DECODERS,
-    SHARDINGS,
-    SOURCES,
-    TRANSFORMS,
-)
+from pipelines.components.registry import BY_TITLE
 from pipelines.config.search import Search
 from pipelines.core.progress import notice
 
@@ -44,14 +37,7 @@ def overview() -> str:
             initial_indent=f"{title:<17}",
             subsequent_indent=" " * 17,
         )
-        for title, registry in (
-            ("Sources", SOURCES),
-            ("Decoders", DECODERS),
-            ("Transforms", TRANSFORMS),
-            ("Collate", COLLATES),
-            ("Sharding", SHARDINGS),
-            ("Actions", ACTIONS),
-        )
+        for title, registry in BY_TITLE.items()
         if registry.factories
     ]
     return "\n".join(

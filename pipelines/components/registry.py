@@ -123,6 +123,14 @@ TRANSFORMS = Registry("transform", ("only", "before"))
 SHARDINGS = Registry("sharding", ("tail", "rank", "world_size"))
 COLLATES = _FunctionRegistry("collate")
 ACTIONS = Registry("action", extensible=False)
+BY_TITLE = {
+    "Sources": SOURCES,
+    "Decoders": DECODERS,
+    "Transforms": TRANSFORMS,
+    "Collate": COLLATES,
+    "Sharding": SHARDINGS,
+    "Actions": ACTIONS,
+}
 
 
 class register:  # noqa: N801

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from pipelines.core.protocols import Array
+
 
 class Declared(np.ndarray[Any, Any]):
     @staticmethod
@@ -73,3 +75,9 @@ RAGGED = (Boxes, ConvertedBoxes, PerBox)
 
 def kind_of(value: object) -> type[Declared] | None:
     return type(value) if isinstance(value, Declared) and value.fits(value.shape) else None
+
+
+def has_area(boxes: Array) -> Array:
+    corners = np.asarray(boxes)
+    kept: Array = (corners[:, 2] > corners[:, 0]) & (corners[:, 3] > corners[:, 1])
+    return kept

@@ -1,6 +1,6 @@
 """A field by its name, or a part of one by a dotted name such as `objects.bbox`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pipelines.components.options import OptionError
@@ -12,11 +12,16 @@ def values_at(columns: Columns, name: str) -> Column:
     """Within a list, the rest of the name is taken of each item."""
     if name in columns:
         return columns[name]
-    field = max((each for each in columns if is_within(name, each)), key=len, default=None)
+    field = field_with(name, columns)
     if field is None:
         raise OptionError(f'from: there is no field "{name}". {suggest(name, columns)}')
     keys = name.removeprefix(f"{field}.").split(".")
     return [_part(value, keys, field, position) for position, value in enumerate(columns[field])]
+
+
+def field_with(name: str, fields: Iterable[str]) -> str | None:
+    """The one that is called so, or that the name is a part of."""
+    return max((each for each in fields if is_within(name, str(each))), key=len, default=None)
 
 
 def is_within(name: str, field: str) -> bool:

@@ -1,25 +1,16 @@
 """The `text`, `json` and `value` decoders."""
 
-import codecs
 import json
 from typing import Any
 
 from pipelines.components.options import OptionError
 from pipelines.components.registry import register
+from pipelines.core.byte_order_marks import marked_encoding
 from pipelines.core.columns import owned
 from pipelines.core.content import Content
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import BuiltIn, Column
 from pipelines.core.work import Work
-
-# UTF-32's mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 
 
 @register.decoder("text")
@@ -84,8 +75,8 @@ def _known(encoding: str | None) -> str | None:
 def _text_of(content: Content, given: str | None) -> str:
     """A byte-order mark decides the encoding, as in tables."""
     data = content.read()
-    marked = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    encoding = marked or given or "utf-8"
+    marked = marked_encoding(data)
+    encoding = "utf-8-sig" if marked == "utf-8" else marked or given or "utf-8"
     try:
         text = data.decode(encoding)
     except UnicodeError:

@@ -7,11 +7,8 @@ from typing import Literal, TypeAlias
 
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, listed
-from pipelines.sources.split_names import SPELLINGS, spellings_of
+from pipelines.sources.split_names import SPELLINGS, SPLIT_WORDS, spellings_of
 from pipelines.storage.listing import Listing
-
-_KNOWN = [word for group in SPELLINGS for word in group]
-
 
 BySplit: TypeAlias = bool | Literal["no such option"] | None
 """A source's option: true takes the split's files, false all, and null all with a doubt."""
@@ -34,7 +31,7 @@ def doubt_several_splits(
         text = "\n".join(names).lower()
         if sum(any(word in text for word in group) for group in SPELLINGS) < 2:
             continue  # the usual case, found far faster than by the pattern
-        found = {match[2].lower(): match for match in _matches(names, _KNOWN) if match}
+        found = {match[2].lower(): match for match in _matches(names, SPLIT_WORDS) if match}
         if len({spellings_of(word) for word in found}) < 2:
             continue
         example = folder + _glob(found[min(found)], "${split}")
@@ -54,7 +51,7 @@ def _chosen(listing: Listing, context: Context, option: str) -> Listing:
         for number in numbers:
             names[number] = listing.paths[number][len(folder) :]
     split = context.split.lower()
-    matches = _matches(names, [split, *_KNOWN])
+    matches = _matches(names, [split, *SPLIT_WORDS])
     found = {match[2].lower() for match in matches if match}
     folders = [os.path.basename(folder.rstrip(os.sep)) for folder, _ in listing.searches]
     if not found and folders and all(_matches(folders, spellings_of(split))):

@@ -11,6 +11,7 @@ SPELLINGS = (
     ("test", "testing"),
 )
 
+SPLIT_WORDS = [word for group in SPELLINGS for word in group]
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _JUDGED_NAMES = 512
 

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import Literal, TypeAlias
 
 from pipelines.core.errors import DataError, counted
+from pipelines.core.progress import notice
 from pipelines.storage.listing import Listing
 
 PairBy: TypeAlias = Literal["name", "order"]
@@ -24,7 +25,7 @@ def pair_files(
         if pair_by == "name" and listing.names != first.names:
             _require_partners(first, listing, field, other_fix)
             _require_partners(listing, first, lead, other_fix)
-            path_of = dict(zip(map(pairing_key, listing.names), listing.paths, strict=True))
+            path_of = _paths_by_key(listing)
             paths = [path_of[pairing_key(name)] for name in first.names]
             paired[field] = replace(listing, paths=paths, names=first.names)
         elif len(listing.paths) == len(first.paths):
@@ -46,15 +47,16 @@ def pairing_key(name: str) -> str:
 
 def nearest_name(name: str, listing: Listing) -> str:
     """A sentence. Only neighbours in sorted order are compared, as there may be millions."""
-    key, by_key = (
-        pairing_key(name),
-        dict(zip(map(pairing_key, listing.names), listing.paths, strict=True)),
-    )
+    key, by_key = pairing_key(name), _paths_by_key(listing)
     keys = sorted(by_key)
     at = bisect(keys, key)
     near = keys[max(0, at - _NAMES_COMPARED) : at + _NAMES_COMPARED]
     (nearest,) = get_close_matches(key, near, n=1, cutoff=0)
     return f'The nearest is {by_key[nearest]}, whose name is "{nearest}" against "{key}".'
+
+
+def _paths_by_key(listing: Listing) -> dict[str, str]:
+    return dict(zip(map(pairing_key, listing.names), listing.paths, strict=True))
 
 
 def _require_partners(own: Listing, other: Listing, other_field: str, other_fix: str) -> None:
@@ -82,3 +84,8 @@ def _require_partners(own: Listing, other: Listing, other_field: str, other_fix:
             f"{own.paths[keys.index(name)]} is one of {count} files that pair on the name "
             f'"{name}".\nUse one glob for each field, or pass source.pair_by=order.'
         )
+
+
+def tell_of_unpaired(count: int) -> None:
+    if count:
+        notice(f"source.unpaired leaves out {counted(count, 'sample')} for want of a file.")

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import chain
 from typing import IO
 
+from pipelines.core.byte_order_marks import marked_encoding
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar
@@ -27,13 +28,6 @@ SET_THE_ENCODING = "Set source.encoding to the file's encoding, such as cp949, c
 
 _CHUNK_BYTES = 1 << 20
 _LONGEST_MARK = 4
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it starts with
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def as_utf8(
@@ -47,7 +41,7 @@ def as_utf8(
         if compressed:
             with closing(_contents(files, number, _LONGEST_MARK, progress=False)) as contents:
                 head, _ = with_head(contents, _LONGEST_MARK)
-        found = _marked(head, given)
+        found = marked_encoding(head) or given
         if compressed or found != "utf-8":
             copies[number] = _plain_copy(files, number, found, max_gb, context)
         encodings.append(found)
@@ -68,7 +62,7 @@ def utf8_chunks(file: io.BufferedReader, encoding: str | None, name: str) -> Ite
     """For a pipe. A chunk is what has arrived, so a slow writer holds nothing up."""
     given, arrivals = _known(encoding), iter(partial(file.read1, _CHUNK_BYTES), b"")
     head, chunks = with_head(decompressed(arrivals, name, _CHUNK_BYTES), _LONGEST_MARK)
-    return _converted(chunks, _marked(head, given), name)
+    return _converted(chunks, marked_encoding(head) or given, name)
 
 
 def undecodable(place: str, encoding: str = "utf-8") -> DataError:
@@ -83,10 +77,6 @@ def _known(encoding: str | None) -> str:
         raise ConfigError(
             f'source.encoding: "{encoding}" is unknown.\nUse a name such as cp949 or cp1252.'
         ) from None
-
-
-def _marked(head: bytes, given: str) -> str:
-    return next((name for mark, name in _MARKS.items() if head.startswith(mark)), given)
 
 
 def _plain_copy(

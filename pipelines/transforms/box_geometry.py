@@ -1,13 +1,13 @@
 """Moves declared boxes as their picture is moved, and drops those of which nothing is left."""
 
 from collections.abc import Sequence
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from pipelines.components.options import OptionError
-from pipelines.core.declared import AnyBoxes, Boxes, PaddedBoxes, PerBox, kind_of
+from pipelines.core.columns import taken
+from pipelines.core.declared import AnyBoxes, Boxes, PaddedBoxes, PerBox, has_area, kind_of
 from pipelines.core.deferred_image import Crop, Edit, Flip
 from pipelines.core.errors import SampleError
 from pipelines.core.progress import notice
@@ -87,11 +87,11 @@ class BoxFields:
             self.require_in_step(position)
             for name in self.boxes:
                 boxes = changed[name][position] = _edited(changed[name][position], size, edits)
-                kept = has_area(boxes)
-                if not kept.all():
+                kept = np.flatnonzero(has_area(boxes))
+                if len(kept) < len(boxes):
                     self._tell_of_fields_left_behind()
                     for each in [name, *self.per_box] if name == self.boxes[0] else [name]:
-                        changed[each][position] = only(changed[each][position], kept)
+                        changed[each][position] = taken(changed[each][position], kept)
         return dict(changed)
 
     def _tell_of_fields_left_behind(self) -> None:
@@ -108,16 +108,6 @@ class BoxFields:
 
 def _items_in(value: Any) -> int | None:
     return len(value) if isinstance(value, list) or getattr(value, "ndim", 0) > 0 else None
-
-
-def has_area(boxes: Array) -> Array:
-    corners = np.asarray(boxes)
-    kept: Array = (corners[:, 2] > corners[:, 0]) & (corners[:, 3] > corners[:, 1])
-    return kept
-
-
-def only(items: Any, kept: Array) -> Any:
-    return list(compress(items, kept)) if isinstance(items, list) else items[kept]
 
 
 def _edited(boxes: Array, size: tuple[int, int], edits: Sequence[Edit]) -> Array:

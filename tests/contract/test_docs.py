@@ -11,14 +11,7 @@ import pipelines
 from pipelines.cli import main
 from pipelines.components.discovery import import_plugins
 from pipelines.components.options import options_of
-from pipelines.components.registry import (
-    ACTIONS,
-    COLLATES,
-    DECODERS,
-    SHARDINGS,
-    SOURCES,
-    TRANSFORMS,
-)
+from pipelines.components.registry import BY_TITLE
 from pipelines.config.settings import LoaderSettings, ShardingSettings, SubsetSettings
 from tests.helpers import ROOT, python, succeeded, write
 
@@ -50,7 +43,7 @@ def components():
     """Each shipped component's options with their defaults."""
     import_plugins([])
     factories = {"loader": LoaderSettings, "subsets": SubsetSettings, "sharding": ShardingSettings}
-    for registry in (SOURCES, DECODERS, TRANSFORMS, COLLATES, SHARDINGS, ACTIONS):
+    for registry in BY_TITLE.values():
         factories |= {
             f"{registry.kind} {name}": factory
             for name, factory in registry.factories.items()

@@ -13,7 +13,7 @@ from pipelines.core.deferred import is_deferred, realised
 from pipelines.core.errors import ConfigError, SampleError, suggest
 from pipelines.core.protocols import Column, Columns, Indices
 from pipelines.core.steps import Step
-from pipelines.decode_step.field_paths import is_within
+from pipelines.decode_step.field_paths import field_with
 from pipelines.transforms.chain import Chain
 
 INDEX = "_index"
@@ -65,13 +65,13 @@ class ReadSamples:
         return list(dict.fromkeys([*self.columns, *self.recipes.decoding]))
 
     def require(self, name: str) -> None:
-        if name != INDEX and _field_with(name, self.fields) is None:
+        if name != INDEX and field_with(name, self.fields) is None:
             raise _no_field(name, self.fields)
 
     def values(self, name: str, rows: Indices) -> Column:
         if name == INDEX and name not in self.columns:
             return self.step.indices[rows]
-        field = _field_with(name, self.fields) or name
+        field = field_with(name, self.fields) or name
         # Of a file's path, only what `decode` makes of it has parts.
         is_own = name in self.columns or (
             field in self.columns
@@ -83,7 +83,7 @@ class ReadSamples:
             return realised({name: column})[name]
 
     def lengths(self, name: str, rows: Indices) -> Column:
-        recipes, field = self.recipes, _field_with(name, self.fields) or name
+        recipes, field = self.recipes, field_with(name, self.fields) or name
         column = self._after(recipes.decoding.get(field, []), name, rows)
         is_text = column is not None and all(each is None or type(each) is str for each in column)
         steps = recipes.for_text if is_text else recipes.steady
@@ -100,13 +100,13 @@ class ReadSamples:
 
     def _after(self, steps: list[Chain], name: str, rows: Indices) -> Column | None:
         """The field as it last was, since a step may drop it."""
-        field = _field_with(name, self.columns)
+        field = field_with(name, self.columns)
         column = None if field is None else taken(self.columns[field], rows)
         with _Among(rows):
             columns = {key: owned(taken(each, rows)) for key, each in self.columns.items() if steps}
             for chain in steps:
                 columns = chain(columns, self.step.part(rows), self.seeded)
-                if (now := _field_with(name, columns)) is not None:
+                if (now := field_with(name, columns)) is not None:
                     field, column = now, columns[now]
             return column if field is None or column is None else _parts(column, field, name)
 
@@ -144,10 +144,6 @@ class _Among:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, SampleError):
             error.position = int(self.rows[error.position])
-
-
-def _field_with(name: str, fields: Any) -> str | None:
-    return max((each for each in fields if is_within(name, str(each))), key=len, default=None)
 
 
 def _parts(column: Column, field: str, name: str) -> Column:

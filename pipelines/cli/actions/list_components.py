@@ -12,27 +12,11 @@ from typing import Any
 
 from pipelines.components.discovery import import_plugins
 from pipelines.components.options import options_of
-from pipelines.components.registry import (
-    ACTIONS,
-    COLLATES,
-    DECODERS,
-    SHARDINGS,
-    SOURCES,
-    TRANSFORMS,
-)
+from pipelines.components.registry import ACTIONS, BY_TITLE, COLLATES, DECODERS
 from pipelines.components.shipped import shipped_folder
 from pipelines.components.targets import lacks_argument
 from pipelines.config.settings import read_settings
 from pipelines.core.errors import ConfigError
-
-_TITLES = {
-    "Sources": SOURCES,
-    "Decoders": DECODERS,
-    "Transforms": TRANSFORMS,
-    "Collate": COLLATES,
-    "Sharding": SHARDINGS,
-    "Actions": ACTIONS,
-}
 
 
 @ACTIONS.add("list")
@@ -43,7 +27,7 @@ class ListAction:
     def __call__(self, config: dict[str, Any]) -> None:
         failures: list[ConfigError] = []
         import_plugins(read_settings(config).plugin_names, failures.append)
-        for title, registry in _TITLES.items():
+        for title, registry in BY_TITLE.items():
             print(title)
             for name, factory in sorted(registry.factories.items()):
                 print(f"  {name}  ({_origin(factory)})")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipelines.core.context import Context
+from pipelines.core.declared import has_area
 from pipelines.core.errors import counted
 from pipelines.core.protocols import Array, Indices
 
@@ -55,10 +56,10 @@ def clipped(
         return corners, is_wanted
     limits = np.tile(sizes, 2).astype(corners.dtype)
     inside = corners.clip(0, limits)
-    has_area = (inside[:, 2] > inside[:, 0]) & (inside[:, 3] > inside[:, 1])
+    is_left = has_area(inside)
     if clip is None:
-        is_cut = is_wanted & has_area & (np.abs(inside - corners) > _SLACK * limits).any(axis=1)
-        is_empty = is_wanted & ~has_area
+        is_cut = is_wanted & is_left & (np.abs(inside - corners) > _SLACK * limits).any(axis=1)
+        is_empty = is_wanted & ~is_left
         changes = {"cut to the picture's edge": is_cut, "left out for want of an area": is_empty}
         found = [
             f"{counted(int(which.sum()), 'box', 'boxes')} {change}, first in "
@@ -71,4 +72,4 @@ def clipped(
                 f"The annotations have {', and '.join(found)}.\nPass source.clip=true if that is "
                 "right, or source.clip=false for the boxes as they are stated."
             )
-    return inside, is_wanted & has_area
+    return inside, is_wanted & is_left

@@ -24,6 +24,7 @@ from pipelines.sources.detection.stored_arrays import Annotations
 from pipelines.sources.detection.turning import orientation_of, upright
 from pipelines.sources.respelling import located
 from pipelines.storage import store_for
+from pipelines.storage.pairing import tell_of_unpaired
 from pipelines.storage.store import Store
 from pipelines.storage.visiting import for_each_file
 
@@ -188,9 +189,7 @@ def _paired(
     if not leaves_out:
         return np.arange(len(paths))
     kept = np.flatnonzero(_are_there(store, paths, context.progress))
-    if len(kept) < len(paths):
-        count = counted(len(paths) - len(kept), "sample")
-        notice(f"source.unpaired leaves out {count} for want of a file.")
+    tell_of_unpaired(len(paths) - len(kept))
     return kept
 
 

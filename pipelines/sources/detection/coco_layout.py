@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from pipelines.core.errors import ConfigError, listed
 from pipelines.sources.respelling import located, respellings
-from pipelines.sources.split_names import SPELLINGS, spellings_of
+from pipelines.sources.split_names import SPLIT_WORDS, spellings_of
 from pipelines.storage.listing import list_files, visible_entries
 from pipelines.storage.store import Store
 
@@ -64,11 +64,10 @@ def _only(paths: list[str]) -> str:
 
 def files_of_all_splits(store: Store, annotations: str) -> list[str]:
     """Those whose paths differ from this one's by the name of the split. Training comes first."""
-    words = [word for group in SPELLINGS for word in group]
     found = [
         path
-        for new in words
-        for old in words
+        for new in SPLIT_WORDS
+        for old in SPLIT_WORDS
         for path in respellings(annotations, old, new)
         if _differ_near_the_end(path, annotations) and store.kind(path) == "file"
     ]

@@ -4,12 +4,12 @@ import numpy as np
 
 from pipelines.core.errors import ConfigError, suggest
 from pipelines.core.protocols import Indices
+from pipelines.sources.class_names import require_distinct
 
 
 def numbered_as_given(classes: list[str], path: str, names: list[str], labels: Indices) -> Indices:
     """`labels` are places in the `names` of a file. A name that no box has need not be listed."""
-    if len(set(classes)) < len(classes):
-        raise ConfigError("source.classes repeats a name.\nList each class once.")
+    require_distinct(classes)
     numbers = {name: number for number, name in enumerate(classes)}
     for label in np.unique(labels).tolist():
         if names[label] not in numbers:

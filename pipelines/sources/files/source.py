@@ -10,10 +10,11 @@ from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, listed
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.work import Work
-from pipelines.sources.files.choosing import with_ids, with_partners
+from pipelines.sources.class_names import require_distinct
 from pipelines.sources.files.class_folders import ClassFolders
 from pipelines.sources.files.doubts import tell_of_mixed_splits
 from pipelines.sources.files.patterns import FieldFiles
+from pipelines.sources.files.wanted_files import with_ids, with_partners
 from pipelines.sources.respelling import located
 from pipelines.sources.small_files import fingerprint_of_some, size_facts
 from pipelines.storage import store_for
@@ -114,8 +115,7 @@ def _check(
     if pair_by == "order" and (ids is not None or unpaired != "error"):
         option = "unpaired" if ids is None else "ids"
         raise ConfigError(f"source.{option} goes by names.\nLeave out source.pair_by=order.")
-    if classes is not None and len(set(classes)) < len(classes):
-        raise ConfigError("source.classes repeats a name.\nList each class once.")
+    require_distinct(classes)
 
 
 def _refuse_own_partners(paths: dict[str, list[str]]) -> None:

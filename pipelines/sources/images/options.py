@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pipelines.core.errors import ConfigError
+from pipelines.sources.class_names import require_distinct
 
 LabelType = Literal["class", "int", "float", "text"]
 LabelCase = Literal["keep", "lower"]
@@ -39,8 +40,7 @@ class LabelOptions:
     encoding: str | None
 
     def __post_init__(self) -> None:
-        if self.classes is not None and len(set(self.classes)) < len(self.classes):
-            raise ConfigError("source.classes repeats a name.\nList each class once.")
+        require_distinct(self.classes)
         if isinstance(self.column, list) and not 0 < len(self.column) == len(set(self.column)):
             raise ConfigError("source.label_column is empty or repeats a name.\nList each once.")
         if not self.gives_classes and (self.classes or self.separator):

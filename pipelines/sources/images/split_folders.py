@@ -8,6 +8,7 @@ from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, listed
 from pipelines.sources.images.folders import Folders
 from pipelines.sources.images.imagenet import kaggle_pictures
+from pipelines.sources.images.layout import TABLE_SUFFIXES
 from pipelines.sources.images.options import LabelOptions
 from pipelines.sources.split_names import is_split, spellings_of, split_in, usual_spelling
 
@@ -114,7 +115,7 @@ def _wrapped(folders: Folders, folder: str) -> list[str]:
     """Folders further down that may hold the splits, as `data/` does on the Hugging Face hub."""
     names = folders.subfolders(folder)
     # A table beside `images/` is for all the pictures in it.
-    has_table = any(name.lower().endswith((".csv", ".tsv")) for name in folders.documents(folder))
+    has_table = any(name.lower().endswith(TABLE_SUFFIXES) for name in folders.documents(folder))
     if len(names) != 1 or (has_table and names[0].lower() == "images"):
         return []
     return [os.path.join(folder, names[0])]

@@ -7,11 +7,11 @@ import numpy as np
 from PIL import Image
 
 from pipelines.components.options import OptionError
-from pipelines.core.columns import as_numbers, is_numeric
-from pipelines.core.declared import AnyBoxes, Boxes, kind_of
+from pipelines.core.columns import as_numbers, is_numeric, taken
+from pipelines.core.declared import AnyBoxes, Boxes, has_area, kind_of
 from pipelines.core.errors import DataError, SampleError
 from pipelines.core.protocols import Array, Sample
-from pipelines.transforms.box_geometry import BoxFields, has_area
+from pipelines.transforms.box_geometry import BoxFields
 from pipelines.transforms.field_choice import Fields, has_channels_first
 
 
@@ -57,8 +57,7 @@ class SampleBoxes:
             kept = has_area(boxes) if kind_of(boxes) is Boxes else np.ones(len(boxes), bool)
             changed[name], numbers = boxes[kept], numbers[kept] if name == self.lead else numbers
         for name in self._fields.per_box:
-            items = self._sample[name]
-            changed[name] = [items[at] for at in numbers] if type(items) is list else items[numbers]
+            changed[name] = taken(self._sample[name], numbers)
         return changed
 
 

@@ -8,10 +8,9 @@ import numpy as np
 
 from pipelines.components.options import OptionError
 from pipelines.core.columns import as_numbers
-from pipelines.core.declared import Boxes
+from pipelines.core.declared import Boxes, has_area
 from pipelines.core.global_generators import seed_own_generators
 from pipelines.core.protocols import Sample
-from pipelines.transforms.box_geometry import has_area
 from pipelines.transforms.field_choice import (
     Fields,
 )

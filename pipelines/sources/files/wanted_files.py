@@ -4,10 +4,9 @@ import os
 from collections import Counter
 from dataclasses import replace
 
-from pipelines.core.errors import ConfigError, DataError, counted, quoted
-from pipelines.core.progress import notice
+from pipelines.core.errors import ConfigError, DataError, quoted
 from pipelines.storage.listing import Listing
-from pipelines.storage.pairing import nearest_name, pairing_key
+from pipelines.storage.pairing import nearest_name, pairing_key, tell_of_unpaired
 from pipelines.storage.store import Store
 from pipelines.storage.text import utf8_chunks
 
@@ -18,7 +17,7 @@ def with_partners(listings: dict[str, Listing]) -> dict[str, Listing]:
     whole = [key for key in keys[0] if all(key in each for each in keys)]
     if not whole:  # pairing will show the nearest names
         return listings
-    _tell_of_unpaired(len(set().union(*keys)) - len(whole))
+    tell_of_unpaired(len(set().union(*keys)) - len(whole))
     return {field: _taken(listing, whole) for field, listing in listings.items()}
 
 
@@ -44,7 +43,7 @@ def with_ids(
                 "nothing else. Add the file, or pass source.unpaired=leave_out."
             )
         wanted = {key: line for key, line in wanted.items() if key in known}
-    _tell_of_unpaired(len(lines) - len(wanted))
+    tell_of_unpaired(len(lines) - len(wanted))
     return {field: _taken(listing, list(wanted)) for field, listing in listings.items()}
 
 
@@ -78,8 +77,3 @@ def _taken(listing: Listing, keys: list[str]) -> Listing:
         )
     paths, names = ([each[at] for _, at in kept] for each in (listing.paths, listing.names))
     return replace(listing, paths=paths, names=names)
-
-
-def _tell_of_unpaired(count: int) -> None:
-    if count:
-        notice(f"source.unpaired leaves out {counted(count, 'sample')} for want of a file.")
