@@ -12,7 +12,7 @@ from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
 from pipelines.assembly.stages import make_stages
-from pipelines.assembly.subset import StreamFilter, Subset, split_of_files
+from pipelines.assembly.subset import Subset, split_of_files
 from pipelines.assembly.transforms import Transforms, field_types_after, make_transforms
 from pipelines.batch.collate import Collator
 from pipelines.batch.job import Job
@@ -108,8 +108,8 @@ def assemble(
     stand_ins: list[int] = []
     kept = None
     if resolved.capabilities.is_stream:
-        chosen, arrange = (subset.for_stream(resolved, decoding, seed), subset.name_of([])), None
-        feed = _streamed(resolved, options, plan_settings, chosen, worker_settings)
+        feed = _streamed(resolved, options, plan_settings, subset, decoding, worker_settings)
+        arrange = None
     else:
         left_out = LeftOut(options.max_bad_share)
         prepass = Prepass(resolved, decoding, seed, worker_settings, context, left_out)
@@ -145,9 +145,11 @@ def _streamed(
     stream: ResolvedSource,
     options: LoaderSettings,
     plan_settings: PlanSettings,
-    subset: tuple[StreamFilter, str],
+    subset: Subset,
+    decoding: Decoding,
     worker_settings: WorkerSettings,
 ) -> Streamed:
+    kept = subset.for_stream(stream, decoding, plan_settings.seed)
     for option in ("max_tokens", "pack", "balance"):
         if getattr(options, option):
             raise ConfigError(
@@ -156,7 +158,7 @@ def _streamed(
             )
     buffer = None if plan_settings.order == InOrder() else options.shuffle_buffer
     shown, skips = options.progress is not False, options.on_error == "skip"
-    how = StreamSettings(buffer, options.stream_parts, *subset, shown, skips)
+    how = StreamSettings(buffer, options.stream_parts, kept, subset.name_of([]), shown, skips)
     return Streamed(stream, plan_settings, how, worker_settings)
 
 

@@ -94,6 +94,12 @@ class Registry:
 class _FunctionRegistry(Registry):
     """A function whose first parameter is left open is the component, and takes its input there."""
 
+    def __init__(
+        self, kind: str, shared_keys: tuple[str, ...] = (), caller_gives: tuple[str, ...] = ()
+    ) -> None:
+        super().__init__(kind, shared_keys)
+        self._caller_gives = caller_gives
+
     def create(
         self,
         section: Mapping[str, Any],
@@ -107,8 +113,8 @@ class _FunctionRegistry(Registry):
         options = {key: each for key, each in section.items() if key not in ("type", *HYDRA_KEYS)}
         if section.get("_args_") or not lacks_argument(factory, options):
             return super().create(section, where, context, default)
-        given = ("sample",) if self is DECODERS else ()
-        return with_options(factory, create_nested(options, where, context), where, context, given)
+        options = create_nested(options, where, context)
+        return with_options(factory, options, where, context, self._caller_gives)
 
 
 def _origin(factory: Callable[..., Any]) -> str:
@@ -118,7 +124,7 @@ def _origin(factory: Callable[..., Any]) -> str:
 
 
 SOURCES = Registry("source")
-DECODERS = _FunctionRegistry("decoder", ("from", "root", "suffix"))
+DECODERS = _FunctionRegistry("decoder", ("from", "root", "suffix"), caller_gives=("sample",))
 TRANSFORMS = Registry("transform", ("only", "before"))
 SHARDINGS = Registry("sharding", ("tail", "rank", "world_size"))
 COLLATES = _FunctionRegistry("collate")

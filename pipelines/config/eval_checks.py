@@ -58,12 +58,8 @@ def component_at(path: tuple[str, ...], section: Mapping[Any, Any]) -> Component
         return Component(resolve(target, f"{where}._target_"), (*shared, *calling), True)
     if path in _PLAIN_SECTIONS:
         return Component(_PLAIN_SECTIONS[path])
-    default = (
-        {TRANSFORMS: path[-1], DECODERS: path[-1], SHARDINGS: "interleaved"}.get(registry)
-        if registry
-        else None
-    )
-    if registry and (name := section.get("type") or default):
+    defaults = {TRANSFORMS: path[-1], DECODERS: path[-1], SHARDINGS: "interleaved"}
+    if registry and (name := section.get("type") or defaults.get(registry)):
         try:
             return Component(registry.find(str(name), where), ("type", *shared))
         except ConfigError as error:

@@ -1,6 +1,6 @@
 """What a component may know of the run that it is made for."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipelines.core.errors import about_source_at
@@ -33,7 +33,3 @@ class Context:
         if message not in self.doubts:
             self.doubts.append(message)
             notice(message)
-
-    def for_another_source(self) -> "Context":
-        """For one whose fields are not those of the samples."""
-        return replace(self, decoded_fields=frozenset())

@@ -23,7 +23,7 @@ class Lookup(BuiltIn):
     takes_values = True
 
     def __init__(self, context: Context, source: dict[str, Any], key: str, column: str) -> None:
-        self._source = make_inner_source(source, context.for_another_source())
+        self._source = make_inner_source(source, context)
         self._key, self._column, self.work = key, column, self._source.capabilities.work
         self.gives_text = isinstance(self._first_value(), str)
         """A batch is then a list, even if all its lists of keys are empty."""

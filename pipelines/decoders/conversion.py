@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 from pipelines.core.errors import DataError
 from pipelines.core.progress import notice
 
-Frames = Literal["first"]
+FrameChoice = Literal["first"]
 Alpha = Literal["drop", "white", "black"]
 Exif = Literal["apply", "ignore"]
 WhiteLevel = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
@@ -47,7 +47,7 @@ class OncePerKind:
 class Conversion:
     """What the user has settled. What is None is assumed, and told."""
 
-    frames: Frames | None = None
+    frames: FrameChoice | None = None
     alpha: Alpha | None = None
     white_level: float | None = None
     tell: Callable[[str, str], None] = notice_once

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array
-from pipelines.decoders.conversion import OWNERS, PLAIN, Alpha, Conversion, Frames, notice_once
+from pipelines.decoders.conversion import OWNERS, PLAIN, Alpha, Conversion, FrameChoice, notice_once
 
 Color = Literal["rgb", "gray", "rgba"]
 
@@ -50,7 +50,7 @@ def decode_image(
     color: Color = "rgb",
     max_pixels: int = MAX_PIXELS,
     *,
-    frames: Frames | None = None,
+    frames: FrameChoice | None = None,
     alpha: Alpha | None = None,
     white_level: float | None = None,
 ) -> Array:

@@ -15,7 +15,14 @@ from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import BuiltIn
 from pipelines.core.work import Work
-from pipelines.decoders.conversion import Alpha, Conversion, Exif, Frames, OncePerKind, WhiteLevel
+from pipelines.decoders.conversion import (
+    Alpha,
+    Conversion,
+    Exif,
+    FrameChoice,
+    OncePerKind,
+    WhiteLevel,
+)
 from pipelines.decoders.images import CHANNELS, MAX_PIXELS, Color, open_picture, pixels_of
 
 
@@ -31,7 +38,7 @@ class ImageDecoder(BuiltIn):
         color: Color = "rgb",
         reduced_decoding: bool = True,
         max_pixels: Positive = MAX_PIXELS,
-        frames: Frames | None = None,
+        frames: FrameChoice | None = None,
         alpha: Alpha | None = None,
         white_level: WhiteLevel | None = None,
         exif: Exif | None = None,

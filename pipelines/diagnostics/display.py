@@ -12,7 +12,7 @@ from pipelines.core.protocols import Array, Sample, unwrapped
 from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.diagnostics.drawing import (
     GREY,
-    Color,
+    Rgb,
     color_of,
     contact_sheet,
     frames_to_show,
@@ -39,7 +39,7 @@ class Shown(NamedTuple):
     numbers: dict[str, str]
     label: str
     caption: str
-    legend: dict[str, Color]
+    legend: dict[str, Rgb]
     """What the colours of the masks and the boxes stand for."""
     is_padding: bool
 
@@ -89,7 +89,7 @@ class Display:
         caption = _caption_in(values) or _caption_in(tokenized)
         return Shown(pictures, texts, numbers, label, caption, legend, is_padding)
 
-    def _drawn(self, values: Sample) -> tuple[dict[str, Image.Image], dict[str, Color]]:
+    def _drawn(self, values: Sample) -> tuple[dict[str, Image.Image], dict[str, Rgb]]:
         arrays = {name: each for name, each in values.items() if is_numeric(each) and each.size}
         masks = {name: each for name, each in arrays.items() if self._is_mask(name, each)}
         pictures = {
@@ -97,7 +97,7 @@ class Display:
             for name, each in arrays.items()
             if name not in masks and (self._kinds.get(name) is Plane or _is_picture(name, each))
         }
-        legend: dict[str, Color] = {}
+        legend: dict[str, Rgb] = {}
         lead, backdrop = next(iter(pictures.items()), ("", None))
         for name, mask in masks.items():
             if mask.dtype != bool or backdrop:

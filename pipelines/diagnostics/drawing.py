@@ -9,9 +9,9 @@ from PIL import Image, ImageDraw
 
 from pipelines.core.protocols import Array
 
-Color: TypeAlias = tuple[int, int, int]
+Rgb: TypeAlias = tuple[int, int, int]
 
-GREY: Color = (128, 128, 128)
+GREY: Rgb = (128, 128, 128)
 """In a legend, for class 0 of a mask."""
 
 _MASK_OPACITY = 0.55
@@ -20,7 +20,7 @@ _WAVE_SIZE, _WAVE_INK, _WAVE_AXIS, _PAPER = (448, 160), (47, 111, 186), (200, 20
 _MOST_FRAMES, _FRAME_SIDE, _FRAME_GAP = 9, 224, 4
 
 
-def color_of(number: int) -> Color:
+def color_of(number: int) -> Rgb:
     """Neighbouring class numbers get hues that lie far apart."""
     red, green, blue = (round(255 * each) for each in hsv_to_rgb(number * 0.618034 % 1, 0.85, 1))
     return red, green, blue

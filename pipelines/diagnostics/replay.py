@@ -57,9 +57,8 @@ def replay(pipeline: Pipeline, epoch: int | None, step: int) -> Replayed:
     if collate := pipeline.collate:
         job = replace(job, collate=pipeline.collator_with(partial(_noting, given, collate)))
     noting = _NotingKinds(job.collate)
-    batch = replace(job, collate=noting, skips=True)(
-        planned
-    )  # to show the rest of a batch that fails
+    job = replace(job, collate=noting, skips=True)  # to show the rest of a batch that fails
+    batch = job(planned)
     skipped: list[str] = []
     if isinstance(batch, PartialBatch):
         batch, skipped, _, planned = batch

@@ -1,6 +1,7 @@
 """The source that a config names, or that the user has made."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pipelines.components.registry import SOURCES
@@ -24,8 +25,8 @@ def make_source(section: Mapping[str, Any] | None, live: Any, context: Context) 
 
 
 def make_inner_source(section: Mapping[str, Any], context: Context) -> ResolvedSource:
-    """One whose rows another component reads by number."""
-    made = make_source(section, None, context)
+    """One whose rows another component reads by number. `decode` is not about its fields."""
+    made = make_source(section, None, replace(context, decoded_fields=frozenset()))
     if made.capabilities.is_stream:
         raise ConfigError("source.type is a stream, whose rows have no numbers.\nSave it to files.")
     return made

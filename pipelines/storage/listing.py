@@ -56,11 +56,8 @@ def list_files(
             # Braces are first taken as part of a name.
             if _add(listing, store, [path], suffixes, counter):
                 continue
-            may_repeat, missing = (
-                True,
-                _add_members(listing, store, path, suffixes, counter, option),
-            )
-            if missing:
+            may_repeat = True
+            if missing := _add_members(listing, store, path, suffixes, counter, option):
                 counter.leave = False
                 among = "" if missing == path else f"{pattern} is incomplete: "
                 raise ConfigError(among + _explain_no_match(store, missing, suffixes, options))

@@ -102,7 +102,8 @@ class _Judge(MeasuringStage):
         transforms = of.transforms if measured else {}
         self.is_transforming = bool(transforms)
         decoders = decoding.steps(source, making=None if transforms else made)
-        self.steps, self._steady = decoders | transforms, decoders | _steady(transforms)
+        steady = _steady(transforms)
+        self.steps, self._steady = decoders | transforms, decoders | steady
         self.reads = None if self.steps else [name for name in named if name != INDEX]
         if isinstance(of.condition, Configured):
             self.steps, self.reads = self.steps | {"subset.where": of.condition}, None
@@ -119,7 +120,7 @@ class _Judge(MeasuringStage):
             {field: chains(decoding.steps(source, making=[field])) for field in made},
             chains([*decoders, *transforms] if transforms else []),
             chains([*decoders, *for_text] if for_text else []),
-            chains(self._steady if _steady(transforms) else []),
+            chains(self._steady if steady else []),
         )
 
     def known_samples(self) -> KnownSamples | None:

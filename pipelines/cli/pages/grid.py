@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from pipelines.cli.terminal import Origins
 from pipelines.core.errors import printable
 from pipelines.diagnostics.display import Shown
-from pipelines.diagnostics.drawing import Color
+from pipelines.diagnostics.drawing import Rgb
 from pipelines.diagnostics.replay import Replayed
 
 _TILE, _GAP, _MARGIN, _LINE = 224, 14, 24, 19
@@ -89,9 +89,9 @@ def _wrapped(caption: str, room: int) -> list[str]:
     return lines
 
 
-def _legend_lines(legend: dict[str, Color], room: int) -> list[list[tuple[int, str, Color | None]]]:
+def _legend_lines(legend: dict[str, Rgb], room: int) -> list[list[tuple[int, str, Rgb | None]]]:
     """Each key after where it starts in its line."""
-    lines: list[list[tuple[int, str, Color | None]]] = []
+    lines: list[list[tuple[int, str, Rgb | None]]] = []
     start = room
     for shown, (name, color) in enumerate(legend.items()):
         needed = _KEY + math.ceil(_width(name, _SMALL))

@@ -9,7 +9,7 @@ from PIL import Image
 from pipelines.cli.pages.page import page, text
 from pipelines.cli.terminal import Origins, spelled_fields
 from pipelines.diagnostics.display import Shown
-from pipelines.diagnostics.drawing import Color
+from pipelines.diagnostics.drawing import Rgb
 from pipelines.diagnostics.inspection import describe_batch
 from pipelines.diagnostics.replay import Replayed
 
@@ -53,7 +53,7 @@ def _card(number: int, row: Shown, origins: list[str]) -> str:
     )
 
 
-def _key(name: str, color: Color) -> str:
+def _key(name: str, color: Rgb) -> str:
     return f'<span class="key" style="background: rgb{color}"></span>{text(name)}'
 
 

@@ -1,6 +1,7 @@
 """Labels from the folders that the files lie in."""
 
 import os
+from functools import cached_property
 
 import numpy as np
 
@@ -51,13 +52,12 @@ class ClassFolders:
         relative = (path[start:].partition(os.sep) for path in self._files.listing.paths)
         found = {name for name, below, _ in relative if below}
         # The other splits count a folder of this one even if it is empty.
-        return found | set(
-            own_subfolders(self._store, self._files.folder) if self._others() else ()
-        )
+        return found | set(own_subfolders(self._store, self._files.folder) if self._others else ())
 
     def _in_other_splits(self) -> set[str]:
-        return {name for folder in self._others() for name in own_subfolders(self._store, folder)}
+        return {name for folder in self._others for name in own_subfolders(self._store, folder)}
 
+    @cached_property
     def _others(self) -> list[str]:
         """The same folder of each other split."""
         above, below = self._files.folder, list[str]()

@@ -124,7 +124,7 @@ def as_source(path: str, encoding: str | None, context: Context, **options: Any)
     kind = _SOURCE_TYPES.get(suffix, "csv" if suffix == ".csv" else "tsv")
     if encoding and kind != "parquet":
         options["encoding"] = encoding
-    quiet = replace(context.for_another_source(), progress=False, skips_bad_samples=False)
+    quiet = replace(context, progress=False, skips_bad_samples=False)
     return make_inner_source({"type": kind, "path": path, **options}, quiet)
 
 

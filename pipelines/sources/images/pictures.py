@@ -65,7 +65,7 @@ class Pictures:
         if self.by_split not in (None, True):
             return top
         folder = choose_split(self.folders, top, self.by_split is not None, options, context)
-        if are_guessed and not self._has_companions(folder):
+        if are_guessed and folder != top and not self._has_companions(folder):
             refuse_other_layouts(self.folders, folder)
         return folder
 

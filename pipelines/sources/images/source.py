@@ -13,7 +13,14 @@ from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.work import Work
-from pipelines.decoders.conversion import Alpha, Conversion, Exif, Frames, OncePerKind, WhiteLevel
+from pipelines.decoders.conversion import (
+    Alpha,
+    Conversion,
+    Exif,
+    FrameChoice,
+    OncePerKind,
+    WhiteLevel,
+)
 from pipelines.decoders.images import MAX_PIXELS, Color, largest_file, open_mask, open_picture
 from pipelines.sources.images.labelling import Labelling
 from pipelines.sources.images.masks import find_masks
@@ -59,7 +66,7 @@ class Images(BuiltIn):
         unpaired: Unpaired = "error",
         by_split: PicturesBySplit | None = None,
         suffixes: list[str] | None = None,
-        frames: Frames | None = None,
+        frames: FrameChoice | None = None,
         alpha: Alpha | None = None,
         white_level: WhiteLevel | None = None,
         exif: Exif | None = None,

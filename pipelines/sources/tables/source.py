@@ -62,7 +62,7 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
             )
         options = TableOptions(
             usual_delimiter,
-            named_delimiter(delimiter),
+            _named_delimiter(delimiter),
             quoting,
             names,
             first_line,
@@ -141,7 +141,7 @@ class TableSource(FileSource, BuiltIn):
         return self._table.locate(index)
 
 
-def named_delimiter(delimiter: str | None) -> str | None:
+def _named_delimiter(delimiter: str | None) -> str | None:
     if delimiter == "whitespace":
         return WHITESPACE
     if delimiter in ("\\t", "tab"):
