@@ -73,6 +73,7 @@ WRITERS = {
         "id\tlabel\n" + "".join("{id}\t{label}\n".format(**row) for row in rows_of(columns))
     ),
     "jsonl": lambda path, columns: path.write_text("\n".join(map(json.dumps, rows_of(columns)))),
+    "json": lambda path, columns: path.write_text(json.dumps(rows_of(columns), indent=1)),
     "parquet": lambda path, columns: pyarrow.parquet.write_table(
         pyarrow.table(columns), path, row_group_size=4
     ),
@@ -83,6 +84,7 @@ SECTIONS = {
     "npz": {"type": "npy"},
     "tsv": {"type": "tsv", "types": {"id": "int", "label": "int"}},
     "jsonl": {"type": "jsonl"},
+    "json": {"type": "jsonl"},
     "parquet": {"type": "parquet"},
     "h5": {"type": "hdf5"},
     "tar": {"type": "tar", "fields": {"id": "id.cls", "label": "cls"}},
@@ -128,7 +130,26 @@ def stream(numbers):
     return lambda: iter(dataset(numbers))
 
 
+def partner_files(numbers, folder):
+    """A file for each value, which only `decode` reads."""
+    for name, values in columns_of(numbers).items():
+        (folder / name).mkdir(parents=True)
+        for number, value in zip(numbers, values, strict=True):
+            (folder / name / f"{number}.json").write_text(str(value))
+    return {"type": "files", "root": str(folder), "fields": {"id_at": "id", "label_at": "label"}}
+
+
+def label_lookup(numbers, folder):
+    path = folder / "labels.tsv"
+    folder.mkdir(exist_ok=True)
+    WRITERS["tsv"](path, columns_of(numbers[::-1]))
+    source = SECTIONS["tsv"] | {"path": str(path)}
+    return {"type": "lookup", "from": "id", "source": source, "key": "id", "column": "label"}
+
+
 def source_of(kind, numbers, folder, rng, window):
+    if kind == "files":
+        return partner_files(numbers, folder)
     if kind not in WRITERS:
         return {"_target_": f"{__name__}.{kind}", "numbers": list(numbers)}
     folder.mkdir(parents=True)
@@ -154,11 +175,11 @@ def draw_case(rng, folder: Path):
     def sometimes(chance=0.3):
         return rng.random() < chance
 
-    mixable = ["npz", "tsv", "jsonl", "parquet", "h5", "dataset", "arrays", "Deferring"]
+    mixable = ["npz", "tsv", "jsonl", "json", "parquet", "h5", "dataset", "arrays", "Deferring"]
     is_mix = sometimes(0.25)
     kinds = rng.choices(mixable, k=rng.randint(2, 3))
     if not is_mix:
-        kinds = [rng.choice([*mixable, "tar", "stream", "stream"])]
+        kinds = [rng.choice([*mixable, "tar", "files", "stream", "stream"])]
     is_stream = kinds == ["stream"]
     ids = [range(100 * at + 1, 100 * at + rng.randint(12, 70)) for at in range(len(kinds))]
     window = rng.randint(2, 4) if kinds in (["npz"], ["h5"]) and sometimes(0.7) else None
@@ -192,6 +213,11 @@ def draw_case(rng, folder: Path):
         filtered |= {number for at, number in enumerate(ids[0]) if at not in subset["rows"]}
     decoded = ["id", "label"] if window else ["label"] if sometimes(0.2) else []
     decode = {field: {"_target_": f"{__name__}.First"} for field in decoded}
+    if kinds == ["files"]:
+        decode = {field: {"type": "json", "from": f"{field}_at"} for field in ("id", "label")}
+    # A lookup takes no deferred keys.
+    if not window and "Deferring" not in kinds and sometimes(0.2):
+        decode["label"] = label_lookup([number for each in ids for number in each], folder)
 
     loader = {"shuffle": sometimes(0.7), "shuffle_buffer": 7, "progress": False}
     batching = "count" if is_stream else rng.choice(["count", "count", "max_tokens", "pack"])
