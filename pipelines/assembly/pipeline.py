@@ -9,6 +9,7 @@ from pipelines.assembly.batching import check_batching, make_batcher
 from pipelines.assembly.collate import Collate, make_collate
 from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
+from pipelines.assembly.ordering import fitted_to, order_of
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
 from pipelines.assembly.stages import make_stages
@@ -31,7 +32,7 @@ from pipelines.core.errors import ConfigError
 from pipelines.feeds.feed import Feed
 from pipelines.feeds.planned import Planned
 from pipelines.feeds.streamed import Streamed, StreamSettings
-from pipelines.plan.order import BlockShuffled, InOrder, Order, Shuffled
+from pipelines.plan.order import InOrder
 from pipelines.plan.plan import PlanSettings
 from pipelines.plan.sharding import Interleaved
 from pipelines.sources.creation import make_source
@@ -81,7 +82,7 @@ def assemble(
     subset_settings = instantiate(SubsetSettings, settings.subset or {}, "subset")
     files_of = split_of_files(subset_settings, settings.split)
     import_plugins(settings.plugin_names)
-    seed, order = settings.seed, _order(options, settings.split)
+    seed, order = settings.seed, order_of(options, settings.split)
     cache_dir, shown = cache_folder(settings.cache_dir), options.progress is not False
     skips = options.on_error == "skip"
     context = Context(settings.split, cache_dir, shown, skips, order.access)
@@ -103,6 +104,7 @@ def assemble(
     context = replace(context, decoded_fields=decoding.files_read)
     resolved = make_source(settings.source, source, context)
     named = decoding.steps(resolved) | named
+    plan_settings = replace(plan_settings, order=fitted_to(resolved, order))
 
     feed: Feed
     stand_ins: list[int] = []
@@ -160,15 +162,6 @@ def _streamed(
     shown, skips = options.progress is not False, options.on_error == "skip"
     how = StreamSettings(buffer, options.stream_parts, kept, subset.name_of([]), shown, skips)
     return Streamed(stream, plan_settings, how, worker_settings)
-
-
-def _order(options: LoaderSettings, split: str) -> Order:
-    is_shuffled = split == "train" if options.shuffle == "auto" else options.shuffle
-    if not is_shuffled:
-        return InOrder()
-    if options.shuffle_block is None:
-        return Shuffled()
-    return BlockShuffled(options.shuffle_block, options.shuffle_window)
 
 
 def _sharding(section: dict[str, Any], context: Context) -> Any:

@@ -11,7 +11,7 @@ from pipelines.assembly.room import require_room
 from pipelines.assembly.subset import Subset
 from pipelines.core.errors import ConfigError
 from pipelines.core.progress import notice
-from pipelines.plan.mixture import Mixture, weights_by_size, whole_weights
+from pipelines.plan.mixture import Mixture, mixture_in, weights_by_size, whole_weights
 from pipelines.plan.plan import PlanSettings
 from pipelines.plan.selection import Selection
 from pipelines.plan.subsets import JoinedMembers, Members
@@ -59,7 +59,8 @@ def _mixed(mix: Mix, prepass: Prepass, subset: Subset, plan_settings: PlanSettin
             subset, "The mix", f"{unweighted} and no subset.limit" if subset.limit else unweighted
         )
     whole = Selection(mix, members, subset.name_of(parts))
-    return Mixture(whole, groups, weights, size, plan_settings.order, plan_settings.seed)
+    order = plan_settings.order
+    return mixture_in(order)(whole, groups, weights, size, order, plan_settings.seed)
 
 
 def _balanced(
@@ -84,7 +85,7 @@ def _balanced(
     by_class = np.argsort(classes, kind="stable")
     parts = np.split(indices[by_class], np.flatnonzero(np.diff(classes[by_class])) + 1)
     groups = [Members.listed(part) for part in parts]
-    mixture = Mixture(
+    mixture = mixture_in(plan_settings.order)(
         whole, groups, [1] * len(groups), len(whole), plan_settings.order, plan_settings.seed
     )
     mixture.classes = f"{zlib.crc32(indices[by_class].astype('<i8').data):08x}"

@@ -51,7 +51,7 @@ class Settings:
 class LoaderSettings:
     batch_size: Positive = 32
     shuffle: bool | Literal["auto"] = False
-    shuffle_block: Positive | None = None
+    shuffle_block: Positive | Literal["auto"] | None = None
     shuffle_window: Positive = 64
     shuffle_buffer: Positive = 1000
     stream_parts: Positive | None = None

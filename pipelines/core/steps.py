@@ -61,6 +61,14 @@ class Step:
             yield Step(self.epoch, np.array([index]), np.ones(1, np.int64))
 
 
+class Need(NamedTuple):
+    """Samples that some steps of a pass will read. The steps count from its start."""
+
+    first_step: int
+    last_step: int
+    indices: Indices
+
+
 class Pieces(NamedTuple):
     """For each sample of a packed batch: the piece of it that goes into a row."""
 

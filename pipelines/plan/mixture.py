@@ -5,7 +5,7 @@ to, and how many draws that group has had, so nothing needs to be counted or sto
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from pipelines.core.hashing import hashed, key_of
 from pipelines.core.protocols import Indices
+from pipelines.plan.lanes import InLanes
 from pipelines.plan.order import InOrder, Order
 from pipelines.plan.selection import STAND_INS, Selection, SizeOnly
 from pipelines.plan.subsets import Members
@@ -24,6 +25,7 @@ class Mixture(Selection):
     """Each group is gone through completely, in a new order each lap, before any of it repeats."""
 
     is_fixed = False
+    is_in_order = True
 
     def __init__(
         self,
@@ -55,16 +57,48 @@ class Mixture(Selection):
     def samples(self, epoch: int, numbers: Indices) -> tuple[Indices, Indices]:
         jitter = None if self._order == InOrder() else self._key
         groups, turns = _scheduled(epoch * self._size + numbers, self._weights, jitter)
+        return self._drawn(groups, turns, self._order.arrange)
+
+    def _drawn(
+        self, groups: Indices, turns: Indices, arrange: Callable[[Indices, int, int], Indices]
+    ) -> tuple[Indices, Indices]:
+        """The sample and the lap of each group's draw with that number."""
         sizes = np.array([len(group) for group in self._groups])
         laps, places = np.divmod(turns, sizes[groups])
         by_lap = np.lexsort((laps, groups))
         changes = (np.diff(groups[by_lap]) != 0) | (np.diff(laps[by_lap]) != 0)
-        indices = np.empty_like(numbers)
+        indices = np.empty_like(turns)
         for alike in np.split(by_lap, np.flatnonzero(changes) + 1):
             number, lap = int(groups[alike[0]]), int(laps[alike[0]])
             group, key = self._groups[number], key_of(self._key, number, lap)
-            indices[alike] = group[self._order.arrange(places[alike], len(group), key)]
+            indices[alike] = group[arrange(places[alike], len(group), key)]
         return indices, laps
+
+
+class MixtureInBlocks(Mixture):
+    """Lists an epoch's draws group by group and block by block, for the plan to put in lanes."""
+
+    is_in_order = False
+
+    def samples(self, epoch: int, numbers: Indices) -> tuple[Indices, Indices]:
+        assert isinstance(self._order, InLanes)
+        before, after = (_apportioned(e * self._size, self._weights) for e in (epoch, epoch + 1))
+        stops = np.cumsum(np.subtract(after, before))
+        groups = stops.searchsorted(numbers, "right")
+        return self._drawn(groups, numbers + (after - stops)[groups], self._order.by_block)
+
+
+def mixture_in(order: Order) -> type[Mixture]:
+    return MixtureInBlocks if isinstance(order, InLanes) else Mixture
+
+
+def _apportioned(draws: int, weights: list[int]) -> list[int]:
+    """How many of the first draws each group gets. More draws never give a group fewer."""
+    if len(weights) == 1:
+        return [draws]
+    left, right = weights[: len(weights) // 2], weights[len(weights) // 2 :]
+    of_left = draws * sum(left) // sum(weights)
+    return _apportioned(of_left, left) + _apportioned(draws - of_left, right)
 
 
 def _scheduled(draws: Indices, weights: list[int], jitter: int | None) -> tuple[Indices, Indices]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from pipelines.core.hashing import key_of
 from pipelines.core.protocols import Access, Indices
+from pipelines.plan.lanes import InLanes
 from pipelines.plan.permutation import permute
 
 
@@ -63,4 +64,4 @@ class BlockShuffled:
         return turned % size
 
 
-Order = InOrder | Shuffled | BlockShuffled
+Order = InOrder | Shuffled | BlockShuffled | InLanes

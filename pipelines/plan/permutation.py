@@ -46,3 +46,19 @@ def _feistel(values: Keys, height: int, width: int, round_keys: Keys) -> Keys:
         left, right = right, np.minimum(shifted, shifted - left_size)
         left_size, right_size = right_size, left_size
     return left * right_size + right
+
+
+def permute_each(positions: Indices, sizes: Indices, keys: Keys) -> Indices:
+    """As `permute`, but each position has a size and a key of its own, and other values."""
+    widths = np.ceil(np.sqrt(sizes)).astype(np.uint64)
+    limits, values = sizes.astype(np.uint64), positions.astype(np.uint64)
+    outside: Indices | slice = slice(None)
+    while len(some := values[outside]):
+        width, key = widths[outside], keys[outside]
+        left, right = np.divmod(some, width)
+        for number in range(4):
+            shifted = left + ((hashed(key + np.uint64(number), right) >> _32) * width >> _32)
+            left, right = right, np.minimum(shifted, shifted - width)
+        values[outside] = left * width + right
+        outside = np.flatnonzero(values >= limits)
+    return values.view(np.int64)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from pipelines.core.errors import ConfigError, counted
 from pipelines.core.hashing import hashed, key_of
 from pipelines.core.protocols import Indices, Sharding, Tail
 from pipelines.core.ranks import Placement
-from pipelines.core.steps import Step
+from pipelines.core.steps import Need, Step
+from pipelines.plan.lanes import LANES, InLanes, dealt
 from pipelines.plan.order import InOrder, Order
 from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Interleaved
@@ -42,7 +44,7 @@ class Plan:
     def __init__(self, settings: PlanSettings, selection: Selection, place: Placement) -> None:
         self.settings, self._selection, self.size = settings, selection, len(selection)
         self.layout: str | None = None
-        sharding, order = settings.sharding, settings.order if selection.is_fixed else InOrder()
+        sharding, order = settings.sharding, InOrder() if selection.is_in_order else settings.order
         in_turn = getattr(sharding, "in_turn", False)
         if isinstance(sharding, Interleaved):
             self._seat, self._seats = sharding.seat(place)
@@ -130,18 +132,65 @@ class RemainingSteps:
         return self.skipped + self.cut.start(step) if self.counts_samples else step
 
     def __iter__(self) -> Iterator[Step]:
+        for positions, ends in self._positions():
+            indices, repeats = self._samples(positions)
+            indices, laps = self.selection.samples(self.epoch, indices)
+            together = Step(self.epoch, indices, repeats, laps)
+            for start, end in pairwise([0, *ends.tolist()]):
+                yield together.part(slice(start, end))
+
+    def blocks(self) -> Iterator[Need] | None:
+        """Under lanes: what is left of each block, when these steps first come to it."""
+        return self._blocks(self.share.lanes) if self.share.lanes else None
+
+    def _blocks(self, lanes: InLanes) -> Iterator[Need]:
+        size, stride = self.share.size, self.cut.seats * self.cut.batch_size
+        steps_before, reached = 0, np.full(LANES, -1)
+        for positions, ends in self._positions():
+            real = np.flatnonzero(positions < size)
+            starts, sizes, places = lanes.stretches(positions[real], size)
+            turns = positions[real] % LANES
+            firsts = np.sort(np.unique(starts, return_index=True)[1])
+            firsts = firsts[starts[firsts] > reached[turns[firsts]]]
+            np.maximum.at(reached, turns, starts)
+            counts, at = (sizes - places)[firsts], real[firsts]
+            steps = steps_before + ends.searchsorted(at, "right")
+            steps_before += len(ends)
+            # Many small blocks are worked out at once, and a few large ones as they are asked for.
+            parts = np.flatnonzero(np.diff(np.cumsum(counts) // _POSITIONS_AT_A_TIME)) + 1
+            for part in np.split(np.stack([positions[at], counts, steps], axis=1), parts):
+                yield from self._rests_of_blocks(part, stride)
+
+    def _rests_of_blocks(self, table: Indices, stride: int) -> Iterator[Need]:
+        """`table` has for each the first position, the number of samples, and the first step."""
+        if not len(table):
+            return
+        firsts, counts, steps = table.T
+        stops = np.cumsum(counts)
+        rounds = np.arange(stops[-1]) - np.repeat(stops - counts, counts)
+        numbers = self.share.samples(np.repeat(firsts, counts) + rounds * LANES, self.key)
+        indices = np.split(self.selection.samples(self.epoch, numbers)[0], stops[:-1])
+        lasts = steps + -(-(counts - 1) * LANES // stride)
+        yield from map(Need, steps.tolist(), lasts.tolist(), indices)
+
+    def _positions(self) -> Iterator[tuple[Indices, Indices]]:
+        """Those of a few batches at a time, and where among them each batch ends."""
         steps = range(self.first_step, self.cut.steps_of(self.seat))
         at_a_time = max(1, _POSITIONS_AT_A_TIME // self.cut.batch_size)
         for start in range(0, len(steps), at_a_time):
-            batches = [self.cut.batch(step, self.seat) for step in steps[start : start + at_a_time]]
+            some = steps[start : start + at_a_time]
+            batches = [self.cut.batch(step, self.seat) for step in some]
             sizes = np.array([len(batch) for batch in batches])
             ends = np.cumsum(sizes)
-            shifts = np.array([batch.stop for batch in batches]) - ends + self.skipped
-            indices, repeats = self._samples(np.arange(ends[-1]) + np.repeat(shifts, sizes))
-            indices, laps = self.selection.samples(self.epoch, indices)
-            together = Step(self.epoch, indices, repeats, laps)
-            for end, batch in zip(ends.tolist(), batches, strict=True):
-                yield together.part(slice(end - len(batch), end))
+            if self.share.lanes:
+                wholes = map(self._in_epoch, map(self.cut.of_all_seats, some))
+                yield np.concatenate(list(map(dealt, wholes, map(self._in_epoch, batches)))), ends
+            else:
+                shifts = np.array([batch.stop for batch in batches]) - ends + self.skipped
+                yield np.arange(ends[-1]) + np.repeat(shifts, sizes), ends
+
+    def _in_epoch(self, positions: range) -> range:
+        return range(positions.start + self.skipped, positions.stop + self.skipped)
 
     def _samples(self, positions: Indices) -> tuple[Indices, Indices | None]:
         if self.cut.tail != "pad":

@@ -14,7 +14,10 @@ class Selection:
     """A whole source, or some `members` of it. `name` tells saved states which."""
 
     is_fixed = True
-    """Whether every epoch has the same samples, for the plan to put in order."""
+    """Whether every epoch has the same samples."""
+
+    is_in_order = False
+    """Whether their numbers are the epoch's order already. If not, the plan puts them in one."""
 
     classes: str | None = None
     """Under `balance`, it tells saved states which sample is in which class."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from pipelines.core.hashing import key_of
 from pipelines.core.protocols import Indices
+from pipelines.plan.lanes import InLanes
 from pipelines.plan.order import Order
 
 
@@ -15,6 +16,8 @@ class Joined:
         self._starts = np.array([part.start for part in ranges], np.int64)
         self._sizes = np.array([len(part) for part in ranges], np.int64)
         self.size = int(self._sizes.sum())
+        self.lanes = order if isinstance(order, InLanes) else None
+        """Its order, if its positions take turns among lanes."""
 
     def samples(self, positions: Indices, key: int) -> Indices:
         arranged = self._order.arrange(positions, self.size, key)
@@ -30,6 +33,8 @@ class InTurn(Joined):
     def __init__(self, ranges: list[range], order: Order, batch_size: int) -> None:
         super().__init__(ranges, order)
         self._batch_size = batch_size
+        if len(ranges) > 1:
+            self.lanes = None
 
     def samples(self, positions: Indices, key: int) -> Indices:
         batch_size, count = self._batch_size, len(self._sizes)

@@ -38,6 +38,10 @@ class Cut:
         stop = start + self.batch_size
         return range(start, min(stop, self.size) if self.tail == "uneven" else stop)
 
+    def of_all_seats(self, step: int) -> range:
+        """The positions of all the batches of a step."""
+        return range(self.start(step), self.batch(step, self.seats - 1).stop)
+
     def steps_of(self, seat: int) -> int:
         if self.tail != "uneven":
             return self.steps

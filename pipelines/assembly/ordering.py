@@ -1,0 +1,41 @@
+"""The order that the loader's settings ask for."""
+
+from pipelines.config.settings import LoaderSettings
+from pipelines.plan.lanes import InLanes
+from pipelines.plan.order import BlockShuffled, InOrder, Order, Shuffled
+from pipelines.sources.resolved import ResolvedSource
+
+# Saved states hold the size of a block, so this must never change.
+_ASSUMED_SAMPLE_BYTES = 4096
+
+
+def order_of(options: LoaderSettings, split: str) -> Order:
+    is_shuffled = split == "train" if options.shuffle == "auto" else options.shuffle
+    if not is_shuffled:
+        return InOrder()
+    if options.shuffle_block is None:
+        return Shuffled()
+    if options.shuffle_block == "auto":
+        return InLanes()
+    return BlockShuffled(options.shuffle_block, options.shuffle_window)
+
+
+def fitted_to(source: ResolvedSource, order: Order) -> Order:
+    """With blocks of the right size for the data, if they were left to us."""
+    if not isinstance(order, InLanes) or source.capabilities.is_stream:
+        return order
+    in_runs = [part for part in source.parts if not _is_a_file_each(part)]
+    if not in_runs:
+        return order
+    return InLanes.for_data(sum(part.size for part in in_runs), sum(map(_bytes_of, in_runs)))
+
+
+def _is_a_file_each(source: ResolvedSource) -> bool:
+    """Neighbours are then no cheaper to read than any others."""
+    sizes = getattr(source.instance, "file_sizes", None)
+    return sizes is not None and len(sizes) >= source.size
+
+
+def _bytes_of(source: ResolvedSource) -> int:
+    known = source.facts.get("bytes")
+    return known if isinstance(known, int) else source.size * _ASSUMED_SAMPLE_BYTES

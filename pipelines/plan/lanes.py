@@ -1,0 +1,91 @@
+"""The order of `shuffle_block=auto`, under which each machine reads only its own blocks.
+
+The blocks are shuffled, laid end to end, and cut into `LANES` lanes. Each lane goes through its
+blocks one by one, with the samples of a block shuffled. The order takes a sample from each lane in
+turn, and a step's samples are dealt to the ranks sorted by lane. So a rank keeps to the same lanes,
+and yet a point in the epoch is one count, which any number of ranks can go on from.
+
+Saved states point into this order, so its values must never change.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from pipelines.core.hashing import hashed, key_of
+from pipelines.core.protocols import Access, Indices
+from pipelines.plan.permutation import permute, permute_each
+
+LANES = 256
+_BLOCKS_A_LANE = 16
+_SMALLEST_BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 256 << 10, 4 << 20
+# With their bits reversed, any consecutive turns are spread evenly over the lanes.
+_LANE_OF_TURN = np.array([int(f"{turn:08b}"[::-1], 2) for turn in range(LANES)])
+
+
+class Stretches(NamedTuple):
+    """For each of some positions: the part of a block that its lane is going through."""
+
+    starts: Indices
+    """Among the blocks as they are laid end to end."""
+    sizes: Indices
+    places: Indices
+    """How many of its samples come before this position."""
+
+
+@dataclass(frozen=True)
+class InLanes:
+    block: int = 1
+    access: ClassVar[Access] = "in blocks"
+
+    @classmethod
+    def for_data(cls, samples: int, total_bytes: int) -> "InLanes":
+        wanted = total_bytes // (LANES * _BLOCKS_A_LANE)
+        block_bytes = min(max(wanted, _SMALLEST_BLOCK_BYTES), _LARGEST_BLOCK_BYTES)
+        return cls(max(1, block_bytes * samples // max(1, total_bytes)))
+
+    def __str__(self) -> str:
+        return f"shuffle_block=auto({self.block})"
+
+    def arrange(self, positions: Indices, size: int, key: int) -> Indices:
+        starts, sizes, places = self.stretches(positions, size)
+        if self._block_for(size) > 1:
+            starts += permute_each(places, sizes, hashed(key_of(key, "samples"), starts))
+        return self.by_block(starts, size, key)
+
+    def by_block(self, places: Indices, size: int, key: int) -> Indices:
+        """The samples at these places, when only the blocks are shuffled."""
+        block = self._block_for(size)
+        blocks, offsets = np.divmod(places, block)
+        is_whole = blocks < size // block
+        blocks[is_whole] = permute(blocks[is_whole], size // block, key_of(key, "blocks"))
+        samples: Indices = blocks * block + offsets
+        return samples
+
+    def stretches(self, positions: Indices, size: int) -> Stretches:
+        block, (rounds, turns) = self._block_for(size), np.divmod(positions, LANES)
+        lengths = size // LANES + (np.arange(LANES) < size % LANES)
+        lane_stops = np.cumsum(lengths)[turns]
+        lane_starts = lane_stops - lengths[turns]
+        at = lane_starts + rounds
+        block_starts = at // block * block
+        starts = np.maximum(block_starts, lane_starts)
+        return Stretches(starts, np.minimum(block_starts + block, lane_stops) - starts, at - starts)
+
+    def _block_for(self, size: int) -> int:
+        """With fewer blocks than lanes, each epoch would be much like the last."""
+        return max(1, min(self.block, size // LANES))
+
+
+def dealt(step: range, batch: range) -> Indices:
+    """The positions that take the place of `batch` when those of `step` are sorted by lane."""
+    first, last = batch.start - step.start, batch.stop - step.start
+    return step.start + _by_lane(step.start % LANES, len(step), first, last)
+
+
+@lru_cache(LANES)
+def _by_lane(turn: int, count: int, first: int, last: int) -> Indices:
+    lanes = _LANE_OF_TURN[(turn + np.arange(count)) % LANES]
+    return np.argsort(lanes, kind="stable")[first:last].copy()
