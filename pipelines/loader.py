@@ -9,8 +9,8 @@ from pipelines.assembly.pipeline import Pipeline
 from pipelines.batch.skipping import PartialBatch, SkipCount
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar, notice
-from pipelines.core.ranks import Placement, RankFinder
-from pipelines.core.steps import Step
+from pipelines.core.ranks import Placement, RankFinder, is_one_machine
+from pipelines.core.steps import Need, Step
 from pipelines.feeds.feed import Pass
 from pipelines.feeds.position import Position
 from pipelines.workers.executor import Executor
@@ -40,7 +40,8 @@ class Loader:
         self._executor = kind(pipeline.job, pipeline.worker_settings)
         pin, device = self._options.pin_memory, self._options.device
         self._delivery = Delivery(pin, device, collated_here=not pipeline.has_own_collate)
-        self._stats = Stats()
+        self._stats, self._links, self._prefetcher = Stats(), pipeline.links, pipeline.prefetcher
+        self._fetched_before: dict[str, Any] = {}
         self._position = Position(0)
         self._next = Position(0)
         self._restored: Position | None = None
@@ -158,8 +159,11 @@ class Loader:
         figures = self._stats.figures() | {"mode": mode, "workers": workers, "mode_reason": reason}
         if isinstance(self._executor, TimedExecutor):
             figures["stages"] = self._executor.stage_seconds(reset)
+        fetched, before = self._links.figures(), self._fetched_before
+        figures |= {name: total - before.get(name, 0) for name, total in fetched.items()}
         if reset:
             self._stats.reset()
+            self._fetched_before = fetched
         return figures
 
     def close(self) -> None:
@@ -168,6 +172,7 @@ class Loader:
         self._executor.close()
         self._feed.close()
         self._executor.job.release_files()
+        self._links.close()
 
     def __enter__(self) -> Self:
         return self
@@ -184,10 +189,15 @@ class Loader:
             )
             self._length_given = None
 
-    def _execute(self, steps: Iterator[Step]) -> Iterator[tuple[Step, Any]]:
+    def _execute(
+        self, steps: Iterator[Step], blocks: Iterator[Need] | None = None
+    ) -> Iterator[tuple[Step, Any]]:
         if self._executor.job.skips and self._ranks.find().world_size > 1:
             # Any batch may turn out to be a stand-in, so all get `_valid`.
             steps = (step.marking_repeats() for step in steps)
+        if self._prefetcher:
+            is_only_machine = is_one_machine(self._ranks.find())
+            return self._prefetcher.run(self._executor.map, steps, blocks, is_only_machine)
         return self._executor.map(steps)
 
     def _without_skipped(

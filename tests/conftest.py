@@ -8,7 +8,7 @@ os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network
 
 pytest_plugins = [
     f"tests.support.{name}"
-    for name in ("cached_pictures", "command_line", "plugins", "virtual_time")
+    for name in ("cached_pictures", "command_line", "plugins", "stores", "virtual_time")
 ]
 
 

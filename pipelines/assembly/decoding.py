@@ -12,6 +12,7 @@ from pipelines.config.settings import DecodeSettings
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, about_source_at
 from pipelines.core.protocols import optional
+from pipelines.core.urls import is_web
 from pipelines.decode_step.contents import ContentFinder
 from pipelines.decode_step.field_decoder import DecodeEntry, FieldDecoder
 from pipelines.decode_step.field_paths import is_within
@@ -86,7 +87,12 @@ def _entry(field: str, section: Mapping[str, Any], context: Context) -> DecodeEn
             "Give it a method __call__(self, content) that returns the value."
         )
     reads, store = settings.reads or field, store_for(context)
-    if settings.root is not None and store.kind(store.absolute(settings.root)) != "folder":
+    # A web server need not have a page for a folder.
+    if (
+        settings.root is not None
+        and not is_web(settings.root)
+        and store.kind(store.absolute(settings.root)) != "folder"
+    ):
         raise ConfigError(
             f"{where}.root: {store.absolute(settings.root)} is no folder.\n"
             f'Give the folder at which the paths in "{reads}" start.'

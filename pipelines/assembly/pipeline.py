@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 import pipelines.transforms  # noqa: F401  (importing registers the built-in ones)
 from pipelines.assembly.batching import check_batching, make_batcher
 from pipelines.assembly.collate import Collate, make_collate
 from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.ordering import fitted_to, order_of
+from pipelines.assembly.prefetching import make_prefetcher, tell_of_small_requests
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
 from pipelines.assembly.stages import make_stages
@@ -17,6 +20,7 @@ from pipelines.assembly.subset import Subset, split_of_files
 from pipelines.assembly.transforms import Transforms, field_types_after, make_transforms
 from pipelines.batch.collate import Collator
 from pipelines.batch.job import Job
+from pipelines.batch.prefetching import Prefetcher
 from pipelines.components.discovery import import_plugins
 from pipelines.components.options import instantiate
 from pipelines.components.registry import SHARDINGS
@@ -37,7 +41,10 @@ from pipelines.plan.plan import PlanSettings
 from pipelines.plan.sharding import Interleaved
 from pipelines.sources.creation import make_source
 from pipelines.sources.resolved import ResolvedSource
+from pipelines.storage import store_for, with_store
 from pipelines.storage.cache.folder import cache_folder
+from pipelines.storage.remote.links import Links
+from pipelines.storage.settings import StorageSettings
 from pipelines.workers.mode_choice import WorkerSettings
 
 
@@ -56,6 +63,9 @@ class Pipeline:
     """The job's last stage, for any collate function."""
     doubts: list[str]
     """What the parts had to guess about the data."""
+    links: Links
+    """To the fetchers of its remote files."""
+    prefetcher: Prefetcher | None
     kept: int | None = None
     """How many samples the `subset` section keeps, if there is one and that is known."""
 
@@ -86,6 +96,8 @@ def assemble(
     cache_dir, shown = cache_folder(settings.cache_dir), options.progress is not False
     skips = options.on_error == "skip"
     context = Context(settings.split, cache_dir, shown, skips, order.access)
+    storage = instantiate(StorageSettings, settings.storage or {}, "storage")
+    context = with_store(context, storage, data_name=ascii((settings.source, settings.split)))
     worker_settings = WorkerSettings(
         options.mode, options.workers, options.prefetch, options.timeout
     )
@@ -122,6 +134,14 @@ def assemble(
         kept = None if subset.is_everything else len(selection.members)
     whole = collate is not None and not named and arrange is None
     read, chain, read_ahead = make_stages(resolved, named, seed, context, whole)
+    prefetcher = None
+    if isinstance(feed, Planned):
+        spread = np.array(stand_ins, np.int64)
+        prefetcher = make_prefetcher(resolved, named, read, spread, order.access, context)
+        if prefetcher:
+            tell_of_small_requests(prefetcher, len(selection), context)
+    links = store_for(context).links
+    links.raise_any_outage()
 
     field_types = field_types_after(named, resolved.field_types)
 
@@ -139,6 +159,8 @@ def assemble(
         collate,
         collator_with,
         context.doubts,
+        links,
+        prefetcher,
         kept,
     )
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
+from pipelines.assembly.prefetching import make_prefetcher
 from pipelines.assembly.stages import make_stages
 from pipelines.assembly.transforms import Transforms
 from pipelines.batch.job import Job
@@ -23,8 +24,10 @@ from pipelines.core.protocols import Column, Columns, Indices
 from pipelines.core.retrying import may_pass
 from pipelines.core.steps import Step
 from pipelines.core.work import Work
+from pipelines.plan.selection import STAND_INS
 from pipelines.plan.subsets import Members
 from pipelines.sources.resolved import ResolvedSource
+from pipelines.storage import store_for
 from pipelines.storage.cache.folder import entry_path
 from pipelines.storage.cache.indexes import cached_index, index_in_memory
 from pipelines.workers.executor import Executor
@@ -132,7 +135,9 @@ class Prepass:
         entry = self._entry(question.transforms | question.stage.steps, name)
         if entry is None:
             return index_in_memory(build).values.reshape(rows, -1)
-        table = cached_index(*entry, build).values.reshape(rows, -1)
+        table = cached_index(*entry, build, shared=store_for(self.context).shared).values.reshape(
+            rows, -1
+        )
         if is_new or self._are_still_bad(question, members[np.flatnonzero(table[0] < 0)], on_bad):
             return table
         del table  # or some systems could not remove its file
@@ -191,11 +196,14 @@ class Prepass:
         measure = question.stage
         job = kind(source, read, transform, measure, skips, read_ahead, realises=question.realises)
         executor = Executor(job, self.worker_settings)
+        spread, steps = members.spread(STAND_INS), self._steps(members, epoch)
+        prefetcher = make_prefetcher(source, transforms, read, spread, "in order", self.context)
+        answers = prefetcher.run(executor.map, steps) if prefetcher else executor.map(steps)
         try:
             with bar(
                 f"Finding {label}", unit="samples", total=len(members), shown=shown, any_rank=True
             ) as counter:
-                for step, answer in executor.map(self._steps(members, epoch)):
+                for step, answer in answers:
                     yield _measurement(step, answer)
                     counter.update(len(step.indices))
         except _MayPass as error:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipelines.core.errors import DataError, first_line
 from pipelines.core.progress import notice
-from pipelines.core.retrying import is_out_of_descriptors
+from pipelines.core.retrying import is_out_of_descriptors, is_outage
 from pipelines.core.steps import Step
 
 _ALWAYS_ALLOWED = 20
@@ -29,7 +29,9 @@ def without_bad_samples(make: Callable[[Step], Any], step: Step, spares: Sequenc
     """A sample is bad if it fails alone, so the result does not depend on its company."""
     try:
         return make(step)
-    except DataError:
+    except DataError as error:
+        if is_outage(error):
+            raise
         causes = [_cause(make, step.part([at])) for at in range(len(step.indices))]
     good = [at for at, cause in enumerate(causes) if cause is None]
     real = np.ones(len(causes), bool) if step.repeats is None else step.repeats == 0
@@ -46,7 +48,7 @@ def _cause(make: Callable[[Step], Any], step: Step) -> str | None:
     try:
         make(step)
     except DataError as error:
-        if is_out_of_descriptors(error):
+        if is_out_of_descriptors(error) or is_outage(error):
             raise
         return str(error)
     return None

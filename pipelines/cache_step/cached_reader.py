@@ -14,7 +14,7 @@ from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError, SampleError
 from pipelines.core.global_generators import Snapshot
 from pipelines.core.progress import notice
-from pipelines.core.protocols import Array, Columns
+from pipelines.core.protocols import Array, Columns, Indices
 from pipelines.core.steps import Step
 from pipelines.core.work import Work, work_of
 from pipelines.storage.cache.record_file import Full, RecordFile
@@ -46,6 +46,9 @@ class CachedReader:
             for at, record in zip(missing, made, strict=True):
                 records[at] = record
         return to_columns([decode(record) for record in records])
+
+    def unstored(self, indices: Indices) -> Indices:
+        return indices[~self._records.has(indices)]
 
     def release_files(self) -> None:
         self._records.release_files()

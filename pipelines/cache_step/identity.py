@@ -14,6 +14,7 @@ from pipelines.components.configured import Configured
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.protocols import BuiltIn, optional, unwrapped
+from pipelines.core.urls import is_url
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.sources.toolkit.plugin_source import PluginSource
 from pipelines.storage import store_for
@@ -55,7 +56,8 @@ def identify(
         data_version = _version_of(data)
         if options is None and key is None and data_version is None:
             return None
-        recipe += [store.absolute(text) for text in _possible_paths(options) if store.kind(text)]
+        local = (text for text in _possible_paths(options) if not is_url(text))
+        recipe += [store.absolute(text) for text in local if store.kind(text)]
         recipe.append(data_version if options is None else None)
         # Data in memory is named by `key`, and our adapter's look at it guards against a stale one.
         contents += [part.size, data_version or part.fingerprint()]
@@ -92,7 +94,7 @@ def _surroundings(plugin: Configured, context: Context) -> list[Any]:
         definition, [text for key, text in _texts(plugin.options) if key == "_target_"]
     )
     found: list[Any] = [code] if code else []
-    for text in _possible_paths(plugin.options):
+    for text in filter(store.has_met, _possible_paths(plugin.options)):
         with suppress(ConfigError, DataError, ValueError):  # it is no path
             paths = list_files(store, text, ("",), option="", progress=False).paths
             paths = [path for path in paths if not path.startswith(f"{context.cache_dir}{os.sep}")]

@@ -25,6 +25,12 @@ class MixRecords:
                 records[position] = record
         return records
 
+    def has(self, numbers: Indices) -> Array:
+        has = np.zeros(len(numbers), bool)
+        for file, positions, inner in self._by_file(numbers):
+            has[positions] = file.has(inner)
+        return has
+
     def put(self, numbers: Indices, records: list[Array]) -> None:
         size = sum(map(len, records))
         for file in self._files:

@@ -99,3 +99,15 @@ class Origins:
         folder = shared[: shared.rfind(os.sep) + 1] if os.path.isabs(shared) else ""
         self.heading = f"From {nearby(folder) or os.curdir}" if folder else ""
         self.short = [[place.removeprefix(folder) for place in row] for row in places]
+
+
+def spelled_fetching(figures: Mapping[str, Any]) -> list[str]:
+    """Nothing if no file is remote."""
+    if "requests" not in figures:
+        return []
+    again = f" ({figures['retries']:,} sent again)" if figures["retries"] else ""
+    return [
+        f"{counted(figures['requests'], 'request')}{again}, "
+        f"{figures['bytes_fetched'] / 1e6:,.1f} MB fetched, "
+        f"{counted(figures['cache_hits'], 'cache hit')}"
+    ]

@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,9 @@ from pipelines.config.compose import as_config_errors
 from pipelines.config.nodes import own_copy
 from pipelines.config.plain import composed, to_plain
 from pipelines.config.search import PRIMARY
+from pipelines.config.secrets import printing_without_secrets
 from pipelines.core.errors import ConfigError
+from pipelines.core.urls import without_secrets
 
 Task = Callable[[Callable[[], dict[str, Any]], list[str] | None], None]
 """Takes a function that reads a job's config and, in a multirun, that job's overrides."""
@@ -37,7 +39,8 @@ class _OurConfigs(SearchPathPlugin):
 
 
 def launch(invocation: Invocation, task: Task) -> None:
-    with as_config_errors():
+    prints = any(flag.startswith(("--cfg", "--info", "--help")) for flag in invocation.flags)
+    with as_config_errors(), printing_without_secrets() if prints else nullcontext():
         if invocation.application:
             _launch_on_node(invocation, invocation.application, task)
             return
@@ -84,7 +87,7 @@ def _launch_on_node(invocation: Invocation, application: Application, task: Task
 
 
 def _as_typed(overrides: list[str]) -> list[str]:
-    return [override.lstrip("+").replace("'", "") for override in overrides]
+    return [without_secrets(override.lstrip("+").replace("'", "")) for override in overrides]
 
 
 @contextmanager

@@ -31,6 +31,7 @@ class Settings:
     cache_dir: str | None = None
     plugins: list[str] | str | None = None
     source: dict[str, Any] | None = None
+    storage: dict[str, Any] | None = None
     subset: dict[str, Any] | None = None
     decode: dict[str, dict[str, Any] | None] | None = None
     transforms: dict[str, dict[str, Any] | None] | None = None

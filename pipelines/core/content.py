@@ -25,5 +25,5 @@ class Content:
         return io.BytesIO(self._data)
 
     def local_path(self) -> str | None:
-        """For a library that is faster with a path. None if the bytes are in memory."""
+        """For a library that is faster with a path. None if the bytes are in memory or remote."""
         return None

@@ -5,6 +5,8 @@ import re
 import traceback
 from collections.abc import Iterable
 
+from pipelines.core.urls import without_secrets
+
 _CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -21,6 +23,10 @@ class ConfigError(_Printable, ValueError):
 
 class DataError(_Printable, RuntimeError):
     """A file or a sample cannot be read as described."""
+
+
+class Outage(Exception):
+    """The cause of a `DataError` for which a store is to blame, and no sample or file."""
 
 
 class SampleError(Exception):
@@ -62,8 +68,8 @@ def first_line(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from data, with the control codes that a terminal would obey spelled out."""
-    return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], text)
+    """Text from data, without secrets, and with the codes that a terminal obeys spelled out."""
+    return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], without_secrets(text))
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

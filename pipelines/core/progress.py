@@ -5,6 +5,8 @@ import sys
 import textwrap
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
 from tqdm import tqdm
@@ -86,3 +88,20 @@ def fitted(text: str, stream: TextIO) -> str:
     width = shutil.get_terminal_size().columns
     wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
     return "\n".join(map(wrapper.fill, text.split("\n")))
+
+
+@contextmanager
+def bar_if_slow(label: str, *, unit: str, shown: bool) -> Iterator[Callable[[int], None]]:
+    """Gives a function that counts. A bar appears only if the work takes some time."""
+    began, done, counter = time.monotonic(), 0, None
+
+    def count(amount: int) -> None:
+        nonlocal done, counter
+        done += amount
+        if counter is None and time.monotonic() - began > 1:
+            counter = stack.enter_context(bar(label, unit=unit, shown=shown))
+        if counter is not None:
+            counter.update(done - counter.n)
+
+    with ExitStack() as stack:
+        yield count

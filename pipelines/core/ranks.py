@@ -39,6 +39,11 @@ def launched() -> Placement | None:
     return Placement(int(rank), int(world_size))
 
 
+def is_one_machine(place: Placement) -> bool:
+    """As far as is known: only torchrun tells how many ranks a machine has."""
+    return place.world_size == 1 or os.environ.get("LOCAL_WORLD_SIZE") == str(place.world_size)
+
+
 def is_first() -> bool:
     """Whether this process speaks for the job. Lightning's launcher sets only LOCAL_RANK."""
     place = launched()

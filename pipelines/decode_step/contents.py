@@ -1,8 +1,7 @@
 """Finds the bytes that a value stands for: its own, or those of the file that it names."""
 
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from itertools import islice
@@ -12,10 +11,11 @@ import numpy as np
 
 from pipelines.core.content import Content
 from pipelines.core.errors import DataError, quoted
+from pipelines.core.protocols import Column
+from pipelines.core.urls import is_url
 from pipelines.storage.store import Store
 from pipelines.storage.stored_content import StoredContent
 
-_URL = re.compile(r"[a-zA-Z][\w+.-]+://")
 _NAMES_COMPARED = 1000
 
 
@@ -49,12 +49,27 @@ class ContentFinder:
                 f'"{self._field}" is {quoted(text)}, which is no path.\n'
                 "Leave such samples out with subset.where or loader.on_error=skip."
             )
-        if _URL.match(text):
-            raise DataError(
-                f'"{self._field}" is the URL {quoted(text)}, and only local files can be read.\n'
-                "Download the files, and give their paths."
-            )
-        return os.path.join(self.root or folder or self._working_folder, text + self._suffix)
+        path = text + self._suffix
+        path = (
+            path
+            if is_url(path)
+            else os.path.join(self.root or folder or self._working_folder, path)
+        )
+        return self._store.absolute(path) if "://" in path else path
+
+    def contents_of(self, values: Column, folders: list[str | None]) -> Iterator[Content | None]:
+        """Of each value, or each item of a list, that is no bad path."""
+        for value, folder in zip(values, folders, strict=True):
+            for item in value if isinstance(value, list | tuple) else [value]:
+                with suppress(DataError):
+                    yield self.content_of(item, folder)
+
+    def fetch_soon(self, values: Column, folders: list[str | None]) -> None:
+        """The remote files of a batch, side by side. No plan may have announced them."""
+        first = next(self.contents_of(values[:1], folders[:1]), None)
+        if isinstance(first, StoredContent) and is_url(first.name):
+            contents = self.contents_of(values, folders)
+            self._store.fetch_files_soon(c.name for c in contents if isinstance(c, StoredContent))
 
     def missing(self, path: str, folder: str | None) -> DataError:
         start = self.root or folder or self._working_folder

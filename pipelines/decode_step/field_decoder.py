@@ -73,8 +73,11 @@ class FieldDecoder(BuiltIn):
         count, decoded = len(indices), list[Any]()
         is_needed = self._call_takes_sample or self._from_value_takes_sample
         samples: list[Sample] = to_samples(columns, count) if is_needed else [{}] * count
+        folders = self.folders_of(indices)
+        if not self.takes_values:
+            self.finder.fetch_soon(values, folders)
         try:
-            for each in zip(values, self.folders_of(indices), samples, strict=True):
+            for each in zip(values, folders, samples, strict=True):
                 decoded.append(self._one(*each))
         except (ConfigError, OptionError, MemoryError):
             raise

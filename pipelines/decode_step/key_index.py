@@ -16,6 +16,7 @@ from pipelines.core.protocols import Indices
 from pipelines.core.retrying import may_pass, retried
 from pipelines.core.work import Work
 from pipelines.sources.resolved import ResolvedSource
+from pipelines.storage import store_for
 from pipelines.storage.cache.folder import entry_path
 from pipelines.storage.cache.indexes import cached_index, index_in_memory
 
@@ -51,7 +52,13 @@ class KeyIndex:
             asked = field, context.skips_bad_samples, source.place_of(0)
             recipe = identity.recipe + ascii(asked).encode()
             path = entry_path(context.cache_dir, "index", "keys", recipe)
-            self._index = cached_index(path, f"{_VERSION} {identity.contents}", build, mapped=True)
+            self._index = cached_index(
+                path,
+                f"{_VERSION} {identity.contents}",
+                build,
+                mapped=True,
+                shared=store_for(context).shared,
+            )
         if left_out := self._index.facts:
             notice(f"lookup cannot read {counted(left_out[0], 'row')}. The first: {left_out[1]}")
 

@@ -1,19 +1,17 @@
 """What a decoded field depends on beyond its source, so that no cache outlives a change to it."""
 
 import hashlib
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pipelines.components.code_version import code_version
-from pipelines.components.options import OptionError
 from pipelines.core.context import Context
-from pipelines.core.errors import DataError, SampleError
+from pipelines.core.errors import DataError
 from pipelines.core.progress import bar
-from pipelines.core.protocols import BuiltIn, Indices, optional
-from pipelines.decode_step.field_paths import values_at
+from pipelines.core.protocols import BuiltIn, optional
+from pipelines.decode_step.named_files import contents_of, paths_named_by
 from pipelines.storage import store_for
 from pipelines.storage.stored_content import StoredContent
 
@@ -37,7 +35,7 @@ def _files_named_by(step: "FieldDecoder", context: Context) -> str | None:
     if step.takes_values or source.capabilities.is_stream or source.capabilities.makes_items:
         return None
     tried = np.unique(np.linspace(0, source.size - 1, _SAMPLES_TRIED, dtype=np.int64))
-    kinds = {type(each) for each in _contents(step, tried)} if source.size else set()
+    kinds = {type(each) for each in contents_of(step, tried)} if source.size else set()
     if kinds and StoredContent not in kinds:  # the source holds the bytes, and they may be many
         return None
     store, digest = store_for(context), hashlib.sha256()
@@ -45,29 +43,9 @@ def _files_named_by(step: "FieldDecoder", context: Context) -> str | None:
     with bar(label, unit="samples", total=source.size, shown=context.progress) as counter:
         for start in range(0, source.size, _SAMPLES_AT_A_TIME):
             indices = np.arange(start, min(start + _SAMPLES_AT_A_TIME, source.size))
-            for content in _contents(step, indices):
-                if isinstance(content, StoredContent):
-                    with suppress(DataError):  # reading it will say so
-                        digest.update(ascii((content.name, store.stat(content.name))).encode())
+            store.look_up(paths := paths_named_by(step, indices))
+            for path in paths:
+                with suppress(DataError):  # reading it will say so
+                    digest.update(ascii((path, store.stat(path))).encode())
             counter.update(len(indices))
     return digest.hexdigest()
-
-
-def _contents(step: "FieldDecoder", indices: Indices) -> Iterator[Any]:
-    """Of the samples that can be read."""
-    try:
-        columns = step.source.read(indices)
-        for earlier in step.earlier:
-            columns = earlier.decode(columns, indices)
-        values = values_at(columns, step.reads)
-    except OptionError:  # the first batch will say so
-        return
-    except (DataError, SampleError):
-        if len(indices) > 1:
-            for half in np.array_split(indices, 2):
-                yield from _contents(step, half)
-        return
-    for value, folder in zip(values, step.folders_of(indices), strict=True):
-        for item in value if isinstance(value, list | tuple) else [value]:
-            with suppress(DataError):
-                yield step.finder.content_of(item, folder)

@@ -42,9 +42,11 @@ class DataCheck:
     def __iter__(self) -> Iterator[str]:
         source, executor, agreement = self._pipeline.job.source, self._executor(), _Agreement()
         total, shown = self._pipeline.feed.samples(ALONE, 0), self._asked.progress is not False
+        prefetcher, steps = self._pipeline.prefetcher, self._steps()
+        answers = prefetcher.run(executor.map, steps) if prefetcher else executor.map(steps)
         try:
             with bar("Checking", unit="samples", total=total, shown=shown) as counter:
-                for step, findings in executor.map(self._steps()):
+                for step, findings in answers:
                     for found in findings:
                         agreement.add(found.variants)
                         yield from (_placed(source, *each) for each in sorted(found.faults))

@@ -76,6 +76,9 @@ def inspect(pipeline: Pipeline, shown_samples: int) -> Inspection:
         batch = pipeline.job(first_steps[0]) if first_steps else None
     except DataError as error:
         return Inspection(report, error)
+    finally:
+        if fetched := pipeline.links.figures():
+            report["store"] = fetched
     if (batch := batch.batch if isinstance(batch, PartialBatch) else batch) is not None:
         report["batch"] = describe_batch(batch)
     return Inspection(report, None)

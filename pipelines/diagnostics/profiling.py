@@ -33,6 +33,8 @@ class Profile:
     spans: list[Span]
     first_batch_seconds: float
     step_time: float
+    fetched: dict[str, Any]
+    """From stores, the start included."""
 
     @property
     def batch_seconds(self) -> float:
@@ -96,6 +98,7 @@ def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: flo
         spans, stats = list(executor.spans), loader.stats()
     if first is None:
         raise ConfigError("This rank has no batch to profile.\nChoose another sharding.rank.")
+    fetched = pipeline.links.figures()
     everything = [*first[0], *spans, *own]
     if not stats["batches"]:
         spans, stats = first
@@ -104,7 +107,7 @@ def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: flo
         training = stats["seconds"] - stats["waiting_seconds"]
         overrun = training - stats["batches"] * (step_time + _USUAL_OVERSLEEP_SECONDS)
         stats["waiting_share"] += max(0.0, overrun) / stats["seconds"]
-    return Profile(stats, _stages(spans, stats), everything, own[0].seconds, step_time)
+    return Profile(stats, _stages(spans, stats), everything, own[0].seconds, step_time, fetched)
 
 
 def _stages(spans: list[Span], stats: dict[str, Any]) -> list[StageTime]:

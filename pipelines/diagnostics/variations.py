@@ -28,7 +28,7 @@ def world_of(pipeline: Pipeline) -> Placement:
 
 
 def steps_from(pipeline: Pipeline, place: Placement, start: Position) -> Iterator[Step]:
-    def unmade(steps: Iterator[Step]) -> Iterator[tuple[Step, None]]:
+    def unmade(steps: Iterator[Step], _: object = None) -> Iterator[tuple[Step, None]]:
         return ((step, None) for step in steps)
 
     try:

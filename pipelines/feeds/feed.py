@@ -1,14 +1,18 @@
 """What the loader needs of a feed."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
 
 from pipelines.core.ranks import Placement
-from pipelines.core.steps import Step
+from pipelines.core.steps import Need, Step
 from pipelines.feeds.position import Position, States
 
-Execute: TypeAlias = Callable[[Iterator[Step]], Iterator[tuple[Step, Any]]]
-"""Gives each step with its batch, in order."""
+
+class Execute(Protocol):
+    def __call__(
+        self, steps: Iterator[Step], blocks: Iterator[Need] | None = None, /
+    ) -> Iterator[tuple[Step, Any]]:
+        """Each step with its batch, in order. `blocks` are what the plan says to fetch ahead."""
 
 
 class Pass(NamedTuple):

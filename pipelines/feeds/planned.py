@@ -67,7 +67,7 @@ class Planned:
         epoch, layout, cut_at = start.epoch, plan.layout, remaining.cut_at
         batches = (
             (step, batch, position_of(epoch, remaining.done_after(taken), layout, cut_at))
-            for taken, (step, batch) in enumerate(execute(iter(remaining)), 1)
+            for taken, (step, batch) in enumerate(execute(iter(remaining), remaining.blocks()), 1)
         )
         return Pass(len(remaining), batches, len(self._selection), self._skipped)
 

@@ -8,7 +8,7 @@ import numpy as np
 from pipelines.core.hashing import key_of
 from pipelines.core.protocols import Array, Indices, Tail
 from pipelines.core.ranks import Placement
-from pipelines.core.steps import Step
+from pipelines.core.steps import Need, Step
 from pipelines.plan.order import InOrder
 from pipelines.plan.permutation import permute
 from pipelines.plan.plan import PlanSettings
@@ -35,6 +35,9 @@ class Remainder(Protocol):
     def __len__(self) -> int: ...
 
     def __iter__(self) -> Iterator[Step]: ...
+
+    def blocks(self) -> Iterator[Need] | None:
+        """What to fetch ahead, if that is more than each step's own samples."""
 
     def done_after(self, steps: int) -> int | None: ...
 

@@ -124,6 +124,9 @@ class RemainingBudgetSteps:
     def __len__(self) -> int:
         return len(self._batches())
 
+    def blocks(self) -> None:
+        return None
+
     def done_after(self, steps: int) -> int | None:
         step = self.first_step + steps
         return int(self.edges[step * self.seat.world_size]) if step < self.steps else None

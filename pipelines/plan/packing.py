@@ -90,6 +90,9 @@ class RemainingPackedSteps:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def blocks(self) -> None:
+        return None
+
     def done_after(self, steps: int) -> int | None:
         return self.rows.done_after(steps)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pipelines.core.errors import DataError, first_line
-from pipelines.core.retrying import retried
+from pipelines.core.retrying import is_outage, retried
 from pipelines.storage.store import refuse_if_out_of_descriptors
 
 T = TypeVar("T")
@@ -23,6 +23,8 @@ class Faults:
                 return retried(index, number)
             except DataError as error:
                 refuse_if_out_of_descriptors(error)
+                if is_outage(error):
+                    raise
                 self._found.append((number, error))
             if self._most and len(self._found) >= self._most:
                 self.raise_any(complete=False)

@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from pipelines.core.urls import joined
 from pipelines.sources.split_names import spellings_of
 from pipelines.storage.store import Store
 
 
 def located(store: Store, root: str | None, path: str, split: str) -> str:
     """The absolute path of a file or a folder that starts at `root`."""
-    place = partial(os.path.join, os.path.expanduser(root or ""))
+    place = partial(joined, os.path.expanduser(root or ""))
     path = os.path.expanduser(path)
     found = as_spelled_on_disk(path, split, lambda each: store.kind(store.absolute(place(each))))
     return store.absolute(place(found))

@@ -14,8 +14,9 @@ _WEIGHED_FILES = 256
 
 
 def fingerprint_of_some(store: Store, paths: Sequence[str]) -> str:
-    stats = {}
-    for path in _spread(paths, _FINGERPRINTED_FILES):
+    stats, spread = {}, _spread(paths, _FINGERPRINTED_FILES)
+    store.look_up(spread)
+    for path in spread:
         with suppress(DataError):  # reading it will say so
             stats[path] = retried(store.stat, path)
     return FileSet(store, list(stats), stats=list(stats.values())).fingerprint()
@@ -24,6 +25,7 @@ def fingerprint_of_some(store: Store, paths: Sequence[str]) -> str:
 def size_facts(store: Store, paths: Sequence[str]) -> dict[str, int]:
     """For the summary."""
     spread, total = _spread(paths, _WEIGHED_FILES), 0
+    store.look_up(spread)
     for path in spread:
         with suppress(DataError):
             total += store.stat(path).size

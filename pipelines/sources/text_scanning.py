@@ -51,7 +51,10 @@ def index_text(
 
     def build(out: IO[bytes]) -> list[Any]:
         facts, total, shown = [], int(text.sizes.sum()), context.progress
-        with bar("Indexing", unit="B", total=total, shown=shown, any_rank=True) as counter:
+        with (
+            bar("Indexing", unit="B", total=total, shown=shown, any_rank=True) as counter,
+            text.reader.streaming(range(len(text))),
+        ):
             for number in range(len(text)):
                 file = ScannedFile(text, number, files.paths[number], counter)
                 facts.append(scan(file, out))
@@ -59,7 +62,9 @@ def index_text(
         return facts
 
     path = entry_path(context.cache_dir, "index", kind, text.paths.buffer + options)
-    return cached_index(path, f"{version} {text.signature}", build, mapped=True)
+    return cached_index(
+        path, f"{version} {text.signature}", build, mapped=True, shared=text.store.shared
+    )
 
 
 def line_ends(text: Array, newline: int) -> tuple[Indices, Indices]:

@@ -1,9 +1,10 @@
 """A fixed set of files, as they were when a source indexed them."""
 
 import hashlib
+import threading
 import zlib
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -22,6 +23,8 @@ from pipelines.storage.visiting import for_each_file
 _PROBES, _PROBE_BYTES = 256, 4096
 # In less data than this, the probes lie so close together that a cache would save nothing.
 _CACHED_FROM_BYTES = 16 << 20
+_PROBED_WHOLE_BYTES = 2 << 20
+_PEEKS_AT_A_TIME = 4096
 
 
 class FileSet:
@@ -37,16 +40,21 @@ class FileSet:
         scattered: bool = False,
         stats: Sequence[Stat] | None = None,
     ) -> None:
+        if not stats:
+            store.look_up(paths)
         looked_up = stats or for_each_file(
             lambda number: store.stat(paths[number]), len(paths), f"Checking {label}", progress
         )
         self.store, self.versions = store, FileVersions(paths, looked_up)
         self.sizes, self.scattered = self.versions.sizes, scattered
         self.reader = store.reader(self.versions, scattered)
+        self.is_remote = self.paths.has_urls
         table = np.stack([self.sizes, self.versions.versions, self.versions.revisions], axis=1)
         self.signature = hashlib.sha256(self.paths.buffer + table.tobytes()).hexdigest()
         """Changes whenever one of the files does."""
         self._fingerprint: str | None = None
+        self._is_cached_whole = False
+        """Remote files that the probes would cover with little between them are fetched at once."""
 
     @property
     def paths(self) -> Paths:
@@ -78,15 +86,38 @@ class FileSet:
         self.require_unchanged(number)
         return self.store.local_path(self.paths[number])
 
+    def first_bytes(self, length: int) -> Callable[[int], bytes]:
+        """A function that gives each file's, for numbers that rise. Remote ones come in bulk."""
+        if not self.is_remote or self._is_cached_whole:
+            return lambda number: self.reader.read(number, 0, length, verify=False)
+        lock = threading.Lock()
+
+        @lru_cache(2)
+        def of_group(group: int) -> Sequence[bytes | DataError]:
+            numbers = np.arange(group * _PEEKS_AT_A_TIME, len(self))[:_PEEKS_AT_A_TIME]
+            return self.reader.peek(numbers, 0 * numbers, np.minimum(self.sizes[numbers], length))
+
+        def of_file(number: int) -> bytes:
+            with lock:
+                found = of_group(number // _PEEKS_AT_A_TIME)[number % _PEEKS_AT_A_TIME]
+            if isinstance(found, DataError):
+                raise found
+            return found
+
+        return of_file
+
     def fingerprint(self) -> str:
         """Names the contents, wherever they lie: all sizes, and 1 MiB spread evenly over them."""
         return self._fingerprint or self.take_fingerprint()
 
     def take_fingerprint(self, cache_dir: Path | None = None) -> str:
         """A source calls this as it starts, since by its first checkpoint the files may be gone."""
-        if cache_dir and self.sizes.sum() >= _CACHED_FROM_BYTES:
+        is_small = self.sizes.sum() < (_CACHED_FROM_BYTES if cache_dir else _PROBED_WHOLE_BYTES)
+        self._is_cached_whole = bool(self.is_remote and is_small)
+        cache_dir = cache_dir or (self.store.cache_dir if self.is_remote else None)
+        if cache_dir and not is_small:
             path = entry_path(cache_dir, "index", "probes", self.paths.buffer)
-            index = cached_index(path, self.signature, self._probe)
+            index = cached_index(path, self.signature, self._probe, shared=self.store.shared)
         else:
             index = index_in_memory(self._probe)
         self.versions.probes, self._fingerprint = index.values.reshape(-1, 4), index.facts
@@ -94,6 +125,8 @@ class FileSet:
 
     def _probe(self, out: IO[bytes]) -> str:
         ranges = _probed_ranges(self.sizes)
+        if self._is_cached_whole:
+            self.reader.fetch_soon(np.arange(len(self)), 0 * self.sizes, self.sizes)
         pieces = self._pieces(ranges)
         self.reader.release_files()
         numbers, starts, stops = ranges.T
@@ -104,14 +137,19 @@ class FileSet:
     def _pieces(self, ranges: Indices) -> list[bytes]:
         """Nothing of a file that is forbidden. Reading it will say so, and may be skipped."""
         try:
-            retried(self.reader.prefetch, *ranges.T)
-            return retried(self.reader.gather, *ranges.T)
+            read = self.reader.gather if self._is_cached_whole else self.reader.peek
+            return [_unless_forbidden(each) for each in retried(read, *ranges.T)]
         except DataError as error:
-            if not isinstance(error.__cause__, PermissionError):
-                raise
+            _unless_forbidden(error)
         if len(ranges) == 1:
             return [b""]
         return [piece for one in ranges for piece in self._pieces(one[None])]
+
+
+def _unless_forbidden(found: bytes | DataError) -> bytes:
+    if isinstance(found, DataError) and not isinstance(found.__cause__, PermissionError):
+        raise found
+    return b"" if isinstance(found, DataError) else found
 
 
 def _probed_ranges(sizes: Indices) -> Indices:

@@ -5,10 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import PurePath
 
-from pipelines.core.errors import ConfigError, listed, suggest
+from pipelines.core.errors import ConfigError, DataError, listed, suggest
 from pipelines.core.progress import Bar, bar
+from pipelines.core.urls import is_url, joined
 from pipelines.storage.braces import has_braces, members_of
 from pipelines.storage.globs import has_wildcard, name_pattern, path_pattern
 from pipelines.storage.store import Entry, Store
@@ -51,8 +53,9 @@ def list_files(
     listing, may_repeat = Listing(), len(patterns) > 1
     options = f"source.root or {option}" if root else option
     with bar(f"Listing {label}", unit="files", shown=progress) as counter:
-        for pattern in patterns:
-            path = store.absolute(os.path.join(root or "", os.path.expanduser(pattern)))
+        paths = [store.absolute(joined(root, pattern)) for pattern in patterns]
+        store.look_up(paths if may_repeat else ())
+        for pattern, path in zip(patterns, paths, strict=True):
             # Braces are first taken as part of a name.
             if _add(listing, store, [path], suffixes, counter):
                 continue
@@ -74,6 +77,9 @@ def fixed_folder(store: Store, patterns: str | list[str]) -> str:
     """The deepest folder that holds all that the patterns can match."""
     patterns = [patterns] if isinstance(patterns, str) else patterns
     folders = [_split_at_missing(store, store.absolute(pattern))[0] for pattern in patterns]
+    if any(map(is_url, folders)):
+        levels = zip(*(folder.split("/") for folder in folders), strict=False)
+        return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
     return os.path.commonpath(folders)
 
 
@@ -86,8 +92,8 @@ def _by_length(number: re.Match[str]) -> str:
     return f"0{len(number[1]):03}{number[1]}"
 
 
-def visible_entries(store: Store, folder: str) -> Iterator[Entry]:
-    for entry in store.list(folder):
+def visible_entries(store: Store, folder: str, starting: str = "") -> Iterator[Entry]:
+    for entry in store.list(folder, starting):
         if entry.name[0] != "." and entry.name not in _IGNORED_FOLDERS:
             yield entry
 
@@ -125,6 +131,8 @@ def _add_members(
     base, parts = _split_at_missing(store, path)
     if not has_braces(rest := "/".join(parts)):
         return path
+    if is_url(base) and not has_wildcard(rest):
+        store.look_up(f"{base}/{member.spellings[0]}" for member in members_of(rest, option))
     for member in members_of(rest, option):
         spellings = [store.absolute(os.path.join(base, each)) for each in member.spellings]
         before = len(listing.paths)
@@ -183,7 +191,7 @@ def _split_at_missing(store: Store, path: str) -> tuple[str, list[str]]:
     """The deepest folder that exists as written, so "run[1]" is a name, and the parts after it."""
     parts: list[str] = []
     while store.kind(path) != "folder":
-        path, part = os.path.split(path)
+        path, part = path.rpartition("/")[::2] if is_url(path) else os.path.split(path)
         if not part:  # a drive that does not exist
             return path, parts or [path]
         parts.insert(0, part)
@@ -198,16 +206,20 @@ class _Walk:
         self._recursive = "**" in parts
         fixed = parts[: parts.index("**")] if self._recursive else parts[:-1]
         self._folder_patterns = [name_pattern(part) for part in fixed]
+        self._starting = "" if self._recursive else re.split(r"[*?\[]", parts[-1])[0]
+        """What the names of the files start with."""
 
     def __iter__(self) -> Iterator[str]:
+        if self._folder_patterns or not self._starting:
+            self._store.list_below(self._top, self._folder_patterns, self._recursive)
         return self._files_in(self._top, "", ())
 
     def _files_in(self, folder: str, prefix: str, above: tuple[Hashable, ...]) -> Iterator[str]:
         identity = self._store.folder_id(folder)
         if identity in above:  # a link back to a folder above
             return
-        uncounted = 0
-        for entry in visible_entries(self._store, folder):
+        uncounted, starting = 0, "" if self._folder_patterns else self._starting
+        for entry in visible_entries(self._store, folder, starting):
             if not entry.is_dir():
                 yield prefix + entry.name
                 uncounted += 1
@@ -232,7 +244,12 @@ def _explain_no_match(store: Store, path: str, suffixes: tuple[str, ...], option
         return f"{path} holds no {listed(suffixes, 6)} files.\n{fix}"
     if store.kind(base) is None:
         return f"{path} matches no file.\n{base} does not exist.\n{fix}"
-    there = sorted((entry.name for entry in visible_entries(store, base)), key=natural_key)
+    try:
+        there = sorted((entry.name for entry in visible_entries(store, base)), key=natural_key)
+    except DataError as error:
+        if not is_url(base):
+            raise
+        return f"{path} matches no file.\n{error}"
     if has_wildcard(parts[0]) or not there:
         hint = f"{base} holds {listed(there, 5) or 'nothing'}."
     else:

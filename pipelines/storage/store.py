@@ -4,13 +4,19 @@ A store raises `DataError`, with the `OSError` behind it as its cause, so that o
 is tried again.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
-from typing import IO, Literal, Protocol, TypeAlias
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array, Indices
 from pipelines.core.retrying import is_out_of_descriptors
 from pipelines.storage.versions import FileVersions, Stat
+
+if TYPE_CHECKING:
+    from pipelines.storage.remote.shared_indexes import SharedIndexes
 
 Kind: TypeAlias = Literal["file", "folder"]
 
@@ -55,7 +61,18 @@ class RangeReader(Protocol):
         """For files that each hold `counts` rows from `offsets` on."""
 
     def prefetch(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
-        """Starts fetching ranges that will be read soon, and does not wait for them."""
+        """Names ranges that the plan is coming to, and does not wait for them."""
+
+    def fetch_soon(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
+        """Starts fetching the remote ones of ranges that are about to be read, planned or not."""
+
+    def peek(
+        self, numbers: Indices, starts: Indices, stops: Indices
+    ) -> Sequence[bytes | DataError]:
+        """As `gather`, for bytes that go into an index. Nothing around them is fetched or kept."""
+
+    def streaming(self, numbers: Iterable[int]) -> AbstractContextManager[None]:
+        """While these files are read from start to end, one after another."""
 
     def release_files(self) -> None:
         """Lets go of what it holds. Reads that are under way finish, and later ones work."""
@@ -63,6 +80,9 @@ class RangeReader(Protocol):
 
 class Store(Protocol):
     """Where files lie. Every store also takes local paths, as cached copies stand in for files."""
+
+    cache_dir: Path
+    shared: "SharedIndexes | None"
 
     def absolute(self, path: str) -> str:
         """The path as it holds from any working folder."""
@@ -76,8 +96,17 @@ class Store(Protocol):
     def kind(self, path: str) -> Kind | None:
         """None if nothing is there."""
 
-    def list(self, folder: str) -> Iterator[Entry]:
-        """In any order."""
+    def has_met(self, path: str) -> bool:
+        """Whether it is local, or in a store that this run reads. A service has a URL too."""
+
+    def list(self, folder: str, starting: str = "") -> Iterator[Entry]:
+        """In any order. With `starting`, it may leave out all but the files that start so."""
+
+    def list_below(self, top: str, levels: Sequence[re.Pattern[str]], deep: bool) -> None:
+        """Prepares `list` for the folders whose names match at each level, and if `deep` below."""
+
+    def look_up(self, paths: Iterable[str]) -> None:
+        """Prepares `stat` and `kind` for many files."""
 
     def stat(self, path: str) -> Stat: ...
 
@@ -86,6 +115,12 @@ class Store(Protocol):
 
     def read_files(self, paths: Iterable[str], max_bytes: int) -> Iterator[bytes]:
         """The whole of each small file."""
+
+    def prefetch_files(self, paths: Iterable[str]) -> None:
+        """As a reader's `prefetch`, for whole files."""
+
+    def fetch_files_soon(self, paths: Iterable[str]) -> None:
+        """As a reader's `fetch_soon`, for whole files."""
 
     def read_range(self, path: str, start: int, length: int) -> bytes:
         """Of a file that is read once. It is shorter only where the file ends."""
@@ -96,12 +131,22 @@ class Store(Protocol):
     def local_path(self, path: str) -> str:
         """A file on this machine with the same bytes, for code that insists on one."""
 
+    def lasting_paths(self, paths: Sequence[str]) -> Sequence[str]:
+        """As `local_path`, whose copies may go once a few more have been asked for."""
+
 
 def unreadable(path: str, error: OSError) -> DataError:
     refuse_if_out_of_descriptors(error)
     return DataError(
         f"{path} cannot be read: {error.strerror}.\n"
         "Restore the file or its permissions, or give a path that leaves it out."
+    )
+
+
+def too_large(path: str, size: int) -> DataError:
+    return DataError(
+        f"{path} has {size:,} bytes, far more than a file of its kind.\n"
+        "Remove it, or give a path that leaves it out."
     )
 
 

@@ -3,6 +3,7 @@
 from typing import IO
 
 from pipelines.core.content import Content
+from pipelines.core.urls import is_url
 from pipelines.storage.store import Store
 
 _ANY_SIZE = 2**62
@@ -28,6 +29,8 @@ class StoredContent(Content):
     def open(self) -> IO[bytes]:
         return self._store.open(self.name)
 
-    def local_path(self) -> str:
+    def local_path(self) -> str | None:
+        if is_url(self.name):  # a copy in the cache could go at any time
+            return None
         self._store.stat(self.name)  # a library would report a missing file in its own words
         return self._store.local_path(self.name)

@@ -14,6 +14,8 @@ from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar
 from pipelines.core.retrying import retried
 from pipelines.storage.cache.copies import CachedCopy, RoomCheck, with_copies
+from pipelines.storage.cache.folder import entry_path
+from pipelines.storage.cache.indexes import cached_index
 from pipelines.storage.compression import (
     INPUT_BYTES,
     MAGIC_BYTES,
@@ -23,6 +25,7 @@ from pipelines.storage.compression import (
 )
 from pipelines.storage.file_set import FileSet
 from pipelines.storage.store import unreadable
+from pipelines.storage.visiting import for_each_file
 
 SET_THE_ENCODING = "Set source.encoding to the file's encoding, such as cp949, cp1252 or utf-16-le."
 
@@ -35,27 +38,44 @@ def as_utf8(
 ) -> tuple[FileSet, list[str]]:
     """The files to read in place of `files`, and the encoding that each of these had."""
     given, copies, encodings = _known(encoding), {}, []
-    for number in range(len(files)):
-        head = retried(files.reader.read, number, 0, MAGIC_BYTES)
-        compressed = is_compressed(head, files.paths[number])
-        if compressed:
-            with closing(_contents(files, number, _LONGEST_MARK, progress=False)) as contents:
-                head, _ = with_head(contents, _LONGEST_MARK)
-        found = marked_encoding(head) or given
+    for number, (compressed, marked) in enumerate(_forms(files, are_text=True)):
+        found = marked or given
         if compressed or found != "utf-8":
             copies[number] = _plain_copy(files, number, found, max_gb, context)
         encodings.append(found)
-    return with_copies(files, copies), encodings
+    return with_copies(files, copies, read_through=True), encodings
 
 
 def uncompressed(files: FileSet, max_gb: float, context: Context) -> FileSet:
     """The files to read in place of `files`, of which some may be compressed."""
     copies = {
         number: _plain_copy(files, number, "utf-8", max_gb, context)
-        for number in range(len(files))
-        if is_compressed(retried(files.reader.read, number, 0, MAGIC_BYTES), files.paths[number])
+        for number, (compressed, _) in enumerate(_forms(files, are_text=False))
+        if compressed
     }
-    return with_copies(files, copies)
+    return with_copies(files, copies, read_through=True)
+
+
+def _forms(files: FileSet, are_text: bool) -> list[tuple[bool, str | None]]:
+    """For each file: whether it is compressed, and the encoding that its text is marked with."""
+    first_bytes = files.first_bytes(MAGIC_BYTES)
+
+    def form_of(number: int) -> tuple[bool, str | None]:
+        head = retried(first_bytes, number)
+        compressed = is_compressed(head, files.paths[number])
+        if compressed and are_text:
+            with closing(_contents(files, number, _LONGEST_MARK, progress=False)) as contents:
+                head, _ = with_head(contents, _LONGEST_MARK)
+        return compressed, marked_encoding(head)
+
+    def build(_: IO[bytes]) -> list[tuple[bool, str | None]]:
+        return list(for_each_file(form_of, len(files), "", progress=False, remote=True))
+
+    if not files.is_remote:
+        return list(map(form_of, range(len(files))))
+    # Or each start would cost a request for each file.
+    path = entry_path(files.store.cache_dir, "index", "forms", files.paths.buffer + bytes(are_text))
+    return list(cached_index(path, files.signature, build, shared=files.store.shared).facts)
 
 
 def utf8_chunks(file: io.BufferedReader, encoding: str | None, name: str) -> Iterator[bytes]:

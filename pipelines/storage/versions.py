@@ -10,6 +10,7 @@ import numpy as np
 
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Indices
+from pipelines.core.urls import is_url
 
 T = TypeVar("T")
 
@@ -40,6 +41,10 @@ class Paths:
 
     def __len__(self) -> int:
         return len(self._gaps) - 1
+
+    @property
+    def has_urls(self) -> bool:
+        return b"://" in self.buffer and any(is_url(self[number]) for number in range(len(self)))
 
     def __getitem__(self, number: int) -> str:
         return os.fsdecode(self.raw(number))

@@ -1,8 +1,10 @@
 """Visits many files in order, side by side where each visit waits on storage."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 from pipelines.core.progress import bar
@@ -13,10 +15,16 @@ T = TypeVar("T")
 _FILES_AT_A_TIME = 64
 _SLOW_SECONDS_A_FILE = 150e-6
 _THREADS_FOR_SLOW_FILES = 32
+THREADS_FOR_REMOTE_FILES = 64
 
 
 def for_each_file(
-    visit: Callable[[int], T], count: int, label: str, progress: bool, any_rank: bool = False
+    visit: Callable[[int], T],
+    count: int,
+    label: str,
+    progress: bool,
+    any_rank: bool = False,
+    remote: bool = False,
 ) -> Iterator[T]:
     """`visit` for 0..count-1 in order, with a progress bar.
 
@@ -29,6 +37,11 @@ def for_each_file(
     numbers = range(count)
     groups = (numbers[at : at + _FILES_AT_A_TIME] for at in numbers[::_FILES_AT_A_TIME])
     with bar(label, unit="files", total=count, shown=progress, any_rank=any_rank) as counter:
+        if remote:
+            for result in side_by_side(partial(retried, visit), numbers, THREADS_FOR_REMOTE_FILES):
+                yield result
+                counter.update()
+            return
         slow_in_a_row = 0
         for group in groups:
             started = time.perf_counter() - time.thread_time()
@@ -45,3 +58,16 @@ def for_each_file(
                 counter.update(len(results))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def side_by_side(visit: Callable[[int], T], numbers: range, threads: int) -> Iterator[T]:
+    """In order, and never far ahead of the caller."""
+    pool, running = ThreadPoolExecutor(threads), deque[Future[T]]()
+    try:
+        for number in numbers:
+            running.append(pool.submit(visit, number))
+            if len(running) >= 2 * threads:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,7 +1,9 @@
 """The sockets behind multiprocessing's connections, where they are sockets."""
 
+import secrets
 import socket
 import struct
+import sys
 from multiprocessing.connection import Connection
 
 
@@ -18,3 +20,8 @@ def as_socket(connection: Connection) -> socket.socket:
     channel = socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
     channel.setblocking(True)  # whatever socket.setdefaulttimeout says
     return channel
+
+
+def private_address() -> str | None:
+    """For a listener. On Linux it has no file, which a kill would leave behind."""
+    return f"\0pipelines-{secrets.token_hex(16)}" if sys.platform == "linux" else None

@@ -53,3 +53,23 @@ def is_parents_input(descriptor: int) -> bool:
         return os.path.samestat(os.stat(f"/proc/{os.getppid()}/fd/0"), os.fstat(descriptor))
     except OSError:
         return False
+
+
+def most_descriptors() -> int:
+    """How many files this process may have open."""
+    try:
+        import resource
+    except ImportError:
+        return 512
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return limit if limit > 0 else 1 << 20
+
+
+def allow_most_descriptors() -> None:
+    """For a process of our own. Each request in flight takes a socket and a file."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = max(now, min(10_240, most) if most > 0 else 10_240)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))

@@ -33,6 +33,11 @@ def hdf5(
     named = list(renamed)
     found, linked = [], {}
     for number, listed in enumerate(files.index(datasets, opened=True)):
+        if None in listed and "://" in files.locations[number]:
+            raise DataError(
+                f"{files.locations[number]} refers to other files, which HDF5 finds only on a "
+                "disk.\nCopy the files to one, or give source.path those that hold the data."
+            )
         if None in listed:  # never cached, since the other files may have changed
             listed, linked[number] = with_links(context, files.paths[number], named)
         found.append({each[0]: DatasetFacts(*each) for each in listed})

@@ -10,6 +10,7 @@ import numpy as np
 
 from pipelines import DataError, Files
 
+from .layout import ranges_of
 from .links import LinkedFiles, open_by_path, targets_of
 
 FILES_KEPT_OPEN = 128
@@ -71,6 +72,16 @@ class Hdf5Reader:
                     parts.setdefault(f"{name}.{member}", []).append(values[member])
         return {name: _joined(each, order) for name, each in parts.items()}
 
+    def ranges(self, numbers: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Where these rows lie, so that those of remote files can be fetched ahead."""
+        found = [np.empty((3, 0), np.int64)]
+        for number in np.unique(numbers).tolist():
+            own = np.unique(rows[numbers == number])
+            for dataset in _opened(self.chosen, number, os.getpid()).stored:
+                starts, stops = ranges_of(dataset, own)
+                found.append(np.stack([np.full_like(starts, number), starts, stops]))
+        return tuple(np.concatenate(found, axis=1))
+
     def release_files(self) -> None:
         _opened.cache_clear()  # other readers just open theirs again
 
@@ -86,6 +97,7 @@ class OpenHdf5:
         root = h5py.File(file) if file else open_by_path(chosen.files.paths[number])
         weakref.finalize(self, _close, root, file)
         self.datasets = {name: root[name] for name in chosen.columns}
+        self.stored = list(self.datasets.values())
         if linked:
             self.targets = targets_of(place, self.datasets)
             if self.targets.places.keys() != set(linked.places):

@@ -92,7 +92,7 @@ class Surveys(Generic[T]):
         self._known: dict[tuple[str, int], T] = {}
 
     def of(self, content: Content) -> T:
-        if content.local_path() is None:  # bytes have no name of their own
+        if type(content) is Content:  # bytes in memory have no name of their own
             return self._survey(content)
         key = content.name, content.size
         if (found := self._known.get(key)) is None:

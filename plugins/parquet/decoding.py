@@ -7,6 +7,7 @@ import numpy as np
 
 from pipelines import DataError, Files
 
+from .fetching import ChunksAhead
 from .footers import Footer
 from .plain_types import conformed
 
@@ -41,6 +42,7 @@ class PieceDecoder:
         within = (np.arange(counts.sum()) - self.firsts) * piece_rows.repeat(counts)
         self.starts = np.append((rows.cumsum() - rows).repeat(counts) + within, rows.sum())
         self._last_footer: tuple[int, Any] = (-1, None)
+        self._chunks = ChunksAhead(files, footers, list(kinds)) if files.is_remote else None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_last_footer": (-1, None)}
@@ -61,6 +63,8 @@ class PieceDecoder:
         sizes = np.diff(self.starts[pieces.start : pieces.stop + 1]).tolist()
         place = f"{self.files.locations[number]}, row group {group}"
         known, footer = self._last_footer
+        if self._chunks:
+            self._chunks.fetch_from(number, group)
         try:
             with self.files.open(number) as opened:
                 file = pyarrow.parquet.ParquetFile(

@@ -36,12 +36,15 @@ def without_hidden(context: Context, files: Files, patterns: list[str]) -> Files
 
 
 def _parts(path: str) -> list[str]:
-    return os.path.abspath(os.path.expanduser(path)).rstrip(os.sep).split(os.sep)
+    if "://" in path and not path.startswith("file://"):
+        return path.rstrip("/").split("/")
+    local = os.path.expanduser(path.removeprefix("file://"))
+    return os.path.abspath(local).rstrip(os.sep).split(os.sep)
 
 
 def partition_keys(locations: list[str], patterns: list[str]) -> list[dict[str, str]]:
     """For each file, the `key=value` folders below the one that holds all that was named."""
-    paths = [location.split(os.sep) for location in locations]
+    paths = [location.replace(os.sep, "/").split("/") for location in locations]
     # A wildcard equals no name, so the common part ends before it.
     levels = zip(*map(_parts, patterns), paths[0], strict=False)
     depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))

@@ -21,6 +21,8 @@ class Footer(NamedTuple):
     """Of plain types."""
     classes: dict[str, list[str]]
     """The class names that Hugging Face has noted for columns."""
+    chunks: dict[str, list[list[int]]]
+    """For each column, where it starts and stops in each row group."""
 
 
 def read_footer(opened: IO[bytes]) -> Iterator[dict[str, Any]]:
@@ -32,17 +34,22 @@ def read_footer(opened: IO[bytes]) -> Iterator[dict[str, Any]]:
         groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
         names = [path[0] for path in file.reader.column_paths]
         sizes, texts = dict.fromkeys(schema.names, 0), set()
-        for group in groups:
+        chunks: dict[str, list[list[int]]] = {name: [] for name in names}
+        for number, group in enumerate(groups):
             for at, name in enumerate(names):
                 chunk = group.column(at)
                 # Encodings make a column look smaller than it is when decoded.
                 sizes[name] += max(chunk.total_uncompressed_size, 8 * chunk.num_values)
                 if chunk.physical_type.endswith("BYTE_ARRAY"):
                     texts.add(name)
+                start = chunk.dictionary_page_offset or chunk.data_page_offset
+                if len(chunks[name]) == number:  # a nested column has several chunks in a row
+                    chunks[name].append([start, 0])
+                chunks[name][-1][1] = start + chunk.total_compressed_size
         plain = pa.schema([(field.name, plain_type(field)) for field in schema])
         rows = [group.num_rows for group in groups]
         types = plain.serialize().to_pybytes().hex()
-        yield Footer(rows, sizes, sorted(texts), types, _noted_classes(schema))._asdict()
+        yield Footer(rows, sizes, sorted(texts), types, _noted_classes(schema), chunks)._asdict()
 
 
 def _noted_classes(schema: Any) -> dict[str, list[str]]:

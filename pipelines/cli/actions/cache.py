@@ -16,7 +16,7 @@ from pipelines.storage.cache.inventory import SECTIONS, disk_bytes, entries, rem
 class CacheAction:
     """Lists what the cache folder holds. `clear` removes all of it, or one section."""
 
-    clear: bool | Literal["index", "copies", "steps", "samples"] = False
+    clear: bool | Literal["index", "copies", "steps", "samples", "remote"] = False
 
     def __call__(self, config: dict[str, Any]) -> None:
         folder = cache_folder(read_settings(config).cache_dir)

@@ -14,6 +14,7 @@ from pipelines.cli.terminal import (
     labelled,
     nearby,
     spelled_facts,
+    spelled_fetching,
     spelled_fields,
     spelled_shape,
 )
@@ -51,6 +52,7 @@ def _for_people(report: dict[str, Any]) -> str:
     return labelled(
         {
             "source": [spelled_facts(report["source"])],
+            "store": spelled_fetching(report.get("store", {})),
             "doubts": [line for doubt in report["doubts"] for line in doubt.split("\n")],
             "samples": [_samples(report)],
             "steps": _steps(report["steps"]),

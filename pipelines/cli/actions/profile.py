@@ -8,7 +8,7 @@ import pydantic
 from pipelines.assembly.pipeline import assemble
 from pipelines.cli.output import checked_output, write_output
 from pipelines.cli.pages.profile_page import chrome_trace, profile_page
-from pipelines.cli.terminal import aligned, duration, execution, labelled
+from pipelines.cli.terminal import aligned, duration, execution, labelled, spelled_fetching
 from pipelines.components.options import Positive, Seconds
 from pipelines.components.registry import ACTIONS
 from pipelines.core.errors import counted
@@ -44,6 +44,7 @@ class ProfileAction:
         sections = {
             "a batch": aligned(stages),
             "speed": [f"{rate} over {counted(stats['batches'], 'batch', 'batches')}"],
+            "store": spelled_fetching(found.fetched),
             "waiting": [f"{stats['waiting_share']:.0%} of the time"],
             "mode": [execution(stats)],
             "wrote": map(str, written),

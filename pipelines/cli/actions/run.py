@@ -10,7 +10,13 @@ from typing import Any
 
 from pipelines.assembly.pipeline import assemble
 from pipelines.cli.process_group import gathered
-from pipelines.cli.terminal import execution, labelled, spelled_facts, spelled_fields
+from pipelines.cli.terminal import (
+    execution,
+    labelled,
+    spelled_facts,
+    spelled_fetching,
+    spelled_fields,
+)
 from pipelines.components.options import Positive, Seconds
 from pipelines.components.registry import ACTIONS
 from pipelines.core.errors import counted
@@ -19,6 +25,7 @@ from pipelines.core.sample_structure import flat_fields
 from pipelines.diagnostics.inspection import describe_batch, facts_of
 from pipelines.diagnostics.variations import without_epoch_bar, world_of
 from pipelines.loader import Loader
+from pipelines.storage.remote.links import FIGURES
 
 
 @ACTIONS.add("run")
@@ -86,6 +93,7 @@ def _summarise(ranks: list[dict[str, Any]]) -> dict[str, Any]:
         "samples_per_second": samples / seconds,
         "mb_per_second": total("bytes") / seconds / 1e6,
         "waiting_share": total("waiting_seconds") / total("seconds"),
+        **{name: total(name) for name in FIGURES if name in ranks[0]},
     }
 
 
@@ -118,6 +126,7 @@ def _for_people(summary: dict[str, Any]) -> str:
         "batches": [f"{summary['batches']:,}"],
         "fields": spelled_fields(summary["fields"]),
         "speed": [f"{speed} over {summary['seconds']:.2f} s"],
+        "store": spelled_fetching(summary),
         "waiting": [f"{summary['waiting_share']:.0%} of the time"],
         "mode": [execution(summary)],
     }

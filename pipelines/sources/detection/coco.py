@@ -197,6 +197,7 @@ def _are_there(store: Store, paths: list[str], progress: bool) -> list[bool]:
     def is_there(number: int) -> bool:
         return store.kind(paths[number]) == "file"
 
+    store.look_up(paths)
     return list(for_each_file(is_there, len(paths), "Checking pictures", progress))
 
 

@@ -87,6 +87,9 @@ class PicturesWithBoxes(BuiltIn):
             columns[name] = [values[table.rows_of(each)].copy().view(PerBox) for each in numbers]
         return columns
 
+    def read_ahead(self, indices: Indices) -> None:
+        self._store.prefetch_files(self._paths[number] for number in indices.tolist())
+
     def lengths(self, field: str) -> Indices | None:
         return self._table.counts if field == "boxes" or field in self._table.per_box else None
 

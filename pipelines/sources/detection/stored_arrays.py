@@ -9,6 +9,7 @@ import numpy as np
 from pipelines.core.context import Context
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array
+from pipelines.storage import store_for
 from pipelines.storage.cache.folder import entry_path
 from pipelines.storage.cache.indexes import cached_index
 
@@ -33,7 +34,7 @@ def cached_annotations(
         return layout, facts
 
     path = entry_path(context.cache_dir, "index", kind, ascii(place).encode())
-    index = cached_index(path, f"{_VERSION} {signature}", build)
+    index = cached_index(path, f"{_VERSION} {signature}", build, shared=store_for(context).shared)
     layout, facts = index.facts
     arrays = {
         name: np.ndarray(shape, dtype, index.values, offset)

@@ -58,7 +58,7 @@ def _label_folder(store: Store, pictures: str) -> tuple[str, dict[str, str]]:
     parts = pictures.split(os.sep)
     at = max((at for at, part in enumerate(parts) if part in ("images", "JPEGImages")), default=0)
     parts[at] = "labels" if at else parts[at]
-    apart = os.path.join(parts[0] + os.sep, *parts[1:]) if at else pictures
+    apart = os.sep.join(parts)
     for folder in (apart, pictures):
         entries = visible_entries(store, folder) if store.kind(folder) == "folder" else ()
         names = (entry.name for entry in entries if entry.name.lower().endswith(".txt"))
@@ -80,7 +80,9 @@ def _parse(files: FileSet, form: LineFormat, progress: bool) -> Annotations:
         return next(files.store.read_files([files.paths[number]], _LARGEST_FILE))
 
     rows, faults = [], []
-    contents = for_each_file(read, len(files), "Indexing labels", progress, any_rank=True)
+    contents = for_each_file(
+        read, len(files), "Indexing labels", progress, any_rank=True, remote=files.is_remote
+    )
     for number, data in enumerate(contents):
         try:
             rows += [(number, *row) for row in _rows(files.paths[number], data, form)]

@@ -9,6 +9,7 @@ import yaml
 
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, listed
+from pipelines.core.urls import joined
 from pipelines.decoders.images import SUFFIXES
 from pipelines.sources.detection.stored_arrays import text_of
 from pipelines.sources.split_names import is_split, spellings_of
@@ -93,13 +94,13 @@ class DataYaml:
             return [self._root]
         stated = os.path.expanduser(str(self._keys.get("path", "")).replace("\\", "/"))
         starts = self._folder, os.path.dirname(self._folder)
-        return [os.path.join(start, stated) for start in (starts if stated else starts[:1])]
+        return [joined(start, stated) for start in (starts if stated else starts[:1])]
 
     def _place_of(self, entry: str) -> str:
         tops, inner = self._tops(), entry.removeprefix("../")
         # Roboflow writes ../train/images for a folder beside data.yaml.
         spellings = (inner, entry) if "roboflow" in self._keys else (entry, inner)
-        stated = [self._store.absolute(os.path.join(top, s)) for top in tops for s in spellings]
+        stated = [self._store.absolute(joined(top, s)) for top in tops for s in spellings]
         if found := list(dict.fromkeys(filter(self._store.kind, stated))):
             if len(found) > 1 and not self._root and "roboflow" not in self._keys:
                 self._context.doubt(
@@ -137,8 +138,8 @@ class DataYaml:
         if not names:
             raise ConfigError(f"{file} holds no names of files.\nPut a picture on each line.")
         for top in (os.path.dirname(file), *self._tops(), self._folder):
-            if any(self._store.kind(os.path.join(top, name)) for name in names[:16]):
-                return [self._store.absolute(os.path.join(top, name)) for name in names]
+            if any(self._store.kind(joined(top, name)) for name in names[:16]):
+                return [self._store.absolute(joined(top, name)) for name in names]
         raise DataError(
             f'{file}, line 1: there is no picture "{names[0]}", nor any of the next.\nWrite paths '
             "that start at the folder of that file, or say where they start with source.root."

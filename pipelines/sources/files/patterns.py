@@ -8,6 +8,7 @@ from functools import partial
 
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, listed
+from pipelines.core.urls import joined
 from pipelines.sources.respelling import as_spelled_on_disk, respellings
 from pipelines.sources.split_names import spellings_of
 from pipelines.storage import store_for
@@ -29,7 +30,7 @@ class FieldFiles:
             listing = list_all(self.patterns, progress=False)
         # "**" ends in its own separator.
         self.listing = replace(listing, names=[name.replace("/ ", "/") for name in listing.names])
-        whole = [os.path.join(root or "", os.path.expanduser(each)) for each in self.patterns]
+        whole = [joined(root, each) for each in self.patterns]
         self.folder = fixed_folder(store, whole)
         """The deepest that holds all the files."""
         if all(store.kind(store.absolute(each)) == "folder" for each in whole):

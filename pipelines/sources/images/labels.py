@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, listed, quoted
+from pipelines.core.urls import is_url
 from pipelines.sources.images import imagenet
 from pipelines.sources.images.label_tables import LabelTable, read_text
 from pipelines.sources.images.matching import Matcher
@@ -121,7 +122,9 @@ def from_files(
         with suppress(DataError):  # it may belong to no picture
             text_of(path)
     partners, count = matcher.partners(paths, folder), len(matcher.paths)
-    texts = for_each_file(lambda n: text_of(partners.get(n)), count, "Labels", context.progress)
+    texts = for_each_file(
+        lambda n: text_of(partners.get(n)), count, "Labels", context.progress, remote=is_url(folder)
+    )
     others = list(map(text_of, set(paths) - set(partners.values()))) if with_others else []
     unlabelled = matcher.without(partners)
     return Labels(folder, {"": list(texts)}, others, unlabelled=unlabelled, offered=paths)

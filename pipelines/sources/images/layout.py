@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 from pipelines.core.errors import ConfigError
+from pipelines.core.urls import joined
 from pipelines.sources.images.folders import Folders
 from pipelines.sources.images.imagenet import KAGGLE_PICTURES
 from pipelines.sources.split_names import split_in
@@ -62,7 +63,7 @@ def find_beside(store: Store, around: list[str], path: str | None, option: str) 
     if path is None:
         return None
     for start in (around[0], "", *around[1:]):
-        if store.kind(candidate := os.path.join(start, os.path.expanduser(path))):
+        if store.kind(candidate := joined(start, path)):
             return store.absolute(candidate)
     raise ConfigError(
         f"source.{option}: {path} does not exist.\n"

@@ -11,6 +11,7 @@ from itertools import chain
 
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, first_line, listed
+from pipelines.core.urls import is_absolute
 from pipelines.decoders.images import SUFFIXES
 from pipelines.sources.images.classes import are_class_numbers
 from pipelines.sources.images.folders import Folders
@@ -58,7 +59,7 @@ class OtherSplits:
         """The labels of the plainly named splits. `given` is `source.labels` for that folder."""
         texts: set[str] = set()
         for sibling in plain_siblings(self.folders, folder, self.context.split):
-            own = os.path.join(sibling, given) if given and not os.path.isabs(given) else None
+            own = os.path.join(sibling, given) if given and not is_absolute(given) else None
             layout = recognise(self.folders, sibling, self._existing(own), None)
             if layout.labels and self.options.labels != "folders":
                 with suppress(ConfigError):  # a split whose pictures or labels are not there yet

@@ -135,6 +135,10 @@ class Images(BuiltIn):
             columns["mask"] = [self._mask(*file, number, image) for file, number, image in masks]
         return columns | self._fields.read(indices) if self._fields else columns
 
+    def read_ahead(self, indices: Indices) -> None:
+        for paths in filter(None, (self._paths, self._masks)):
+            self._store.prefetch_files(paths[number] for number in indices.tolist())
+
     def _contents(self, paths: Paths, numbers: list[int]) -> Iterator[tuple[str, bytes]]:
         wanted = [paths[number] for number in numbers]
         files = self._store.read_files(wanted, largest_file(self._max_pixels))

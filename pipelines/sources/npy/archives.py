@@ -57,7 +57,9 @@ def open_archives(
         copy.provide()
         return copy
 
-    copies = enumerate(for_each_file(copy_of, len(files), "Opening", context.progress))
+    copies = enumerate(
+        for_each_file(copy_of, len(files), "Opening", context.progress, remote=files.is_remote)
+    )
     return wanted or names, with_copies(files, {number: copy for number, copy in copies if copy})
 
 

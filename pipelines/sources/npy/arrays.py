@@ -10,7 +10,13 @@ from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array, Column, Indices
 from pipelines.sources.faulty_files import Faults
 from pipelines.sources.npy.archives import MemberExtents
-from pipelines.sources.npy.header import ArrayLayout, Header, read_header, row_bytes
+from pipelines.sources.npy.header import (
+    FIRST_READ_BYTES,
+    ArrayLayout,
+    Header,
+    read_header,
+    row_bytes,
+)
 from pipelines.sources.npy.objects import Unpickler
 from pipelines.sources.windows import Windows
 from pipelines.storage.cache.folder import entry_path
@@ -46,18 +52,26 @@ class Arrays:
         if member:
             self.names = Paths([f"{paths[number]} ({member})" for number in range(len(paths))])
 
+        first_bytes = files.first_bytes(FIRST_READ_BYTES)
+
         def header_of(number: int) -> Header:
             extent = 0, files.sizes.item(number)
             if member and extents:
                 extent = extents.of(member, number)
-            return read_header(files, number, extent, options.max_header_bytes, paths[number])
+                top = files.reader.read(number, extent[0], min(extent[1], FIRST_READ_BYTES))
+            else:
+                top = first_bytes(number)
+            return read_header(files, number, extent, top, options.max_header_bytes, paths[number])
 
         def build(out: IO[bytes]) -> list[ArrayLayout]:
             numbers: dict[ArrayLayout, int] = {}
             label = f"Indexing {name}"
             faults = Faults(name_all=context.skips_bad_samples)
             visit = faults.guarded(header_of, None)
-            headers = for_each_file(visit, len(paths), label, context.progress, any_rank=True)
+            opens_each = files.is_remote and bool(member)
+            headers = for_each_file(
+                visit, len(paths), label, context.progress, any_rank=True, remote=opens_each
+            )
             table = [
                 (rows, offset, stop, numbers.setdefault(layout, len(numbers)))
                 for layout, rows, offset, stop in filter(None, headers)
@@ -69,8 +83,10 @@ class Arrays:
         path = entry_path(
             context.cache_dir, "index", "npy", files.paths.buffer + ascii(member).encode()
         )
-        index = cached_index(path, f"{_INDEX_VERSION} {self.files.signature}", build)
-        self.rows, self._offsets, stops, self._layout_of = index.values.reshape(4, -1)
+        index = cached_index(
+            path, f"{_INDEX_VERSION} {files.signature}", build, shared=files.store.shared
+        )
+        self.rows, self._offsets, self._stops, self._layout_of = index.values.reshape(4, -1)
         self._layouts = [
             ArrayLayout(descr, fortran, None if shape is None else tuple(shape))
             for descr, fortran, shape in index.facts
@@ -85,7 +101,7 @@ class Arrays:
         self.row_bytes = max(row_bytes(self._layouts[number]) for number in in_use)
         self._unpickler = None
         if self.dtype.hasobject:
-            pickles = np.stack([self._offsets, stops, self.rows], axis=1)
+            pickles = np.stack([self._offsets, self._stops, self.rows], axis=1)
             self._unpickler = Unpickler(files, self.names, pickles)
         plain = self._uniform and not (self._usual.fortran or self._unpickler)
         self._table = (
@@ -131,6 +147,13 @@ class Arrays:
         lengths = self._strides[self._layout_of[files]]
         starts = self._offsets[files] + rows * lengths
         self._reader.prefetch(files, starts, starts + count * lengths)
+        if not self._table:
+            self.prefetch_files(files[lengths == 0] if not self._unpickler else files)
+
+    def prefetch_files(self, files: Indices) -> None:
+        """Only where they are remote. From a disk, a whole file is one long read already."""
+        if self.files.is_remote:
+            self._reader.prefetch(files, self._offsets[files], self._stops[files])
 
     def read_rows(self, files: Indices, rows: Indices) -> Column:
         if self._table:

@@ -2,13 +2,15 @@
 
 import os
 import re
+from contextlib import suppress
 
 from pipelines.core.context import Context
-from pipelines.core.errors import listed
+from pipelines.core.errors import DataError, listed
 from pipelines.sources.npy.arrays import Arrays
 from pipelines.sources.split_names import is_split, spellings_of
 from pipelines.storage import store_for
 from pipelines.storage.listing import Listing, visible_entries
+from pipelines.storage.store import Entry
 
 _INPUTS = {"x", "data", "image", "images", "feature", "features", "input", "inputs"}
 _LABELS = {"y", "label", "labels", "target", "targets", "mask", "masks"}
@@ -43,7 +45,10 @@ def doubt_labels_beside(path: str, context: Context) -> None:
     if _LABELS & set(own):
         return
     rest = [word for word in own if word not in _INPUTS]
-    for entry in visible_entries(store_for(context), folder):
+    beside: list[Entry] = []
+    with suppress(DataError):  # the folder need not be one that can be listed
+        beside += visible_entries(store_for(context), folder)
+    for entry in beside:
         words = _words(entry.name)
         if _LABELS & set(words) and [word for word in words if word not in _LABELS] == rest:
             other = os.path.join(folder, entry.name)

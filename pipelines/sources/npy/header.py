@@ -13,7 +13,7 @@ from pipelines.storage.file_set import FileSet
 
 _MAGIC = b"\x93NUMPY"
 _PREAMBLE_BYTES = 12
-_FIRST_READ_BYTES = 512
+FIRST_READ_BYTES = 512
 _REST_BYTES = 8192
 MAX_HEADER_BYTES = 1 << 20
 _MOST_ITEMS = 2**56
@@ -45,12 +45,14 @@ class Header(NamedTuple):
 
 
 def read_header(
-    files: FileSet, number: int, extent: tuple[int, int], max_bytes: int, name: str
+    files: FileSet, number: int, extent: tuple[int, int], head: bytes, max_bytes: int, name: str
 ) -> Header:
-    """The header of the array at `extent` (offset and size) of a file that messages call `name`."""
+    """The header of the array at `extent` (offset and size) of a file that messages call `name`.
+
+    `head` has its `FIRST_READ_BYTES`.
+    """
     base, size = extent
     try:
-        head = files.reader.read(number, base, min(size, _FIRST_READ_BYTES), verify=False)
         start, offset = _extent(head[:_PREAMBLE_BYTES], max_bytes)
         if offset > len(head):
             head = files.reader.read(number, base, offset)

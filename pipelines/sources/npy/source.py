@@ -192,11 +192,13 @@ class Npy(BuiltIn):
         return columns
 
     def read_ahead(self, indices: Indices) -> None:
-        if self._by_row:  # a whole file is one long read already
-            files, rows = self._numbering.locate(indices)
-            stride, count = (self.windows.stride, self.windows.length) if self.windows else (1, 1)
-            for arrays in self._fields.values():
+        files, rows = self._numbering.locate(indices)
+        stride, count = (self.windows.stride, self.windows.length) if self.windows else (1, 1)
+        for arrays in self._fields.values():
+            if self._by_row:
                 arrays.prefetch_rows(files, rows * stride if stride > 1 else rows, count)
+            else:
+                arrays.prefetch_files(files)
 
     def release_files(self) -> None:
         for arrays in self._fields.values():

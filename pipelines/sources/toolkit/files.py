@@ -111,7 +111,11 @@ class Files:
     @cached_property
     def paths(self) -> list[str]:
         """A local path for each file, for a library that takes nothing else."""
-        return [self._store.local_path(location) for location in self.locations]
+        return list(self._store.lasting_paths(self.locations))
+
+    @property
+    def is_remote(self) -> bool:
+        return self._files.is_remote
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -132,6 +136,15 @@ class Files:
 
     def gather(self, numbers: ArrayLike, starts: ArrayLike, stops: ArrayLike) -> list[bytes]:
         """The bytes from each start to each stop of the file with each number."""
+        return self._files.reader.gather(*self._ranges(numbers, starts, stops))
+
+    def prefetch(self, numbers: ArrayLike, starts: ArrayLike, stops: ArrayLike) -> None:
+        """Starts fetching ranges of remote files that are about to be read, side by side."""
+        self._files.reader.fetch_soon(*self._ranges(numbers, starts, stops))
+
+    def _ranges(
+        self, numbers: ArrayLike, starts: ArrayLike, stops: ArrayLike
+    ) -> tuple[Indices, Indices, Indices]:
         given = (np.array(each, np.int64, ndmin=1) for each in (numbers, starts, stops))
         files, firsts, lasts = np.broadcast_arrays(*given)
         for number in np.unique(files).tolist():
@@ -145,7 +158,7 @@ class Files:
                 f"{self.locations[files[at]]} has {self._files.sizes[files[at]]:,} bytes, so none "
                 f"from {firsts[at]:,} to {lasts[at]:,}.\nIf it is cut short, copy it again."
             )
-        return self._files.reader.gather(files, firsts, lasts)
+        return files, firsts, lasts
 
     def lines(
         self,
@@ -182,7 +195,7 @@ class Files:
         """
         self._require_files()
         readable = uncompressed(self._files, self._max_gb, self._context)
-        entries = scan_files(self._files, readable, scan, opened, self._context)
+        entries = scan_files(self._files, readable, scan, opened, self._context, reads_all=True)
         return Records(self._files, readable, entries, parse, self.facts)
 
     def rows(

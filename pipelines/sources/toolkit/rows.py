@@ -21,7 +21,15 @@ class Rows(PluginSource):
         return self._read_with(partial(own, fields=fields) if own else self.function, indices)
 
     def _read_with(self, read: Callable[[Indices, Indices], Columns], indices: Indices) -> Columns:
-        return read(*self._numbering.locate(indices))
+        return read(*self._rows_of(indices))
+
+    def read_ahead(self, indices: Indices) -> None:
+        if self._files.is_remote and (ranges_of := optional(self.function, "ranges")):
+            ranges = (np.asarray(each, np.int64) for each in ranges_of(*self._rows_of(indices)))
+            self._files.reader.prefetch(*np.broadcast_arrays(*ranges))
+
+    def _rows_of(self, indices: Indices) -> tuple[Indices, Indices]:
+        return self._numbering.locate(indices)
 
     def locate(self, index: int) -> str:
         number, row = self._numbering.locate_one(index)

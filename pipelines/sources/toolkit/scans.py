@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,9 @@ from pipelines.sources.numbering import Numbering
 from pipelines.storage.cache.folder import entry_path
 from pipelines.storage.cache.indexes import Index, cached_index, index_in_memory
 from pipelines.storage.file_set import FileSet
+from pipelines.storage.visiting import THREADS_FOR_REMOTE_FILES, side_by_side
+
+_WHOLE_FILES_AT_A_TIME = 4
 
 Scan: TypeAlias = Callable[[Any], Iterable[Any]]
 """Takes a local path, or an open file."""
@@ -39,9 +43,18 @@ class ScannedValues:
 
 
 def scan_files(
-    files: FileSet, readable: FileSet, scan: Scan, opened: bool, context: Context
+    files: FileSet,
+    readable: FileSet,
+    scan: Scan,
+    opened: bool,
+    context: Context,
+    reads_all: bool = False,
 ) -> ScannedValues:
-    """Scans `readable`, which stand in for `files`, unless neither they nor `scan` have changed."""
+    """Scans `readable`, which stand in for `files`, unless neither they nor `scan` have changed.
+
+    Remote files are streamed through a scan that `reads_all` of each, and else go side by side.
+    """
+    streams = opened and reads_all
 
     def scanned(number: int) -> list[bytes]:
         try:
@@ -61,8 +74,14 @@ def scan_files(
         faults, count = Faults(name_all=context.skips_bad_samples), len(files)
         lengths, guarded = [], faults.guarded(scanned, [])
         shown = context.progress
-        with bar("Indexing", unit="files", total=count, shown=shown, any_rank=True) as counter:
-            for values in map(guarded, range(count)):
+        threads = THREADS_FOR_REMOTE_FILES if opened else _WHOLE_FILES_AT_A_TIME
+        is_parallel = readable.is_remote and not streams
+        each = partial(side_by_side, threads=threads) if is_parallel else map
+        with (
+            bar("Indexing", unit="files", total=count, shown=shown, any_rank=True) as counter,
+            readable.reader.streaming(range(count) if streams else ()),
+        ):
+            for values in each(guarded, range(count)):
                 out.writelines(values)
                 lengths.append(np.array([len(value) for value in values], np.int64))
                 counter.update()
@@ -78,7 +97,11 @@ def scan_files(
         return ScannedValues(index_in_memory(build))
     name = f"{scan.__module__}.{scan.__qualname__}".encode()
     path = entry_path(context.cache_dir, "index", "format", readable.paths.buffer + name)
-    return ScannedValues(cached_index(path, f"{code} {readable.signature}", build, mapped=True))
+    return ScannedValues(
+        cached_index(
+            path, f"{code} {readable.signature}", build, mapped=True, shared=files.store.shared
+        )
+    )
 
 
 def _encoded(values: Iterable[Any]) -> list[bytes]:

@@ -18,8 +18,11 @@ class WindowedRows(Rows):
         self.windows = windows
 
     def _read_with(self, read: Callable[[Indices, Indices], Columns], indices: Indices) -> Columns:
-        rows = read(*self.windows.rows_of(*self._numbering.locate(indices)))
+        rows = read(*self._rows_of(indices))
         return {name: self.windows.folded(column) for name, column in rows.items()}
+
+    def _rows_of(self, indices: Indices) -> tuple[Indices, Indices]:
+        return self.windows.rows_of(*self._numbering.locate(indices))
 
     def locate(self, index: int) -> str:
         number, window = self._numbering.locate_one(index)

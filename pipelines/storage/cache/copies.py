@@ -128,16 +128,22 @@ def receipt_of(copy: Path) -> Path:
     return copy.with_name(f"{copy.name}.receipt")
 
 
-def with_copies(originals: FileSet, copies: Mapping[int, CachedCopy]) -> FileSet:
-    """The files to read: copies in place of some originals. One that is lost is made again."""
+def with_copies(
+    originals: FileSet, copies: Mapping[int, CachedCopy], read_through: bool = False
+) -> FileSet:
+    """The files to read: copies in place of some originals. One that is lost is made again.
+
+    `read_through` says that making one reads all of its original in order.
+    """
     if not copies:
         return originals
-    files = [
-        copies[number].provide()
-        if number in copies
-        else Located(originals.paths[number], originals.versions.stat(number))
-        for number in range(len(originals))
-    ]
+    with originals.reader.streaming(copies if read_through else ()):
+        files = [
+            copies[number].provide()
+            if number in copies
+            else Located(originals.paths[number], originals.versions.stat(number))
+            for number in range(len(originals))
+        ]
     paths, stats = zip(*files, strict=True)
     readable = FileSet(originals.store, paths, stats=stats, scattered=originals.scattered)
     readable.versions.remakers = {number: copy.provide_again for number, copy in copies.items()}

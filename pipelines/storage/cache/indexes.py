@@ -1,5 +1,6 @@
 """Indexes: numbers about some data, built once and then read from the cache folder."""
 
+import hashlib
 import io
 import json
 import os
@@ -16,6 +17,7 @@ from pipelines.core.errors import DataError
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Indices
 from pipelines.storage.cache.making import found_or_made
+from pipelines.storage.remote.shared_indexes import SharedIndexes
 from pipelines.storage.store import refuse_if_out_of_descriptors
 from pipelines.system.address_space import map_file
 
@@ -49,6 +51,7 @@ class _IndexEntry(NamedTuple):
     signature: str
     build: Builder
     mapped: bool
+    shared: SharedIndexes | None
 
 
 class _MappedIndex(Index):
@@ -68,18 +71,25 @@ class _MappedIndex(Index):
         self._values = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        path, signature, _, _ = self._entry
+        path, signature, *_ = self._entry
         if _open(self._entry, checked=False):
             return _reopen, (path, signature)
         return Index, (self.values, self.facts)
 
 
-def cached_index(path: Path, signature: str, build: Builder, mapped: bool = False) -> Index:
+def cached_index(
+    path: Path,
+    signature: str,
+    build: Builder,
+    mapped: bool = False,
+    shared: SharedIndexes | None = None,
+) -> Index:
     """The index at `path`, built first if it is absent, damaged or of another `signature`.
 
     If `mapped`, a large one is not read into memory, and its owner must call `release_files`.
+    One that is `shared` is built only if no other machine has done so.
     """
-    entry = _IndexEntry(path, signature, build, mapped)
+    entry = _IndexEntry(path, signature, build, mapped, shared)
     try:
         return found_or_made(path, lambda: _open(entry), lambda draft: _make(entry, draft))
     except OSError as error:
@@ -98,17 +108,26 @@ def index_in_memory(build: Builder) -> Index:
 
 
 def _make(entry: _IndexEntry, draft: Path) -> Index | None:
+    if entry.shared:
+        name = f"{entry.path.name}-{hashlib.sha256(entry.signature.encode()).hexdigest()[:24]}"
+        fetched = entry._replace(path=draft)
+        entry.shared.obtain(name, draft, lambda: bool(_open(fetched)), lambda: _write(entry, draft))
+    else:
+        _write(entry, draft)
+    # On a network drive, replacing an equal index would take it from those who have mapped it.
+    if index := _open(entry):
+        return index
+    draft.replace(entry.path)
+    return _open(entry)
+
+
+def _write(entry: _IndexEntry, draft: Path) -> None:
     with open(draft, "w+b") as file:
         facts = json.dumps({"signature": entry.signature, "facts": entry.build(file)}).encode()
         value_bytes = file.tell()
         file.write(facts)
         checksum = _checksum(file, value_bytes + len(facts))
         file.write(_FOOTER.pack(value_bytes, len(facts), checksum, _MAGIC))
-    # On a network drive, replacing an equal index would take it from those who have mapped it.
-    if index := _open(entry):
-        return index
-    draft.replace(entry.path)
-    return _open(entry)
 
 
 def _open(entry: _IndexEntry, checked: bool = True) -> Index | None:

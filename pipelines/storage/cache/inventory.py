@@ -2,9 +2,11 @@
 
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from pipelines.storage.cache.copies import receipt_of
+from pipelines.storage.settings import REMOTE_SECTION
 from pipelines.system import usage
 
 SECTIONS = {
@@ -12,16 +14,22 @@ SECTIONS = {
     "copies": "unpacked files",
     "steps": "samples stored by cache steps",
     "samples": "the presets' sample data",
+    REMOTE_SECTION: "bytes fetched from stores",
 }
 _ENTRY = re.compile(r"[\w-]+-[0-9a-f]{24}(\.[0-9a-f]{16})?(\.partial)?")
+_REMOTE_ENTRY = re.compile(r"[0-9a-f]{32}-\d+-\d+[\w.]*|[0-9a-f]{12}\.\d+\.partial")
 
 
 def entries(folder: Path, section: str) -> list[Path]:
+    if section == REMOTE_SECTION:
+        return [path for path in (folder / section).glob("*") if _REMOTE_ENTRY.fullmatch(path.name)]
     return [path for path in sorted((folder / section).glob("*")) if _ENTRY.fullmatch(path.name)]
 
 
 def disk_bytes(entry: Path) -> int:
-    return sum(usage.disk_bytes(path.lstat()) for path in (entry, *entry.rglob("*")))
+    with suppress(FileNotFoundError):  # a run has just evicted it
+        return sum(usage.disk_bytes(path.lstat()) for path in (entry, *entry.rglob("*")))
+    return 0
 
 
 def remove(entry: Path) -> None:

@@ -53,6 +53,14 @@ class RecordFile:
             records.append(record if whole and _checksum(number, record) == checksum else None)
         return records
 
+    def has(self, numbers: Indices) -> Array:
+        """Whether each has a record, which is not checked."""
+        memory, _ = self._memory()
+        if memory is None:
+            return np.zeros(len(numbers), bool)
+        has: Array = memory[: self._slots_end].view(np.uint64).reshape(-1, 3)[numbers, 1] > 0
+        return has
+
     def release_files(self) -> None:
         self._mapped = None
 

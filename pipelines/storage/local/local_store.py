@@ -13,6 +13,7 @@ from pipelines.storage.store import (
     Kind,
     RangeReader,
     refuse_if_out_of_descriptors,
+    too_large,
     unreadable,
 )
 from pipelines.storage.versions import FileVersions, Stat
@@ -90,18 +91,12 @@ class LocalStore:
     def reader(self, files: FileVersions, scattered: bool) -> RangeReader:
         return LocalReader(files, scattered)
 
-    def local_path(self, path: str) -> str:
-        return path
-
 
 def _read_file(path: str, max_bytes: int) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
             if (size := os.fstat(file.fileno()).st_size) > max_bytes:
-                raise DataError(
-                    f"{path} has {size:,} bytes, far more than a file of its kind.\n"
-                    "Remove it, or give a path that leaves it out."
-                )
+                raise too_large(path, size)
             return file.readall()
     except OSError as error:
         raise unreadable(path, error) from error

@@ -6,6 +6,8 @@ memory of the process does not grow with the text.
 
 import mmap
 import weakref
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -115,6 +117,16 @@ class LocalReader:
             with opened(self._files, number) as descriptor:
                 for _, start, stop in group:
                     descriptors.prefetch(descriptor, start, stop - start)
+
+    def fetch_soon(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
+        pass
+
+    def peek(self, numbers: Indices, starts: Indices, stops: Indices) -> list[bytes]:
+        self.prefetch(numbers, starts, stops)
+        return self.gather(numbers, starts, stops)
+
+    def streaming(self, numbers: Iterable[int]) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
 class _LocalTable:

@@ -1,0 +1,82 @@
+"""Prefetching for a source and its decoders, if they read remote files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipelines.assembly.transforms import Transforms
+from pipelines.batch.prefetching import Prefetcher
+from pipelines.core.context import Context
+from pipelines.core.protocols import Access, Indices
+from pipelines.core.urls import is_url
+from pipelines.core.work import Work
+from pipelines.decode_step.field_decoder import FieldDecoder
+from pipelines.decode_step.named_files import paths_named_by
+from pipelines.sources.resolved import ResolvedSource
+from pipelines.storage import store_for
+from pipelines.storage.remote.bookings import fits
+from pipelines.storage.routing import RoutingStore
+
+_SAMPLES_TRIED = 4
+_SMALL_ROW_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class _Announcer:
+    store: RoutingStore
+    source: ResolvedSource
+    decoders: list[FieldDecoder]
+    unstored: Callable[[Indices], Indices] | None
+
+    def __call__(self, indices: Indices) -> None:
+        if self.unstored and not len(indices := self.unstored(indices)):
+            return
+        self.source.read_ahead(indices)
+        for decoder in self.decoders:
+            self.store.prefetch_files(paths_named_by(decoder, indices))
+
+
+def make_prefetcher(
+    source: ResolvedSource,
+    transforms: Transforms,
+    read: object,
+    spread: Indices,
+    access: Access,
+    context: Context,
+) -> Prefetcher | None:
+    """`read` is the job's first stage, which may have some samples in a cache step."""
+    store = store_for(context)
+    decoders = [step for step, _ in transforms.values() if _names_urls(step, source, spread)]
+    if not store.links.in_use:
+        return None
+    announce = _Announcer(store, source, decoders, getattr(read, "unstored", None))
+    # Finding the files that rows name means reading those rows, wherever they lie.
+    spread = spread[: _SAMPLES_TRIED if decoders else None]
+    return Prefetcher(store, announce, spread, access)
+
+
+def _names_urls(step: object, source: ResolvedSource, spread: Indices) -> bool:
+    """Only a light source is read ahead, as the others may not be safe beside the workers."""
+    if not isinstance(step, FieldDecoder) or step.takes_values:
+        return False
+    if source.capabilities.work is not Work.LIGHT:
+        return False
+    first = spread[:1] + np.arange(_SAMPLES_TRIED)
+    return any(map(is_url, paths_named_by(step, first[first < source.size])))
+
+
+def tell_of_small_requests(prefetcher: Prefetcher, samples: int, context: Context) -> None:
+    """`samples` are those of an epoch."""
+    spread = prefetcher.wanted(prefetcher.spread)
+    if prefetcher.access != "scattered" or not spread.data_bytes or fits(prefetcher.store, spread):
+        return
+    small = spread.partial_lengths() < _SMALL_ROW_BYTES
+    if requests := round(samples * np.count_nonzero(small) / len(prefetcher.spread)):
+        limit = prefetcher.store.links.cache_limit
+        context.doubt(
+            f"The data ({spread.data_bytes / 1e9:,.3g} GB) does not fit the cache "
+            f"({limit / 1e9:,.3g} GB), so a full shuffle fetches each row by itself: up to "
+            f"{requests:,} requests an epoch.\nPass loader.shuffle_block=auto, or raise "
+            "storage.cache_gb."
+        )

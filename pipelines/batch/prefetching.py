@@ -1,0 +1,154 @@
+"""Follows the plan ahead of the workers, and has the remote bytes fetched that it will need."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import tee
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipelines.core.errors import DataError, SampleError
+from pipelines.core.protocols import Access, Indices
+from pipelines.core.steps import Need, Step
+from pipelines.storage.remote.bookings import Booking, Bookings
+from pipelines.storage.remote.wanted import Wanted, listening
+from pipelines.storage.routing import RoutingStore
+
+Batches = Iterator[tuple[Step, Any]]
+
+_BOOKINGS_AHEAD = 4
+_MOST_SAMPLES_A_BOOKING = 1 << 18
+_MOST_REQUESTS_A_BOOKING = 512
+_SECONDS_AT_A_TIME = 0.05
+_WORTH_A_HEAD_START_BYTES = 64 << 20
+
+
+class Prefetcher(NamedTuple):
+    """`announce` names to a listener the bytes of some samples. `spread` are from all over."""
+
+    store: RoutingStore
+    announce: Callable[[Indices], None]
+    spread: Indices
+    access: Access
+
+    def wanted(self, indices: Indices) -> Wanted:
+        # The read will report an error, when its turn has come.
+        with listening() as wanted, suppress(DataError, SampleError, OSError):
+            self.announce(indices)
+        return wanted
+
+    def run(
+        self,
+        execute: Callable[[Iterator[Step]], Batches],
+        steps: Iterator[Step],
+        blocks: Iterator[Need] | None = None,
+        is_only_machine: bool = True,
+    ) -> Batches:
+        """`execute(steps)`. Unless the plan names its `blocks`, each step's samples are a need."""
+        if blocks is None:
+            steps, blocks = _with_needs(steps)
+        takes_all = is_only_machine or self.access == "scattered"
+        lookahead = _Lookahead(self, blocks, takes_all)
+        del blocks  # once the lookahead has stopped, steps are not to pile up for it
+        try:
+            for number, answer in enumerate(execute(lookahead.ahead_of(steps))):
+                lookahead.finish(number, answer[0])
+                yield answer
+        finally:
+            lookahead.close()
+
+
+def _with_needs(steps: Iterator[Step]) -> tuple[Iterator[Step], Iterator[Need]]:
+    steps, ahead = tee(steps)
+    return steps, (Need(number, number, step.indices) for number, step in enumerate(ahead))
+
+
+class _Booked(NamedTuple):
+    first_step: int
+    last_step: int
+    booking: Booking
+
+
+class _Lookahead:
+    """Books what is due, and beyond that a few more bookings of a size that the cache can spare."""
+
+    def __init__(self, prefetcher: Prefetcher, needs: Iterator[Need], takes_all: bool) -> None:
+        self._prefetcher, self._needs = prefetcher, needs
+        self._next = next(needs, None)
+        spread = prefetcher.wanted(prefetcher.spread)
+        self._bookings = Bookings(prefetcher.store, spread, takes_all)
+        self._booked: deque[_Booked] = deque()
+        self._samples, self._submitted, self._finished = 1, -1, -1
+        self._hits_from = 0 if spread.is_all_local else math.inf
+        """The step from which all that is read is in the cache, or on its way there."""
+        is_large = self._bookings.data_bytes > _WORTH_A_HEAD_START_BYTES
+        self._is_held_back = is_large and prefetcher.access != "in order"
+        """The first batch fetches just its own rows, and so does not wait for their blocks."""
+        if spread.is_all_local:
+            self._stop()
+
+    def ahead_of(self, steps: Iterator[Step]) -> Iterator[Step]:
+        for self._submitted, step in enumerate(steps):
+            if self._next and not self._is_held_back:
+                self._top_up()
+            yield step
+
+    def finish(self, number: int, step: Step) -> None:
+        self._finished = number
+        if number >= self._hits_from:
+            self._prefetcher.store.links.hits += len(step.indices)
+        if self._booked and self._booked[0].last_step <= number:
+            ended = [each.booking for each in self._booked if each.last_step <= number]
+            self._booked = deque(each for each in self._booked if each.last_step > number)
+            self._bookings.release(ended)
+        if self._is_held_back:
+            self._is_held_back = False
+            self._top_up()
+
+    def close(self) -> None:
+        self._bookings.close()
+
+    def _top_up(self) -> None:
+        deadline = time.monotonic() + _SECONDS_AT_A_TIME
+        while self._next:
+            if self._next.first_step > self._submitted and (
+                self._has_enough() or time.monotonic() > deadline
+            ):
+                return
+            self._book()
+
+    def _has_enough(self) -> bool:
+        later = [each.booking for each in self._booked if each.first_step > self._submitted]
+        return len(later) >= 4 * _BOOKINGS_AHEAD or (
+            sum(each.bytes for each in later) >= self._bookings.budget
+            or sum(each.requests for each in later) >= _BOOKINGS_AHEAD * _MOST_REQUESTS_A_BOOKING
+        )
+
+    def _book(self) -> None:
+        needs, samples = list[Need](), 0
+        while self._next and samples < self._samples:
+            needs.append(self._next)
+            samples += len(self._next.indices)
+            self._next = next(self._needs, None)
+        wanted = self._prefetcher.wanted(np.concatenate([need.indices for need in needs]))
+        booking = self._bookings.book(wanted, samples)
+        last_step = max(need.last_step for need in needs)
+        self._booked.append(_Booked(needs[0].first_step, last_step, booking))
+        growth = min(
+            self._bookings.budget / _BOOKINGS_AHEAD / max(1, booking.bytes),
+            _MOST_REQUESTS_A_BOOKING / max(1, booking.requests),
+            16,
+        )
+        self._samples = min(max(1, int(samples * growth)), _MOST_SAMPLES_A_BOOKING)
+        is_local = (
+            wanted.is_all_local and self._prefetcher.wanted(self._prefetcher.spread).is_all_local
+        )
+        if self._next and (is_local or self._bookings.has_booked_all):
+            self._hits_from = self._next.first_step
+            self._stop()
+
+    def _stop(self) -> None:
+        self._next, self._needs = None, iter(())

@@ -1,0 +1,81 @@
+"""What the fetcher and its clients say to each other."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from pipelines.core.urls import unsigned
+
+LARGEST_REQUEST = 8 << 20
+_SUFFIXES = re.compile(r"(\.[A-Za-z0-9]{1,8}){1,2}$")
+
+
+class Head(NamedTuple):
+    size: int
+    version: int
+
+    @classmethod
+    def of(cls, size: int, tag: object) -> "Head":
+        """`tag` is the ETag, which some stores quote in one answer and not in another."""
+        text = str(tag).removeprefix("W/").strip('"').encode()
+        return cls(size, int.from_bytes(hashlib.blake2b(text, digest_size=7).digest(), "little"))
+
+
+class Object(NamedTuple):
+    """One version of a remote file."""
+
+    url: str
+    size: int
+    version: int
+
+    @property
+    def key(self) -> str:
+        """Names it in the cache, so another version is never taken for it."""
+        text = ascii((unsigned(self.url), self.size, self.version)).encode()
+        return hashlib.blake2b(text, digest_size=16).hexdigest()
+
+    def file_name(self, start: int, stop: int) -> str:
+        """It keeps the suffix, by which a library may tell the format."""
+        suffix = _SUFFIXES.search(self.url[-20:])
+        return f"{self.key}-{start}-{stop}{suffix[0] if suffix else ''}"
+
+
+Range: TypeAlias = tuple[Object, int, int]
+"""From a start to a stop."""
+
+
+class InFile(NamedTuple):
+    """Where in the cache some bytes lie."""
+
+    path: str
+    offset: int
+    length: int
+
+
+Piece: TypeAlias = bytes | InFile
+
+
+class Contents(NamedTuple):
+    """Of a folder."""
+
+    files: dict[str, Head | None]
+    """None where the listing does not tell."""
+    folders: list[str]
+
+
+class Address(NamedTuple):
+    place: str
+    key: bytes
+
+
+class FetcherSettings(NamedTuple):
+    folder: Path
+    """Of the cached bytes."""
+    cache_bytes: int | None
+    """None is for as much as half of the disk's room."""
+    requests: int
+    patience: float
+    options: dict[str, Any]
+    owner: int
+    """Tells this data set's entries of the cache from those of others."""

@@ -1,0 +1,155 @@
+"""Sends requests: a limited number at once, again after a failure, and twice if one straggles."""
+
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar, cast
+
+from pipelines.core.urls import split_origin
+from pipelines.fetcher.clients import client_for
+from pipelines.fetcher.clients.client import Client
+from pipelines.fetcher.failures import Failed, explained, replaced
+from pipelines.fetcher.objects import FetcherSettings, Object
+from pipelines.fetcher.threads import Threads
+
+T = TypeVar("T")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
+_LEAST_STRAGGLE_SECONDS, _STRAGGLE_FACTOR = 1.0, 4
+_SLOWEST_BYTES_A_SECOND = 1e6
+_MOST_AT_ONCE_FOR_ONE = 3
+_MOST_CLIENTS = 1024
+_SILENT_SECONDS = 10.0
+
+
+class Counts:
+    """The figures of `stats()`."""
+
+    def __init__(self) -> None:
+        self._counts, self._lock = Counter[str](), threading.Lock()
+
+    def add(self, **amounts: Any) -> None:
+        with self._lock:
+            for name, amount in amounts.items():
+                self._counts[name] += amount
+
+    def taken(self) -> dict[str, Any]:
+        """Those since the last call."""
+        with self._lock:
+            counts, self._counts = self._counts, Counter()
+        return dict(counts)
+
+
+class Requests:
+    def __init__(self, settings: FetcherSettings, tell: Callable[[str], None]) -> None:
+        self.counts, self.threads, self.width = Counts(), Threads(), settings.requests
+        self._settings, self._tell = settings, tell
+        self._slots = threading.Semaphore(settings.requests)
+        self._clients: dict[str, Client] = {}
+        self._lock = threading.Lock()
+        self._usual_seconds: dict[int, float] = {}
+        """By the order of magnitude of the size."""
+        self.signed: dict[str, str] = {}
+        """The URLs and origins as they were given, where that was with a secret."""
+
+    def client(self, url: str) -> Client:
+        origin = split_origin(url)[0]
+        with self._lock:
+            if origin not in self._clients:
+                if len(self._clients) >= _MOST_CLIENTS:  # a table may name a host in each row
+                    del self._clients[next(iter(self._clients))]
+                try:
+                    given = self.signed.get(origin, origin)
+                    self._clients[origin] = client_for(given, self._settings.options)
+                except Failed as failed:
+                    raise explained(failed, url, origin, None) from None
+            return self._clients[origin]
+
+    def download(self, wanted: Object, start: int, stop: int) -> bytes:
+        def get(client: Client, url: str) -> bytes:
+            try:
+                head, data = client.get(url, start, stop)
+            except Failed as failed:
+                raise replaced(wanted.url) if failed.status == 416 else failed from None
+            self.counts.add(bytes_fetched=len(data))
+            if head != (wanted.size, wanted.version):
+                raise replaced(wanted.url)
+            if len(data) != stop - start:
+                raise Failed(None, "the answer was cut short")
+            return data
+
+        return self.send(wanted.url, get, stop - start)
+
+    def send(self, url: str, request: Callable[[Client, str], T], size: int | None = 0) -> T:
+        """`size` is that of the answer. A request with None may take any time, and goes alone."""
+        client, began, pause, has_renewed = self.client(url), time.monotonic(), _FIRST_PAUSE, False
+        attempt = partial(request, client, self.signed.get(url, url))
+        while True:
+            try:
+                answer = self._attempt(attempt) if size is None else self._first_of(attempt, size)
+            except Failed as failure:
+                failed = failure
+            else:
+                client.has_answered = True
+                return answer
+            waited = time.monotonic() - began
+            patience = failed.patience(self._settings.patience, client.has_answered)
+            # Credentials that were swapped for others may just be denied.
+            renews = failed.is_about_credentials or (failed.status == 403 and not has_renewed)
+            if client.has_answered and renews:
+                with suppress(Failed):
+                    client.renew()
+                patience, has_renewed = patience or waited + 1, True
+            if waited >= patience:
+                is_outage = client.has_answered or failed.status in (429, 503)
+                raise explained(failed, url, client.place, waited if is_outage else None)
+            if waited > _SILENT_SECONDS:
+                self._tell(f"{client.place} is failing ({failed}). Its requests are sent again.")
+            self.counts.add(retries=1)
+            time.sleep(min(max(failed.retry_after, random.uniform(pause / 2, pause)), patience))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _attempt(self, attempt: Callable[[], T]) -> T:
+        with self._slots:
+            self.counts.add(requests=1)
+            return attempt()
+
+    def _first_of(self, attempt: Callable[[], T], size: int) -> T:
+        """The first answer. A failure counts as one, since the stalled request may never end."""
+        answers: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+
+        def answer() -> None:
+            try:
+                answers.put((attempt(), None))
+            except BaseException as error:
+                answers.put((None, error))
+            finally:
+                self._slots.release()
+
+        self._slots.acquire()
+        sent, magnitude = 0, size.bit_length() // 2
+        while True:
+            self.counts.add(requests=1, retries=min(sent, 1))
+            self.threads.start(answer)
+            sent, began = sent + 1, time.monotonic()
+            while True:
+                try:
+                    result, error = answers.get(timeout=_LEAST_STRAGGLE_SECONDS / 2)
+                except Empty:
+                    usual = self._usual_seconds.get(magnitude, 0.5 + size / _SLOWEST_BYTES_A_SECOND)
+                    limit = max(_LEAST_STRAGGLE_SECONDS, _STRAGGLE_FACTOR * usual)
+                    straggles = time.monotonic() - began > limit and sent < _MOST_AT_ONCE_FOR_ONE
+                    if straggles and self._slots.acquire(timeout=_LEAST_STRAGGLE_SECONDS):
+                        break
+                    continue
+                if error:
+                    raise error
+                took = time.monotonic() - began
+                usual = self._usual_seconds.get(magnitude, took)
+                self._usual_seconds[magnitude] = usual + (took - usual) / 8
+                return cast(T, result)

@@ -1,0 +1,182 @@
+"""All that a loader and its workers may ask of their fetcher."""
+
+import sys
+import threading
+from collections import deque
+from collections.abc import Hashable
+from contextlib import suppress
+
+from pipelines.core.errors import ConfigError, DataError, printable
+from pipelines.fetcher.catalog import Catalog
+from pipelines.fetcher.disk_cache import DiskCache
+from pipelines.fetcher.downloads import Downloads, Part, entries_of, no_room
+from pipelines.fetcher.failures import is_missing
+from pipelines.fetcher.ledger import Entry
+from pipelines.fetcher.objects import LARGEST_REQUEST, FetcherSettings, Head, Object, Range
+from pipelines.fetcher.reading import Reading
+from pipelines.fetcher.requests import Requests
+from pipelines.fetcher.schedule import MOST_BYTES_IN_MEMORY, Schedule
+
+_SECONDS_BETWEEN_JOINS = 0.1
+_MOST_HINTED_BYTES = MOST_BYTES_IN_MEMORY // 3
+_LENT_FILES = 8
+
+
+class Service:
+    def __init__(self, settings: FetcherSettings) -> None:
+        self._told: set[str] = set()
+        self._requests = Requests(settings, self._tell)
+        self._cache = DiskCache(settings, self._tell)
+        self._downloads = Downloads(self._requests, self._cache)
+        self._schedule = Schedule(self._requests, self._cache, self._downloads)
+        self._reading = Reading(self._schedule, self._cache, self._requests.counts)
+        self._hints: deque[tuple[Hashable, int]] = deque()
+        self._lent: deque[Entry] = deque()
+        self._lock, self._closed, self._joins = threading.Lock(), threading.Event(), False
+        self._looking_up: set[Hashable] = set()
+        self._catalog = catalog = Catalog(self._requests)
+        self.heads, self.is_folder = catalog.heads, catalog.is_folder
+        self.trees, self.starting_with = catalog.trees, catalog.starting_with
+        self.read, self.read_at_hand = self._reading.read, self._reading.at_hand
+        self.locate = self._reading.locate
+        self.counts = self._requests.counts.taken
+        self.sign = self._requests.signed.update
+
+    def cache_limit(self) -> int:
+        return self._cache.limit
+
+    def want(self, ticket: Hashable, ranges: list[Range], urls: list[str], samples: float) -> None:
+        """Keeps ranges and whole files at hand until the ticket is released."""
+        for of, start, stop in ranges:
+            if stop - start == of.size:  # workers may not have seen the listing that told of it
+                self._catalog.remember(of.url, Head(of.size, of.version))
+        _, lacking = self._schedule.want(ticket, ranges)
+        if total := sum(stop - start for _, start, stop in ranges):
+            self._requests.counts.add(cache_hits=0 if urls else samples * (1 - lacking / total))
+        if urls:
+            self._looking_up.add(ticket)
+            self._requests.threads.start(lambda: self._want_files(ticket, urls, samples))
+
+    def _want_files(self, ticket: Hashable, urls: list[str], samples: float) -> None:
+        def want_one(url: str) -> None:
+            with suppress(ConfigError, DataError):  # the read will say so
+                of = Object(url, *self._catalog.head(url))
+                with self._lock:
+                    if ticket in self._looking_up:
+                        _, lacking = self._schedule.want(ticket, [(of, 0, of.size)])
+                        self._requests.counts.add(cache_hits=(not lacking) * samples / len(urls))
+
+        deque(self._requests.threads.map(want_one, urls, self._requests.width), maxlen=0)
+
+    def release(self, tickets: list[Hashable]) -> None:
+        with self._lock:
+            self._looking_up.difference_update(tickets)
+        self._reading.close_files_of(self._schedule.release(tickets))
+
+    def hint(self, ranges: list[Range]) -> None:
+        """For what no plan foresees. It is kept at hand until newer hints need the room."""
+        size, old = sum(stop - start for _, start, stop in ranges), []
+        most = min(_MOST_HINTED_BYTES, self._cache.limit // 4 or _MOST_HINTED_BYTES)
+        with self._lock:
+            self._hints.append((ticket := object(), size))
+            while len(self._hints) > 2 and (
+                len(self._hints) > 64 or sum(each for _, each in self._hints) > most
+            ):
+                old.append(self._hints.popleft()[0])
+        self._schedule.want(ticket, ranges)
+        self.release(old)
+
+    def peek(self, ranges: list[Range]) -> list[bytes | DataError]:
+        """Just these bytes, which go into an index and so need not be kept."""
+
+        def peek_at(each: Range) -> bytes | DataError:
+            _, start, stop = each
+            try:
+                parts = self._downloads.in_memory(*each) if stop > start else []
+            except DataError as error:
+                return error
+            try:
+                return b"".join(self._slice(part, start, stop) for part in parts)
+            finally:
+                self._cache.release(entries_of(parts))
+
+        return list(self._requests.threads.map(peek_at, ranges, 2 * self._requests.width))
+
+    def _slice(self, part: Part, start: int, stop: int) -> bytes:
+        if not isinstance(part.holder, Entry):
+            return part.holder
+        with open(self._cache.path_of(part.holder), "rb") as file:
+            file.seek(start - part.start)
+            return file.read(stop - start)
+
+    def local_paths(self, objects: list[Object], for_good: bool) -> list[str]:
+        """Of whole copies. They stay while this fetcher lives, or else until some more are lent."""
+
+        def path_of(of: Object) -> str:
+            entry = self._downloads.whole(of)
+            if entry is None and self._return_lent(0):
+                entry = self._downloads.whole(of)
+            if entry is None:
+                raise no_room(of, "its reader takes only a local path")
+            if not for_good:
+                self._lent.append(entry)
+                self._return_lent(_LENT_FILES)
+            return self._cache.path_of(entry)
+
+        largest = max((of.size for of in objects), default=0)
+        width = self._requests.width if largest < LARGEST_REQUEST // 8 else 4
+        return list(self._requests.threads.map(path_of, objects, width))
+
+    def _return_lent(self, kept: int) -> bool:
+        with self._lock:
+            old = [self._lent.popleft() for _ in range(len(self._lent) - kept)]
+        self._cache.release(old)
+        return bool(old)
+
+    def join_pieces(self) -> None:
+        """From now on. For data that fits the cache, which is then read as local files are."""
+        if not self._joins:
+            self._joins = True
+            self._requests.threads.start(self._join)
+
+    def _join(self) -> None:
+        while not self._closed.wait(_SECONDS_BETWEEN_JOINS):
+            while self._schedule.is_idle and self._schedule.in_pieces:
+                with self._schedule.lock:
+                    of, _ = self._schedule.in_pieces.popitem()
+                self._downloads.join(of)
+
+    def download_to(self, url: str, path: str) -> bool:
+        """Past the cache. False if there is no such object."""
+
+        def piece(start: int) -> bytes:
+            return self._requests.download(of, start, min(start + LARGEST_REQUEST, of.size))
+
+        try:
+            of = Object(url, *self._requests.send(url, lambda client, url: client.head(url)))
+        except DataError as error:
+            if is_missing(error):
+                return False
+            raise
+        with open(path, "wb") as file:
+            file.writelines(
+                self._requests.threads.map(piece, range(0, of.size, LARGEST_REQUEST), 8)
+            )
+        return True
+
+    def upload(self, url: str, source: str | bytes) -> None:
+        self._requests.send(url, lambda client, url: client.put(url, source), None)
+
+    def delete(self, url: str) -> None:
+        self._requests.send(url, lambda client, url: client.delete(url))
+
+    def close(self) -> None:
+        self._closed.set()
+        self._schedule.close()
+        self._cache.close()
+        self._requests.threads.close()
+
+    def _tell(self, message: str) -> None:
+        if message not in self._told:
+            self._told.add(message)
+            print(printable(message), file=sys.stderr, flush=True)

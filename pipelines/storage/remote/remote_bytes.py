@@ -1,0 +1,189 @@
+"""The bytes of remote objects: from the cache's files where they are there, else by the fetcher."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from pipelines.core.errors import DataError
+from pipelines.fetcher.objects import LARGEST_REQUEST, InFile, Object, Piece, Range
+from pipelines.storage.remote.links import Links
+from pipelines.storage.remote.ranges import merged
+from pipelines.system.descriptors import open_for_reading, read_into
+
+_GROUPS_AHEAD, _FILES_A_GROUP = 8, 64
+_TICKETS = count()
+
+
+def new_ticket() -> tuple[int, int]:
+    return os.getpid(), next(_TICKETS)
+
+
+def url_of(each: Range) -> str:
+    return each[0].url
+
+
+class RemoteBytes:
+    def __init__(self, links: Links) -> None:
+        self.links = links
+        self._folder = os.path.join(links.settings.folder, "")
+        self._passes: list[_Pass] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_passes": []}
+
+    def path_of_whole(self, of: Object) -> str:
+        """Where the cache has all of it, if it does."""
+        return self._folder + of.file_name(0, of.size) if self.links.has_cache else ""
+
+    def read(self, ranges: list[Range]) -> list[bytes]:
+        found = self._pieces(ranges)
+        return [
+            pieces if isinstance(pieces, bytes) else self._joined(each, pieces)
+            for each, pieces in zip(ranges, found, strict=True)
+        ]
+
+    def read_into(self, out: memoryview, ranges: list[Range]) -> None:
+        """One after the other."""
+        found, at = self._pieces(ranges), 0
+        if all(type(pieces) is bytes for pieces in found):
+            out[:] = b"".join(found)  # type: ignore[arg-type]
+            return
+        for each, pieces in zip(ranges, found, strict=True):
+            length = each[2] - each[1]
+            self._fill(
+                out[at : at + length], each, [pieces] if isinstance(pieces, bytes) else pieces
+            )
+            at += length
+
+    def peek(self, ranges: list[Range]) -> list[bytes | DataError]:
+        return self.links.each("peek", ranges, url_of)
+
+    def hint(self, ranges: list[Range]) -> None:
+        for link, positions in self.links.grouped(ranges, url_of).items():
+            link.call("hint", [ranges[at] for at in positions])
+
+    def note_read(self, of: Object, offset: int) -> None:
+        if self._passes:
+            self._passes[-1].reach(of, offset)
+
+    @contextmanager
+    def streaming(self, objects: list[Object]) -> Iterator[None]:
+        self._passes.append(own := _Pass(self.links, objects))
+        try:
+            yield
+        finally:
+            self._passes.remove(own)
+            own.keep_only(range(0))
+
+    def _pieces(self, ranges: list[Range]) -> list[bytes | list[Piece]]:
+        if ranges:
+            self.note_read(*ranges[0][:2])
+        found = self.links.each("read_at_hand", ranges, url_of)
+        if lacking := [at for at, pieces in enumerate(found) if pieces is None]:
+            for at, pieces in zip(
+                lacking, self._fetch([ranges[at] for at in lacking]), strict=True
+            ):
+                found[at] = pieces
+        return found
+
+    def _fetch(self, ranges: list[Range], as_bytes: bool = False) -> list[Any]:
+        found: list[Any] = [None] * len(ranges)
+        for link, positions in self.links.grouped(ranges, url_of).items():
+            own = [ranges[at] for at in positions]
+            answers = link.call("read", own, worth_a_request(own), as_bytes)
+            for at, answer in zip(positions, answers, strict=True):
+                found[at] = answer
+        return found
+
+    def _joined(self, each: Range, pieces: list[Piece]) -> bytes:
+        out = bytearray(each[2] - each[1])
+        self._fill(memoryview(out), each, pieces)
+        return bytes(out)
+
+    def _fill(self, out: memoryview, each: Range, pieces: list[Piece]) -> None:
+        at = 0
+        for piece in pieces:
+            if isinstance(piece, bytes):
+                out[at : at + len(piece)] = piece
+                at += len(piece)
+            elif _copy(piece, out[at : at + piece.length]):
+                at += piece.length
+            else:  # it has just been evicted or cleared
+                out[:] = b"".join(self._fetch([each], as_bytes=True)[0])
+                return
+
+
+def worth_a_request(ranges: list[Range]) -> list[Range]:
+    numbers = {of: at for at, of in enumerate(dict.fromkeys(of for of, _, _ in ranges))}
+    objects = list(numbers)
+    table = np.array([(numbers[of], start, stop) for of, start, stop in ranges], np.int64)
+    sizes = np.array([of.size for of in objects], np.int64)
+    rows = merged(sizes, *table.reshape(-1, 3).T).tolist()
+    return [(objects[number], start, stop) for number, start, stop in rows]
+
+
+def _copy(piece: InFile, out: memoryview) -> bool:
+    try:
+        descriptor = open_for_reading(piece.path)
+    except FileNotFoundError:
+        return False
+    try:
+        done = 0
+        while done < len(out) and (
+            more := read_into(descriptor, [out[done:]], piece.offset + done)
+        ):
+            done += more
+        return done == len(out)
+    finally:
+        os.close(descriptor)
+
+
+class _Pass:
+    """Has what comes next fetched, while objects are read from start to end one after another."""
+
+    def __init__(self, links: Links, objects: list[Object]) -> None:
+        self._links, self._reached = links, -1
+        self._groups: list[list[Range]] = []
+        self._starts: list[int] = []
+        self._offsets: dict[Object, int] = {}
+        self._tickets: dict[int, tuple[int, int]] = {}
+        total = 0
+        for of in objects:
+            self._offsets[of] = total
+            for start in range(0, of.size, LARGEST_REQUEST):
+                stop = min(start + LARGEST_REQUEST, of.size)
+                if not self._groups or self._is_full(total + stop, of):
+                    self._groups.append([])
+                    self._starts.append(total + start)
+                self._groups[-1].append((of, start, stop))
+            total += of.size
+
+    def _is_full(self, end: int, of: Object) -> bool:
+        last = self._groups[-1]
+        is_alike = self._links.of(url_of(last[0])) is self._links.of(of.url)
+        return (
+            end - self._starts[-1] > LARGEST_REQUEST or len(last) >= _FILES_A_GROUP or not is_alike
+        )
+
+    def reach(self, of: Object, offset: int) -> None:
+        if of not in self._offsets:
+            return
+        group = bisect_right(self._starts, self._offsets[of] + offset) - 1
+        if group != self._reached and group >= 0:
+            self._reached, stop = group, min(group + _GROUPS_AHEAD, len(self._groups))
+            self.keep_only(range(group - 1, stop))
+            for number in range(group, stop):
+                if number not in self._tickets:
+                    ranges = self._groups[number]
+                    ticket = self._tickets[number] = new_ticket()
+                    self._links.of(url_of(ranges[0])).call("want", ticket, ranges, [], 0)
+
+    def keep_only(self, groups: range) -> None:
+        for number in [number for number in self._tickets if number not in groups]:
+            link = self._links.of(url_of(self._groups[number][0]))
+            link.call_if_running("release", [self._tickets.pop(number)])

@@ -1,0 +1,171 @@
+"""Reads ranges of a set of files of which some are remote."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pipelines.core import buffers
+from pipelines.core.errors import DataError
+from pipelines.core.protocols import Array, Indices
+from pipelines.core.urls import is_url
+from pipelines.fetcher.objects import Object, Range
+from pipelines.storage.local.file_reads import stat_of
+from pipelines.storage.local.range_reader import LocalReader
+from pipelines.storage.remote.remote_bytes import RemoteBytes, worth_a_request
+from pipelines.storage.remote.wanted import listener
+from pipelines.storage.store import RowTable
+from pipelines.storage.versions import FileVersions, Located
+
+T = TypeVar("T")
+
+
+class RemoteReader:
+    """Once the cache has all the files as a whole, it reads those as fast as any local ones."""
+
+    def __init__(self, source: RemoteBytes, files: FileVersions, scattered: bool) -> None:
+        self._source, self._files, self._scattered = source, files, scattered
+        self.sizes = files.sizes
+        self._is_remote = np.array([is_url(files.paths[n]) for n in range(len(files.paths))])
+        self.remote_sizes = np.where(self._is_remote, files.sizes, 0)
+        self._of_local_files = LocalReader(files, scattered)
+        self._objects: dict[int, Object] = {}
+        self._forget_copies()
+
+    def _forget_copies(self) -> None:
+        self._found_whole: dict[int, Located] = {}
+        self._of_copies: LocalReader | None = None
+        self.tables_of_copies: dict[RowTable, RowTable] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemoteReader, (self._source, self._files, self._scattered)
+
+    def release_files(self) -> None:
+        self._of_local_files.release_files()
+        self._forget_copies()
+
+    def ranges(self, table: Iterable[Iterable[int]]) -> list[Range]:
+        """Of rows of file number, start and stop."""
+        known = self._objects
+        return [(known.get(n) or self._object(n), start, stop) for n, start, stop in table]
+
+    def _object(self, number: int) -> Object:
+        size, version = self.sizes.item(number), self._files.versions.item(number)
+        return self._objects.setdefault(number, Object(self._files.paths[number], size, version))
+
+    def copies(self) -> LocalReader | None:
+        """A reader of the whole copies, if all are there. It looks at each only until it is."""
+        if self._of_copies:
+            return self._of_copies
+        found, count = self._found_whole, len(self.sizes)
+        for number in range(len(found), count):
+            if not self.remote_sizes[number]:
+                found[number] = Located(self._files.paths[number], self._files.stat(number))
+                continue
+            path = self._source.path_of_whole(self._objects.get(number) or self._object(number))
+            try:
+                stat = stat_of(os.stat(path))
+            except OSError:
+                return None
+            if stat.size != self.sizes[number]:
+                return None
+            found[number] = Located(path, stat)
+        paths, stats = zip(*(found[number] for number in range(count)), strict=True)
+        copies = self._of_copies = LocalReader(FileVersions(paths, stats), self._scattered)
+        return copies
+
+    def _from_copies(self, read: Callable[[LocalReader], T]) -> T | None:
+        if copies := self.copies():
+            with suppress(DataError):  # one has been evicted or cleared
+                return read(copies)
+            self._forget_copies()
+        return None
+
+    def read(self, number: int, offset: int, length: int, *, verify: bool = True) -> bytes:
+        stop = min(offset + length, self.sizes.item(number))
+        return self.gather(*np.array([[number], [offset], [max(offset, stop)]]))[0]
+
+    def read_array(self, number: int, offset: int, length: int) -> Array:
+        array = self._from_copies(lambda copies: copies.read_array(number, offset, length))
+        if array is None:
+            array = self.gather_rows(np.array([number]), np.array([offset]), length)[0]
+        return array
+
+    def gather(self, numbers: Indices, starts: Indices, stops: Indices) -> list[bytes]:
+        if self.remote_sizes[numbers].all():
+            found = self._from_copies(lambda copies: copies.gather(numbers, starts, stops))
+            table = zip(numbers.tolist(), starts.tolist(), stops.tolist(), strict=True)
+            return self._source.read(self.ranges(table)) if found is None else found
+        is_remote, is_local = self.remote_sizes[numbers] > 0, ~self._is_remote[numbers]
+        remote = iter(self.gather(numbers[is_remote], starts[is_remote], stops[is_remote]))
+        local = iter(
+            self._of_local_files.gather(numbers[is_local], starts[is_local], stops[is_local])
+        )
+        kinds = zip(is_remote.tolist(), is_local.tolist(), strict=True)
+        return [next(remote) if far else next(local) if near else b"" for far, near in kinds]
+
+    def gather_rows(self, numbers: Indices, offsets: Indices, length: int) -> Array:
+        rows = self._from_copies(lambda copies: copies.gather_rows(numbers, offsets, length))
+        if rows is not None:
+            return rows
+        rows, stops = buffers.empty((len(numbers), length), np.uint8), offsets + length
+        if rows.size and self._is_remote[numbers].all():
+            table = zip(numbers.tolist(), offsets.tolist(), stops.tolist(), strict=True)
+            self._source.read_into(rows.reshape(-1).data, self.ranges(table))
+        elif rows.size:
+            rows.reshape(-1).data[:] = b"".join(self.gather(numbers, offsets, stops))
+        return rows
+
+    def row_table(self, offsets: Indices, counts: Indices, length: int) -> RowTable:
+        return _RemoteTable(self, offsets, counts, length)
+
+    def prefetch(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
+        """A fetch is announced much earlier than a read from disk, by whoever is listening."""
+        wanted = listener()
+        if wanted and self.copies():
+            wanted.has_local_copies = True
+        elif wanted:
+            far = self._is_remote[numbers]
+            wanted.add(self, numbers[far], starts[far], stops[far])
+        else:
+            self._from_copies(lambda copies: copies.prefetch(numbers, starts, stops))
+
+    def fetch_soon(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
+        if not self.copies():
+            table = np.stack([numbers, starts, stops], axis=1)[self._is_remote[numbers]]
+            self._source.hint(worth_a_request(self.ranges(table.tolist())))
+
+    def peek(self, numbers: Indices, starts: Indices, stops: Indices) -> list[bytes | DataError]:
+        if self.copies():
+            return list(self.gather(numbers, starts, stops))
+        table, far = np.stack([numbers, starts, stops], axis=1), self._is_remote[numbers]
+        remote = iter(self._source.peek(self.ranges(table[far].tolist())))
+        local = iter(self._of_local_files.gather(*table[~far].T))
+        return [next(remote if each else local) for each in far.tolist()]
+
+    def streaming(self, numbers: Iterable[int]) -> AbstractContextManager[None]:
+        return self._source.streaming([self._object(n) for n in numbers if self._is_remote[n]])
+
+
+class _RemoteTable:
+    def __init__(
+        self, reader: RemoteReader, offsets: Indices, counts: Indices, length: int
+    ) -> None:
+        self._reader, self._offsets, self._counts, self._length = reader, offsets, counts, length
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _RemoteTable, (self._reader, self._offsets, self._counts, self._length)
+
+    def take(self, numbers: Indices, rows: Indices) -> Array:
+        tables = self._reader.tables_of_copies
+        if (table := tables.get(self)) is None and (copies := self._reader.copies()):
+            table = tables[self] = copies.row_table(self._offsets, self._counts, self._length)
+        if table:
+            try:
+                return table.take(numbers, rows)
+            except DataError:  # a copy has been evicted or cleared
+                self._reader.release_files()
+        offsets = self._offsets[numbers] + rows * self._length
+        return self._reader.gather_rows(numbers, offsets, self._length)
