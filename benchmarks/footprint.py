@@ -4,7 +4,6 @@
 """
 
 import json
-import multiprocessing
 import sys
 import time
 from pathlib import Path
@@ -13,11 +12,12 @@ import torch  # noqa: F401  (the baseline)
 
 
 def private_mb() -> float:
-    """Of this process and its workers: anonymous and shared memory, and page tables.
+    """Of this process and its children: anonymous and shared memory, and page tables.
 
     Memory that processes share counts once. Files in the page cache are the system's to drop.
     """
-    pids = ["self", *(child.pid for child in multiprocessing.active_children())]
+    children = Path("/proc/self/task").glob("*/children")
+    pids = ["self", *(pid for path in children for pid in path.read_text().split())]
     lines = [
         line.split()
         for pid in pids

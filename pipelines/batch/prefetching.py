@@ -85,7 +85,7 @@ class _Lookahead:
         self._hits_from = 0 if spread.is_all_local else math.inf
         """The step from which all that is read is in the cache, or on its way there."""
         is_large = self._bookings.data_bytes > _WORTH_A_HEAD_START_BYTES
-        self._is_held_back = is_large and prefetcher.access != "in order"
+        self._is_held_back = is_large
         """The first batch fetches just its own rows, and so does not wait for their blocks."""
         if spread.is_all_local:
             self._stop()

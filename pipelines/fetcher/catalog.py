@@ -6,7 +6,7 @@ from functools import partial
 from pipelines.core.errors import DataError
 from pipelines.fetcher.clients.client import PAGE
 from pipelines.fetcher.failures import is_missing
-from pipelines.fetcher.objects import Contents, Head
+from pipelines.fetcher.objects import FolderContents, ObjectHead
 from pipelines.fetcher.requests import Requests
 
 _MOST_HEADS_KEPT = 200_000
@@ -14,29 +14,29 @@ _MOST_FOLDERS_APART = 2048
 
 Progress = Callable[[int], None]
 """Takes the number of files that have just been found."""
-Tree = dict[str, Contents]
+Tree = dict[str, FolderContents]
 """By the URLs of folders. Each is complete, and one that does not exist is absent."""
 
 
 class Catalog:
     def __init__(self, requests: Requests) -> None:
         self._requests = requests
-        self._heads: dict[str, Head] = {}
+        self._heads: dict[str, ObjectHead] = {}
 
-    def head(self, url: str) -> Head:
+    def head(self, url: str) -> ObjectHead:
         """As it was first seen, so that all workers read one version."""
         if (head := self._heads.get(url)) is None:
             head = self._requests.send(url, lambda client, url: client.head(url))
             head = self.remember(url, head)
         return head
 
-    def remember(self, url: str, head: Head) -> Head:
+    def remember(self, url: str, head: ObjectHead) -> ObjectHead:
         if len(self._heads) >= _MOST_HEADS_KEPT:
             self._heads = {}
         return self._heads.setdefault(url, head)
 
-    def heads(self, urls: list[str]) -> list[Head | DataError]:
-        def head_or_error(url: str) -> Head | DataError:
+    def heads(self, urls: list[str]) -> list[ObjectHead | DataError]:
+        def head_or_error(url: str) -> ObjectHead | DataError:
             try:
                 return self.head(url)
             except DataError as error:
@@ -59,7 +59,7 @@ class Catalog:
         trees = self._requests.threads.map(look, folders, self._requests.width)
         return {url: contents for tree in trees for url, contents in tree.items()}
 
-    def starting_with(self, folder: str, start: str, progress: Progress) -> Contents | None:
+    def starting_with(self, folder: str, start: str, progress: Progress) -> FolderContents | None:
         """The files whose names begin so. None if the store cannot list only those."""
         if not self._requests.client(folder).has_pages:
             return None
@@ -72,7 +72,7 @@ class Catalog:
             lambda last: last > start and not last.startswith(start),
         )
         wanted = {path: head for path, head in found.items() if path.startswith(start)}
-        return self._as_tree(folder, wanted).get(folder, Contents({}, []))
+        return self._as_tree(folder, wanted).get(folder, FolderContents({}, []))
 
     def _tree(self, folder: str, deep: bool, most: float, progress: Progress) -> Tree:
         """One listing of all keys takes the fewest requests, but they go one after another."""
@@ -102,10 +102,10 @@ class Catalog:
     def _flat(
         self,
         folder: str,
-        page: list[tuple[str, Head | None]],
+        page: list[tuple[str, ObjectHead | None]],
         progress: Progress,
         is_enough: Callable[[str], bool],
-    ) -> dict[str, Head | None]:
+    ) -> dict[str, ObjectHead | None]:
         """The keys from this page on, until the last one of a page `is_enough`."""
         found = dict(page)
         progress(len(page))
@@ -116,14 +116,14 @@ class Catalog:
             progress(len(page))
         return found
 
-    def _as_tree(self, top: str, found: dict[str, Head | None]) -> Tree:
-        tree: Tree = {top: Contents({}, [])} if found or top.count("/") == 2 else {}
+    def _as_tree(self, top: str, found: dict[str, ObjectHead | None]) -> Tree:
+        tree: Tree = {top: FolderContents({}, [])} if found or top.count("/") == 2 else {}
 
-        def contents_of(folder: str) -> Contents:
+        def contents_of(folder: str) -> FolderContents:
             if folder not in tree:
                 above, _, name = folder.rpartition("/")
                 contents_of(above).folders.append(name)
-                tree[folder] = Contents({}, [])
+                tree[folder] = FolderContents({}, [])
             return tree[folder]
 
         for path, head in found.items():
@@ -142,8 +142,8 @@ class Catalog:
                 contents_of(url)
         return tree
 
-    def _page(self, folder: str, after: str) -> list[tuple[str, Head | None]]:
+    def _page(self, folder: str, after: str) -> list[tuple[str, ObjectHead | None]]:
         return self._requests.send(folder, lambda client, url: client.page(url, after), 200 * PAGE)
 
-    def _children(self, folder: str) -> Contents | None:
+    def _children(self, folder: str) -> FolderContents | None:
         return self._requests.send(folder, lambda client, url: client.children(url), None)

@@ -16,16 +16,26 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 
-from pipelines.fetcher.ledger import NAME, Entry, Ledger, cost_of
+from pipelines.fetcher.ledger import NAME, CacheEntry, Ledger, cost_of
 from pipelines.fetcher.objects import FetcherSettings, Object, Range
 
 # To fetch so few bytes again costs less than another request.
 _BRIDGED_BYTES = 64 << 10
 _UNFLUSHED_SECONDS = 120.0
 _POLL_SECONDS, _SECONDS_FOR_ANOTHER = 0.005, 30.0
+
+
+class Claim(NamedTuple):
+    """The entries that cover a range."""
+
+    others: list[CacheEntry]
+    """Those that are written, or that somebody else is writing."""
+    own: list[CacheEntry]
+    """Those that the caller is to `write`."""
 
 
 class DiskCache:
@@ -62,38 +72,42 @@ class DiskCache:
                         self._remove(entry)
         self._make_room(0)
 
-    def path_of(self, entry: Entry) -> str:
+    def path_of(self, entry: CacheEntry) -> str:
         return self._prefix + entry.name
 
-    def find(self, ranges: list[Range]) -> list[list[Entry] | None]:
-        """For each range, the finished entries that cover it, if there are such."""
-        found: list[list[Entry] | None] = [None] * len(ranges)
-        with self._booking() as is_open:
-            for at, (wanted, start, stop) in enumerate(ranges if is_open else ()):
-                there = filter(self._is_written, self._ledger.overlapping(wanted.key, start, stop))
-                cover, gaps = _cover(there, start, stop)
-                if not gaps:
-                    found[at] = self._held(cover)
-        return found
-
-    def claim(
-        self, wanted: Object, start: int, stop: int
-    ) -> tuple[list[Entry], list[Entry]] | None:
-        """The entries that cover a range: those that others write or have written, and those
-        that the caller is to `write`. None if there is no room."""
-        claimed = None
+    def find(self, wanted: Object, start: int, stop: int) -> list[CacheEntry]:
+        """The finished entries that cover a range, or none."""
+        found = []
         with self._booking() as is_open:
             if is_open:
+                there = filter(self._is_written, self._ledger.overlapping(wanted.key, start, stop))
+                cover, gaps = _cover(there, start, stop)
+                found = [] if gaps else self._held(cover)
+        return found
+
+    def claim(self, ranges: list[Range]) -> list[Claim | None]:
+        """For each range. None where there is no room."""
+        claims: list[Claim | None] = [None] * len(ranges)
+        with self._booking() as is_open:
+            for at, (wanted, start, stop) in enumerate(ranges if is_open else ()):
                 cover, gaps = _cover(self._usable(wanted.key, start, stop), start, stop)
                 self._held(cover)
-                if self._make_room(sum(cost_of(last - first) for first, last in gaps)):
-                    own = [self._add(wanted, *gap) for gap in gaps]
-                    claimed = cover, own
+                if not gaps or self._make_room(sum(cost_of(last - first) for first, last in gaps)):
+                    claims[at] = Claim(cover, [self._add(wanted, *gap) for gap in gaps])
                 else:
                     self._release(cover)
-        return claimed
+        return claims
 
-    def claim_whole(self, wanted: Object, may_evict: bool) -> tuple[Entry, bool] | None:
+    def is_ready(self, claim: Claim) -> bool:
+        return not claim.own and all(map(self._is_written, claim.others))
+
+    def give_up(self, claims: list[Claim]) -> None:
+        for claim in claims:
+            for entry in claim.own:
+                self.abandon(entry)
+        self.release([entry for claim in claims for entry in claim.own + claim.others])
+
+    def claim_whole(self, wanted: Object, may_evict: bool) -> tuple[CacheEntry, bool] | None:
         """One entry for all of an object, and whether the caller is to write it."""
         claimed = None
         with self._booking() as is_open:
@@ -106,7 +120,7 @@ class DiskCache:
                     claimed = self._add(wanted, 0, wanted.size), True
         return claimed
 
-    def write(self, entry: Entry, chunks: Iterable[bytes]) -> bool:
+    def write(self, entry: CacheEntry, chunks: Iterable[bytes]) -> bool:
         """False if the disk is full, or the cache has been cleared. It may be tried again."""
         draft = self._prefix + entry.draft
         try:
@@ -118,12 +132,12 @@ class DiskCache:
             return False
         return True
 
-    def abandon(self, entry: Entry) -> None:
+    def abandon(self, entry: CacheEntry) -> None:
         """Of an entry that the caller was to write."""
         with suppress(OSError):
             os.unlink(self._prefix + entry.draft)
 
-    def wait_for(self, entry: Entry) -> bool:
+    def wait_for(self, entry: CacheEntry) -> bool:
         """Until it is written. False if its writer has given up, died or stalled."""
         pause, deadline, written = _POLL_SECONDS, 0.0, -1
         while not self._is_written(entry):
@@ -137,7 +151,7 @@ class DiskCache:
             time.sleep(pause := min(1.5 * pause, 0.05))
         return True
 
-    def release(self, entries: list[Entry]) -> None:
+    def release(self, entries: list[CacheEntry]) -> None:
         if entries:
             with self._booking() as is_open:
                 if is_open:
@@ -199,13 +213,13 @@ class DiskCache:
             return True
         return False
 
-    def _is_written(self, entry: Entry) -> bool:
+    def _is_written(self, entry: CacheEntry) -> bool:
         try:
             return os.stat(self.path_of(entry)).st_size == entry.stop - entry.start
         except OSError:
             return False
 
-    def _usable(self, key: str, start: int, stop: int) -> list[Entry]:
+    def _usable(self, key: str, start: int, stop: int) -> list[CacheEntry]:
         """Those that are written or being written. The others are removed."""
         usable = []
         for entry in self._ledger.overlapping(key, start, stop):
@@ -217,22 +231,22 @@ class DiskCache:
                 self._remove(entry)
         return usable
 
-    def _add(self, wanted: Object, start: int, stop: int) -> Entry:
+    def _add(self, wanted: Object, start: int, stop: int) -> CacheEntry:
         draft = f"{self._holder}.{next(self._drafts)}.partial"
-        entry = Entry(wanted.file_name(start, stop), start, stop, draft)
+        entry = CacheEntry(wanted.file_name(start, stop), start, stop, draft)
         self._ledger.remove(entry)
         self._ledger.add(wanted.key, entry)
         os.close(os.open(self._prefix + draft, os.O_CREAT | os.O_WRONLY, 0o666))
         self._holds[entry.name] += 1
         return entry
 
-    def _held(self, entries: list[Entry]) -> list[Entry]:
+    def _held(self, entries: list[CacheEntry]) -> list[CacheEntry]:
         for entry in entries:
             self._holds[entry.name] += 1
             self._ledger.hold(entry.name)
         return entries
 
-    def _release(self, entries: list[Entry]) -> None:
+    def _release(self, entries: list[CacheEntry]) -> None:
         for entry in entries:
             self._holds[entry.name] -= 1
             if self._holds[entry.name] <= 0:
@@ -258,7 +272,7 @@ class DiskCache:
                     self._remove(entry)
         return True
 
-    def _remove(self, entry: Entry) -> None:
+    def _remove(self, entry: CacheEntry) -> None:
         """The files go first, so that none is ever there without being counted."""
         for name in (entry.draft, entry.name):
             with suppress(FileNotFoundError):
@@ -267,10 +281,10 @@ class DiskCache:
 
 
 def _cover(
-    entries: Iterable[Entry], start: int, stop: int
-) -> tuple[list[Entry], list[tuple[int, int]]]:
+    entries: Iterable[CacheEntry], start: int, stop: int
+) -> tuple[list[CacheEntry], list[tuple[int, int]]]:
     """A few of the entries that hold all that they have of a range, and the gaps between them."""
-    cover: list[Entry] = []
+    cover: list[CacheEntry] = []
     gaps: list[tuple[int, int]] = []
     reached = start
     for entry in sorted(entries, key=lambda entry: (max(entry.start, start), -entry.stop)):
@@ -289,7 +303,7 @@ def _cover(
     return cover, bridged
 
 
-def _writer_of(entry: Entry) -> str:
+def _writer_of(entry: CacheEntry) -> str:
     return entry.draft.partition(".")[0]
 
 

@@ -1,19 +1,21 @@
 """Brings a range or a whole object into the cache, or else into memory."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from pipelines.core.errors import ConfigError
 from pipelines.fetcher.clients.client import Client
-from pipelines.fetcher.disk_cache import DiskCache
+from pipelines.fetcher.disk_cache import Claim, DiskCache
 from pipelines.fetcher.failures import Failed, NoRanges, replaced
-from pipelines.fetcher.ledger import Entry
+from pipelines.fetcher.ledger import CacheEntry
 from pipelines.fetcher.objects import LARGEST_REQUEST, Object
 from pipelines.fetcher.requests import Requests
 
 _MOST_BYTES_IN_FLIGHT = 192 << 20
+_SHORT_BYTES = 512 << 10
 _PIECES_AHEAD = 8
 _ATTEMPTS = 3
 _LARGEST_WHOLE_IN_MEMORY = 256 << 20
@@ -24,14 +26,14 @@ class Part(NamedTuple):
 
     start: int
     stop: int
-    holder: Entry | bytes
+    holder: CacheEntry | bytes
 
 
-def entries_of(parts: list[Part]) -> list[Entry]:
-    return [part.holder for part in parts if isinstance(part.holder, Entry)]
+def entries_of(parts: list[Part]) -> list[CacheEntry]:
+    return [part.holder for part in parts if isinstance(part.holder, CacheEntry)]
 
 
-def part_of(entry: Entry) -> Part:
+def part_of(entry: CacheEntry) -> Part:
     return Part(entry.start, entry.stop, entry)
 
 
@@ -40,20 +42,18 @@ class Downloads:
 
     def __init__(self, requests: Requests, cache: DiskCache) -> None:
         self._requests, self._cache = requests, cache
-        self._in_flight, self._landed = 0, threading.Condition()
+        self._room = _Room()
         self._unranged: tuple[Object, bytes] | None = None
         self._unranged_lock = threading.Lock()
 
-    def kept(self, wanted: Object, start: int, stop: int) -> list[Part] | None:
-        """Parts that cover a range, sorted by their starts. None if the cache has no room."""
-        if not self._requests.client(wanted.url).has_ranges:
-            return [self._unranged_part(wanted, start, stop)]
-        if (claimed := self._cache.claim(wanted, start, stop)) is None:
-            return None
-        (others, own), parts = claimed, []
+    def kept(self, wanted: Object, start: int, stop: int, claim: Claim) -> list[Part]:
+        """Parts that cover a range, sorted by their starts."""
+        (others, own), parts = claim, []
         try:
+            if own and not self._requests.client(wanted.url).has_ranges:
+                raise NoRanges
             for entry in own:
-                with self._room_for(entry.stop - entry.start):
+                with self._room.taken(entry.stop - entry.start):
                     data = self._requests.download(wanted, entry.start, entry.stop)
                     is_kept = self._cache.write(entry, [data])
                 parts.append(Part(entry.start, entry.stop, entry if is_kept else bytes(data)))
@@ -62,9 +62,7 @@ class Downloads:
                 is_there = self._cache.wait_for(entry)
                 parts += [part_of(entry)] if is_there else self.in_memory(wanted, *overlap)
         except BaseException as error:
-            for entry in own:
-                self._cache.abandon(entry)
-            self._cache.release(own + others)
+            self._cache.give_up([claim])
             if not isinstance(error, NoRanges):
                 raise
             return [self._unranged_part(wanted, start, stop)]
@@ -74,15 +72,21 @@ class Downloads:
 
     def in_memory(self, wanted: Object, start: int, stop: int) -> list[Part]:
         try:
-            with self._room_for(stop - start):
+            with self._room.taken(stop - start):
+                if not self._requests.client(wanted.url).has_ranges:
+                    raise NoRanges
                 return [Part(start, stop, bytes(self._requests.download(wanted, start, stop)))]
         except NoRanges:
             return [self._unranged_part(wanted, start, stop)]
 
-    def whole(self, wanted: Object) -> Entry | None:
+    def whole(self, wanted: Object) -> CacheEntry | None:
         """One file with all of an object. None if the cache has no room for it."""
+        with self._room.taken(min(wanted.size, _PIECES_AHEAD * LARGEST_REQUEST)):
+            return self._whole(wanted)
+
+    def _whole(self, wanted: Object) -> CacheEntry | None:
         for _ in range(_ATTEMPTS):
-            pieces = self._cache.find([(wanted, 0, wanted.size)])[0] or []
+            pieces = self._cache.find(wanted, 0, wanted.size)
             try:
                 if not (claimed := self._cache.claim_whole(wanted, may_evict=True)):
                     self._cache.release(pieces)
@@ -95,13 +99,15 @@ class Downloads:
 
     def join(self, wanted: Object) -> None:
         """Makes one file of the pieces of an object, if all are there and that evicts nothing."""
-        pieces = self._cache.find([(wanted, 0, wanted.size)])[0] or []
+        pieces = self._cache.find(wanted, 0, wanted.size)
         claimed = len(pieces) > 1 and self._cache.claim_whole(wanted, may_evict=False)
         if claimed and self._fill(wanted, *claimed, pieces):
             self._cache.release([claimed[0]])
         self._cache.release(pieces)
 
-    def _fill(self, wanted: Object, entry: Entry, is_own: bool, pieces: list[Entry]) -> bool:
+    def _fill(
+        self, wanted: Object, entry: CacheEntry, is_own: bool, pieces: list[CacheEntry]
+    ) -> bool:
         """An entry that could not be filled is released."""
         is_filled = False
         try:
@@ -114,7 +120,7 @@ class Downloads:
             if not is_filled:
                 self._cache.release([entry])
 
-    def _write_whole(self, wanted: Object, entry: Entry, pieces: list[Entry]) -> bool:
+    def _write_whole(self, wanted: Object, entry: CacheEntry, pieces: list[CacheEntry]) -> bool:
         def download(start: int) -> bytes:
             stop = min(start + LARGEST_REQUEST, wanted.size)
             return self._requests.download(wanted, start, stop)
@@ -134,7 +140,7 @@ class Downloads:
         finally:
             self._cache.abandon(entry)
 
-    def _read(self, pieces: list[Entry]) -> Iterator[bytes]:
+    def _read(self, pieces: list[CacheEntry]) -> Iterator[bytes]:
         reached = 0
         for piece in pieces:
             with open(self._cache.path_of(piece), "rb") as file:
@@ -170,17 +176,37 @@ class Downloads:
                 self._unranged = wanted, self._requests.send(wanted.url, stream, None)
             return Part(start, stop, self._unranged[1][start:stop])
 
+
+class _Room:
+    """Limits the bytes that are on their way. Those who wait get their turns in order."""
+
+    def __init__(self) -> None:
+        self._free, self._lock = _MOST_BYTES_IN_FLIGHT, threading.Lock()
+        self._waiting: deque[tuple[int, threading.Event]] = deque()
+
     @contextmanager
-    def _room_for(self, length: int) -> Iterator[None]:
-        with self._landed:
-            self._landed.wait_for(lambda: self._in_flight < _MOST_BYTES_IN_FLIGHT)
-            self._in_flight += length
+    def taken(self, length: int) -> Iterator[None]:
+        """A short request is likely to be awaited, and never waits."""
+        if length <= _SHORT_BYTES:
+            yield
+            return
+        turn = threading.Event()
+        with self._lock:
+            self._waiting.append((length, turn))
+        self._give(0)
+        turn.wait()
         try:
             yield
         finally:
-            with self._landed:
-                self._in_flight -= length
-                self._landed.notify_all()
+            self._give(length)
+
+    def _give(self, length: int) -> None:
+        with self._lock:
+            self._free += length
+            while self._waiting and self._free > 0:
+                wanted, turn = self._waiting.popleft()
+                self._free -= wanted
+                turn.set()
 
 
 def no_room(wanted: Object, reason: str) -> ConfigError:

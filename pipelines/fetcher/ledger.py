@@ -37,7 +37,7 @@ _TABLES = (
 _ENTRIES = "SELECT name, start, stop, draft FROM entries WHERE "
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     """A file with a range of an object. It is written as `draft`, and then renamed."""
 
     name: str
@@ -105,25 +105,25 @@ class Ledger:
         assert self._database is not None
         return self._database.execute(statement, values)
 
-    def _entries(self, condition: str, *values: Any) -> list[Entry]:
-        return list(map(Entry._make, self._run(_ENTRIES + condition, *values)))
+    def _entries(self, condition: str, *values: Any) -> list[CacheEntry]:
+        return list(map(CacheEntry._make, self._run(_ENTRIES + condition, *values)))
 
     @property
     def total(self) -> int:
         return int(self._run("SELECT bytes FROM total").fetchone()[0])
 
-    def overlapping(self, key: str, start: int, stop: int) -> list[Entry]:
+    def overlapping(self, key: str, start: int, stop: int) -> list[CacheEntry]:
         """In order of their starts. Only a whole object is longer than a request."""
         near = "object = ? AND start BETWEEN ? AND ? AND stop > ? ORDER BY start"
         earliest = start - LARGEST_REQUEST
         whole = self._entries(near, key, 0, 0, start) if earliest > 0 else []
         return whole + self._entries(near, key, earliest, stop - 1, start)
 
-    def add(self, key: str, entry: Entry) -> None:
+    def add(self, key: str, entry: CacheEntry) -> None:
         values = entry.name, key, *entry[1:], self._owner, time.time(), self._holder
         self._run("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *values)
 
-    def remove(self, entry: Entry) -> None:
+    def remove(self, entry: CacheEntry) -> None:
         self._run("DELETE FROM entries WHERE name = ?", entry.name)
 
     def hold(self, name: str) -> None:
@@ -141,7 +141,7 @@ class Ledger:
     def release_all_of(self, holder: str) -> None:
         self._run("UPDATE entries SET holder = NULL WHERE holder = ?", holder)
 
-    def needed_last(self) -> list[Entry]:
+    def needed_last(self) -> list[CacheEntry]:
         """Some entries that nobody holds, of those that the plan needs last.
 
         First go those of other data, the oldest first. An epoch reads each sample once, so next go
@@ -158,7 +158,7 @@ class Ledger:
     def is_new_boot(self, boot: str) -> bool:
         return bool(self._run("INSERT OR IGNORE INTO boots VALUES (?)", boot).rowcount)
 
-    def used_last(self, seconds: float) -> tuple[float, list[Entry]]:
+    def used_last(self, seconds: float) -> tuple[float, list[CacheEntry]]:
         """The time so long before the last use of the cache, and the entries used since."""
         since = (self._run("SELECT max(used) FROM entries").fetchone()[0] or 0.0) - seconds
         return since, self._entries("used >= ?", since)

@@ -29,6 +29,12 @@ sys.modules["pipelines"].__path__ = [package]
 from pipelines.fetcher.server import main
 main()
 """
+# glibc would map each large buffer anew, and the page faults cost more than the copying.
+_MEMORY_REUSE = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "MALLOC_ARENA_MAX": "1",
+}
 _ATTEMPTS = 3
 _SECONDS_TO_END = 5.0
 
@@ -43,7 +49,7 @@ class _OfProcess:
     """If this process has started the fetcher."""
 
 
-class Link:
+class FetcherLink:
     """Workers that are forked or sent a copy use the same fetcher, or else start their own.
 
     One that runs `in_process` sees the file systems that the user has registered with fsspec.
@@ -160,6 +166,7 @@ def _start_process(settings: FetcherSettings, signed: dict[str, str]) -> tuple[A
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         start_new_session=True,
+        env=_MEMORY_REUSE | dict(os.environ),
     )
     assert process.stdin
     assert process.stdout

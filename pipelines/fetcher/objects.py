@@ -11,12 +11,12 @@ LARGEST_REQUEST = 8 << 20
 _SUFFIXES = re.compile(r"(\.[A-Za-z0-9]{1,8}){1,2}$")
 
 
-class Head(NamedTuple):
+class ObjectHead(NamedTuple):
     size: int
     version: int
 
     @classmethod
-    def of(cls, size: int, tag: object) -> "Head":
+    def of(cls, size: int, tag: object) -> "ObjectHead":
         """`tag` is the ETag, which some stores quote in one answer and not in another."""
         text = str(tag).removeprefix("W/").strip('"').encode()
         return cls(size, int.from_bytes(hashlib.blake2b(text, digest_size=7).digest(), "little"))
@@ -45,6 +45,24 @@ Range: TypeAlias = tuple[Object, int, int]
 """From a start to a stop."""
 
 
+class Ranges(NamedTuple):
+    """Many ranges, in columns, which are quick to make and to send."""
+
+    objects: list[Object]
+    numbers: list[int]
+    """For each range, the place of its object among those."""
+    starts: list[int]
+    stops: list[int]
+
+    @classmethod
+    def of(cls, ranges: list[Range]) -> "Ranges":
+        starts, stops = [start for _, start, _ in ranges], [stop for _, _, stop in ranges]
+        return cls([of for of, _, _ in ranges], list(range(len(ranges))), starts, stops)
+
+    def at(self, position: int) -> Range:
+        return self.objects[self.numbers[position]], self.starts[position], self.stops[position]
+
+
 class InFile(NamedTuple):
     """Where in the cache some bytes lie."""
 
@@ -56,10 +74,10 @@ class InFile(NamedTuple):
 Piece: TypeAlias = bytes | InFile
 
 
-class Contents(NamedTuple):
+class FolderContents(NamedTuple):
     """Of a folder."""
 
-    files: dict[str, Head | None]
+    files: dict[str, ObjectHead | None]
     """None where the listing does not tell."""
     folders: list[str]
 

@@ -25,6 +25,7 @@ _SLOWEST_BYTES_A_SECOND = 1e6
 _MOST_AT_ONCE_FOR_ONE = 3
 _MOST_CLIENTS = 1024
 _SILENT_SECONDS = 10.0
+_UNREACHABLE_SECONDS = 60.0
 
 
 class Counts:
@@ -88,6 +89,8 @@ class Requests:
     def send(self, url: str, request: Callable[[Client, str], T], size: int | None = 0) -> T:
         """`size` is that of the answer. A request with None may take any time, and goes alone."""
         client, began, pause, has_renewed = self.client(url), time.monotonic(), _FIRST_PAUSE, False
+        if client.unreachable and began < client.unreachable[0]:
+            raise explained(client.unreachable[1], url, client.place, None)
         attempt = partial(request, client, self.signed.get(url, url))
         while True:
             try:
@@ -107,6 +110,8 @@ class Requests:
                 patience, has_renewed = patience or waited + 1, True
             if waited >= patience:
                 is_outage = client.has_answered or failed.status in (429, 503)
+                if failed.status is None and not is_outage:
+                    client.unreachable = time.monotonic() + _UNREACHABLE_SECONDS, failed
                 raise explained(failed, url, client.place, waited if is_outage else None)
             if waited > _SILENT_SECONDS:
                 self._tell(f"{client.place} is failing ({failed}). Its requests are sent again.")

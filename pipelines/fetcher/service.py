@@ -11,14 +11,14 @@ from pipelines.fetcher.catalog import Catalog
 from pipelines.fetcher.disk_cache import DiskCache
 from pipelines.fetcher.downloads import Downloads, Part, entries_of, no_room
 from pipelines.fetcher.failures import is_missing
-from pipelines.fetcher.ledger import Entry
-from pipelines.fetcher.objects import LARGEST_REQUEST, FetcherSettings, Head, Object, Range
+from pipelines.fetcher.ledger import CacheEntry
+from pipelines.fetcher.objects import LARGEST_REQUEST, FetcherSettings, Object, ObjectHead, Range
 from pipelines.fetcher.reading import Reading
 from pipelines.fetcher.requests import Requests
-from pipelines.fetcher.schedule import MOST_BYTES_IN_MEMORY, Schedule
+from pipelines.fetcher.schedule import Schedule
 
 _SECONDS_BETWEEN_JOINS = 0.1
-_MOST_HINTED_BYTES = MOST_BYTES_IN_MEMORY // 3
+_MOST_HINTED_BYTES = 128 << 20
 _LENT_FILES = 8
 
 
@@ -31,28 +31,29 @@ class Service:
         self._schedule = Schedule(self._requests, self._cache, self._downloads)
         self._reading = Reading(self._schedule, self._cache, self._requests.counts)
         self._hints: deque[tuple[Hashable, int]] = deque()
-        self._lent: deque[Entry] = deque()
+        self._lent: deque[CacheEntry] = deque()
         self._lock, self._closed, self._joins = threading.Lock(), threading.Event(), False
         self._looking_up: set[Hashable] = set()
         self._catalog = catalog = Catalog(self._requests)
         self.heads, self.is_folder = catalog.heads, catalog.is_folder
         self.trees, self.starting_with = catalog.trees, catalog.starting_with
         self.read, self.read_at_hand = self._reading.read, self._reading.at_hand
-        self.locate = self._reading.locate
+        self.locate, self.pieces_at = self._reading.locate, self._reading.pieces_at
         self.counts = self._requests.counts.taken
         self.sign = self._requests.signed.update
 
     def cache_limit(self) -> int:
         return self._cache.limit
 
-    def want(self, ticket: Hashable, ranges: list[Range], urls: list[str], samples: float) -> None:
-        """Keeps ranges and whole files at hand until the ticket is released."""
+    def want(
+        self, ticket: Hashable, ranges: list[Range], urls: list[str], samples: float, whole: bool
+    ) -> None:
+        """Keeps ranges, and files of unknown size, at hand until the ticket is released."""
         for of, start, stop in ranges:
             if stop - start == of.size:  # workers may not have seen the listing that told of it
-                self._catalog.remember(of.url, Head(of.size, of.version))
-        _, lacking = self._schedule.want(ticket, ranges)
-        if total := sum(stop - start for _, start, stop in ranges):
-            self._requests.counts.add(cache_hits=0 if urls else samples * (1 - lacking / total))
+                self._catalog.remember(of.url, ObjectHead(of.size, of.version))
+        if ranges:
+            self._schedule.want(ticket, ranges, 0 if urls else samples, whole)
         if urls:
             self._looking_up.add(ticket)
             self._requests.threads.start(lambda: self._want_files(ticket, urls, samples))
@@ -63,15 +64,14 @@ class Service:
                 of = Object(url, *self._catalog.head(url))
                 with self._lock:
                     if ticket in self._looking_up:
-                        _, lacking = self._schedule.want(ticket, [(of, 0, of.size)])
-                        self._requests.counts.add(cache_hits=(not lacking) * samples / len(urls))
+                        self._schedule.want(ticket, [(of, 0, of.size)], samples / len(urls), False)
 
         deque(self._requests.threads.map(want_one, urls, self._requests.width), maxlen=0)
 
     def release(self, tickets: list[Hashable]) -> None:
         with self._lock:
             self._looking_up.difference_update(tickets)
-        self._reading.close_files_of(self._schedule.release(tickets))
+        self._reading.unmap(self._schedule.release(tickets))
 
     def hint(self, ranges: list[Range]) -> None:
         """For what no plan foresees. It is kept at hand until newer hints need the room."""
@@ -83,7 +83,7 @@ class Service:
                 len(self._hints) > 64 or sum(each for _, each in self._hints) > most
             ):
                 old.append(self._hints.popleft()[0])
-        self._schedule.want(ticket, ranges)
+        self._schedule.want(ticket, ranges, 0, whole=False)
         self.release(old)
 
     def peek(self, ranges: list[Range]) -> list[bytes | DataError]:
@@ -103,7 +103,7 @@ class Service:
         return list(self._requests.threads.map(peek_at, ranges, 2 * self._requests.width))
 
     def _slice(self, part: Part, start: int, stop: int) -> bytes:
-        if not isinstance(part.holder, Entry):
+        if not isinstance(part.holder, CacheEntry):
             return part.holder
         with open(self._cache.path_of(part.holder), "rb") as file:
             file.seek(start - part.start)

@@ -19,8 +19,8 @@ from pipelines.core.protocols import Access, Indices
 from pipelines.plan.permutation import permute, permute_each
 
 LANES = 256
-_BLOCKS_A_LANE = 16
-_SMALLEST_BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 256 << 10, 4 << 20
+_BLOCKS_A_LANE = 8
+_SMALLEST_BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 256 << 10, 2 << 20
 # With their bits reversed, any consecutive turns are spread evenly over the lanes.
 _LANE_OF_TURN = np.array([int(f"{turn:08b}"[::-1], 2) for turn in range(LANES)])
 

@@ -13,6 +13,7 @@ from pipelines.components.discovery import import_plugins
 from pipelines.components.options import options_of
 from pipelines.components.registry import BY_TITLE
 from pipelines.config.settings import LoaderSettings, ShardingSettings, SubsetSettings
+from pipelines.storage.settings import StorageSettings
 from tests.helpers import ROOT, python, succeeded, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,6 +44,7 @@ def components():
     """Each shipped component's options with their defaults."""
     import_plugins([])
     factories = {"loader": LoaderSettings, "subsets": SubsetSettings, "sharding": ShardingSettings}
+    factories["storage"] = StorageSettings
     for registry in BY_TITLE.values():
         factories |= {
             f"{registry.kind} {name}": factory

@@ -53,14 +53,14 @@ def test_each_epoch_has_another_order(size):
 
 
 def test_the_order_never_changes():
-    assert ORDER.block == 64
+    assert ORDER.block == 122
     assert ORDER.arrange(np.array([0, 1, 256, 249_999]), ROWS, key=5).tolist() == [
-        179788,
-        203357,
-        179780,
-        111172,
+        90022,
+        48088,
+        89921,
+        153613,
     ]
-    assert read_by(mixture(), 3, 1, 4, epoch=2)[:4].tolist() == [91504, 121850, 14165, 145519]
+    assert read_by(mixture(), 3, 1, 4, epoch=2)[:4].tolist() == [234428, 213022, 68540, 246601]
 
 
 def test_a_batch_mixes_samples_from_all_over_the_data():

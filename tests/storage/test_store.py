@@ -1,97 +1,16 @@
 """Every source gives the same batches and states from a store whose files are on no disk."""
 
 import gzip
-import io
 import os
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
+import fsspec
 import numpy as np
 import pytest
 
-from pipelines import storage
-from pipelines.storage.local.local_store import LocalStore
-from pipelines.storage.versions import Stat
 from tests.helpers import assert_same_batches, loader_of, noise, write
 from tests.support.every_format import write_every_format
-
-
-class MemoryStore:
-    """Written against the interface alone, as one for a bucket would be."""
-
-    def __init__(self, files):
-        self.files = files
-        self.folders = {str(folder) for path in files for folder in Path(path).parents}
-        self.local = LocalStore()
-
-    def absolute(self, path):
-        return os.path.abspath(path)
-
-    real_path = folder_id = absolute
-
-    def kind(self, path):
-        return "file" if path in self.files else "folder" if path in self.folders else None
-
-    def list(self, folder):
-        for path in {*self.files, *self.folders}:
-            if os.path.dirname(path) == folder:
-                yield SimpleNamespace(
-                    name=os.path.basename(path),
-                    is_dir=lambda path=path: path in self.folders,
-                    is_symlink=lambda: False,
-                )
-
-    def stat(self, path):
-        return Stat(len(self.files[path]), 1, 1) if path in self.files else self.local.stat(path)
-
-    def open(self, path):
-        return io.BytesIO(self.files[path]) if path in self.files else self.local.open(path)
-
-    def read_files(self, paths, max_bytes):
-        return (self.files[path] for path in paths)
-
-    def read_range(self, path, start, length):
-        return self.files[path][start : start + length]
-
-    def reader(self, files, scattered):
-        return MemoryReader(self, files.paths)
-
-    def local_path(self, path):
-        pytest.fail(f"{path} was asked for by path")
-
-
-class MemoryReader:
-    def __init__(self, store, paths):
-        self.store, self.paths = store, paths
-
-    def read(self, number, offset, length, verify=True):
-        with self.store.open(self.paths[number]) as file:
-            file.seek(offset)
-            return file.read(length)
-
-    def read_array(self, number, offset, length):
-        return np.frombuffer(self.read(number, offset, length), np.uint8).copy()
-
-    def gather(self, numbers, starts, stops):
-        return list(map(self.read, numbers, starts, stops - starts))
-
-    def gather_rows(self, numbers, offsets, length):
-        return np.stack(
-            [self.read_array(*row, length) for row in zip(numbers, offsets, strict=True)]
-        )
-
-    def row_table(self, offsets, counts, length):
-        def take(numbers, rows):
-            return self.gather_rows(numbers, offsets[numbers] + rows * length, length)
-
-        return SimpleNamespace(take=take)
-
-    def prefetch(self, numbers, starts, stops):
-        pass
-
-    def release_files(self):
-        pass
 
 
 @pytest.fixture
@@ -133,18 +52,18 @@ SOURCES = [
 
 
 @pytest.mark.parametrize(("kind", "path", "options"), SOURCES)
-def test_a_source_reads_through_the_store_alone(kind, path, options, folder, cache, monkeypatch):
-    def epoch():
-        source = {"type": kind, "path": str(folder / path), **options}
+def test_a_source_reads_through_the_store_alone(kind, path, options, folder, cache):
+    def epoch(top):
+        source = {"type": kind, "path": f"{top}/{path}", **options}
         transforms = {"scale": {"size": [4, 4]}, "cache": {}} if kind == "images" else None
         loader = loader_of(source, transforms, shuffle=True, batch_size=7)
-        return list(loader), loader.state_dict(), loader.classes, loader.source.facts
+        with loader:
+            return list(loader), loader.state_dict(), loader.classes, loader.source.facts
 
-    batches, *about = epoch()
-    store = MemoryStore({str(each): each.read_bytes() for each in folder.rglob("*.*")})
+    batches, *about = epoch(folder)
+    fsspec.filesystem("memory").put(str(folder), f"/{folder.parent.name}", recursive=True)
     shutil.rmtree(folder)
     shutil.rmtree(cache)
-    monkeypatch.setattr(storage, "LocalStore", lambda: store)
-    from_memory, *about_memory = epoch()
+    from_memory, *about_memory = epoch(f"memory://{folder.parent.name}")
     assert_same_batches(from_memory, batches)
     assert about_memory == about

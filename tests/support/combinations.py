@@ -252,4 +252,11 @@ def draw_case(rng, folder: Path):
 
     config = {"seed": rng.randrange(99), "cache_dir": str(folder / "cache"), "source": source}
     config |= {"subset": subset, "transforms": transforms, "sharding": sharding, "loader": loader}
+    if "shuffle_block" in loader and sometimes(0.6):
+        loader["shuffle_block"] = "auto"
+    if sometimes(0.25):  # fsspec's own name for the disk, which is read as any store is
+        config["storage"] = {"cache_gb": rng.choice(["auto", 0, 0.0001])}
+        for section in sections.values():
+            for key in section.keys() & {"path", "root"}:
+                section[key] = f"local://{section[key]}"
     return Case(config | {"decode": decode}, ids, {*early, *late}, is_stream, filtered)

@@ -1,4 +1,4 @@
-"""Real servers on loopback: SeaweedFS or else moto for S3, and nginx or else aiohttp for the web."""
+"""Real servers on loopback: SeaweedFS or else moto for S3, nginx or else aiohttp for the web."""
 
 import json
 import os

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 
 from pipelines.core.errors import ConfigError
-from pipelines.fetcher.objects import Contents, Head
+from pipelines.fetcher.failures import Failed
+from pipelines.fetcher.objects import FolderContents, ObjectHead
 
 CONNECT_SECONDS, SILENT_SECONDS = 3, 30
 PAGE = 1000
@@ -17,23 +18,25 @@ class Client:
     """Whether it can list all the keys under a prefix in order, from any one on."""
     has_ranges = True
     has_answered = False
+    unreachable: tuple[float, Failed] | None = None
+    """Of a server that has never answered: until when not to wait for it again, and why."""
 
-    def head(self, url: str) -> Head:
+    def head(self, url: str) -> ObjectHead:
         raise NotImplementedError
 
-    def get(self, url: str, start: int, stop: int) -> tuple[Head, bytes]:
+    def get(self, url: str, start: int, stop: int) -> tuple[ObjectHead, bytes]:
         """The object as it is now, and its bytes."""
         raise NotImplementedError
 
-    def stream(self, url: str) -> tuple[Head, Iterator[bytes]]:
+    def stream(self, url: str) -> tuple[ObjectHead, Iterator[bytes]]:
         """The whole object, where `get` has raised `NoRanges`."""
         raise NotImplementedError
 
-    def children(self, folder: str) -> Contents | None:
+    def children(self, folder: str) -> FolderContents | None:
         """None if there is no such folder."""
         raise NotImplementedError
 
-    def page(self, folder: str, after: str) -> list[tuple[str, Head | None]]:
+    def page(self, folder: str, after: str) -> list[tuple[str, ObjectHead | None]]:
         """The next `PAGE` objects at any depth, by their paths from the folder."""
         raise NotImplementedError
 

@@ -14,7 +14,7 @@ from pipelines.core.urls import split_origin
 from pipelines.fetcher.clients.aws import s3_arguments
 from pipelines.fetcher.clients.client import CONNECT_SECONDS, PAGE, SILENT_SECONDS, Client, require
 from pipelines.fetcher.failures import Failed
-from pipelines.fetcher.objects import Contents, Head
+from pipelines.fetcher.objects import FolderContents, ObjectHead
 
 _PLACES = {"s3": "S3", "gs": "Google Cloud Storage", "az": "Azure"}
 _SECONDS_BETWEEN_RENEWALS = 1.0
@@ -84,7 +84,7 @@ class CloudClient(Client):
                 self._renewed = time.monotonic()
                 self._store = self._connected()
 
-    def head(self, url: str) -> Head:
+    def head(self, url: str) -> ObjectHead:
         try:
             with _failing():
                 return _head_of(self._store.head(_key(url)))
@@ -93,21 +93,21 @@ class CloudClient(Client):
                 raise
         return self.get(url, 0, 1)[0]  # only an answer with a body says what is wrong
 
-    def get(self, url: str, start: int, stop: int) -> tuple[Head, bytes]:
+    def get(self, url: str, start: int, stop: int) -> tuple[ObjectHead, bytes]:
         with _failing():
             answer = self._store.get(_key(url), options={"range": (start, stop)})
             return _head_of(answer.meta), answer.bytes()
 
-    def children(self, folder: str) -> Contents | None:
+    def children(self, folder: str) -> FolderContents | None:
         with _failing(listing=folder):
             found = self._store.list_with_delimiter(_key(folder) or None)
         files = dict(_relative(found["objects"], folder))
         folders = [prefix.rpartition("/")[2] for prefix in found["common_prefixes"]]
         is_there = files or folders or not _key(folder)
         files.pop("", None)  # the object that stands for the folder itself
-        return Contents(files, folders) if is_there else None
+        return FolderContents(files, folders) if is_there else None
 
-    def page(self, folder: str, after: str) -> list[tuple[str, Head | None]]:
+    def page(self, folder: str, after: str) -> list[tuple[str, ObjectHead | None]]:
         prefix = _key(folder)
         offset = f"{prefix}/{after}".lstrip("/") if after else None
         with _failing(listing=folder):
@@ -127,11 +127,11 @@ def _key(url: str) -> str:
     return split_origin(url)[1]
 
 
-def _head_of(meta: Mapping[str, Any]) -> Head:
-    return Head.of(meta["size"], meta["e_tag"] or meta["last_modified"])
+def _head_of(meta: Mapping[str, Any]) -> ObjectHead:
+    return ObjectHead.of(meta["size"], meta["e_tag"] or meta["last_modified"])
 
 
-def _relative(metas: list[dict[str, Any]], folder: str) -> list[tuple[str, Head | None]]:
+def _relative(metas: list[dict[str, Any]], folder: str) -> list[tuple[str, ObjectHead | None]]:
     start = len(_key(folder)) + bool(_key(folder))
     return [(meta["path"][start:], _head_of(meta) if meta["e_tag"] else None) for meta in metas]
 

@@ -8,9 +8,10 @@ from pipelines.core.errors import ConfigError, first_line
 from pipelines.core.urls import scheme_of
 from pipelines.fetcher.clients.client import Client, require
 from pipelines.fetcher.failures import Failed
-from pipelines.fetcher.objects import Contents, Head
+from pipelines.fetcher.objects import FolderContents, ObjectHead
 
-_VERSION_KEYS = ("ETag", "etag", "blob_id", "sha", "mtime", "LastModified", "modify", "created")
+_TAG_KEYS = ("ETag", "etag", "blob_id", "sha")
+_VERSION_KEYS = (*_TAG_KEYS, "mtime", "LastModified", "modify", "created")
 
 
 class FileSystemClient(Client):
@@ -38,7 +39,7 @@ class FileSystemClient(Client):
                 f"{origin} cannot be opened: {first_line(str(error))}.\nCheck storage.options."
             ) from None
 
-    def head(self, url: str) -> Head:
+    def head(self, url: str) -> ObjectHead:
         with _failing():
             self._files.invalidate_cache(self._path(url))
             info = self._files.info(self._path(url))
@@ -46,12 +47,12 @@ class FileSystemClient(Client):
             raise Failed(404)
         return _head_of(info)
 
-    def get(self, url: str, start: int, stop: int) -> tuple[Head, bytes]:
+    def get(self, url: str, start: int, stop: int) -> tuple[ObjectHead, bytes]:
         with _failing():
             data = self._files.cat_file(self._path(url), start=start, end=stop)
         return self.head(url), data  # afterwards, or it could be replaced in between
 
-    def children(self, folder: str) -> Contents | None:
+    def children(self, folder: str) -> FolderContents | None:
         with _failing():
             self._files.invalidate_cache(path := self._path(folder))
             if not self._files.isdir(path):
@@ -59,8 +60,13 @@ class FileSystemClient(Client):
             infos = self._files.ls(path, detail=True)
         named = {info["name"].rstrip("/").rpartition("/")[2]: info for info in infos}
         folders = [name for name, info in named.items() if info["type"] == "directory"]
-        # Some file systems say less of a file in a listing than when they are asked about it.
-        return Contents(dict.fromkeys(named.keys() - set(folders)), folders)
+        # Some file systems spell a time otherwise in a listing than when they are asked for it.
+        files = {
+            name: _head_of(info) if any(map(info.get, _TAG_KEYS)) else None
+            for name, info in named.items()
+            if info["type"] != "directory"
+        }
+        return FolderContents(files, folders)
 
     def put(self, url: str, source: str | bytes) -> None:
         with _failing():
@@ -78,8 +84,10 @@ class FileSystemClient(Client):
         return str(self._files._strip_protocol(url))
 
 
-def _head_of(info: Mapping[str, Any]) -> Head:
-    return Head.of(info["size"], next((info[key] for key in _VERSION_KEYS if info.get(key)), None))
+def _head_of(info: Mapping[str, Any]) -> ObjectHead:
+    return ObjectHead.of(
+        info["size"], next((info[key] for key in _VERSION_KEYS if info.get(key)), None)
+    )
 
 
 @contextmanager

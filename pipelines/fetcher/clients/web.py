@@ -13,7 +13,7 @@ import urllib3
 from pipelines.core.urls import unsigned
 from pipelines.fetcher.clients.client import CONNECT_SECONDS, SILENT_SECONDS, Client
 from pipelines.fetcher.failures import Failed, NoRanges
-from pipelines.fetcher.objects import Contents, Head
+from pipelines.fetcher.objects import FolderContents, ObjectHead
 
 _CHUNK_BYTES = 1 << 20
 _MOST_CONNECTIONS = 1024
@@ -39,7 +39,7 @@ class WebClient(Client):
             urllib3.ProxyManager(proxy, **settings) if proxy else urllib3.PoolManager(**settings)
         )
 
-    def head(self, url: str) -> Head:
+    def head(self, url: str) -> ObjectHead:
         """By a GET, which is all that a signed URL allows."""
         with self._answer(url, "0-0") as answer:
             if urlsplit(answer.url or "").path.endswith("/"):  # it was led on to a folder
@@ -52,7 +52,7 @@ class WebClient(Client):
                 answer.drain_conn()
             return _head_of(answer)
 
-    def get(self, url: str, start: int, stop: int) -> tuple[Head, bytes]:
+    def get(self, url: str, start: int, stop: int) -> tuple[ObjectHead, bytes]:
         with self._answer(url, f"{start}-{stop - 1}") as answer:
             if answer.status == 416:
                 raise Failed(416)
@@ -64,7 +64,7 @@ class WebClient(Client):
                 raise NoRanges
             return _head_of(answer), answer.read(stop, decode_content=False)
 
-    def stream(self, url: str) -> tuple[Head, Iterator[bytes]]:
+    def stream(self, url: str) -> tuple[ObjectHead, Iterator[bytes]]:
         def head_and_chunks() -> Iterator[Any]:
             with self._answer(url) as answer:
                 yield _head_of(answer)
@@ -73,7 +73,7 @@ class WebClient(Client):
         chunks = head_and_chunks()
         return next(chunks), chunks
 
-    def children(self, folder: str) -> Contents | None:
+    def children(self, folder: str) -> FolderContents | None:
         try:
             with self._answer(f"{folder}/") as answer:
                 top = answer.read(_CHUNK_BYTES)
@@ -84,9 +84,9 @@ class WebClient(Client):
             if failed.status in (400, 403, 404):
                 return None
             raise
-        names = _Links(page).names_below(unquote(urlsplit(f"{folder}/").path))
-        files: dict[str, Head | None] = {name: None for name in names if name[-1] != "/"}
-        return Contents(files, [name[:-1] for name in names if name[-1] == "/"])
+        names = _IndexPage(page).names_below(unquote(urlsplit(f"{folder}/").path))
+        files: dict[str, ObjectHead | None] = {name: None for name in names if name[-1] != "/"}
+        return FolderContents(files, [name[:-1] for name in names if name[-1] == "/"])
 
     @contextmanager
     def _answer(self, url: str, span: str = "") -> Iterator[Any]:
@@ -110,16 +110,16 @@ def _chunks(answer: Any) -> Iterator[bytes]:
     return chunks
 
 
-def _head_of(answer: Any, size: int = -1) -> Head:
+def _head_of(answer: Any, size: int = -1) -> ObjectHead:
     """The size is -1 if the server does not tell it."""
     headers = answer.headers
     stated = headers.get("Content-Range", "").rpartition("/")[2]
     stated = {200: headers.get("Content-Length", ""), 416: stated or "0"}.get(answer.status, stated)
     tag = headers.get("ETag") or headers.get("Last-Modified")
-    return Head.of(int(stated) if stated.isdecimal() else size, tag)
+    return ObjectHead.of(int(stated) if stated.isdecimal() else size, tag)
 
 
-class _Links(HTMLParser):
+class _IndexPage(HTMLParser):
     def __init__(self, page: str) -> None:
         super().__init__()
         self._targets: list[str] = []

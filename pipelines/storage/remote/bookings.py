@@ -78,7 +78,7 @@ class Bookings:
         of_ranges, of_urls = self._links.grouped(ranges, url_of), self._links.grouped(urls, str)
         for link in (links := of_ranges.keys() | of_urls.keys()):
             own = [ranges[at] for at in of_ranges[link]], [urls[at] for at in of_urls[link]]
-            link.call("want", ticket, *own, samples / len(links))
+            link.call("want", ticket, *own, samples / len(links), ticket == self._lasting)
 
     def release(self, bookings: list[Booking]) -> None:
         self._release([booking.ticket for booking in bookings])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from pipelines.fetcher.clients import is_of_fsspec
-from pipelines.fetcher.link import Link
+from pipelines.fetcher.link import FetcherLink
 from pipelines.fetcher.objects import FetcherSettings
 
 T = TypeVar("T")
@@ -16,26 +16,28 @@ FIGURES = ("requests", "retries", "bytes_fetched", "cache_hits")
 class Links:
     def __init__(self, settings: FetcherSettings) -> None:
         self.settings = settings
-        self._links: dict[bool, Link] = {}
-        self._of_scheme: dict[str, Link] = {}
+        self._links: dict[bool, FetcherLink] = {}
+        self._of_scheme: dict[str, FetcherLink] = {}
         self._limit: int | None = None
         self.has_cache = settings.cache_bytes != 0
         self.hits = 0
         """Those that no fetcher knows of."""
 
     @property
-    def in_use(self) -> list[Link]:
+    def in_use(self) -> list[FetcherLink]:
         return list(self._links.values())
 
-    def of(self, url: str) -> Link:
+    def of(self, url: str) -> FetcherLink:
         scheme = url[: url.index(":")]
         if (link := self._of_scheme.get(scheme)) is None:
             in_process = is_of_fsspec(url)
-            link = self._links.setdefault(in_process, Link(self.settings, in_process))
+            link = self._links.setdefault(in_process, FetcherLink(self.settings, in_process))
             self._of_scheme[scheme] = link
         return link
 
-    def grouped(self, items: Sequence[T], url_of: Callable[[T], str]) -> dict[Link, list[int]]:
+    def grouped(
+        self, items: Sequence[T], url_of: Callable[[T], str]
+    ) -> dict[FetcherLink, list[int]]:
         """The positions of the items that go to each."""
         groups = defaultdict(list)
         for at, item in enumerate(items):

@@ -14,7 +14,7 @@ from pipelines.core.errors import DataError
 from pipelines.core.progress import bar_if_slow
 from pipelines.core.urls import is_web, split_origin
 from pipelines.fetcher.failures import is_denied, is_missing
-from pipelines.fetcher.objects import Contents, Head
+from pipelines.fetcher.objects import FolderContents, ObjectHead
 from pipelines.storage.remote.links import Links
 from pipelines.storage.store import Kind
 
@@ -39,7 +39,7 @@ class Name(NamedTuple):
 class _Folder:
     """In a few buffers, which forked workers share and a dict of a million names would not be."""
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: FolderContents) -> None:
         self.folders, self._names = contents.folders, "\0".join(contents.files)
         hashes = np.array([_hash(name) for name in contents.files], np.uint64)
         heads = np.array([head or _UNTOLD for head in contents.files.values()], np.int64)
@@ -50,11 +50,11 @@ class _Folder:
         yield from (Name(name, True) for name in self.folders)
         yield from (Name(name, False) for name in self._names.split("\0") if name)
 
-    def head(self, name: str) -> Head | None:
+    def head(self, name: str) -> ObjectHead | None:
         wanted = _hash(name)
         at = self._hashes.searchsorted(np.uint64(wanted))
         if at < len(self._hashes) and self._hashes.item(at) == wanted:
-            return Head(*self._heads[at].tolist())
+            return ObjectHead(*self._heads[at].tolist())
         return None
 
 
@@ -68,7 +68,7 @@ class Listings:
         self._folders: dict[str, _Folder] = {}
         self._parts: dict[str, dict[str, _Folder]] = {}
         """Of folders: the files whose names start in some way."""
-        self._heads: dict[str, Head] = {}
+        self._heads: dict[str, ObjectHead] = {}
         self._kinds: dict[str, Kind | None] = {}
         self._asked, self._listed_at = Counter[str](), dict[str, float]()
         self._origins: set[str] = set()
@@ -77,7 +77,7 @@ class Listings:
     def has_met(self, url: str) -> bool:
         return split_origin(url)[0] in self._origins
 
-    def known_head(self, url: str) -> Head | None:
+    def known_head(self, url: str) -> ObjectHead | None:
         folder, _, name = url.rpartition("/")
         if listed := self._folders.get(folder):
             if (head := listed.head(name)) and head.size >= 0:
@@ -88,7 +88,7 @@ class Listings:
                     return head
         return self._heads.get(url)
 
-    def head(self, url: str) -> Head:
+    def head(self, url: str) -> ObjectHead:
         if head := self.known_head(url):
             return head
         if isinstance(answer := self.ask([url])[0], DataError):
@@ -122,7 +122,7 @@ class Listings:
         # A server may leave files out of its index page.
         return not listed or listed.head(name) is not None or is_web(url)
 
-    def ask(self, urls: list[str]) -> list[Head | DataError]:
+    def ask(self, urls: list[str]) -> list[ObjectHead | DataError]:
         answers = self._links.each("heads", urls, str)
         if len(self._heads) > _MOST_HEADS_KEPT:
             self._heads = {}  # the fetcher remembers more

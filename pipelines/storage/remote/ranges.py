@@ -5,8 +5,9 @@ import numpy as np
 from pipelines.core.protocols import Indices
 from pipelines.fetcher.objects import LARGEST_REQUEST
 
-_PAGE = 4096
 _BRIDGED_BYTES = 64 << 10
+# Its pieces need not be joined afterwards, but a batch that needs it waits for all of it.
+_LARGEST_WHOLE = 1100 << 20
 
 
 def merged(sizes: Indices, numbers: Indices, starts: Indices, stops: Indices) -> Indices:
@@ -20,8 +21,8 @@ def merged(sizes: Indices, numbers: Indices, starts: Indices, stops: Indices) ->
     if not len(numbers):
         return np.empty((0, 3), np.int64)
     ends = sizes[numbers]
-    starts = np.where(starts <= _BRIDGED_BYTES, 0, starts // _PAGE * _PAGE)
-    stops = np.where(ends - stops <= _BRIDGED_BYTES, ends, -(-stops // _PAGE) * _PAGE)
+    starts = np.where(starts <= _BRIDGED_BYTES, 0, starts)
+    stops = np.where(ends - stops <= _BRIDGED_BYTES, ends, stops)
     # On one line, with the files far enough apart never to be bridged.
     shifts = numbers * (int(ends.max()) + 2 * _BRIDGED_BYTES)
     order = np.argsort(starts + shifts)
@@ -34,10 +35,12 @@ def merged(sizes: Indices, numbers: Indices, starts: Indices, stops: Indices) ->
 
 
 class LargePieces:
-    """Files cut into the largest requests, of which it gives out each once."""
+    """Whole files, or else the largest requests. It gives out each of these once."""
 
     def __init__(self, sizes: Indices) -> None:
-        self._sizes, counts = sizes, -(-sizes // LARGEST_REQUEST)
+        self._sizes = sizes
+        self._lengths = np.where(sizes <= _LARGEST_WHOLE, np.maximum(sizes, 1), LARGEST_REQUEST)
+        counts = -(-sizes // self._lengths)
         self._stops = np.cumsum(counts)
         self._firsts = self._stops - counts
         self._is_given = np.zeros(counts.sum(), bool)
@@ -48,13 +51,13 @@ class LargePieces:
 
     def new_under(self, ranges: Indices) -> Indices:
         numbers, starts, stops = ranges.T
-        firsts, lasts = starts // LARGEST_REQUEST, (stops - 1) // LARGEST_REQUEST
+        firsts, lasts = starts // self._lengths[numbers], (stops - 1) // self._lengths[numbers]
         counts = lasts - firsts + 1
         within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
         pieces = np.unique(np.repeat(self._firsts[numbers] + firsts, counts) + within)
         pieces = pieces[~self._is_given[pieces]]
         self._is_given[pieces] = True
         numbers = self._stops.searchsorted(pieces, "right")
-        starts = (pieces - self._firsts[numbers]) * LARGEST_REQUEST
-        stops = np.minimum(starts + LARGEST_REQUEST, self._sizes[numbers])
+        starts = (pieces - self._firsts[numbers]) * self._lengths[numbers]
+        stops = np.minimum(starts + self._lengths[numbers], self._sizes[numbers])
         return np.stack([numbers, starts, stops], axis=1)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.core.errors import DataError
-from pipelines.fetcher.objects import LARGEST_REQUEST, InFile, Object, Piece, Range
+from pipelines.fetcher.objects import LARGEST_REQUEST, InFile, Object, Piece, Range, Ranges
 from pipelines.storage.remote.links import Links
 from pipelines.storage.remote.ranges import merged
 from pipelines.system.descriptors import open_for_reading, read_into
@@ -31,7 +31,7 @@ class RemoteBytes:
     def __init__(self, links: Links) -> None:
         self.links = links
         self._folder = os.path.join(links.settings.folder, "")
-        self._passes: list[_Pass] = []
+        self._passes: list[_StreamedPass] = []
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_passes": []}
@@ -40,25 +40,25 @@ class RemoteBytes:
         """Where the cache has all of it, if it does."""
         return self._folder + of.file_name(0, of.size) if self.links.has_cache else ""
 
-    def read(self, ranges: list[Range]) -> list[bytes]:
-        found = self._pieces(ranges)
+    def read(self, ranges: Ranges) -> list[bytes]:
         return [
-            pieces if isinstance(pieces, bytes) else self._joined(each, pieces)
-            for each, pieces in zip(ranges, found, strict=True)
+            pieces if isinstance(pieces, bytes) else self._joined(ranges.at(position), pieces)
+            for position, pieces in enumerate(self._pieces(ranges))
         ]
 
-    def read_into(self, out: memoryview, ranges: list[Range]) -> None:
+    def read_one(self, of: Object, start: int, stop: int) -> bytes:
+        return self.read(Ranges([of], [0], [start], [stop]))[0]
+
+    def read_into(self, out: memoryview, ranges: Ranges) -> None:
         """One after the other."""
         found, at = self._pieces(ranges), 0
-        if all(type(pieces) is bytes for pieces in found):
+        if set(map(type, found)) == {bytes}:
             out[:] = b"".join(found)  # type: ignore[arg-type]
             return
-        for each, pieces in zip(ranges, found, strict=True):
-            length = each[2] - each[1]
-            self._fill(
-                out[at : at + length], each, [pieces] if isinstance(pieces, bytes) else pieces
-            )
-            at += length
+        for position, pieces in enumerate(found):
+            _, start, stop = each = ranges.at(position)
+            row, at = out[at : at + stop - start], at + stop - start
+            self._fill(row, each, [pieces] if isinstance(pieces, bytes) else pieces)
 
     def peek(self, ranges: list[Range]) -> list[bytes | DataError]:
         return self.links.each("peek", ranges, url_of)
@@ -73,23 +73,24 @@ class RemoteBytes:
 
     @contextmanager
     def streaming(self, objects: list[Object]) -> Iterator[None]:
-        self._passes.append(own := _Pass(self.links, objects))
+        self._passes.append(own := _StreamedPass(self.links, objects))
         try:
             yield
         finally:
             self._passes.remove(own)
             own.keep_only(range(0))
 
-    def _pieces(self, ranges: list[Range]) -> list[bytes | list[Piece]]:
-        if ranges:
-            self.note_read(*ranges[0][:2])
-        found = self.links.each("read_at_hand", ranges, url_of)
-        if lacking := [at for at, pieces in enumerate(found) if pieces is None]:
-            for at, pieces in zip(
-                lacking, self._fetch([ranges[at] for at in lacking]), strict=True
-            ):
+    def _pieces(self, ranges: Ranges) -> list[bytes | list[Piece]]:
+        if not ranges.numbers:
+            return []
+        self.note_read(*ranges.at(0)[:2])
+        # What is another fetcher's is not at hand there.
+        found = self.links.of(ranges.objects[0].url).call("read_at_hand", ranges)
+        if None in found:
+            lacking = [at for at, pieces in enumerate(found) if pieces is None]
+            for at, pieces in zip(lacking, self._fetch(list(map(ranges.at, lacking))), strict=True):
                 found[at] = pieces
-        return found
+        return list(found)
 
     def _fetch(self, ranges: list[Range], as_bytes: bool = False) -> list[Any]:
         found: list[Any] = [None] * len(ranges)
@@ -143,7 +144,7 @@ def _copy(piece: InFile, out: memoryview) -> bool:
         os.close(descriptor)
 
 
-class _Pass:
+class _StreamedPass:
     """Has what comes next fetched, while objects are read from start to end one after another."""
 
     def __init__(self, links: Links, objects: list[Object]) -> None:
@@ -181,7 +182,7 @@ class _Pass:
                 if number not in self._tickets:
                     ranges = self._groups[number]
                     ticket = self._tickets[number] = new_ticket()
-                    self._links.of(url_of(ranges[0])).call("want", ticket, ranges, [], 0)
+                    self._links.of(url_of(ranges[0])).call("want", ticket, ranges, [], 0, False)
 
     def keep_only(self, groups: range) -> None:
         for number in [number for number in self._tickets if number not in groups]:

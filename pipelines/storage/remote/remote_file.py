@@ -42,7 +42,7 @@ class _RemoteFile(io.RawIOBase):
 
     def readall(self) -> bytes:
         start, self._position = self._position, max(self._position, self._of.size)
-        return self._source.read([(self._of, start, self._position)])[0]
+        return self._source.read_one(self._of, start, self._position)
 
     def readinto(self, buffer: Any) -> int:
         out = memoryview(buffer).cast("B")

@@ -11,15 +11,18 @@ from pipelines.core import buffers
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array, Indices
 from pipelines.core.urls import is_url
-from pipelines.fetcher.objects import Object, Range
+from pipelines.fetcher.objects import Object, Range, Ranges
 from pipelines.storage.local.file_reads import stat_of
 from pipelines.storage.local.range_reader import LocalReader
+from pipelines.storage.remote.piece_mappings import PieceMappings
 from pipelines.storage.remote.remote_bytes import RemoteBytes, worth_a_request
 from pipelines.storage.remote.wanted import listener
 from pipelines.storage.store import RowTable
 from pipelines.storage.versions import FileVersions, Located
 
 T = TypeVar("T")
+
+_LONGEST_MAPPED_ROW, _SHORTEST_MAPPED_PIECE = 16 << 10, 64 << 10
 
 
 class RemoteReader:
@@ -35,6 +38,7 @@ class RemoteReader:
         self._forget_copies()
 
     def _forget_copies(self) -> None:
+        self._mapped = PieceMappings(self.sizes)
         self._found_whole: dict[int, Located] = {}
         self._of_copies: LocalReader | None = None
         self.tables_of_copies: dict[RowTable, RowTable] = {}
@@ -50,6 +54,11 @@ class RemoteReader:
         """Of rows of file number, start and stop."""
         known = self._objects
         return [(known.get(n) or self._object(n), start, stop) for n, start, stop in table]
+
+    def _columns(self, numbers: Indices, starts: Indices, stops: Indices) -> Ranges:
+        distinct, places = np.unique(numbers, return_inverse=True)
+        objects = [self._objects.get(n) or self._object(n) for n in distinct.tolist()]
+        return Ranges(objects, places.tolist(), starts.tolist(), stops.tolist())
 
     def _object(self, number: int) -> Object:
         size, version = self.sizes.item(number), self._files.versions.item(number)
@@ -73,6 +82,7 @@ class RemoteReader:
                 return None
             found[number] = Located(path, stat)
         paths, stats = zip(*(found[number] for number in range(count)), strict=True)
+        self._mapped = PieceMappings(self.sizes)
         copies = self._of_copies = LocalReader(FileVersions(paths, stats), self._scattered)
         return copies
 
@@ -96,8 +106,7 @@ class RemoteReader:
     def gather(self, numbers: Indices, starts: Indices, stops: Indices) -> list[bytes]:
         if self.remote_sizes[numbers].all():
             found = self._from_copies(lambda copies: copies.gather(numbers, starts, stops))
-            table = zip(numbers.tolist(), starts.tolist(), stops.tolist(), strict=True)
-            return self._source.read(self.ranges(table)) if found is None else found
+            return found or self._source.read(self._columns(numbers, starts, stops))
         is_remote, is_local = self.remote_sizes[numbers] > 0, ~self._is_remote[numbers]
         remote = iter(self.gather(numbers[is_remote], starts[is_remote], stops[is_remote]))
         local = iter(
@@ -112,11 +121,31 @@ class RemoteReader:
             return rows
         rows, stops = buffers.empty((len(numbers), length), np.uint8), offsets + length
         if rows.size and self._is_remote[numbers].all():
-            table = zip(numbers.tolist(), offsets.tolist(), stops.tolist(), strict=True)
-            self._source.read_into(rows.reshape(-1).data, self.ranges(table))
+            self._fill(rows, numbers, offsets)
         elif rows.size:
             rows.reshape(-1).data[:] = b"".join(self.gather(numbers, offsets, stops))
         return rows
+
+    def _fill(self, rows: Array, numbers: Indices, offsets: Indices) -> None:
+        lacking, length = np.arange(len(rows)), rows.shape[1]
+
+        def ranges() -> Ranges:
+            return self._columns(numbers[lacking], offsets[lacking], offsets[lacking] + length)
+
+        if length <= _LONGEST_MAPPED_ROW and self._source.links.has_cache:
+            mapped = self._mapped
+            if len(lacking := mapped.copy_to(rows, lacking, numbers, offsets)):
+                asked, files = ranges(), np.unique(numbers[lacking]).tolist()
+                link = self._source.links.of(asked.objects[0].url)
+                pieces = link.call("pieces_at", asked, _SHORTEST_MAPPED_PIECE)
+                mapped.add({(files[at], start): each for (at, start), each in pieces.items()})
+                lacking = mapped.copy_to(rows, lacking, numbers, offsets)
+        if len(lacking) == len(rows):
+            self._source.read_into(rows.reshape(-1).data, ranges())
+        elif len(lacking):
+            rest = np.empty((len(lacking), length), np.uint8)
+            self._source.read_into(rest.reshape(-1).data, ranges())
+            rows[lacking] = rest
 
     def row_table(self, offsets: Indices, counts: Indices, length: int) -> RowTable:
         return _RemoteTable(self, offsets, counts, length)

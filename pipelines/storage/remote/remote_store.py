@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import IO
 
 from pipelines.core.urls import is_web, split_origin, unsigned
-from pipelines.fetcher.objects import Object, Range
+from pipelines.fetcher.objects import Object, Range, Ranges
 from pipelines.storage.remote.links import Links
 from pipelines.storage.remote.listings import Listings
 from pipelines.storage.remote.remote_bytes import RemoteBytes
@@ -76,14 +76,14 @@ class RemoteStore:
         lacking = [
             (of, 0, of.size) for of, data in zip(objects, found, strict=True) if data is None
         ]
-        fetched = iter(self.source.read(lacking) if lacking else ())
+        fetched = iter(self.source.read(Ranges.of(lacking)))
         return (next(fetched) if data is None else data for data in found)
 
     def read_range(self, url: str, start: int, length: int) -> bytes:
         of = self.object_at(url)
         stop = max(start, min(start + length, of.size))
         found = self._from_whole(of, start, stop)
-        return self.source.read([(of, start, stop)])[0] if found is None else found
+        return self.source.read_one(of, start, stop) if found is None else found
 
     def fetch_files_soon(self, urls: Sequence[str]) -> None:
         if unknown := [url for url in urls if not self.listings.known_head(url)]:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.contract.stores.test_requests import upload_rows
 from tests.helpers import ROOT, succeeded, torchrun, write
-from tests.storage.remote.test_requests import upload_rows
 
 
 def upload_en_hi(s3):

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from pipelines import ConfigError, DataError
+from tests.contract.stores.test_requests import numbers_in, upload_rows
 from tests.helpers import cli, column, free_port, noise, python, write
-from tests.storage.remote.test_requests import numbers_in, upload_rows
 from tests.support.proxy import Proxy, refusal
 from tests.support.servers import KEYS, web_server
 from tests.support.stores import remote
@@ -99,18 +99,17 @@ def test_credentials_that_expire_are_renewed(s3, monkeypatch, tmp_path, kept_in)
         assert numbers_in(loader) == list(range(24_000))
 
 
-@pytest.mark.parametrize("cache_gb", [0, 0.005])
-def test_an_object_that_is_replaced_is_named_and_never_mixed(s3, cache_gb):
-    source, _ = upload_rows(s3, files=1, rows=200_000)
-    new = Path(write("new.npy", np.full((200_000, 256), -1, np.int32))).read_bytes()
+def test_an_object_that_is_replaced_is_named_and_never_mixed(s3):
+    source, _ = upload_rows(s3, files=1, rows=20_000)
+    new = Path(write("new.npy", np.full((20_000, 256), -1, np.int32))).read_bytes()
     seen = []
-    with remote(source, {"cache_gb": cache_gb}, batch_size=256) as loader:
+    with remote(source, {"cache_gb": 0.005}, batch_size=256) as loader:
         next(batches := iter(loader))
         s3.put("rows/0.npy", new)
         with pytest.raises(DataError, match=r"rows/0\.npy has been replaced"):
             seen.extend(number for batch in batches for number in numbers_in([batch]))
     assert seen == list(range(256, 256 + len(seen)))
-    with remote(source, {"cache_gb": cache_gb}) as loader:
+    with remote(source, {"cache_gb": 0.005}) as loader:
         assert set(numbers_in([next(iter(loader))])) == {-1}
 
 

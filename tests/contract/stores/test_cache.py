@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.contract.stores.test_requests import numbers_in, upload_rows
 from tests.helpers import ROOT
-from tests.storage.remote.test_requests import numbers_in, upload_rows
 from tests.support.stores import cached_bytes, remote
 
 IN_BLOCKS = {"shuffle": True, "shuffle_block": "auto", "batch_size": 256}
@@ -158,7 +158,7 @@ def test_it_survives_kills(s3, cache):
     source, _ = upload_rows(s3, rows=10_000)
     script = f"""
 import os, signal, threading
-from tests.storage.remote.test_cache import fetchers, remote
+from tests.contract.stores.test_cache import fetchers, remote
 
 for pause in (0.01, 0.04, 0.06, 0.09, 0.15, 0.3):
     loader = remote({source}, {{"cache_gb": 0.01}}, batch_size=256)

@@ -1,0 +1,1 @@
+"""Reading from an object store, beside the peers that install."""
