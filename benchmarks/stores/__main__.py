@@ -21,11 +21,12 @@ RACES = {
     "second-epoch": arrays.second_epochs,
     "many-objects": arrays.many_objects,
 }
+TABLES = {"machines": arrays.machines, "memory": arrays.memory}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.stores", description=__doc__)
-    everything = [*RACES, "memory"]
+    everything = [*RACES, *TABLES]
     parser.add_argument("--jobs", nargs="+", choices=everything, default=everything)
     parser.add_argument("--scratch", type=Path, help="keeps the data; default: a temporary folder")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of the data")
@@ -45,8 +46,8 @@ def main() -> None:
                 log(report.table(finished))
             if results:
                 print(report.table(results), end="\n\n")
-            if "memory" in options.jobs:
-                print(arrays.memory(setting))
+            for job in filter(TABLES.__contains__, options.jobs):
+                print(TABLES[job](setting), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

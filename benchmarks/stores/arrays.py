@@ -159,3 +159,24 @@ def memory(setting: Setting) -> str:
             "| {:.1f} GB | {:.0f} MB | {:.0f} MB |".format(count * len(data) / 1e9, *peaks)
         )
     return "\n".join(["| Data | With a cache of 2 GB | With none |", "|---|--:|--:|", *lines])
+
+
+def machines(setting: Setting) -> str:
+    """What they fetch together in an epoch, over the size of the data. Each has its own cache."""
+    folder, samples = _rows(setting, 512)
+    job = ["source=npy", f"source.path={setting.uploaded(folder)}", "loader.shuffle=true"]
+    job.append("loader.shuffle_block=auto")
+
+    def fetched(rank: int, count: int) -> tuple[int, int]:
+        place = f"sharding.rank={rank}", f"sharding.world_size={count}"
+        with setting.ours(*job, *place, f"loader.batch_size={-(-256 // count)}") as loader:
+            return sum(map(_size, loader)), loader.stats()["bytes_fetched"]
+
+    ratios, counts = [], (2, 3, 8, 64)
+    for count in counts:
+        each = [setting.cold(partial(fetched, rank, count)) for rank in range(count)]
+        delivered, total = map(sum, zip(*each, strict=True))
+        assert delivered == samples
+        ratios.append(f"{total / (samples * 512):.2f}")
+    rows = [["Machines", *map(str, counts)], ["---", *["--:"] * 4], ["Fetched / data", *ratios]]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -59,7 +59,8 @@ def test_the_benchmarks_of_sound_and_video_still_run():
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("weed"), reason="needs SeaweedFS")
 def test_the_benchmarks_of_stores_still_run():
-    tiny = ["--scale", "0.004", "--rounds", "1"]
+    tiny = ["--scale", "0.004", "--rounds", "1", "--jobs", "pictures", "rows", "second-epoch"]
+    tiny += ["many-objects", "memory"]
     output = succeeded(python("-m", "benchmarks.stores", *tiny, cwd=ROOT, timeout=380))
     for row in ("WebDataset", "a parallel download", "from a disk", "indexed", "With none"):
         assert row in output
