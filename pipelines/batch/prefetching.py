@@ -23,6 +23,7 @@ _BOOKINGS_AHEAD = 4
 _MOST_SAMPLES_A_BOOKING = 1 << 18
 _MOST_REQUESTS_A_BOOKING = 512
 _SECONDS_AT_A_TIME = 0.05
+_LONGEST_PAUSE_SECONDS = 30.0
 _WORTH_A_HEAD_START_BYTES = 64 << 20
 
 
@@ -82,6 +83,7 @@ class _Lookahead:
         self._bookings = Bookings(prefetcher.store, spread, takes_all)
         self._booked: deque[_Booked] = deque()
         self._samples, self._submitted, self._finished = 1, -1, -1
+        self._pause, self._next_look = 1.0, time.monotonic() + 1
         self._hits_from = 0 if spread.is_all_local else math.inf
         """The step from which all that is read is in the cache, or on its way there."""
         is_large = self._bookings.data_bytes > _WORTH_A_HEAD_START_BYTES
@@ -100,6 +102,8 @@ class _Lookahead:
         self._finished = number
         if number >= self._hits_from:
             self._prefetcher.store.links.hits += len(step.indices)
+            if time.monotonic() > self._next_look:
+                self._look_for_losses()
         if self._booked and self._booked[0].last_step <= number:
             ended = [each.booking for each in self._booked if each.last_step <= number]
             self._booked = deque(each for each in self._booked if each.last_step > number)
@@ -110,6 +114,14 @@ class _Lookahead:
 
     def close(self) -> None:
         self._bookings.close()
+
+    def _look_for_losses(self) -> None:
+        """The cache may have been cleared, and each row would then take a request."""
+        spread = self._prefetcher.wanted(self._prefetcher.spread)
+        if not spread.is_all_local:
+            self._bookings.book_all_again(spread)
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+        self._next_look = time.monotonic() + self._pause
 
     def _top_up(self) -> None:
         deadline = time.monotonic() + _SECONDS_AT_A_TIME

@@ -1,5 +1,6 @@
 """Paths that are URLs, and the secrets that these may hold."""
 
+import hashlib
 import os
 import re
 
@@ -11,14 +12,18 @@ PUBLIC_OPTIONS = ("endpoint", "region", "anonymous", "profile")
 _OPTION = re.compile(
     rf"(storage\.options(?!\.(?:{'|'.join(PUBLIC_OPTIONS)})=)[\w.-]*=)(?!\.\.\.)\S+"
 )
-# The parameters of signed URLs. Azure's are those with short names.
-_SIGNING = re.compile(
-    r"(x-amz-.*|x-goog-.*|.*(signature|token|secret|password|api_?key|accesskeyid|accessid)"
-    r"|expires|policy|key-pair-id|sig|s[eprstv]|s[ir]p|spr|srt|sk[a-z]{1,3})=.*",
-    re.IGNORECASE,
+# The parameters by which each kind of signed URL is known, and all those that sign it.
+_SIGNING = {
+    ("x-amz-signature",): "x-amz-.*",
+    ("x-goog-signature",): "x-goog-.*",
+    ("signature", "expires"): "signature|expires|.*accesskeyid|googleaccessid|key-pair-id|x-amz-.*",
+    ("signature", "policy"): "signature|policy|key-pair-id",
+    ("sig", "sv"): "sig|s[eprstv]|s[ip][pr]|srt|sk(oid|tid|t|e|s|v)",
+}
+_SECRET = re.compile(
+    r".*(signature|token|secret|password|key|keyid|credentials?)|auth.*|code|sig", re.IGNORECASE
 )
-# These may name the object as well, so they are hidden but not taken off.
-_MAY_BE_SECRET = re.compile(r"(.*key|auth.*|code|.*credentials?)=", re.IGNORECASE)
+_DIGEST = re.compile(r"~[0-9a-f]{16}")
 HIDDEN = "***"
 
 
@@ -50,13 +55,41 @@ def joined(start: str | None, path: str) -> str:
     return path if is_url(path) else os.path.join(start or "", os.path.expanduser(path))
 
 
+def below(folder: str, name: str) -> str:
+    """The path of a file that the data names, whose name may have any character."""
+    if is_url(name):
+        return name
+    return os.path.join(folder, escaped(name) if is_web(folder) else name)
+
+
+def escaped(name: str) -> str:
+    """With the characters quoted that have a meaning in a web address."""
+    return re.sub("[%?#]", lambda mark: f"%{ord(mark[0]):02X}", name)
+
+
 def unsigned(url: str) -> str:
-    """Without its password and signature, which name no other object."""
+    """A name for the same object, and for no other, that holds no secret."""
     if not is_web(url):
         return re.sub(r"^([^/]*//[^/:@]*):[^/]*@", r"\1@", url) if "@" in url else url
     place, _, query = _WEB_USER.sub(r"\1", url, count=1).partition("?")
-    kept = "&".join(each for each in query.split("&") if not _SIGNING.fullmatch(each))
+    if "=" not in query:  # it is a wildcard, if anything
+        return _WEB_USER.sub(r"\1", url, count=1)
+    parameters = [each.partition("=") for each in query.split("&") if each]
+    names = {name.lower() for name, _, _ in parameters}
+    signing = "|".join(own for signs, own in _SIGNING.items() if names.issuperset(signs))
+    kept = "&".join(
+        name + equals + (_digest(value) if _SECRET.fullmatch(name) else value)
+        for name, equals, value in parameters
+        if not re.fullmatch(signing, name.lower())
+    )
     return f"{place}?{kept}" if kept else place
+
+
+def _digest(value: str) -> str:
+    """Of a value that may be a secret, and may as well be what tells one object from another."""
+    if _DIGEST.fullmatch(value):
+        return value
+    return "~" + hashlib.sha256(value.encode(errors="replace")).hexdigest()[:16]
 
 
 def without_secrets(text: str) -> str:
@@ -69,5 +102,4 @@ def without_secrets(text: str) -> str:
 
 
 def _hidden_if_secret(parameter: re.Match[str]) -> str:
-    is_secret = _SIGNING.fullmatch(parameter[1]) or _MAY_BE_SECRET.fullmatch(parameter[1])
-    return parameter[1] + HIDDEN if is_secret else parameter[0]
+    return parameter[1] + HIDDEN if _SECRET.fullmatch(parameter[1][:-1]) else parameter[0]

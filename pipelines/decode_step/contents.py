@@ -12,7 +12,7 @@ import numpy as np
 from pipelines.core.content import Content
 from pipelines.core.errors import DataError, quoted
 from pipelines.core.protocols import Column
-from pipelines.core.urls import is_url
+from pipelines.core.urls import below, is_url
 from pipelines.storage.store import Store
 from pipelines.storage.stored_content import StoredContent
 
@@ -49,12 +49,7 @@ class ContentFinder:
                 f'"{self._field}" is {quoted(text)}, which is no path.\n'
                 "Leave such samples out with subset.where or loader.on_error=skip."
             )
-        path = text + self._suffix
-        path = (
-            path
-            if is_url(path)
-            else os.path.join(self.root or folder or self._working_folder, path)
-        )
+        path = below(self.root or folder or self._working_folder, text + self._suffix)
         return self._store.absolute(path) if "://" in path else path
 
     def contents_of(self, values: Column, folders: list[str | None]) -> Iterator[Content | None]:

@@ -20,8 +20,8 @@ from typing import NamedTuple
 
 import filelock
 
-from pipelines.fetcher.ledger import NAME, CacheEntry, Ledger, cost_of
-from pipelines.fetcher.objects import FetcherSettings, Object, Range
+from pipelines.fetcher.ledger import CacheEntry, Ledger, cost_of
+from pipelines.fetcher.objects import LEDGER_NAME, FetcherSettings, Object, Range
 
 # To fetch so few bytes again costs less than another request.
 _BRIDGED_BYTES = 64 << 10
@@ -49,7 +49,7 @@ class DiskCache:
         self._lock, self._holds = threading.Lock(), Counter[str]()
         self._alive: filelock.BaseFileLock | None = None
         self._wanted_limit, self.limit = settings.cache_bytes, 0
-        self._reaped = 0.0
+        self._reaped, self._uncommitted = 0.0, list[CacheEntry]()
         if settings.cache_bytes != 0:
             try:
                 with self._lock, self._transaction():
@@ -189,17 +189,23 @@ class DiskCache:
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        with self._ledger.transaction() as is_opened:
-            if is_opened:
-                if self._alive:
-                    self._alive.release()
-                self._alive = self._lock_of(self._holder)
-                self._alive.acquire(timeout=_SECONDS_FOR_ANOTHER)
-            yield
+        self._uncommitted = []
+        try:
+            with self._ledger.transaction() as is_opened:
+                if is_opened:
+                    if self._alive:
+                        self._alive.release()
+                    self._alive = self._lock_of(self._holder)
+                    self._alive.acquire(timeout=_SECONDS_FOR_ANOTHER)
+                yield
+        except BaseException:
+            for entry in self._uncommitted:  # without its draft, it cannot be written
+                self.abandon(entry)
+            raise
 
     def _lock_of(self, holder: str) -> filelock.BaseFileLock:
         """A fetcher holds its lock for as long as it lives."""
-        return filelock.FileLock(f"{self._prefix}{NAME}.{holder}.lock", thread_local=False)
+        return filelock.FileLock(f"{self._prefix}{LEDGER_NAME}.{holder}.lock", thread_local=False)
 
     def _is_alive(self, holder: str) -> bool:
         if holder == self._holder:
@@ -236,9 +242,9 @@ class DiskCache:
         entry = CacheEntry(wanted.file_name(start, stop), start, stop, draft)
         self._ledger.remove(entry)
         self._ledger.add(wanted.key, entry)
+        self._uncommitted.append(entry)
         os.close(os.open(self._prefix + draft, os.O_CREAT | os.O_WRONLY, 0o666))
-        self._holds[entry.name] += 1
-        return entry
+        return self._held([entry])[0]
 
     def _held(self, entries: list[CacheEntry]) -> list[CacheEntry]:
         for entry in entries:

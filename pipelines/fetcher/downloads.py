@@ -121,10 +121,6 @@ class Downloads:
                 self._cache.release([entry])
 
     def _write_whole(self, wanted: Object, entry: CacheEntry, pieces: list[CacheEntry]) -> bool:
-        def download(start: int) -> bytes:
-            stop = min(start + LARGEST_REQUEST, wanted.size)
-            return self._requests.download(wanted, start, stop)
-
         def stream(client: Client, url: str) -> bool:
             return self._cache.write(entry, self._streamed(wanted, client, url))
 
@@ -133,12 +129,19 @@ class Downloads:
                 return self._cache.write(entry, self._read(pieces))
             if self._requests.client(wanted.url).has_ranges:
                 with suppress(NoRanges):
-                    starts = range(0, wanted.size, LARGEST_REQUEST)
-                    chunks = self._requests.threads.map(download, starts, _PIECES_AHEAD)
-                    return self._cache.write(entry, chunks)
+                    return self._cache.write(entry, self.chunks(wanted))
             return self._requests.send(wanted.url, stream, None)
         finally:
             self._cache.abandon(entry)
+
+    def chunks(self, wanted: Object) -> Iterator[bytes]:
+        """All of an object, with a few requests at a time."""
+
+        def download(start: int) -> bytes:
+            return self._requests.download(wanted, start, min(start + LARGEST_REQUEST, wanted.size))
+
+        starts = range(0, wanted.size, LARGEST_REQUEST)
+        return self._requests.threads.map(download, starts, _PIECES_AHEAD)
 
     def _read(self, pieces: list[CacheEntry]) -> Iterator[bytes]:
         reached = 0

@@ -52,6 +52,10 @@ class Failed(Exception):
         return " ".join(filter(None, (str(self.status or ""), self.cause)))
 
 
+class Replaced(Exception):
+    """The cause of the error for an object that is of another version by now."""
+
+
 class NoRanges(Exception):
     """The server sends only whole files."""
 
@@ -95,16 +99,18 @@ def explained(failed: Failed, url: str, place: str, waited: float | None) -> Exc
     if failed.may_pass:
         fix = "the URL" if is_web(url) else "storage.options.endpoint"
         message = f"{url} cannot be read: {place} cannot be reached ({failed}).\nCheck {fix}"
-        return DataError(f"{message} and the network.")
+        # A table may name any number of dead web servers, and their rows are bad samples.
+        return _caused(f"{message} and the network.", None if is_web(url) else Outage())
     return DataError(
         f"{url} cannot be read: {place} answers {failed}.\nCheck the URL and storage.options."
     )
 
 
 def replaced(url: str) -> DataError:
-    return DataError(
+    return _caused(
         f"{url} has been replaced since it was listed.\n"
-        "Build the loader again, and do not write to the data while it is being read."
+        "Build the loader again, and do not write to the data while it is being read.",
+        Replaced(),
     )
 
 
@@ -116,7 +122,7 @@ def is_denied(error: BaseException) -> bool:
     return isinstance(error.__cause__, PermissionError)
 
 
-def _caused(message: str, cause: Exception) -> DataError:
+def _caused(message: str, cause: Exception | None) -> DataError:
     error = DataError(message)
     error.__cause__ = cause
     return error

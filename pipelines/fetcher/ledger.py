@@ -12,9 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipelines.fetcher.objects import LARGEST_REQUEST
+from pipelines.fetcher.objects import LARGEST_REQUEST, LEDGER_NAME
 
-NAME = "ledger"
 _BUSY_SECONDS = 20.0
 _EVICTED_AT_A_TIME = 64
 # A file takes whole blocks of the disk, and its rows and its name take room too.
@@ -22,13 +21,18 @@ _COST = "((({0}.stop - {0}.start + 4095) / 4096) * 4096 + 1024)"
 _TABLES = (
     """CREATE TABLE entries (
         name TEXT PRIMARY KEY, object TEXT, start INT, stop INT, draft TEXT,
-        owner INT, used REAL, holder TEXT
+        owner INT, used REAL, holders INT
     ) WITHOUT ROWID""",
     "CREATE INDEX by_place ON entries (object, start)",
-    "CREATE INDEX by_use ON entries (holder, owner, used)",
+    "CREATE INDEX by_use ON entries (holders, owner, used)",
+    "CREATE TABLE holds (name TEXT, holder TEXT, PRIMARY KEY (name, holder)) WITHOUT ROWID",
+    """CREATE TRIGGER held AFTER INSERT ON holds
+        BEGIN UPDATE entries SET holders = holders + 1 WHERE name = new.name; END""",
+    """CREATE TRIGGER released AFTER DELETE ON holds
+        BEGIN UPDATE entries SET holders = holders - 1 WHERE name = old.name; END""",
     "CREATE TABLE boots (id TEXT PRIMARY KEY)",
     "CREATE TABLE total (bytes INT)",
-    "INSERT INTO total VALUES (65536)",
+    "INSERT INTO total VALUES (131072)",
     f"""CREATE TRIGGER added AFTER INSERT ON entries
         BEGIN UPDATE total SET bytes = bytes + {_COST.format("new")}; END""",
     f"""CREATE TRIGGER removed AFTER DELETE ON entries
@@ -55,7 +59,7 @@ class Ledger:
 
     def __init__(self, folder: Path, owner: int, holder: str) -> None:
         self._folder, self._owner, self._holder = folder, owner, holder
-        self._path = str(folder / NAME)
+        self._path = str(folder / LEDGER_NAME)
         self._database: sqlite3.Connection | None = None
         self._identity = 0
 
@@ -95,7 +99,7 @@ class Ledger:
 
     def _create(self) -> None:
         for path in self._folder.iterdir():  # of a ledger that is gone
-            if not path.name.startswith(NAME):
+            if not path.name.startswith(LEDGER_NAME):
                 with suppress(OSError):
                     path.unlink()
         for statement in _TABLES:
@@ -120,26 +124,26 @@ class Ledger:
         return whole + self._entries(near, key, earliest, stop - 1, start)
 
     def add(self, key: str, entry: CacheEntry) -> None:
-        values = entry.name, key, *entry[1:], self._owner, time.time(), self._holder
-        self._run("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *values)
+        values = entry.name, key, *entry[1:], self._owner, time.time()
+        self._run("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, 0)", *values)
 
     def remove(self, entry: CacheEntry) -> None:
         self._run("DELETE FROM entries WHERE name = ?", entry.name)
+        self._run("DELETE FROM holds WHERE name = ?", entry.name)
 
     def hold(self, name: str) -> None:
-        self._run("UPDATE entries SET holder = ? WHERE name = ?", self._holder, name)
+        self._run("INSERT OR IGNORE INTO holds VALUES (?, ?)", name, self._holder)
 
     def release(self, name: str) -> None:
-        change = "UPDATE entries SET holder = NULL, owner = ?, used = ?"
-        values = self._owner, time.time(), name, self._holder
-        self._run(f"{change} WHERE name = ? AND holder = ?", *values)
+        self._run("DELETE FROM holds WHERE name = ? AND holder = ?", name, self._holder)
+        values = self._owner, time.time(), name
+        self._run("UPDATE entries SET owner = ?, used = ? WHERE name = ?", *values)
 
     def holders(self) -> list[str]:
-        rows = self._run("SELECT DISTINCT holder FROM entries WHERE holder IS NOT NULL")
-        return [holder for (holder,) in rows]
+        return [holder for (holder,) in self._run("SELECT DISTINCT holder FROM holds")]
 
     def release_all_of(self, holder: str) -> None:
-        self._run("UPDATE entries SET holder = NULL WHERE holder = ?", holder)
+        self._run("DELETE FROM holds WHERE holder = ?", holder)
 
     def needed_last(self) -> list[CacheEntry]:
         """Some entries that nobody holds, of those that the plan needs last.
@@ -150,10 +154,10 @@ class Ledger:
         """
         few = f"LIMIT {_EVICTED_AT_A_TIME}"
         for side in "<>":
-            others = f"holder IS NULL AND owner {side} ? ORDER BY owner, used {few}"
+            others = f"holders = 0 AND owner {side} ? ORDER BY owner, used {few}"
             if found := self._entries(others, self._owner):
                 return found
-        return self._entries(f"holder IS NULL AND owner = ? ORDER BY used DESC {few}", self._owner)
+        return self._entries(f"holders = 0 AND owner = ? ORDER BY used DESC {few}", self._owner)
 
     def is_new_boot(self, boot: str) -> bool:
         return bool(self._run("INSERT OR IGNORE INTO boots VALUES (?)", boot).rowcount)

@@ -135,7 +135,7 @@ class FetcherLink:
                 start = _start_here if self._in_process else _start_process
                 address, stop = start(self._settings, self._signed)
                 own.stop = weakref.finalize(self, _in_process_only, os.getpid(), stop)
-                self._address = address
+                self._address, self._settings = address, self._settings._replace(has_run=True)
             return self._address
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from pipelines.core.urls import unsigned
 
 LARGEST_REQUEST = 8 << 20
+LEDGER_NAME = "ledger"
 _SUFFIXES = re.compile(r"(\.[A-Za-z0-9]{1,8}){1,2}$")
 
 
@@ -97,3 +98,7 @@ class FetcherSettings(NamedTuple):
     options: dict[str, Any]
     owner: int
     """Tells this data set's entries of the cache from those of others."""
+    nonce: str
+    """Stands in for the ETag where a server gives none, so no other loader trusts those bytes."""
+    has_run: bool = False
+    """Whether it takes over from another fetcher, which the buckets have answered."""

@@ -10,7 +10,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar, cast
 
-from pipelines.core.urls import split_origin
+from pipelines.core.urls import is_web, split_origin
 from pipelines.fetcher.clients import client_for
 from pipelines.fetcher.clients.client import Client
 from pipelines.fetcher.failures import Failed, explained, replaced
@@ -25,7 +25,8 @@ _SLOWEST_BYTES_A_SECOND = 1e6
 _MOST_AT_ONCE_FOR_ONE = 3
 _MOST_CLIENTS = 1024
 _SILENT_SECONDS = 10.0
-_UNREACHABLE_SECONDS = 60.0
+_UNREACHABLE_SECONDS = 10.0
+_GIVEN_UP_FACTOR, _LEAST_SECONDS_TO_GIVE_UP = 16, 60.0
 
 
 class Counts:
@@ -66,7 +67,10 @@ class Requests:
                     del self._clients[next(iter(self._clients))]
                 try:
                     given = self.signed.get(origin, origin)
-                    self._clients[origin] = client_for(given, self._settings.options)
+                    client = client_for(given, self._settings.options)
+                    client.nonce = self._settings.nonce
+                    client.has_answered = self._settings.has_run and not is_web(url)
+                    self._clients[origin] = client
                 except Failed as failed:
                     raise explained(failed, url, origin, None) from None
             return self._clients[origin]
@@ -110,7 +114,7 @@ class Requests:
                 patience, has_renewed = patience or waited + 1, True
             if waited >= patience:
                 is_outage = client.has_answered or failed.status in (429, 503)
-                if failed.status is None and not is_outage:
+                if failed.status is None and not is_outage and is_web(url):
                     client.unreachable = time.monotonic() + _UNREACHABLE_SECONDS, failed
                 raise explained(failed, url, client.place, waited if is_outage else None)
             if waited > _SILENT_SECONDS:
@@ -137,7 +141,7 @@ class Requests:
                 self._slots.release()
 
         self._slots.acquire()
-        sent, magnitude = 0, size.bit_length() // 2
+        sent, first_sent, magnitude = 0, time.monotonic(), size.bit_length() // 2
         while True:
             self.counts.add(requests=1, retries=min(sent, 1))
             self.threads.start(answer)
@@ -148,6 +152,12 @@ class Requests:
                 except Empty:
                     usual = self._usual_seconds.get(magnitude, 0.5 + size / _SLOWEST_BYTES_A_SECOND)
                     limit = max(_LEAST_STRAGGLE_SECONDS, _STRAGGLE_FACTOR * usual)
+                    if time.monotonic() - began > max(
+                        _LEAST_SECONDS_TO_GIVE_UP, _GIVEN_UP_FACTOR * limit
+                    ):
+                        raise Failed(None, "timed out") from None
+                    if time.monotonic() - first_sent > max(_SILENT_SECONDS, limit):
+                        self._tell("Waiting for the store, which is slow to answer.")
                     straggles = time.monotonic() - began > limit and sent < _MOST_AT_ONCE_FOR_ONE
                     if straggles and self._slots.acquire(timeout=_LEAST_STRAGGLE_SECONDS):
                         break

@@ -145,6 +145,10 @@ class Schedule:
         self._cache.release([entry for span in finished for entry in entries_of(span.parts or [])])
         return finished
 
+    def is_done(self, ticket: Hashable) -> bool:
+        with self.lock:
+            return all(span.done.is_set() for span in self._tickets.get(ticket, ()))
+
     def span_at(self, of: Object, offset: int) -> WantedSpan | None:
         with self.lock:
             starts, spans = self.spans.get(of, ([], []))
@@ -204,8 +208,12 @@ class Schedule:
             return [part_of(entry)] if entry else None
         if span.claim:
             return self._downloads.kept(*place, span.claim)
-        has_memory = span.is_awaited or self._in_memory < MOST_BYTES_IN_MEMORY
-        return self._downloads.in_memory(*place) if has_memory else None
+        with self.lock:
+            if not span.is_awaited and self._in_memory >= MOST_BYTES_IN_MEMORY:
+                return None
+            span.bytes_in_memory = span.stop - span.start
+            self._in_memory += span.bytes_in_memory
+        return self._downloads.in_memory(*place)
 
     def _next(self) -> WantedSpan | None:
         with self.lock:
@@ -221,6 +229,7 @@ class Schedule:
         parts = span.parts or []
         entries = entries_of(parts)
         with self.lock:
+            self._in_memory -= span.bytes_in_memory
             if is_wanted := bool(span.tickets):
                 span.bytes_in_memory = sum(len(p.holder) for p in parts if type(p.holder) is bytes)
                 self._in_memory += span.bytes_in_memory

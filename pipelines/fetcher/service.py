@@ -10,7 +10,7 @@ from pipelines.core.errors import ConfigError, DataError, printable
 from pipelines.fetcher.catalog import Catalog
 from pipelines.fetcher.disk_cache import DiskCache
 from pipelines.fetcher.downloads import Downloads, Part, entries_of, no_room
-from pipelines.fetcher.failures import is_missing
+from pipelines.fetcher.failures import Replaced, is_missing
 from pipelines.fetcher.ledger import CacheEntry
 from pipelines.fetcher.objects import LARGEST_REQUEST, FetcherSettings, Object, ObjectHead, Range
 from pipelines.fetcher.reading import Reading
@@ -20,6 +20,7 @@ from pipelines.fetcher.schedule import Schedule
 _SECONDS_BETWEEN_JOINS = 0.1
 _MOST_HINTED_BYTES = 128 << 20
 _LENT_FILES = 8
+_ATTEMPTS_AT_ONE_VERSION = 8
 
 
 class Service:
@@ -39,6 +40,7 @@ class Service:
         self.trees, self.starting_with = catalog.trees, catalog.starting_with
         self.read, self.read_at_hand = self._reading.read, self._reading.at_hand
         self.locate, self.pieces_at = self._reading.locate, self._reading.pieces_at
+        self.is_done = self._schedule.is_done
         self.counts = self._requests.counts.taken
         self.sign = self._requests.signed.update
 
@@ -147,21 +149,18 @@ class Service:
                 self._downloads.join(of)
 
     def download_to(self, url: str, path: str) -> bool:
-        """Past the cache. False if there is no such object."""
-
-        def piece(start: int) -> bytes:
-            return self._requests.download(of, start, min(start + LARGEST_REQUEST, of.size))
-
-        try:
-            of = Object(url, *self._requests.send(url, lambda client, url: client.head(url)))
-        except DataError as error:
-            if is_missing(error):
-                return False
-            raise
-        with open(path, "wb") as file:
-            file.writelines(
-                self._requests.threads.map(piece, range(0, of.size, LARGEST_REQUEST), 8)
-            )
+        """Past the cache, and again if it is rewritten meanwhile. False if it does not exist."""
+        for attempts_left in reversed(range(_ATTEMPTS_AT_ONE_VERSION)):
+            try:
+                of = Object(url, *self._requests.send(url, lambda client, url: client.head(url)))
+                with open(path, "wb") as file:
+                    file.writelines(self._downloads.chunks(of))
+                break
+            except DataError as error:
+                if is_missing(error):
+                    return False
+                if not (attempts_left and isinstance(error.__cause__, Replaced)):
+                    raise
         return True
 
     def upload(self, url: str, source: str | bytes) -> None:

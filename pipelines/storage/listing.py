@@ -240,6 +240,8 @@ class _Walk:
 def _explain_no_match(store: Store, path: str, suffixes: tuple[str, ...], option: str) -> str:
     base, parts = _split_at_missing(store, path)
     fix = f"Set {option} to a file, a folder or a glob that exists."
+    if parts and re.fullmatch(r"[a-z][a-z0-9]+:", parts[0]):  # as pathlib leaves a URL
+        return f"{path} matches no file.\nIf it is a URL, write {parts[0]}//{'/'.join(parts[1:])}."
     if not parts:
         return f"{path} holds no {listed(suffixes, 6)} files.\n{fix}"
     if store.kind(base) is None:

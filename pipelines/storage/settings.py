@@ -1,5 +1,6 @@
 """The `storage` section of a config."""
 
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -31,4 +32,5 @@ class StorageSettings:
             self.patience,
             self.options or {},
             key_of(data_name) >> 1,
+            secrets.token_hex(8),
         )

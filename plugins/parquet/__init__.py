@@ -12,7 +12,7 @@ from pipelines import DataError as DataError
 
 from .classes import class_names
 from .decoding import PieceDecoder
-from .doubts import doubt_keys_left_out, doubt_table_format, doubt_undecoded_files
+from .doubts import doubt_blocks, doubt_keys_left_out, doubt_table_format, doubt_undecoded_files
 from .fields import ParquetField, first_rows
 from .folders import partition_keys, without_hidden
 from .footers import Footer, chosen_columns, read_footer
@@ -48,6 +48,7 @@ def parquet(
     kinds, keys = chosen_columns(files.locations, footers, folders, named)
     new_names = new_names or {name: name for name in kinds}
     doubt_table_format(context, patterns)
+    doubt_blocks(context, files)
     if not columns:
         doubt_keys_left_out(context, files.locations, folders, kinds)
         doubt_undecoded_files(context, kinds)

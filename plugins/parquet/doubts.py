@@ -32,6 +32,15 @@ def doubt_undecoded_files(context: Context, kinds: dict[str, Any]) -> None:
             )
 
 
+def doubt_blocks(context: Context, files: Files) -> None:
+    if files.is_remote and context.access == "in blocks":
+        context.doubt(
+            "Parquet is read by whole row groups, so each machine fetches all of the chosen "
+            "columns, also under loader.shuffle_block.\nWithout a shuffle, sharding=files gives "
+            "each only its own files."
+        )
+
+
 def doubt_table_format(context: Context, patterns: list[str]) -> None:
     """A Delta table keeps the files of its earlier versions, and only its log says which."""
     for folder in patterns:

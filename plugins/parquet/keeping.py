@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections import OrderedDict, deque
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -85,6 +86,11 @@ class KeptPieces:
         self.fits, self.may_copy = decoder.estimated_bytes <= max_bytes, True
         self.mapped = None if self.fits or in_order else MappedPieces(decoder)
         self._start_empty()
+        if decoder.files.is_remote and not (in_order or self.mapped):
+            # In order, and once for all the workers that are forked. A shuffle needs all at once.
+            with suppress(DataError):  # the rows that are asked for may well be readable
+                for first in dict.fromkeys(decoder.firsts.tolist()):
+                    self._get(first)
 
     def _start_empty(self) -> None:
         self.kept: OrderedDict[int, Any] = OrderedDict()

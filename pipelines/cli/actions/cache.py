@@ -8,7 +8,7 @@ from pipelines.components.registry import ACTIONS
 from pipelines.config.settings import read_settings
 from pipelines.core.errors import ConfigError, counted
 from pipelines.storage.cache.folder import cache_folder
-from pipelines.storage.cache.inventory import SECTIONS, disk_bytes, entries, remove
+from pipelines.storage.cache.inventory import SECTIONS, bookkeeping, disk_bytes, entries, remove
 
 
 @ACTIONS.add("cache")
@@ -26,7 +26,7 @@ class CacheAction:
             size = sum(map(disk_bytes, found))
             cleared = self.clear in (True, section)
             if cleared:
-                _remove_all(found)
+                _remove_all([*found, *bookkeeping(folder, section)])
             count = counted(len(found), "entry", "entries")
             remark = "cleared" if cleared else purpose
             print(f"{section:<8}{count:>14}{size / 1e6:>12,.1f} MB  {remark}")

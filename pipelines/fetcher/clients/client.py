@@ -18,6 +18,8 @@ class Client:
     """Whether it can list all the keys under a prefix in order, from any one on."""
     has_ranges = True
     has_answered = False
+    nonce = ""
+    """The version of an object that the server gives none."""
     unreachable: tuple[float, Failed] | None = None
     """Of a server that has never answered: until when not to wait for it again, and why."""
 

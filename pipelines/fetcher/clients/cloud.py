@@ -6,11 +6,12 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from pipelines.core.errors import ConfigError, DataError, first_line
-from pipelines.core.urls import split_origin
+from pipelines.core.urls import HIDDEN, PUBLIC_OPTIONS, is_web, split_origin
 from pipelines.fetcher.clients.aws import s3_arguments
 from pipelines.fetcher.clients.client import CONNECT_SECONDS, PAGE, SILENT_SECONDS, Client, require
 from pipelines.fetcher.failures import Failed
@@ -18,6 +19,11 @@ from pipelines.fetcher.objects import FolderContents, ObjectHead
 
 _PLACES = {"s3": "S3", "gs": "Google Cloud Storage", "az": "Azure"}
 _SECONDS_BETWEEN_RENEWALS = 1.0
+# Those of boto3 and s3fs.
+_SPELLINGS = {
+    "endpoint_url": "endpoint", "region_name": "region", "profile_name": "profile",
+    "anon": "anonymous", "key": "access_key_id", "secret": "secret_access_key",
+}  # fmt: skip
 # obstore tells these only in the text of its errors.
 _STATUS, _CODE = re.compile(r"status code: (\d{3})"), re.compile(r"<Code>(\w+)</Code>")
 _WITHOUT_STATUS = {
@@ -35,6 +41,11 @@ _WITHOUT_STATUS = {
 class CloudClient(Client):
     def __init__(self, origin: str, provider: str, options: dict[str, Any]) -> None:
         require("obstore", origin, provider)
+        if "@" in origin and provider != "az":
+            raise ConfigError(
+                f"{origin} has credentials in it, which only a web address may.\n"
+                "Put them in the provider's variables, or in storage.options."
+            )
         self._origin, self._provider, self._options = origin, provider, options
         # Azure cannot begin at a key, and S3's directory buckets list in no order.
         self.has_pages = provider != "az" and not origin.endswith("--x-s3")
@@ -44,7 +55,8 @@ class CloudClient(Client):
     def _connected(self) -> Any:
         from obstore.store import from_url
 
-        config = {name: value for name, value in self._options.items() if value is not None}
+        given = {name: value for name, value in self._options.items() if value is not None}
+        config = {_SPELLINGS.get(name, name): value for name, value in given.items()}
         config.pop("headers", None)
         client = {
             "allow_http": True,
@@ -60,11 +72,15 @@ class CloudClient(Client):
         else:
             config.pop("region", None)
         self.place = config.get("endpoint") or _PLACES[self._provider]
+        if "endpoint" in config and not is_web(self.place):
+            raise ConfigError(
+                f"The endpoint {self.place} has no scheme.\nWrite https:// or http:// before it."
+            )
         if self._provider == "gs" and "endpoint" in config:
             config["base_url"] = config.pop("endpoint")
         if provider := config.get("credential_provider"):
             provider()  # so that none being found is told at once
-        if provider or config.get("skip_signature"):
+        if self._provider == "s3" and (provider or config.get("skip_signature")):
             for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
                 os.environ.pop(name, None)  # the options win over them
         origin = self._origin.replace("gcs://", "gs://", 1)
@@ -73,8 +89,12 @@ class CloudClient(Client):
                 origin, client_options=client, retry_config={"max_retries": 0}, **config
             )
         except Exception as error:
+            unknown = re.search(r"key: '(?:aws_|azure_|google_)?(\w+)'", str(error))
+            near = get_close_matches(unknown[1], PUBLIC_OPTIONS, n=1) if unknown else []
+            cause = re.sub(r'"[^"]*"', HIDDEN, first_line(str(error)))  # it may quote a value
+            cause += f' Did you mean "{near[0]}"?' if near else ""
             raise ConfigError(
-                f"{self._origin} cannot be opened: {first_line(str(error))}\n"
+                f"{self._origin} cannot be opened: {cause}\n"
                 "Check the URL, storage.options and the provider's variables."
             ) from None
 
@@ -148,8 +168,10 @@ def _failing(listing: str = "") -> Iterator[None]:
         known = (each for words, each in _WITHOUT_STATUS.items() if re.search(words, text))
         failed = Failed(*next(known, (None, "the connection broke")))
         if listing and failed.status == 400:
+            key = re.search(r'(?:Path|segment) (".*?")', text)
             raise DataError(
-                f'{listing} cannot be listed: a key in it has "//", ".." or a control code.\n'
+                f"{listing} cannot be listed: the key {key[1] if key else 'of an object'} has "
+                '"//", ".." or a control code.\n'
                 "Rename that object, or name the files in the config."
             ) from None
         raise failed from None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from pipelines.core.errors import ConfigError, first_line
+from pipelines.core.errors import ConfigError, DataError, first_line
 from pipelines.core.urls import scheme_of
 from pipelines.fetcher.clients.client import Client, require
 from pipelines.fetcher.failures import Failed
@@ -25,7 +25,7 @@ class FileSystemClient(Client):
         try:
             kind = fsspec.get_filesystem_class(scheme)
         except ValueError:
-            raise ConfigError(
+            raise DataError(  # it may be a bad row of a table
                 f'{origin}: the scheme "{scheme}" is unknown.\n'
                 "Use s3, gs, az, http, https or hf, or install the fsspec package that has it."
             ) from None
@@ -45,7 +45,7 @@ class FileSystemClient(Client):
             info = self._files.info(self._path(url))
         if info["type"] == "directory":
             raise Failed(404)
-        return _head_of(info)
+        return _head_of(info, self.nonce)
 
     def get(self, url: str, start: int, stop: int) -> tuple[ObjectHead, bytes]:
         with _failing():
@@ -62,7 +62,7 @@ class FileSystemClient(Client):
         folders = [name for name, info in named.items() if info["type"] == "directory"]
         # Some file systems spell a time otherwise in a listing than when they are asked for it.
         files = {
-            name: _head_of(info) if any(map(info.get, _TAG_KEYS)) else None
+            name: _head_of(info, self.nonce) if any(map(info.get, _TAG_KEYS)) else None
             for name, info in named.items()
             if info["type"] != "directory"
         }
@@ -84,9 +84,9 @@ class FileSystemClient(Client):
         return str(self._files._strip_protocol(url))
 
 
-def _head_of(info: Mapping[str, Any]) -> ObjectHead:
+def _head_of(info: Mapping[str, Any], nonce: str) -> ObjectHead:
     return ObjectHead.of(
-        info["size"], next((info[key] for key in _VERSION_KEYS if info.get(key)), None)
+        info["size"], next((info[key] for key in _VERSION_KEYS if info.get(key)), nonce)
     )
 
 

@@ -10,7 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 
-from pipelines.core.urls import unsigned
+from pipelines.core.urls import escaped, unsigned
 from pipelines.fetcher.clients.client import CONNECT_SECONDS, SILENT_SECONDS, Client
 from pipelines.fetcher.failures import Failed, NoRanges
 from pipelines.fetcher.objects import FolderContents, ObjectHead
@@ -47,10 +47,10 @@ class WebClient(Client):
             if answer.status == 200 and answer.headers.get("Content-Length") not in ("0", "1"):
                 self.has_ranges = False
             if answer.status == 200 and "Content-Length" not in answer.headers:
-                return _head_of(answer, sum(map(len, _chunks(answer))))
+                return self._head_of(answer, sum(map(len, _chunks(answer))))
             if answer.status == 206:
                 answer.drain_conn()
-            return _head_of(answer)
+            return self._head_of(answer)
 
     def get(self, url: str, start: int, stop: int) -> tuple[ObjectHead, bytes]:
         with self._answer(url, f"{start}-{stop - 1}") as answer:
@@ -59,21 +59,23 @@ class WebClient(Client):
             if answer.status == 206:
                 if not answer.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
                     raise Failed(206, "with another range than was asked for")
-                return _head_of(answer), answer.read(decode_content=False)
+                return self._head_of(answer), answer.read(decode_content=False)
             if start or "Content-Length" not in answer.headers:
                 raise NoRanges
-            return _head_of(answer), answer.read(stop, decode_content=False)
+            return self._head_of(answer), answer.read(stop, decode_content=False)
 
     def stream(self, url: str) -> tuple[ObjectHead, Iterator[bytes]]:
         def head_and_chunks() -> Iterator[Any]:
             with self._answer(url) as answer:
-                yield _head_of(answer)
+                yield self._head_of(answer)
                 yield from _chunks(answer)
 
         chunks = head_and_chunks()
         return next(chunks), chunks
 
     def children(self, folder: str) -> FolderContents | None:
+        if "?" in folder:  # the server would take the rest for a query
+            return None
         try:
             with self._answer(f"{folder}/") as answer:
                 top = answer.read(_CHUNK_BYTES)
@@ -87,6 +89,16 @@ class WebClient(Client):
         names = _IndexPage(page).names_below(unquote(urlsplit(f"{folder}/").path))
         files: dict[str, ObjectHead | None] = {name: None for name in names if name[-1] != "/"}
         return FolderContents(files, [name[:-1] for name in names if name[-1] == "/"])
+
+    def _head_of(self, answer: Any, size: int = -1) -> ObjectHead:
+        """The size is -1 if the server does not tell it."""
+        headers = answer.headers
+        stated = headers.get("Content-Range", "").rpartition("/")[2]
+        stated = {200: headers.get("Content-Length", ""), 416: stated or "0"}.get(
+            answer.status, stated
+        )
+        tag = headers.get("ETag") or headers.get("Last-Modified") or self.nonce
+        return ObjectHead.of(int(stated) if stated.isdecimal() else size, tag)
 
     @contextmanager
     def _answer(self, url: str, span: str = "") -> Iterator[Any]:
@@ -110,15 +122,6 @@ def _chunks(answer: Any) -> Iterator[bytes]:
     return chunks
 
 
-def _head_of(answer: Any, size: int = -1) -> ObjectHead:
-    """The size is -1 if the server does not tell it."""
-    headers = answer.headers
-    stated = headers.get("Content-Range", "").rpartition("/")[2]
-    stated = {200: headers.get("Content-Length", ""), 416: stated or "0"}.get(answer.status, stated)
-    tag = headers.get("ETag") or headers.get("Last-Modified")
-    return ObjectHead.of(int(stated) if stated.isdecimal() else size, tag)
-
-
 class _IndexPage(HTMLParser):
     def __init__(self, page: str) -> None:
         super().__init__()
@@ -135,8 +138,4 @@ class _IndexPage(HTMLParser):
         paths = (link.path for link in links if link.path and not (link.netloc or link.query))
         found = (unquote(urljoin(folder.replace("%", "%25"), path)) for path in paths)
         names = {path.removeprefix(folder): None for path in found if path.startswith(folder)}
-        return [
-            re.sub("[%?#]", lambda mark: f"%{ord(mark[0]):02X}", name)
-            for name in names
-            if name and "/" not in name[:-1]
-        ]
+        return [escaped(name) for name in names if name and "/" not in name[:-1]]

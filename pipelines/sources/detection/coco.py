@@ -13,6 +13,7 @@ from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, counted
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Array, Column, Columns, Indices
+from pipelines.core.urls import below
 from pipelines.decoders.images import MAX_PIXELS, SIDEWAYS, Color
 from pipelines.sources.detection import coco_layout
 from pipelines.sources.detection.box_table import BoxTable, clipped
@@ -172,7 +173,7 @@ def _files(
         raise DataError(f'{file} lists no "images".\nGive source.annotations a file that does.')
     names = found.arrays["names"].tobytes().decode(errors="surrogatepass").split("\0")
     folder = coco_layout.folder_of_pictures(store, folder, root, file, names)
-    return file, [os.path.join(folder, name) for name in names], found
+    return file, [below(folder, name) for name in names], found
 
 
 def _paired(

@@ -5,6 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from pipelines.fetcher.objects import LEDGER_NAME
 from pipelines.storage.cache.copies import receipt_of
 from pipelines.storage.settings import REMOTE_SECTION
 from pipelines.system import usage
@@ -24,6 +25,11 @@ def entries(folder: Path, section: str) -> list[Path]:
     if section == REMOTE_SECTION:
         return [path for path in (folder / section).glob("*") if _REMOTE_ENTRY.fullmatch(path.name)]
     return [path for path in sorted((folder / section).glob("*")) if _ENTRY.fullmatch(path.name)]
+
+
+def bookkeeping(folder: Path, section: str) -> list[Path]:
+    """What is to go with all the entries."""
+    return [folder / section / LEDGER_NAME] if section == REMOTE_SECTION else []
 
 
 def disk_bytes(entry: Path) -> int:

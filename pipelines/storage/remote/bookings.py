@@ -74,6 +74,16 @@ class Bookings:
         requests = len(lasting) + len(passing) + len(unknown)
         return Booking(ticket, size + len(unknown) * _ASSUMED_FILE_BYTES, requests)
 
+    def book_all_again(self, spread: Wanted) -> None:
+        """For data that was in the cache or on its way, and is not all there once that is done."""
+        if all(link.call("is_done", self._lasting) for link in self._links.in_use):
+            self._release([self._lasting])
+            self._lasting = new_ticket()
+            self._tickets.add(self._lasting)
+            for reader in spread.ranges():
+                pieces = LargePieces(reader.remote_sizes).all()
+                self._want(self._lasting, reader.ranges(pieces.tolist()), [], 0)
+
     def _want(self, ticket: Hashable, ranges: list[Range], urls: list[str], samples: int) -> None:
         of_ranges, of_urls = self._links.grouped(ranges, url_of), self._links.grouped(urls, str)
         for link in (links := of_ranges.keys() | of_urls.keys()):

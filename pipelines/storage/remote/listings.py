@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from pipelines.core.errors import DataError
+from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar_if_slow
 from pipelines.core.urls import is_web, split_origin
 from pipelines.fetcher.failures import is_denied, is_missing
@@ -19,7 +19,7 @@ from pipelines.storage.remote.links import Links
 from pipelines.storage.store import Kind
 
 _UNTOLD = -1, 0
-_MOST_HEADS_KEPT = 200_000
+_MOST_HEADS_KEPT = 1_000_000
 _HEADS_AT_A_TIME = 4096
 # A page of a listing tells of 1,000 files, but pages come one by one.
 _FILES_WORTH_A_LISTING, _LISTED_FOR_EACH_WANTED = 32, 200
@@ -51,11 +51,19 @@ class _Folder:
         yield from (Name(name, False) for name in self._names.split("\0") if name)
 
     def head(self, name: str) -> ObjectHead | None:
+        at = self._place_of(name)
+        return None if at is None else ObjectHead(*self._heads[at].tolist())
+
+    def note(self, name: str, head: ObjectHead) -> bool:
+        """Whether it has such a file."""
+        if (at := self._place_of(name)) is not None:
+            self._heads[at] = head
+        return at is not None
+
+    def _place_of(self, name: str) -> int | None:
         wanted = _hash(name)
-        at = self._hashes.searchsorted(np.uint64(wanted))
-        if at < len(self._hashes) and self._hashes.item(at) == wanted:
-            return ObjectHead(*self._heads[at].tolist())
-        return None
+        at = int(self._hashes.searchsorted(np.uint64(wanted)))
+        return at if at < len(self._hashes) and self._hashes.item(at) == wanted else None
 
 
 def _hash(name: str) -> int:
@@ -125,10 +133,12 @@ class Listings:
     def ask(self, urls: list[str]) -> list[ObjectHead | DataError]:
         answers = self._links.each("heads", urls, str)
         if len(self._heads) > _MOST_HEADS_KEPT:
-            self._heads = {}  # the fetcher remembers more
+            self._heads = {}
         for url, answer in zip(urls, answers, strict=True):
             if not isinstance(answer, DataError):
-                self._heads[url] = answer
+                folder, _, name = url.rpartition("/")
+                if not (folder in self._folders and self._folders[folder].note(name, answer)):
+                    self._heads[url] = answer
                 self._origins.add(split_origin(url)[0])
         return answers
 
@@ -165,6 +175,10 @@ class Listings:
                 self._origins.add(origin)
                 return "folder"
         except DataError as error:
+            if is_missing(error) and not key:
+                raise ConfigError(
+                    f"The server does not know {origin}.\nCheck it, and storage.options.endpoint."
+                ) from None
             if not (is_missing(error) or is_denied(error)):
                 raise
             denial = denial or (error if is_denied(error) else None)

@@ -49,6 +49,10 @@ class LargePieces:
     def are_all_given(self) -> bool:
         return bool(self._is_given.all())
 
+    def all(self) -> Indices:
+        (numbers,) = self._sizes.nonzero()
+        return self.new_under(np.stack([numbers, 0 * numbers, self._sizes[numbers]], axis=1))
+
     def new_under(self, ranges: Indices) -> Indices:
         numbers, starts, stops = ranges.T
         firsts, lasts = starts // self._lengths[numbers], (stops - 1) // self._lengths[numbers]

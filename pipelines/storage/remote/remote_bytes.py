@@ -1,10 +1,10 @@
 """The bytes of remote objects: from the cache's files where they are there, else by the fetcher."""
 
 import os
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
+from itertools import accumulate, count
 from typing import Any
 
 import numpy as np
@@ -148,43 +148,37 @@ class _StreamedPass:
     """Has what comes next fetched, while objects are read from start to end one after another."""
 
     def __init__(self, links: Links, objects: list[Object]) -> None:
-        self._links, self._reached = links, -1
-        self._groups: list[list[Range]] = []
-        self._starts: list[int] = []
-        self._offsets: dict[Object, int] = {}
+        self._links, self._objects, self._reached = links, objects, -1
+        # They lie on a line that is cut into groups. A small file counts for more than its size.
+        lengths = (max(of.size, LARGEST_REQUEST // _FILES_A_GROUP) for of in objects)
+        self._starts = [0, *accumulate(lengths)]
+        self._start_of = dict(zip(objects, self._starts, strict=False))
         self._tickets: dict[int, tuple[int, int]] = {}
-        total = 0
-        for of in objects:
-            self._offsets[of] = total
-            for start in range(0, of.size, LARGEST_REQUEST):
-                stop = min(start + LARGEST_REQUEST, of.size)
-                if not self._groups or self._is_full(total + stop, of):
-                    self._groups.append([])
-                    self._starts.append(total + start)
-                self._groups[-1].append((of, start, stop))
-            total += of.size
-
-    def _is_full(self, end: int, of: Object) -> bool:
-        last = self._groups[-1]
-        is_alike = self._links.of(url_of(last[0])) is self._links.of(of.url)
-        return (
-            end - self._starts[-1] > LARGEST_REQUEST or len(last) >= _FILES_A_GROUP or not is_alike
-        )
 
     def reach(self, of: Object, offset: int) -> None:
-        if of not in self._offsets:
+        if of not in self._start_of:
             return
-        group = bisect_right(self._starts, self._offsets[of] + offset) - 1
-        if group != self._reached and group >= 0:
-            self._reached, stop = group, min(group + _GROUPS_AHEAD, len(self._groups))
-            self.keep_only(range(group - 1, stop))
-            for number in range(group, stop):
-                if number not in self._tickets:
-                    ranges = self._groups[number]
-                    ticket = self._tickets[number] = new_ticket()
-                    self._links.of(url_of(ranges[0])).call("want", ticket, ranges, [], 0, False)
+        group = (self._start_of[of] + offset - offset % LARGEST_REQUEST) // LARGEST_REQUEST
+        if group != self._reached:
+            self._reached, coming = group, range(group, group + _GROUPS_AHEAD)
+            self.keep_only(range(group - 1, coming.stop))
+            for number in (each for each in coming if each not in self._tickets):
+                ticket, ranges = self._tickets.setdefault(number, new_ticket()), self._group(number)
+                for link, positions in self._links.grouped(ranges, url_of).items():
+                    link.call("want", ticket, [ranges[at] for at in positions], [], 0, False)
+
+    def _group(self, number: int) -> list[Range]:
+        """The requests that begin within it."""
+        first, ranges = number * LARGEST_REQUEST, []
+        last = min(bisect_left(self._starts, first + LARGEST_REQUEST), len(self._objects))
+        for at in range(bisect_right(self._starts, first) - 1, last):
+            of = self._objects[at]
+            start = -(-max(0, first - self._starts[at]) // LARGEST_REQUEST) * LARGEST_REQUEST
+            if start < of.size:
+                ranges.append((of, start, min(start + LARGEST_REQUEST, of.size)))
+        return ranges
 
     def keep_only(self, groups: range) -> None:
-        for number in [number for number in self._tickets if number not in groups]:
-            link = self._links.of(url_of(self._groups[number][0]))
-            link.call_if_running("release", [self._tickets.pop(number)])
+        ended = [self._tickets.pop(each) for each in list(self._tickets) if each not in groups]
+        for link in self._links.in_use if ended else ():
+            link.call_if_running("release", ended)

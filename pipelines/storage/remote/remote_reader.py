@@ -1,8 +1,10 @@
 """Reads ranges of a set of files of which some are remote."""
 
 import os
+import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
+from itertools import count
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +24,7 @@ from pipelines.storage.versions import FileVersions, Located
 
 T = TypeVar("T")
 
+_SECONDS_TRUSTED, _COPIES_CHECKED = 1.0, 32
 _LONGEST_MAPPED_ROW, _SHORTEST_MAPPED_PIECE = 16 << 10, 64 << 10
 
 
@@ -34,6 +37,7 @@ class RemoteReader:
         self._is_remote = np.array([is_url(files.paths[n]) for n in range(len(files.paths))])
         self.remote_sizes = np.where(self._is_remote, files.sizes, 0)
         self._of_local_files = LocalReader(files, scattered)
+        self._trusted_until, self._turns = 0.0, count()
         self._objects: dict[int, Object] = {}
         self._forget_copies()
 
@@ -66,10 +70,10 @@ class RemoteReader:
 
     def copies(self) -> LocalReader | None:
         """A reader of the whole copies, if all are there. It looks at each only until it is."""
-        if self._of_copies:
+        if self._of_copies and (time.monotonic() < self._trusted_until or self._are_still_there()):
             return self._of_copies
-        found, count = self._found_whole, len(self.sizes)
-        for number in range(len(found), count):
+        found, files = self._found_whole, len(self.sizes)
+        for number in range(len(found), files):
             if not self.remote_sizes[number]:
                 found[number] = Located(self._files.paths[number], self._files.stat(number))
                 continue
@@ -81,10 +85,20 @@ class RemoteReader:
             if stat.size != self.sizes[number]:
                 return None
             found[number] = Located(path, stat)
-        paths, stats = zip(*(found[number] for number in range(count)), strict=True)
+        paths, stats = zip(*(found[number] for number in range(files)), strict=True)
         self._mapped = PieceMappings(self.sizes)
         copies = self._of_copies = LocalReader(FileVersions(paths, stats), self._scattered)
         return copies
+
+    def _are_still_there(self) -> bool:
+        """A mapped copy can be read after it has been evicted, but its room would not be free."""
+        self._trusted_until = time.monotonic() + _SECONDS_TRUSTED
+        found = self._found_whole
+        numbers = [next(self._turns) % len(found) for _ in range(min(len(found), _COPIES_CHECKED))]
+        copies = (found[number].path for number in numbers if self.remote_sizes[number])
+        if not (are_there := all(map(os.path.exists, copies))):
+            self._forget_copies()
+        return are_there
 
     def _from_copies(self, read: Callable[[LocalReader], T]) -> T | None:
         if copies := self.copies():
@@ -152,7 +166,8 @@ class RemoteReader:
 
     def prefetch(self, numbers: Indices, starts: Indices, stops: Indices) -> None:
         """A fetch is announced much earlier than a read from disk, by whoever is listening."""
-        wanted = listener()
+        if wanted := listener():
+            self._trusted_until = 0.0
         if wanted and self.copies():
             wanted.has_local_copies = True
         elif wanted:
@@ -188,8 +203,8 @@ class _RemoteTable:
         return _RemoteTable, (self._reader, self._offsets, self._counts, self._length)
 
     def take(self, numbers: Indices, rows: Indices) -> Array:
-        tables = self._reader.tables_of_copies
-        if (table := tables.get(self)) is None and (copies := self._reader.copies()):
+        copies, tables = self._reader.copies(), self._reader.tables_of_copies
+        if (table := tables.get(self)) is None and copies:
             table = tables[self] = copies.row_table(self._offsets, self._counts, self._length)
         if table:
             try:

@@ -41,7 +41,7 @@ class RemoteStore:
         tidy = (tidy if query or not key else tidy.rstrip("/")) + mark + query
         if (given := split_origin(url)[0]) != origin:
             link.sign(origin, given)
-        if split_origin(url)[1] != split_origin(bare)[1]:
+        if split_origin(url)[1] != split_origin(bare)[1] and tidy != url:
             link.sign(tidy, url)
         return tidy
 

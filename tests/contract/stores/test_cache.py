@@ -180,3 +180,18 @@ os.kill(os.getpid(), signal.SIGKILL)
     with remote(source, {"cache_gb": 0.01}, **IN_BLOCKS) as loader:
         assert sorted(numbers_in(loader)) == list(range(40_000))
     assert 5e6 < cached_bytes(cache) <= 10e6
+
+
+@pytest.mark.parametrize("when", ["before the pass", "during the pass"])
+def test_data_that_fits_is_fetched_in_large_requests_again_after_a_clearing(s3, cache, when):
+    source, _ = upload_rows(s3)
+    with remote(source, shuffle=True, batch_size=8) as loader:
+        list(loader)
+        batches = iter(loader)
+        if when == "during the pass":
+            next(batches)
+        shutil.rmtree(cache / "remote")
+        time.sleep(1.1)
+        s3.taken()
+        assert len(numbers_in(batches)) >= 24_000 - 8
+    assert len(s3.data_taken()) < 60

@@ -149,7 +149,15 @@ def test_what_is_wrong_is_said_with_the_fix(s3, monkeypatch):
     assert 'the scheme "s4" is unknown' in refusal_of("s4://bucket/rows")
     closed = {"options": {"endpoint": f"http://127.0.0.1:{free_port()}"}}
     assert "(connection refused).\nCheck storage.options.endpoint" in refusal_of(s3.root, closed)
-    assert "regoin" in refusal_of(s3.root, {"options": {"regoin": "x"}})
+    assert 'Did you mean "region"?' in refusal_of(s3.root, {"options": {"regoin": "x"}})
+    assert "has no scheme" in refusal_of(s3.root, {"options": {"endpoint_url": "127.0.0.1:1"}})
+    assert "s3cr3t" not in refusal_of(
+        s3.root, {"options": {"client_options": {"timeout": "s3cr3t"}}}
+    )
+    assert "s3cr3t" not in refusal_of("s3://key:s3cr3t@tests/rows")
+    assert "write s3://tests/rows" in refusal_of("s3:/tests/rows")
+    s3.put("odd/a\tb.npy", b"1")
+    assert "b.npy" in refusal_of(f"{s3.root}/odd")
     s3.fault = lambda request: refusal(301, "PermanentRedirect")
     assert "Set storage.options.region" in refusal_of(s3.root)
     s3.fault = lambda request: refusal(403, "SignatureDoesNotMatch")
@@ -220,3 +228,31 @@ def test_no_secret_is_shown_or_stored(s3, cache, tmp_path):
         path.read_bytes() for path in [*cache.rglob("*"), *Path().glob("page*")] if path.is_file()
     ]
     assert not [text for text in [*shown, *map(str, stored)] if "s3cr3t" in text]
+
+
+def test_a_bucket_that_is_down_from_the_start_makes_no_bad_samples(s3):
+    write("all.csv", f"image\n{s3.root}/0.png\n")
+    s3.fault = lambda request: "drop"
+    with pytest.raises(DataError, match="cannot be reached"):
+        list(remote({"type": "csv", "path": "all.csv"}, decode={"image": {}}, on_error="skip"))
+
+
+def test_rows_that_name_dead_servers_or_unknown_schemes_are_bad_samples(cache):
+    rows = [write("0.png", noise(5, 5)), "foo://x/y.png", f"http://127.0.0.1:{free_port()}/y.png"]
+    write("all.csv", "n,image\n" + "".join(f"{n},{row}\n" for n, row in enumerate(rows)))
+    with remote(
+        {"type": "csv", "path": "all.csv"}, decode={"image": {}}, on_error="skip"
+    ) as loader:
+        assert column(loader, "n") == ["0"]
+
+
+def test_no_other_loader_trusts_the_bytes_of_a_server_that_tells_no_versions(cache, tmp_path):
+    proxy = Proxy(free_port())
+    for text in ("old", "new"):
+        proxy.fault = lambda request, text=text: (
+            "HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n",
+            text,
+        )
+        with remote({"type": "text", "path": f"{proxy.url}/a.txt"}) as loader:
+            assert column(loader, "text") == [text]
+    proxy.close()

@@ -1,5 +1,6 @@
 """What is asked of the store, as the proxy counts it."""
 
+import itertools
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -223,3 +224,32 @@ def test_pictures_are_fetched_ahead_of_their_batches(s3, kind, cache):
         assert sum(len(batch["image"]) for batch in loader) == 150
         assert not s3.taken()
     assert cached_bytes(cache) < 6e6
+
+
+def test_a_marker_that_is_rewritten_while_it_is_read_still_says_that_another_builds(s3, tmp_path):
+    from pipelines.storage.routing import RoutingStore
+    from pipelines.storage.settings import StorageSettings
+
+    store = RoutingStore(StorageSettings(index_dir=s3.root), tmp_path, "", progress=False)
+    s3.put("index.building", b"first beat")
+
+    def beat_then_finish(request):
+        if request.is_for_data and request.path.endswith(".building"):
+            s3.put("index.building", b"later beat")
+            s3.put("index", b"theirs")
+
+    s3.fault, draft = beat_then_finish, tmp_path / "draft"
+    store.shared.obtain("index", draft, lambda: True, build=lambda: pytest.fail("It was built."))
+    assert draft.read_bytes() == b"theirs"
+    assert not [request for request in s3.taken() if request.method == "PUT"]
+
+
+def test_workers_do_not_each_fetch_shuffled_parquet(s3, capfd):
+    table = pyarrow.table({"n": np.random.default_rng(0).integers(0, 2**62, 2_500_000)})
+    pyarrow.parquet.write_table(table, "t.parquet", row_group_size=100_000, use_dictionary=False)
+    source = {"type": "parquet", "path": f"{s3.upload()}/t.parquet"}
+    options = {"shuffle": True, "shuffle_block": "auto", "mode": "process", "workers": 2}
+    with remote(source, {"cache_gb": 0.004}, batch_size=256, **options) as loader:
+        assert len(list(itertools.islice(loader, 8))) == 8
+    assert sum(s3.data_taken()) < 1.2 * 20e6
+    assert "each machine fetches all of the chosen columns" in capfd.readouterr().err

@@ -237,3 +237,14 @@ def test_a_plugin_that_takes_only_local_paths(s3, kind, tmp_path_factory):
     ):
         job(config | {"storage": {"cache_gb": 0}}, root)
     assert_same(config, root)
+
+
+def test_names_in_a_manifest_are_not_taken_for_parts_of_a_web_address(cache, tmp_path):
+    names = ["h#1.txt", "h", "a%20b.txt", "a b.txt", "q?x=1.txt", "q"]
+    for name in names:
+        write(f"web/{name}", name)
+    write("web/all.jsonl", "".join(json.dumps({"text": name}) + "\n" for name in names))
+    with web_server(tmp_path / "web", tmp_path, ranges=True) as port:
+        source = {"type": "jsonl", "path": f"http://127.0.0.1:{port}/al?.jsonl"}
+        with remote(source, decode={"text": {}}) as loader:
+            assert next(iter(loader))["text"] == names
