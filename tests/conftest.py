@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for news
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # or a search for credentials would end there
 
 
 pytest_plugins = [

@@ -13,7 +13,7 @@ MODULES = sorted([*PACKAGE.rglob("*.py"), *PLUGINS.rglob("*.py")])
 
 FILE_ACCESS = re.compile(
     r"open|(io|gzip)\.(open|FileIO)|(pathlib|glob|shutil|mmap|tempfile)(\..*)?"
-    r"|os\.(?!(sep|pathsep|SEEK_END|getpid|path|fs..code|environ.*)$)(?!path\.).*"
+    r"|os\.(?!(sep(\.join)?|pathsep|SEEK_END|getpid|path|fs..code|environ.*)$)(?!path\.).*"
     r"|os\.path\.(?!(join|split|splitext|basename|dirname|relpath|abspath|isabs|expanduser)$).*"
     r"|numpy\.(fromfile|memmap)|pyarrow\.(memory_map|OSFile)|pipelines\.system.*"
 )

@@ -13,6 +13,7 @@ from pipelines.storage.local.local_store import LocalStore
 from pipelines.storage.stored_content import StoredContent
 from tests.helpers import Arrays, assert_same_batches, column, loader_of, noise, write
 from tests.support.decoding import decoded, encoded, manifest
+from tests.support.stores import new_store
 
 PIXELS = noise(6, 8)
 
@@ -89,7 +90,7 @@ def test_from_keeps_its_field_reaches_into_records_and_follows_earlier_entries()
         ("data/texts/1.txt", r"has it, so set decode.text.root=/"),
         (None, r'line 1: "text" is null'),
         ("", "which is no path"),
-        ("s3://bucket/1.txt", "only local files"),
+        ("s4://bucket/1.txt", 'the scheme "s4" is unknown'),
     ],
 )
 def test_a_value_that_leads_to_no_file_is_a_bad_sample(value, message):
@@ -200,5 +201,5 @@ def test_classes_are_those_of_the_decoded_field():
     ("start", "length"), [(2, 3), (2, None), (2, 0), (4, 9), (9, 1), (9, None), (1, 2**60)]
 )
 def test_a_range_of_a_file_is_that_of_its_bytes(start, length):
-    stored = StoredContent(LocalStore(), write("a.bin", b"abcdef"))
+    stored = StoredContent(new_store(), write("a.bin", b"abcdef"))
     assert stored.read(start, length) == b"abcdef"[start:][:length]

@@ -4,13 +4,13 @@ import pytest
 
 from pipelines import ConfigError
 from pipelines.storage.listing import list_files
-from pipelines.storage.local.local_store import LocalStore
 from tests.helpers import write
+from tests.support.stores import new_store
 
 
 def listed(patterns, **options):
     listing = list_files(
-        LocalStore(), patterns, (".npy",), option="source.path", progress=False, **options
+        new_store(), patterns, (".npy",), option="source.path", progress=False, **options
     )
     return [os.path.relpath(path) for path in listing.paths]
 

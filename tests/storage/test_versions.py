@@ -12,9 +12,9 @@ from pipelines import DataError
 from pipelines.storage import file_set
 from pipelines.storage.file_set import FileSet
 from pipelines.storage.local import mappings
-from pipelines.storage.local.local_store import LocalStore
 from tests.helpers import assert_same_batches, loader_of, write
 from tests.support.every_format import FORMATS, write_every_format
+from tests.support.stores import new_store
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +63,7 @@ def test_new_permissions_and_a_hard_link_change_nothing(kind, written):
 
 
 def test_another_inode_number_alone_changes_nothing():
-    store, path = LocalStore(), write("a", "abc")
+    store, path = new_store(), write("a", "abc")
     files = FileSet(store, [path], stats=[store.stat(path)._replace(identity=1)])
     files.require_unchanged(0)
     assert files.reader.read(0, 0, 3) == b"abc"

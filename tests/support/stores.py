@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import pipelines
+from pipelines.storage.routing import RoutingStore
+from pipelines.storage.settings import StorageSettings
 from tests.support.proxy import Proxy
 from tests.support.servers import VARIABLES, Bucket, s3_server
 
@@ -46,6 +48,10 @@ def s3(s3_backend, cache, monkeypatch):
         for name, value in {**VARIABLES, "AWS_ENDPOINT_URL": proxy.url}.items():
             monkeypatch.setenv(name, value)
         yield proxy
+
+
+def new_store():
+    return RoutingStore(StorageSettings(), Path("cache").absolute(), "", progress=False)
 
 
 def remote(source, storage=None, sharding=None, decode=None, subset=None, **options):

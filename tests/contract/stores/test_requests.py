@@ -11,6 +11,8 @@ import pyarrow.parquet
 import pytest
 
 import pipelines
+from pipelines.storage.routing import RoutingStore
+from pipelines.storage.settings import StorageSettings
 from tests.helpers import column, noise, write
 from tests.support.stores import cached_bytes, remote
 
@@ -227,9 +229,6 @@ def test_pictures_are_fetched_ahead_of_their_batches(s3, kind, cache):
 
 
 def test_a_marker_that_is_rewritten_while_it_is_read_still_says_that_another_builds(s3, tmp_path):
-    from pipelines.storage.routing import RoutingStore
-    from pipelines.storage.settings import StorageSettings
-
     store = RoutingStore(StorageSettings(index_dir=s3.root), tmp_path, "", progress=False)
     s3.put("index.building", b"first beat")
 

@@ -13,9 +13,9 @@ from pipelines import DataError
 from pipelines.storage.cache import copies, indexes
 from pipelines.storage.cache.folder import entry_path
 from pipelines.storage.file_set import FileSet
-from pipelines.storage.local.local_store import LocalStore
 from tests.helpers import assert_same_batches, column, loader_of, write
 from tests.support.loaders import table
+from tests.support.stores import new_store
 
 
 def test_a_copy_is_made_again_when_it_or_its_original_changes(cache):
@@ -76,14 +76,14 @@ def test_a_lost_copy_of_a_file_that_has_changed_names_that_file(cache):
 def test_a_copy_that_an_earlier_release_may_have_cut_short_is_not_used(cache):
     original = os.path.abspath(write("t.tsv.xz", lzma.compress(b"a\none\ntwo\n")))
     copy = write(entry_path(cache, "copies", "copy", ascii((original, "utf-8")).encode()), "a\n1\n")
-    signatures = (FileSet(LocalStore(), [path]).signature for path in (original, copy))
+    signatures = (FileSet(new_store(), [path]).signature for path in (original, copy))
     write(f"{copy}.receipt", " ".join(signatures))
     assert sorted(column(table(), "a")) == ["one", "two"]
     assert Path(copy).read_text() == "a\none\ntwo\n"
 
 
 def test_runs_that_need_other_copies_under_one_name_each_read_their_own(cache):
-    originals, made = FileSet(LocalStore(), [write("a", "?")]), []
+    originals, made = FileSet(new_store(), [write("a", "?")]), []
 
     def reader_of(code):
         def make(out, check_room):

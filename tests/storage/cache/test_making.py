@@ -15,9 +15,9 @@ from pipelines.storage.cache.copies import CachedCopy
 from pipelines.storage.cache.folder import entry_path
 from pipelines.storage.cache.indexes import cached_index
 from pipelines.storage.file_set import FileSet
-from pipelines.storage.local.local_store import LocalStore
 from tests.helpers import column, write
 from tests.support.loaders import table
+from tests.support.stores import new_store
 
 HALF = np.arange(1, 9999).tobytes()
 
@@ -30,7 +30,7 @@ def through_an_index(cache, fill):
 
 
 def through_a_copy(cache, fill):
-    copy = CachedCopy(FileSet(LocalStore(), ["a"]), 0, "", lambda out, _: fill(out), 1, cache)
+    copy = CachedCopy(FileSet(new_store(), ["a"]), 0, "", lambda out, _: fill(out), 1, cache)
     return Path(copy.provide().path).read_bytes()
 
 

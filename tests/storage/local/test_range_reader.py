@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from pipelines.storage.file_set import FileSet
-from pipelines.storage.local.local_store import LocalStore
 from pipelines.storage.local.range_reader import joined_ranges
 from pipelines.system import address_space, descriptors
 from tests.helpers import loader_of, write
+from tests.support.stores import new_store
 
 
 @pytest.mark.parametrize("offset", [-1, 7, 2**40])
 def test_a_gather_outside_its_file_is_refused(offset):
-    reader = FileSet(LocalStore(), [write("a", bytes(10))]).reader
+    reader = FileSet(new_store(), [write("a", bytes(10))]).reader
     with pytest.raises(IndexError):
         reader.gather_rows(np.array([0]), np.array([offset]), 4)
 
@@ -44,7 +44,7 @@ def test_reads_that_stop_short_are_carried_on(monkeypatch):
         descriptors, "read_into", lambda file, out, at: read_into(file, [out[0][:2]], at)
     )
     monkeypatch.setattr(address_space.BUDGET, "mappings", 0)
-    reader = FileSet(LocalStore(), [write("a", "abcdefgh"), write("b", "ABCDEFGH")]).reader
+    reader = FileSet(new_store(), [write("a", "abcdefgh"), write("b", "ABCDEFGH")]).reader
     numbers, starts = np.array([1, 0, 1]), np.array([3, 1, 0])
     assert reader.read(0, 3, 99) == b"defgh"
     assert reader.read_array(1, 1, 5).tobytes() == b"BCDEF"
