@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.io import ImageReadMode, decode_image
 from torchvision.transforms import v2
 
-from benchmarks.harness import OURS, Result, race
+from benchmarks.harness import OURS, Result, Trial, log, race
 from benchmarks.pictures import BATCH_SIZE, photos
 from benchmarks.stores.setting import BUCKET, Setting, apart
 
@@ -144,6 +144,15 @@ def _write_mosaic(paths: list[Path], folder: Path) -> None:
             writer.write({"jpg": path.read_bytes()})
 
 
+def _with_a_second_try(trial: Trial) -> float:
+    """For the peers. Mosaic now and then gives bytes that are no picture."""
+    try:
+        return trial()
+    except EOFError:
+        log("A peer has failed, and is tried again.")
+        return trial()
+
+
 def run(setting: Setting) -> list[Result]:
     bench, cache = setting.bench, setting.cache
     paths = sorted(photos(bench, large=False).glob("*/photo.jpg"))
@@ -153,7 +162,10 @@ def run(setting: Setting) -> list[Result]:
         return setting.uploaded(bench.folder(name, lambda to: apart(lambda: write(paths, to))))
 
     def tuned(batches: Callable[[int], Iterable[Any]], *counts: int) -> dict[str, Any]:
-        return {f"{count} workers": epoch(partial(batches, count)) for count in counts}
+        return {
+            f"{count} workers": partial(_with_a_second_try, epoch(partial(batches, count)))
+            for count in counts
+        }
 
     files, shards = uploaded("jpeg-files", _write_files), uploaded("jpeg-shards", _write_shards)
     recipe = ["dataset=images", f"loader.batch_size={BATCH_SIZE}"]
@@ -162,7 +174,7 @@ def run(setting: Setting) -> list[Result]:
         "DataLoader with boto3": tuned(lambda count: _shuffled(FetchesEach(files), count), 8),
     }
     if find_spec("s3torchconnector"):
-        of_files["s3torchconnector"] = tuned(partial(_connector, files), 16, 32, 64)
+        of_files["s3torchconnector"] = tuned(partial(_connector, files), 16, 32, 48)
     if find_spec("litdata"):
         from litdata.streaming import downloader
 

@@ -26,6 +26,7 @@ from pipelines.fetcher.objects import LEDGER_NAME, FetcherSettings, Object, Rang
 # To fetch so few bytes again costs less than another request.
 _BRIDGED_BYTES = 64 << 10
 _UNFLUSHED_SECONDS = 120.0
+_SPARE_ROOM_BELOW = 0.8
 _POLL_SECONDS, _SECONDS_FOR_ANOTHER = 0.005, 30.0
 
 
@@ -49,6 +50,8 @@ class DiskCache:
         self._lock, self._holds = threading.Lock(), Counter[str]()
         self._alive: filelock.BaseFileLock | None = None
         self._wanted_limit, self.limit = settings.cache_bytes, 0
+        self.has_spare_room = False
+        """When the ledger was last open."""
         self._reaped, self._uncommitted = 0.0, list[CacheEntry]()
         if settings.cache_bytes != 0:
             try:
@@ -74,6 +77,9 @@ class DiskCache:
 
     def path_of(self, entry: CacheEntry) -> str:
         return self._prefix + entry.name
+
+    def has_whole(self, wanted: Object) -> bool:
+        return self._is_written(CacheEntry(wanted.file_name(0, wanted.size), 0, wanted.size, ""))
 
     def find(self, wanted: Object, start: int, stop: int) -> list[CacheEntry]:
         """The finished entries that cover a range, or none."""
@@ -198,6 +204,7 @@ class DiskCache:
                     self._alive = self._lock_of(self._holder)
                     self._alive.acquire(timeout=_SECONDS_FOR_ANOTHER)
                 yield
+                self.has_spare_room = self._ledger.total < _SPARE_ROOM_BELOW * self.limit
         except BaseException:
             for entry in self._uncommitted:  # without its draft, it cannot be written
                 self.abandon(entry)

@@ -54,11 +54,19 @@ class Service:
         for of, start, stop in ranges:
             if stop - start == of.size:  # workers may not have seen the listing that told of it
                 self._catalog.remember(of.url, ObjectHead(of.size, of.version))
+        samples_a_range = 0 if urls else samples / max(1, len(ranges))
+        if self._cache.has_spare_room:  # nothing is evicted, so what is there need not be held
+            lacking = [each for each in ranges if not self._is_a_cached_file(*each)]
+            self._requests.counts.add(cache_hits=samples_a_range * (len(ranges) - len(lacking)))
+            ranges = lacking
         if ranges:
-            self._schedule.want(ticket, ranges, 0 if urls else samples, whole)
+            self._schedule.want(ticket, ranges, samples_a_range * len(ranges), whole)
         if urls:
             self._looking_up.add(ticket)
             self._requests.threads.start(lambda: self._want_files(ticket, urls, samples))
+
+    def _is_a_cached_file(self, of: Object, start: int, stop: int) -> bool:
+        return stop - start == of.size <= LARGEST_REQUEST and self._cache.has_whole(of)
 
     def _want_files(self, ticket: Hashable, urls: list[str], samples: float) -> None:
         def want_one(url: str) -> None:

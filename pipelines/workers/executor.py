@@ -72,7 +72,7 @@ class Executor:
         redeliver_lost_interrupts()
         first = self._first_choice()
         # Threads taken on for a cold first epoch would only slow down a warm second one.
-        self._switch_to(first if first.mode == "inline" else self.choice)
+        self._switch_to(first if first.mode in ("inline", self.choice.mode) else self.choice)
         pending: deque[Step] = deque()
         if self.choice.mode == "thread" and self.job.work is Work.UNKNOWN:
             self._leave_threads_if_it_draws(steps, pending)
