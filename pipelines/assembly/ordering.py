@@ -1,8 +1,13 @@
 """The order that the loader's settings ask for."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from pipelines.config.settings import LoaderSettings
 from pipelines.plan.lanes import InLanes
 from pipelines.plan.order import BlockShuffled, InOrder, Order, Shuffled
+from pipelines.plan.row_groups import RowGroups
 from pipelines.sources.resolved import ResolvedSource
 
 # Saved states hold the size of a block, so this must never change.
@@ -27,7 +32,14 @@ def fitted_to(source: ResolvedSource, order: Order) -> Order:
     in_runs = [part for part in source.parts if not _is_a_file_each(part)]
     if not in_runs:
         return order
-    return InLanes.for_data(sum(part.size for part in in_runs), sum(map(_bytes_of, in_runs)))
+    order = InLanes.for_data(sum(part.size for part in in_runs), sum(map(_bytes_of, in_runs)))
+    starts = np.cumsum([0, *(part.size for part in source.parts)])
+    row_groups = [
+        RowGroups(start + np.cumsum([0, *sizes]))
+        for start, part in zip(starts, source.parts, strict=False)
+        if part.size and (sizes := part.row_group_sizes) is not None
+    ]
+    return replace(order, row_groups=tuple(row_groups))
 
 
 def _is_a_file_each(source: ResolvedSource) -> bool:

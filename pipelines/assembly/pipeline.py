@@ -12,7 +12,7 @@ from pipelines.assembly.collate import Collate, make_collate
 from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.ordering import fitted_to, order_of
-from pipelines.assembly.prefetching import make_prefetcher, tell_of_small_requests
+from pipelines.assembly.prefetching import make_prefetcher, tell_of_costly_order
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
 from pipelines.assembly.stages import make_stages
@@ -139,7 +139,7 @@ def assemble(
         spread = np.array(stand_ins, np.int64)
         prefetcher = make_prefetcher(resolved, named, read, spread, order.access, context)
         if prefetcher:
-            tell_of_small_requests(prefetcher, len(selection), context)
+            tell_of_costly_order(prefetcher, options, len(selection), context)
     links = store_for(context).links
     links.raise_any_outage()
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pipelines.assembly.transforms import Transforms
 from pipelines.batch.prefetching import Prefetcher
+from pipelines.config.settings import LoaderSettings
 from pipelines.core.context import Context
 from pipelines.core.protocols import Access, Indices
 from pipelines.core.urls import is_url
@@ -53,7 +54,7 @@ def make_prefetcher(
     announce = _Announcer(store, source, decoders, getattr(read, "unstored", None))
     # Finding the files that rows name means reading those rows, wherever they lie.
     spread = spread[: _SAMPLES_TRIED if decoders else None]
-    return Prefetcher(store, announce, spread, access)
+    return Prefetcher(store, announce, spread, source.size, access)
 
 
 def _names_urls(step: object, source: ResolvedSource, spread: Indices) -> bool:
@@ -66,17 +67,28 @@ def _names_urls(step: object, source: ResolvedSource, spread: Indices) -> bool:
     return any(map(is_url, paths_named_by(step, first[first < source.size])))
 
 
-def tell_of_small_requests(prefetcher: Prefetcher, samples: int, context: Context) -> None:
+def tell_of_costly_order(
+    prefetcher: Prefetcher, options: LoaderSettings, samples: int, context: Context
+) -> None:
     """`samples` are those of an epoch."""
     spread = prefetcher.wanted(prefetcher.spread)
-    if prefetcher.access != "scattered" or not spread.data_bytes or fits(prefetcher.store, spread):
+    if not spread.data_bytes or fits(prefetcher.store, spread):
         return
+    limit = prefetcher.store.links.cache_limit
+    cause = (
+        f"The data ({spread.data_bytes / 1e9:,.3g} GB) does not fit the cache "
+        f"({limit / 1e9:,.3g} GB)"
+    )
+    fix = "Pass loader.shuffle_block=auto, or raise storage.cache_gb."
+    if spread.read_in_part and isinstance(options.shuffle_block, int):
+        context.doubt(f"{cause}, so a row group may be fetched anew for each block in it.\n{fix}")
+    if prefetcher.access != "scattered":
+        return
+    if planner := next((name for name in ("max_tokens", "pack") if getattr(options, name)), None):
+        fix = f"Raise storage.cache_gb, since loader.{planner} cannot shuffle in blocks."
     small = spread.partial_lengths() < _SMALL_ROW_BYTES
     if requests := round(samples * np.count_nonzero(small) / len(prefetcher.spread)):
-        limit = prefetcher.store.links.cache_limit
         context.doubt(
-            f"The data ({spread.data_bytes / 1e9:,.3g} GB) does not fit the cache "
-            f"({limit / 1e9:,.3g} GB), so a full shuffle fetches each row by itself: up to "
-            f"{requests:,} requests an epoch.\nPass loader.shuffle_block=auto, or raise "
-            "storage.cache_gb."
+            f"{cause}, so a full shuffle fetches each row by itself: up to {requests:,} requests "
+            f"an epoch.\n{fix}"
         )

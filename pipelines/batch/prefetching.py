@@ -33,6 +33,7 @@ class Prefetcher(NamedTuple):
     store: RoutingStore
     announce: Callable[[Indices], None]
     spread: Indices
+    source_size: int
     access: Access
 
     def wanted(self, indices: Indices) -> Wanted:
@@ -80,7 +81,7 @@ class _Lookahead:
         self._prefetcher, self._needs = prefetcher, needs
         self._next = next(needs, None)
         spread = prefetcher.wanted(prefetcher.spread)
-        self._bookings = Bookings(prefetcher.store, spread, takes_all)
+        self._bookings = Bookings(prefetcher.store, spread, prefetcher.source_size, takes_all)
         self._booked: deque[_Booked] = deque()
         self._samples, self._submitted, self._finished = 1, -1, -1
         self._pause, self._next_look = 1.0, time.monotonic() + 1

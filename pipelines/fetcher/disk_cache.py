@@ -79,16 +79,25 @@ class DiskCache:
         return self._prefix + entry.name
 
     def has_whole(self, wanted: Object) -> bool:
-        return self._is_written(CacheEntry(wanted.file_name(0, wanted.size), 0, wanted.size, ""))
+        return self.is_written(CacheEntry(wanted.file_name(0, wanted.size), 0, wanted.size, ""))
 
     def find(self, wanted: Object, start: int, stop: int) -> list[CacheEntry]:
         """The finished entries that cover a range, or none."""
         found = []
         with self._booking() as is_open:
             if is_open:
-                there = filter(self._is_written, self._ledger.overlapping(wanted.key, start, stop))
+                there = filter(self.is_written, self._ledger.overlapping(wanted.key, start, stop))
                 cover, gaps = _cover(there, start, stop)
                 found = [] if gaps else self._held(cover)
+        return found
+
+    def find_made(self, keys: list[str]) -> list[CacheEntry]:
+        """The finished entry under each key, or none at all."""
+        found = []
+        with self._booking() as is_open:
+            there = [self._ledger.overlapping(key, 0, 1) for key in keys] if is_open else [[]]
+            if all(each and self.is_written(each[0]) for each in there):
+                found = self._held([each[0] for each in there])
         return found
 
     def claim(self, ranges: list[Range]) -> list[Claim | None]:
@@ -105,7 +114,7 @@ class DiskCache:
         return claims
 
     def is_ready(self, claim: Claim) -> bool:
-        return not claim.own and all(map(self._is_written, claim.others))
+        return not claim.own and all(map(self.is_written, claim.others))
 
     def give_up(self, claims: list[Claim]) -> None:
         for claim in claims:
@@ -146,14 +155,14 @@ class DiskCache:
     def wait_for(self, entry: CacheEntry) -> bool:
         """Until it is written. False if its writer has given up, died or stalled."""
         pause, deadline, written = _POLL_SECONDS, 0.0, -1
-        while not self._is_written(entry):
+        while not self.is_written(entry):
             try:
                 if (size := os.stat(self._prefix + entry.draft).st_size) != written:
                     deadline, written = time.monotonic() + _SECONDS_FOR_ANOTHER, size
             except OSError:
-                return self._is_written(entry)
+                return self.is_written(entry)
             if time.monotonic() > deadline or not self._is_alive(_writer_of(entry)):
-                return self._is_written(entry)
+                return self.is_written(entry)
             time.sleep(pause := min(1.5 * pause, 0.05))
         return True
 
@@ -226,7 +235,7 @@ class DiskCache:
             return True
         return False
 
-    def _is_written(self, entry: CacheEntry) -> bool:
+    def is_written(self, entry: CacheEntry) -> bool:
         try:
             return os.stat(self.path_of(entry)).st_size == entry.stop - entry.start
         except OSError:
@@ -238,7 +247,7 @@ class DiskCache:
         for entry in self._ledger.overlapping(key, start, stop):
             # In this order, or a draft could be renamed in between.
             is_coming = os.path.exists(self._prefix + entry.draft)
-            if (is_coming and self._is_alive(_writer_of(entry))) or self._is_written(entry):
+            if (is_coming and self._is_alive(_writer_of(entry))) or self.is_written(entry):
                 usable.append(entry)
             else:
                 self._remove(entry)

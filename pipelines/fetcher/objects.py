@@ -75,6 +75,23 @@ class InFile(NamedTuple):
 Piece: TypeAlias = bytes | InFile
 
 
+class GroupWish(NamedTuple):
+    """For a decoded row group that a batch reads."""
+
+    name: str
+    pieces: int
+    unmapped: list[int]
+    """The pieces whose files the caller needs."""
+
+
+class Leased(NamedTuple):
+    places: list[list[InFile] | None]
+    """For each wish. None if that row group has to be decoded."""
+    now: int
+    term: int
+    """After so many samples, a lease that has not been renewed ends."""
+
+
 class FolderContents(NamedTuple):
     """Of a folder."""
 

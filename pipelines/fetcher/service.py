@@ -11,6 +11,7 @@ from pipelines.fetcher.catalog import Catalog
 from pipelines.fetcher.disk_cache import DiskCache
 from pipelines.fetcher.downloads import Downloads, Part, entries_of, no_room
 from pipelines.fetcher.failures import Replaced, is_missing
+from pipelines.fetcher.leases import Leases
 from pipelines.fetcher.ledger import CacheEntry
 from pipelines.fetcher.objects import LARGEST_REQUEST, FetcherSettings, Object, ObjectHead, Range
 from pipelines.fetcher.reading import Reading
@@ -40,6 +41,8 @@ class Service:
         self.trees, self.starting_with = catalog.trees, catalog.starting_with
         self.read, self.read_at_hand = self._reading.read, self._reading.at_hand
         self.locate, self.pieces_at = self._reading.locate, self._reading.pieces_at
+        leases = Leases(self._cache, self._tell)
+        self.lease, self.keep_piece = leases.lease, leases.keep_piece
         self.is_done = self._schedule.is_done
         self.counts = self._requests.counts.taken
         self.sign = self._requests.signed.update

@@ -3,12 +3,13 @@
 The blocks are shuffled, laid end to end, and cut into `LANES` lanes. Each lane goes through its
 blocks one by one, with the samples of a block shuffled. The order takes a sample from each lane in
 turn, and a step's samples are dealt to the ranks sorted by lane. So a rank keeps to the same lanes,
-and yet a point in the epoch is one count, which any number of ranks can go on from.
+and yet a point in the epoch is one count, which any number of ranks can go on from. Where the
+source has row groups, those are shuffled in place of the blocks, so a lane reads one at a time.
 
 Saved states point into this order, so its values must never change.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
@@ -17,6 +18,8 @@ import numpy as np
 from pipelines.core.hashing import hashed, key_of
 from pipelines.core.protocols import Access, Indices
 from pipelines.plan.permutation import permute, permute_each
+from pipelines.plan.row_groups import LONGEST_RUN, RowGroups
+from pipelines.plan.subsets import Members
 
 LANES = 256
 _BLOCKS_A_LANE = 8
@@ -38,6 +41,10 @@ class Stretches(NamedTuple):
 @dataclass(frozen=True)
 class InLanes:
     block: int = 1
+    row_groups: tuple[RowGroups, ...] = ()
+    """Of each source that has any."""
+    run: int = 0
+    """If set, so many samples stay together where blocks would be shuffled."""
     access: ClassVar[Access] = "in blocks"
 
     @classmethod
@@ -47,7 +54,23 @@ class InLanes:
         return cls(max(1, block_bytes * samples // max(1, total_bytes)))
 
     def __str__(self) -> str:
-        return f"shuffle_block=auto({self.block})"
+        return f"shuffle_block=auto({self.block}{', by row group' if self.row_groups else ''})"
+
+    def among(self, members: Members) -> "InLanes":
+        """For the positions of some samples of one source."""
+        fitting = (groups.among(members) for groups in self.row_groups)
+        return replace(self, row_groups=tuple(filter(None, fitting)))
+
+    def within(self, ranges: list[range]) -> "InLanes":
+        return replace(self, row_groups=tuple(each.within(ranges) for each in self.row_groups))
+
+    def for_draws(self) -> "InLanes":
+        """For a list in which each source's row groups follow one another at unknown places.
+
+        A run's end cuts a row group, which two machines may then need, so runs are long.
+        """
+        longest = max((groups.usual_size for groups in self.row_groups), default=0)
+        return InLanes(self.block, run=longest and max(self.block, LONGEST_RUN * longest))
 
     def arrange(self, positions: Indices, size: int, key: int) -> Indices:
         starts, sizes, places = self.stretches(positions, size)
@@ -57,7 +80,9 @@ class InLanes:
 
     def by_block(self, places: Indices, size: int, key: int) -> Indices:
         """The samples at these places, when only the blocks are shuffled."""
-        block = self._block_for(size)
+        if self.row_groups:
+            return self.row_groups[0].shuffled(places, key)
+        block = self.run or self._block_for(size)
         blocks, offsets = np.divmod(places, block)
         is_whole = blocks < size // block
         blocks[is_whole] = permute(blocks[is_whole], size // block, key_of(key, "blocks"))
@@ -66,9 +91,10 @@ class InLanes:
 
     def stretches(self, positions: Indices, size: int) -> Stretches:
         block, (rounds, turns) = self._block_for(size), np.divmod(positions, LANES)
-        lengths = size // LANES + (np.arange(LANES) < size % LANES)
-        lane_stops = np.cumsum(lengths)[turns]
-        lane_starts = lane_stops - lengths[turns]
+        # Reversing the bits again gives the turn of a lane.
+        lengths, lanes = size // LANES + (size % LANES > _LANE_OF_TURN), _LANE_OF_TURN[turns]
+        lane_stops = np.cumsum(lengths)[lanes]
+        lane_starts = lane_stops - lengths[lanes]
         at = lane_starts + rounds
         block_starts = at // block * block
         starts = np.maximum(block_starts, lane_starts)

@@ -5,8 +5,9 @@ to, and how many draws that group has had, so nothing needs to be counted or sto
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,6 @@ class Mixture(Selection):
     """Each group is gone through completely, in a new order each lap, before any of it repeats."""
 
     is_fixed = False
-    is_in_order = True
 
     def __init__(
         self,
@@ -46,6 +46,10 @@ class Mixture(Selection):
     def __len__(self) -> int:
         return self._size
 
+    def fitted(self, order: Order) -> Order:
+        """Their numbers are the epoch's order already."""
+        return InOrder()
+
     def stand_ins(self) -> Indices:
         """A source with a weight of 0 gives none."""
         groups = self._groups[:STAND_INS]
@@ -57,11 +61,12 @@ class Mixture(Selection):
     def samples(self, epoch: int, numbers: Indices) -> tuple[Indices, Indices]:
         jitter = None if self._order == InOrder() else self._key
         groups, turns = _scheduled(epoch * self._size + numbers, self._weights, jitter)
-        return self._drawn(groups, turns, self._order.arrange)
+        return self._drawn(groups, turns)
 
-    def _drawn(
-        self, groups: Indices, turns: Indices, arrange: Callable[[Indices, int, int], Indices]
-    ) -> tuple[Indices, Indices]:
+    def _arranged(self, number: int, places: Indices, key: int) -> Indices:
+        return self._order.arrange(places, len(self._groups[number]), key)
+
+    def _drawn(self, groups: Indices, turns: Indices) -> tuple[Indices, Indices]:
         """The sample and the lap of each group's draw with that number."""
         sizes = np.array([len(group) for group in self._groups])
         laps, places = np.divmod(turns, sizes[groups])
@@ -71,21 +76,30 @@ class Mixture(Selection):
         for alike in np.split(by_lap, np.flatnonzero(changes) + 1):
             number, lap = int(groups[alike[0]]), int(laps[alike[0]])
             group, key = self._groups[number], key_of(self._key, number, lap)
-            indices[alike] = group[arrange(places[alike], len(group), key)]
+            indices[alike] = group[self._arranged(number, places[alike], key)]
         return indices, laps
 
 
 class MixtureInBlocks(Mixture):
     """Lists an epoch's draws group by group and block by block, for the plan to put in lanes."""
 
-    is_in_order = False
+    _order: InLanes
+
+    def fitted(self, order: Order) -> Order:
+        return self._order.for_draws()
 
     def samples(self, epoch: int, numbers: Indices) -> tuple[Indices, Indices]:
-        assert isinstance(self._order, InLanes)
         before, after = (_apportioned(e * self._size, self._weights) for e in (epoch, epoch + 1))
         stops = np.cumsum(np.subtract(after, before))
         groups = stops.searchsorted(numbers, "right")
-        return self._drawn(groups, numbers + (after - stops)[groups], self._order.by_block)
+        return self._drawn(groups, numbers + (after - stops)[groups])
+
+    def _arranged(self, number: int, places: Indices, key: int) -> Indices:
+        return self._orders[number].by_block(places, len(self._groups[number]), key)
+
+    @cached_property
+    def _orders(self) -> list[InLanes]:
+        return list(map(self._order.among, self._groups))
 
 
 def mixture_in(order: Order) -> type[Mixture]:

@@ -12,7 +12,7 @@ from pipelines.core.protocols import Indices, Sharding, Tail
 from pipelines.core.ranks import Placement
 from pipelines.core.steps import Need, Step
 from pipelines.plan.lanes import LANES, InLanes, dealt
-from pipelines.plan.order import InOrder, Order
+from pipelines.plan.order import Order
 from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Interleaved
 from pipelines.plan.shares import InTurn, Joined
@@ -44,7 +44,7 @@ class Plan:
     def __init__(self, settings: PlanSettings, selection: Selection, place: Placement) -> None:
         self.settings, self._selection, self.size = settings, selection, len(selection)
         self.layout: str | None = None
-        sharding, order = settings.sharding, InOrder() if selection.is_in_order else settings.order
+        sharding, order = settings.sharding, selection.fitted(settings.order)
         in_turn = getattr(sharding, "in_turn", False)
         if isinstance(sharding, Interleaved):
             self._seat, self._seats = sharding.seat(place)

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from pipelines.core.protocols import Indices
+from pipelines.plan.lanes import InLanes
+from pipelines.plan.order import Order
 from pipelines.plan.subsets import Members
 
 STAND_INS = 64
@@ -15,9 +17,6 @@ class Selection:
 
     is_fixed = True
     """Whether every epoch has the same samples."""
-
-    is_in_order = False
-    """Whether their numbers are the epoch's order already. If not, the plan puts them in one."""
 
     classes: str | None = None
     """Under `balance`, it tells saved states which sample is in which class."""
@@ -33,6 +32,10 @@ class Selection:
     def samples(self, epoch: int, numbers: Indices) -> tuple[Indices, Indices | None]:
         """Their numbers in the source, and their laps if they can come more than once."""
         return numbers if self._is_whole else self.members[numbers], None
+
+    def fitted(self, order: Order) -> Order:
+        """The order in which the plan is to go through their numbers."""
+        return order.among(self.members) if isinstance(order, InLanes) else order
 
     def stand_ins(self) -> Indices:
         """Samples to try in place of a batch in which all are bad."""

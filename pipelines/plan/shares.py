@@ -12,7 +12,7 @@ class Joined:
     """Ranges laid end to end and ordered as one."""
 
     def __init__(self, ranges: list[range], order: Order) -> None:
-        self._order = order
+        self._order = _within(order, ranges)
         self._starts = np.array([part.start for part in ranges], np.int64)
         self._sizes = np.array([len(part) for part in ranges], np.int64)
         self.size = int(self._sizes.sum())
@@ -32,7 +32,7 @@ class InTurn(Joined):
 
     def __init__(self, ranges: list[range], order: Order, batch_size: int) -> None:
         super().__init__(ranges, order)
-        self._batch_size = batch_size
+        self._batch_size, self._orders = batch_size, [_within(order, [part]) for part in ranges]
         if len(ranges) > 1:
             self.lanes = None
 
@@ -51,8 +51,12 @@ class InTurn(Joined):
 
         for part in np.unique(parts).tolist():
             inside, size = parts == part, int(self._sizes[part])
-            offsets[inside] = self._order.arrange(offsets[inside], size, key_of(key, part))
+            offsets[inside] = self._orders[part].arrange(offsets[inside], size, key_of(key, part))
         return self._starts[parts] + offsets
+
+
+def _within(order: Order, ranges: list[range]) -> Order:
+    return order.within(ranges) if isinstance(order, InLanes) else order
 
 
 def _locate(positions: Indices, sizes: Indices) -> tuple[Indices, Indices]:

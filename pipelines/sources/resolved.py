@@ -62,6 +62,20 @@ class ResolvedSource:
         return self.instance.windows if self.capabilities.has_windows else None
 
     @property
+    def row_group_sizes(self) -> Indices | None:
+        """Of the runs of samples that can only be read together, if it has such."""
+        given = getattr(self.instance, "row_group_sizes", None)
+        if given is None or self.capabilities.is_existing:
+            return None
+        sizes = np.asarray(given, np.int64)
+        if sizes.ndim != 1 or (sizes < 0).any() or sizes.sum() != self.size:
+            raise ConfigError(
+                f"{type(self.original).__name__}.row_group_sizes do not add up to its "
+                f"{self.size:,} samples.\nGive the number of samples in each row group, in order."
+            )
+        return sizes
+
+    @property
     def parts(self) -> list["ResolvedSource"]:
         """The sources of a mix, or else this one."""
         return list(self.instance.parts) if self.capabilities.is_mix else [self]

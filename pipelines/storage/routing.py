@@ -27,6 +27,10 @@ class RoutingStore:
         place = settings.index_dir and self.absolute(settings.index_dir)
         self.shared = SharedIndexes(place, self.links) if place else None
 
+    @property
+    def cache_bytes(self) -> int:
+        return self.links.cache_limit
+
     def _of(self, path: str) -> LocalStore | RemoteStore:
         return self.remote if "://" in path and is_url(path) else self._local
 

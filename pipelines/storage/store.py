@@ -84,6 +84,10 @@ class Store(Protocol):
     cache_dir: Path
     shared: "SharedIndexes | None"
 
+    @property
+    def cache_bytes(self) -> int:
+        """The most that the cache of remote files holds. 0 if none has been asked for."""
+
     def absolute(self, path: str) -> str:
         """The path as it holds from any working folder."""
 

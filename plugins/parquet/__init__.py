@@ -2,6 +2,7 @@
 
 A row group can be decoded only from its start. Read in order, or if all fit in memory, each is
 decoded once, in pieces. Otherwise the chosen columns are decoded once into the cache, and mapped.
+Remote files that are shuffled in blocks are decoded only as their row groups are reached.
 """
 
 from importlib.util import find_spec
@@ -12,12 +13,13 @@ from pipelines import DataError as DataError
 
 from .classes import class_names
 from .decoding import PieceDecoder
-from .doubts import doubt_blocks, doubt_keys_left_out, doubt_table_format, doubt_undecoded_files
+from .doubts import doubt_keys_left_out, doubt_large_copy, doubt_table_format, doubt_undecoded_files
 from .fields import ParquetField, first_rows
 from .folders import partition_keys, without_hidden
 from .footers import Footer, chosen_columns, read_footer
 from .keeping import KeptPieces
-from .reader import ParquetReader
+from .reader import ParquetReader, StreamedReader
+from .streaming import StreamedPieces
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 
@@ -48,21 +50,30 @@ def parquet(
     kinds, keys = chosen_columns(files.locations, footers, folders, named)
     new_names = new_names or {name: name for name in kinds}
     doubt_table_format(context, patterns)
-    doubt_blocks(context, files)
     if not columns:
         doubt_keys_left_out(context, files.locations, folders, kinds)
         doubt_undecoded_files(context, kinds)
 
     stored = {name: kind for name, kind in kinds.items() if name not in keys}
     decoder = PieceDecoder(files, footers, stored)
-    pieces = KeptPieces(decoder, memory_mb * 1e6, context.access == "in order")
+    is_large = decoder.estimated_bytes > memory_mb * 1e6
+    pieces: KeptPieces | StreamedPieces
+    reader: type[ParquetReader]
+    if is_large and context.access == "in blocks" and files.cache_bytes:
+        pieces, reader = StreamedPieces(decoder), StreamedReader
+    else:
+        if is_large and context.access != "in order":
+            doubt_large_copy(context, files, decoder.estimated_bytes)
+        pieces = KeptPieces(decoder, memory_mb * 1e6, context.access == "in order")
+        reader = ParquetReader
     heads = first_rows(files, footers, stored)
     fields = [
         ParquetField.of(name, kind, fill.get(name), name in as_lists, heads.get(name))
         for name, kind in kinds.items()
     ]
     counts = [sum(footer.rows) for footer in footers]
-    source = files.rows(counts, ParquetReader(counts, pieces, keys, fields, new_names))
+    source = files.rows(counts, reader(counts, pieces, keys, fields, new_names))
+    source.row_group_sizes = [rows for footer in footers for rows in footer.rows]
     if read_classes:
         source.classes = class_names(files.locations, footers, new_names)
     hidden = len(listed.locations) - len(files.locations)

@@ -1,5 +1,6 @@
 """Decodes row groups, a few MB at a time."""
 
+import hashlib
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -12,8 +13,8 @@ from .footers import Footer
 from .plain_types import conformed
 
 PIECE_BYTES = 4_000_000
-
-
+# As stored. Parsed, they take many times as much.
+KEPT_FOOTER_BYTES = 2_000_000
 # A footer does not show how long text is that repeats, so rows have to limit its pieces.
 PIECE_ROWS_WITH_TEXT = 2048
 
@@ -41,11 +42,20 @@ class PieceDecoder:
         self.firsts = (counts.cumsum() - counts).repeat(counts)
         within = (np.arange(counts.sum()) - self.firsts) * piece_rows.repeat(counts)
         self.starts = np.append((rows.cumsum() - rows).repeat(counts) + within, rows.sum())
-        self._last_footer: tuple[int, Any] = (-1, None)
-        self._chunks = ChunksAhead(files, footers, list(kinds)) if files.is_remote else None
+        self._parsed_footers: dict[int, Any] = {}
+        self.chunks = ChunksAhead(files, footers, list(kinds)) if files.is_remote else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_last_footer": (-1, None)}
+        return {**vars(self), "_parsed_footers": {}}
+
+    @property
+    def name(self) -> str:
+        """For what is kept of it. The types depend on the other files too."""
+        kinds = ascii([(name, str(kind)) for name, kind in self.kinds.items()])
+        return f"arrow {hashlib.sha256(kinds.encode()).hexdigest()}"
+
+    def pieces_of(self, rows: np.ndarray) -> np.ndarray:
+        return self.starts.searchsorted(rows, "right") - 1
 
     def of_file(self, number: int) -> range:
         return range(*self.numbers.searchsorted([number, number + 1]).tolist())
@@ -54,32 +64,44 @@ class PieceDecoder:
         first = self.firsts.item(piece)
         return range(first, int(self.firsts.searchsorted(first, "right")))
 
-    def decode(self, pieces: range) -> Generator[Any, None, None]:
-        """The pieces of one row group. Its file is open until the generator ends or is closed."""
+    def decode(self, pieces: range, reads_on: bool = True) -> Generator[Any, None, None]:
+        """The pieces of one row group. Its file is open until the generator ends or is closed.
+
+        `reads_on` says that the next row groups will be decoded next.
+        """
         import pyarrow as pa
         import pyarrow.parquet
 
         number, group = self.numbers.item(pieces[0]), self.groups.item(pieces[0])
         sizes = np.diff(self.starts[pieces.start : pieces.stop + 1]).tolist()
         place = f"{self.files.locations[number]}, row group {group}"
-        known, footer = self._last_footer
-        if self._chunks:
-            self._chunks.fetch_from(number, group)
+        if self.chunks and reads_on:
+            self.chunks.fetch_from(number, group)
+        elif self.chunks:
+            self.chunks.fetch_only(number, group)
         try:
             with self.files.open(number) as opened:
                 file = pyarrow.parquet.ParquetFile(
                     opened,
-                    metadata=footer if known == number else None,
+                    metadata=self._parsed_footers.get(number),
                     buffer_size=PIECE_BYTES // 4,
                     pre_buffer=False,
                 )
-                self._last_footer = number, file.metadata
+                self._keep_footer(number, file.metadata)
                 batches = file.iter_batches(sizes[0], [group], list(self.kinds))
                 for size in sizes:
                     yield self._piece(batches, size, place)
                     self.files.require_unchanged(number)
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"{place} cannot be read: {error}\nCopy the file again.") from error
+
+    def _keep_footer(self, number: int, footer: Any) -> None:
+        if number not in (known := self._parsed_footers):
+            is_full = (
+                sum(max(each.serialized_size, 10_000) for each in known.values())
+                > KEPT_FOOTER_BYTES
+            )
+            self._parsed_footers = ({} if is_full else known) | {number: footer}
 
     def _piece(self, batches: Iterator[Any], size: int, place: str) -> Any:
         import pyarrow as pa
@@ -111,3 +133,9 @@ def as_arrow(decoder: PieceDecoder, number: int) -> Iterator[Any]:
     yield pa.schema(decoder.kinds).serialize()
     for first in np.unique(decoder.firsts[decoder.of_file(number)]).tolist():
         yield from (piece.serialize() for piece in decoder.decode(decoder.of_group(first)))
+
+
+def group_as_arrow(decoder: PieceDecoder, firsts: np.ndarray, group: int) -> Iterator[Any]:
+    """`firsts` has the first piece of each row group."""
+    for piece in decoder.decode(decoder.of_group(firsts.item(group)), reads_on=False):
+        yield piece.serialize()

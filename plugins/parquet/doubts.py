@@ -32,12 +32,13 @@ def doubt_undecoded_files(context: Context, kinds: dict[str, Any]) -> None:
             )
 
 
-def doubt_blocks(context: Context, files: Files) -> None:
-    if files.is_remote and context.access == "in blocks":
+def doubt_large_copy(context: Context, files: Files, size: int) -> None:
+    if files.is_remote and size > files.cache_bytes:
         context.doubt(
-            "Parquet is read by whole row groups, so each machine fetches all of the chosen "
-            "columns, also under loader.shuffle_block.\nWithout a shuffle, sharding=files gives "
-            "each only its own files."
+            f"This shuffle first fetches all the chosen columns, and decodes them to about "
+            f"{size / 1e9:,.3g} GB on the disk, beyond the cache's {files.cache_bytes / 1e9:,.3g} "
+            "GB.\nPass loader.shuffle_block=auto, which decodes row groups into the cache as they "
+            "are reached."
         )
 
 

@@ -11,7 +11,7 @@ BYTES_AHEAD = 32 << 20
 
 class ChunksAhead:
     def __init__(self, files: Files, footers: list[Footer], columns: list[str]) -> None:
-        self._files = files
+        self._files, self._columns = files, len(columns)
         self._firsts = np.cumsum([0, *(len(footer.rows) for footer in footers)])
         """The number of each file's first row group among all."""
         table = [
@@ -23,7 +23,20 @@ class ChunksAhead:
         self._groups, *self._ranges = np.array(table, np.int64).reshape(-1, 4).T
         _, starts, stops = self._ranges
         self._ends = np.cumsum(stops - starts)
+        self._footers = np.array([(at, *footer.place) for at, footer in enumerate(footers)]).T
         self._fetched = range(0)
+
+    def of_groups(self, numbers: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+        """The files, starts and stops of their chunks and footers. No row group may be empty."""
+        firsts = self._groups.searchsorted(self._firsts[numbers] + groups)
+        chunks = (firsts[:, None] + np.arange(self._columns)).ravel()
+        footers = self._footers[:, np.unique(numbers)]
+        return [
+            np.append(each[chunks], more) for each, more in zip(self._ranges, footers, strict=True)
+        ]
+
+    def fetch_only(self, number: int, group: int) -> None:
+        self._files.prefetch(*self.of_groups(np.array([number]), np.array([group])))
 
     def fetch_from(self, number: int, group: int) -> None:
         """This row group and the next ones, unless they are on their way."""

@@ -1,6 +1,7 @@
 """What the files' footers say, and the columns on which they agree."""
 
 import json
+import os
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
@@ -8,6 +9,8 @@ from pipelines import ConfigError, DataError
 
 from .folders import key_values
 from .plain_types import common_type, plain_type
+
+_FIRST_READ_BYTES = 64 << 10
 
 
 class Footer(NamedTuple):
@@ -23,6 +26,8 @@ class Footer(NamedTuple):
     """The class names that Hugging Face has noted for columns."""
     chunks: dict[str, list[list[int]]]
     """For each column, where it starts and stops in each row group."""
+    place: list[int]
+    """The start and stop of what pyarrow reads to get the footer."""
 
 
 def read_footer(opened: IO[bytes]) -> Iterator[dict[str, Any]]:
@@ -49,7 +54,10 @@ def read_footer(opened: IO[bytes]) -> Iterator[dict[str, Any]]:
         plain = pa.schema([(field.name, plain_type(field)) for field in schema])
         rows = [group.num_rows for group in groups]
         types = plain.serialize().to_pybytes().hex()
-        yield Footer(rows, sizes, sorted(texts), types, _noted_classes(schema), chunks)._asdict()
+        end = opened.seek(0, os.SEEK_END)
+        place = [max(0, end - max(metadata.serialized_size + 8, _FIRST_READ_BYTES)), end]
+        classes = _noted_classes(schema)
+        yield Footer(rows, sizes, sorted(texts), types, classes, chunks, place)._asdict()
 
 
 def _noted_classes(schema: Any) -> dict[str, list[str]]:

@@ -1,6 +1,5 @@
 """Keeps decoded pieces, in memory or in a mapped copy."""
 
-import hashlib
 import os
 import threading
 import warnings
@@ -22,11 +21,8 @@ class MappedPieces:
     """Pieces in a decoded copy in the cache."""
 
     def __init__(self, decoder: PieceDecoder) -> None:
-        # The types depend on the other files too.
-        kinds = ascii([(name, str(kind)) for name, kind in decoder.kinds.items()])
-        name = f"arrow {hashlib.sha256(kinds.encode()).hexdigest()}"
         self.decoder = decoder
-        self.copies = decoder.files.mapped_copies(name, partial(as_arrow, decoder))
+        self.copies = decoder.files.mapped_copies(decoder.name, partial(as_arrow, decoder))
         self.batches: dict[int, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -106,7 +102,7 @@ class KeptPieces:
         vars(self).update(state)
         self._start_empty()
 
-    def for_a_batch(self) -> Any:
+    def for_a_batch(self, pieces: Any) -> Any:
         """A function from a piece's number to its rows."""
         self.batches_made += 1
         return self.mapped.get if self.mapped else self._get

@@ -8,6 +8,7 @@ from pipelines import DataError
 
 from .fields import ParquetField, Unfit
 from .keeping import KeptPieces
+from .streaming import StreamedPieces
 
 
 class ParquetReader:
@@ -18,7 +19,7 @@ class ParquetReader:
     def __init__(
         self,
         counts: list[int],
-        pieces: KeptPieces,
+        pieces: KeptPieces | StreamedPieces,
         keys: dict[str, Any],
         fields: list[ParquetField],
         new_names: dict[str, str],
@@ -59,7 +60,8 @@ class ParquetReader:
 
     def _runs(self, indices: np.ndarray) -> list[Any]:
         piece_starts = self.pieces.decoder.starts
-        pieces = piece_starts.searchsorted(indices, "right") - 1
+        pieces = self.pieces.decoder.pieces_of(indices)
+        get = self.pieces.for_a_batch(pieces)
         # A slice for each run of rows costs far less than a `take` for each piece.
         is_edge = np.ones(len(indices) + 1, bool)
         is_edge[1:-1] = (indices[1:] != indices[:-1] + 1) | (pieces[1:] != pieces[:-1])
@@ -67,7 +69,6 @@ class ParquetReader:
         firsts, lengths = edges[:-1], edges[1:] - edges[:-1]
         pieces = pieces[firsts]
         starts = indices[firsts] - piece_starts[pieces]
-        get = self.pieces.for_a_batch()
         runs = zip(pieces.tolist(), starts.tolist(), lengths.tolist(), strict=True)
         return [get(at).slice(start, size) for at, start, size in runs]
 
@@ -80,3 +81,13 @@ class ParquetReader:
             except Unfit as cause:
                 place = self.pieces.decoder.files.locations[number]
                 raise DataError(f'{place}, row {row}, column "{field.name}": {cause}') from None
+
+
+class StreamedReader(ParquetReader):
+    """Names the bytes of its rows, so that they are fetched by the plan."""
+
+    skips_columns = True
+    pieces: StreamedPieces
+
+    def ranges(self, numbers: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+        return self.pieces.ranges(self.pieces.decoder.pieces_of(self.file_starts[numbers] + rows))

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,8 +8,10 @@ from pipelines.core.ranks import Placement
 from pipelines.plan.lanes import InLanes
 from pipelines.plan.mixture import MixtureInBlocks
 from pipelines.plan.plan import Plan, PlanSettings
+from pipelines.plan.row_groups import RowGroups
 from pipelines.plan.selection import Selection, SizeOnly
 from pipelines.plan.sharding import Interleaved
+from pipelines.plan.shares import InTurn, Joined
 from pipelines.plan.subsets import Members, split
 from tests.helpers import column, numbers
 
@@ -33,10 +36,10 @@ def subset():
     return Selection(SizeOnly(ROWS), split(ROWS, (0, 0.9), seed=0))
 
 
-def mixture(weights=(3, 1, 1), size=ROWS):
+def mixture(weights=(3, 1, 1), size=ROWS, order=ORDER):
     edges = [range(150_000), range(150_000, 200_000), range(200_000, ROWS)]
     groups = list(map(Members.between, edges))
-    return MixtureInBlocks(whole(), groups, list(weights), size, ORDER, seed=0)
+    return MixtureInBlocks(whole(), groups, list(weights), size, order, seed=0)
 
 
 @pytest.mark.parametrize("size", [1, 2, 255, 256, 257, 1000, 70_001])
@@ -56,11 +59,11 @@ def test_the_order_never_changes():
     assert ORDER.block == 122
     assert ORDER.arrange(np.array([0, 1, 256, 249_999]), ROWS, key=5).tolist() == [
         90022,
-        48088,
+        129556,
         89921,
-        153613,
+        134207,
     ]
-    assert read_by(mixture(), 3, 1, 4, epoch=2)[:4].tolist() == [234428, 213022, 68540, 246601]
+    assert read_by(mixture(), 3, 1, 4, epoch=2)[:4].tolist() == [102926, 45072, 231898, 173228]
 
 
 def test_a_batch_mixes_samples_from_all_over_the_data():
@@ -120,3 +123,73 @@ def test_a_state_resumes_on_another_number_of_ranks(tail):
         for batch in second:
             seen += batch["value"][batch.get("_valid", slice(None))].tolist()
     assert sorted(seen) == list(range(3001))
+
+
+# About 800 of unequal sizes. The three sources of `mixture` begin at edges.
+EDGES = np.union1d(np.arange(0, ROWS + 1, 1000), np.arange(0, ROWS, 431))
+BY_GROUP = replace(ORDER, row_groups=(RowGroups(EDGES),))
+
+
+def grouped_mixture():
+    parts = np.split(EDGES, EDGES.searchsorted([150_000, 200_000]))
+    ends = 150_000, 200_000, ROWS
+    row_groups = [RowGroups(np.append(part, end)) for part, end in zip(parts, ends, strict=True)]
+    return mixture(order=replace(ORDER, row_groups=tuple(row_groups)))
+
+
+def groups_of(indices):
+    return set(EDGES.searchsorted(indices, "right").tolist())
+
+
+def test_the_order_by_row_group_never_changes():
+    assert str(BY_GROUP) == "shuffle_block=auto(122, by row group)"
+    assert BY_GROUP.arrange(np.array([0, 1, 256, 249_999]), ROWS, key=5).tolist() == [
+        244514,
+        38934,
+        62060,
+        132204,
+    ]
+    assert read_by(grouped_mixture(), 3, 1, 4, epoch=2)[:4].tolist() == [
+        34973,
+        248854,
+        28216,
+        168364,
+    ]
+
+
+@pytest.mark.parametrize("selection", [whole, subset, grouped_mixture])
+@pytest.mark.parametrize(("ranks", "batch_size"), [(2, 128), (3, 86), (8, 33), (64, 4)])
+def test_each_rank_needs_little_more_than_its_share_of_row_groups(selection, ranks, batch_size):
+    selection = selection()
+    read = [read_by(selection, ranks, rank, batch_size, BY_GROUP) for rank in range(ranks)]
+    assert len(set(np.concatenate(read).tolist())) == sum(map(len, read)) == len(selection)
+    cut_by_runs = 0 if selection.is_fixed else len(EDGES) // 16
+    assert sum(len(groups_of(own)) for own in read) < len(EDGES) + cut_by_runs + 5 * ranks
+
+
+@pytest.mark.parametrize("selection", [whole, subset])
+def test_few_more_row_groups_than_lanes_are_read_at_a_time(selection):
+    order = read_by(selection(), 1, 0, 256, BY_GROUP)
+    for start in range(0, 200_000, 25_600):  # where a block lies across an edge, it reads two
+        assert 256 < len(groups_of(order[start : start + 2560])) < 400
+
+
+def test_a_single_row_group_is_shuffled_as_a_whole():
+    order = replace(ORDER, row_groups=(RowGroups(np.array([0, ROWS])),))
+    lane = order.arrange(np.arange(0, ROWS, 256), ROWS, key=1)[:100]
+    assert len(set((lane * 10 // ROWS).tolist())) == 10
+
+
+@pytest.mark.parametrize("in_turn", [False, True])
+def test_a_share_of_ranges_that_cut_row_groups_has_each_sample_once(in_turn):
+    ranges = [range(9000, 9700), range(50, 2050), range(3000, 3000), range(4000, 5000)]
+    share = InTurn(ranges, BY_GROUP, 32) if in_turn else Joined(ranges, BY_GROUP)
+    found = share.samples(np.arange(share.size), key=3).tolist()
+    assert sorted(found) == sorted(index for part in ranges for index in part) != found
+
+
+def test_of_very_many_row_groups_neighbours_stay_together():
+    size = 10 * 40_003
+    groups = RowGroups(np.arange(0, size + 1, 10)).shuffled(np.arange(size), key=2)
+    assert np.array_equal(np.sort(groups), np.arange(size))
+    assert (groups[:170:80] // 10).tolist() == [1728, 1736, 368]

@@ -259,4 +259,6 @@ def draw_case(rng, folder: Path):
         for section in sections.values():
             for key in section.keys() & {"path", "root"}:
                 section[key] = f"local://{section[key]}"
+            if section.get("type") == "parquet" and sometimes(0.7):
+                section["memory_mb"] = 0
     return Case(config | {"decode": decode}, ids, {*early, *late}, is_stream, filtered)

@@ -1,5 +1,6 @@
 """The files of a format: listed, indexed once, and read through the store."""
 
+import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ from pipelines.components.code_version import code_version
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar
-from pipelines.core.protocols import Indices, Sample
+from pipelines.core.protocols import Array, Indices, Sample
 from pipelines.sources.file_source import file_facts
 from pipelines.sources.folder_doubts import doubt_choice_of_files
 from pipelines.sources.numbering import Numbering
@@ -39,6 +40,7 @@ from pipelines.storage.file_set import FileSet
 from pipelines.storage.listing import Listing, list_files
 from pipelines.storage.pairing import PairBy, pair_files
 from pipelines.storage.pipes import Pipe, is_pipe
+from pipelines.storage.remote.decoded_groups import DecodedGroups
 from pipelines.storage.text import uncompressed
 
 _COPIES_AT_A_TIME = 4
@@ -116,6 +118,11 @@ class Files:
     @property
     def is_remote(self) -> bool:
         return self._files.is_remote
+
+    @property
+    def cache_bytes(self) -> int:
+        """The most that the cache of remote files holds. 0 if there is none, or no such file."""
+        return self._store.cache_bytes if self.is_remote else 0
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -239,6 +246,24 @@ class Files:
     def mapped_copies(self, name: str, make: Callable[[int], Iterable[bytes]]) -> MappedCopies:
         """For each file, the bytes that `make(number)` yields, mapped from a copy in the cache."""
         return MappedCopies(self._copies(name, code_version(make), make))
+
+    def decoded_groups(
+        self,
+        name: str,
+        numbers: ArrayLike,
+        counts: ArrayLike,
+        make: Callable[[int], Iterable[bytes]],
+        parse: Callable[[Array], Any],
+    ) -> DecodedGroups:
+        """Row groups of remote files, which stay decoded in the cache while batches use them.
+
+        For each group, `numbers` has its file, and `counts` how many pieces `make(group)` yields.
+        """
+        if not self.is_remote:
+            raise ConfigError("Files.decoded_groups is for remote files.\nUse mapped_copies.")
+        how = f"{name} {code_version(make) or secrets.token_hex(8)}"
+        groups = np.asarray(numbers, np.int64), np.asarray(counts, np.int64)
+        return DecodedGroups(self._store.links, self._files.versions, how, *groups, make, parse)
 
     def _copies(
         self, name: str, code: str | None, make: Callable[[int], Iterable[bytes]]

@@ -8,6 +8,7 @@ import numpy as np
 
 from pipelines.core.protocols import Columns, Indices, optional
 from pipelines.sources.toolkit.plugin_source import PluginSource
+from pipelines.storage.remote.wanted import listener
 
 
 class Rows(PluginSource):
@@ -27,6 +28,8 @@ class Rows(PluginSource):
         if self._files.is_remote and (ranges_of := optional(self.function, "ranges")):
             ranges = (np.asarray(each, np.int64) for each in ranges_of(*self._rows_of(indices)))
             self._files.reader.prefetch(*np.broadcast_arrays(*ranges))
+            if getattr(self.function, "skips_columns", False) and (wanted := listener()):
+                wanted.read_in_part.add(self._files.reader)
 
     def _rows_of(self, indices: Indices) -> tuple[Indices, Indices]:
         return self._numbering.locate(indices)

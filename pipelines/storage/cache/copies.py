@@ -4,16 +4,18 @@ Beside each lies a receipt, which says what it was made of and how its maker lef
 """
 
 import hashlib
+import math
 import os
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from pipelines.core.errors import DataError
+from pipelines.core.progress import notice
 from pipelines.core.protocols import Array
 from pipelines.storage.cache.folder import entry_path
 from pipelines.storage.cache.making import found_or_made
@@ -133,18 +135,12 @@ def with_copies(
 ) -> FileSet:
     """The files to read: copies in place of some originals. One that is lost is made again.
 
-    `read_through` says that making one reads all of its original in order.
+    `read_through` says that making one reads all of its original in order, as decompressing does.
     """
     if not copies:
         return originals
     with originals.reader.streaming(copies if read_through else ()):
-        files = [
-            copies[number].provide()
-            if number in copies
-            else Located(originals.paths[number], originals.versions.stat(number))
-            for number in range(len(originals))
-        ]
-    paths, stats = zip(*files, strict=True)
+        paths, stats = zip(*_provided(originals, copies, read_through), strict=True)
     readable = FileSet(originals.store, paths, stats=stats, scattered=originals.scattered)
     readable.versions.remakers = {number: copy.provide_again for number, copy in copies.items()}
     probes = originals.versions.probes
@@ -152,6 +148,27 @@ def with_copies(
     contents = [originals.signature, *(copy.contents for copy in copies.values())]
     readable.signature = hashlib.sha256(" ".join(contents).encode()).hexdigest()
     return readable
+
+
+def _provided(
+    originals: FileSet, copies: Mapping[int, CachedCopy], are_compressed: bool
+) -> Iterator[Located]:
+    limit = originals.store.cache_bytes if originals.is_remote and are_compressed else math.inf
+    unpacked = done = 0
+    for number in range(len(originals)):
+        if number not in copies:
+            yield Located(originals.paths[number], originals.versions.stat(number))
+            continue
+        yield (copy := copies[number].provide())
+        unpacked, done = unpacked + copy.stat.size, done + originals.sizes.item(number)
+        if unpacked > limit:
+            total = unpacked * int(originals.sizes[list(copies)].sum()) / max(1, done)
+            notice(
+                f"{originals.paths[number]} and its like are unpacked to about {total / 1e9:,.3g} "
+                f"GB on this disk, which storage.cache_gb ({limit / 1e9:,.3g}) does not limit.\n"
+                "Files that are stored uncompressed need no such copy."
+            )
+            limit = math.inf
 
 
 class MappedCopies:

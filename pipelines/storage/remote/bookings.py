@@ -30,36 +30,44 @@ def fits(store: "RoutingStore", spread: Wanted) -> bool:
 
 
 class Bookings:
-    """`spread` is what samples from all over the data need.
+    """`spread` is what a few from all over the data's `samples` need.
 
     If the data fits the cache and this machine `takes_all` of it, it is fetched in large pieces,
     which stay booked for the whole pass.
     """
 
-    def __init__(self, store: "RoutingStore", spread: Wanted, takes_all: bool) -> None:
+    def __init__(
+        self, store: "RoutingStore", spread: Wanted, samples: int, takes_all: bool
+    ) -> None:
         self._remote, self._links, self.data_bytes = store.remote, store.links, spread.data_bytes
         share = int(self._links.cache_limit * _SHARE_AHEAD) or _MOST_AHEAD_BYTES
         self.budget = min(max(share, _LEAST_AHEAD_BYTES), _MOST_AHEAD_BYTES)
         """The bytes to fetch ahead."""
         self._tickets: set[Hashable] = {lasting := new_ticket()}
-        self._lasting, self._has_files = lasting, bool(spread.urls)
+        self._lasting, self._needs_more = lasting, bool(spread.urls or spread.read_in_part)
+        """Whether some samples lie outside the large pieces."""
+        self._sample_bytes = spread.data_bytes / samples
+        self._booked: dict[Range, Hashable] = {}
+        """The last ticket of each range that is not in a large piece."""
+        self._ranges_of: dict[Hashable, list[Range]] = {}
         self._pieces: dict[RemoteReader, LargePieces] = {}
         if fits(store, spread):
             for link in self._links.in_use:
                 link.call("join_pieces")
             if takes_all:
-                self._pieces = {each: LargePieces(each.remote_sizes) for each in spread.ranges()}
+                readers = spread.ranges().keys() - spread.read_in_part
+                self._pieces = {each: LargePieces(each.remote_sizes) for each in readers}
 
     @property
     def has_booked_all(self) -> bool:
         pieces = self._pieces.values()
-        return bool(pieces) and not self._has_files and all(each.are_all_given for each in pieces)
+        return bool(pieces) and not self._needs_more and all(each.are_all_given for each in pieces)
 
     def book(self, wanted: Wanted, samples: int) -> Booking:
         lasting: list[Range] = []
         unknown = self._remote.listings.look_up(wanted.urls, asks=False)
         passing = self._remote.whole_ranges(wanted.urls)
-        self._has_files = self._has_files or bool(wanted.urls)
+        self._needs_more |= bool(wanted.urls or wanted.read_in_part)
         for reader, table in wanted.ranges().items():
             if reader in self._pieces:
                 lasting += reader.ranges(self._pieces[reader].new_under(table).tolist())
@@ -70,9 +78,13 @@ class Bookings:
         self._tickets.add(ticket := new_ticket())
         self._want(self._lasting, lasting, [], 0 if passing or unknown else samples)
         self._want(ticket, passing, unknown, samples)
-        size = sum(stop - start for _, start, stop in lasting + passing)
-        requests = len(lasting) + len(passing) + len(unknown)
-        return Booking(ticket, size + len(unknown) * _ASSUMED_FILE_BYTES, requests)
+        new = lasting + [each for each in passing if each not in self._booked]
+        self._booked.update(dict.fromkeys(passing, ticket))
+        self._ranges_of[ticket] = passing
+        size = sum(stop - start for _, start, stop in new) + len(unknown) * _ASSUMED_FILE_BYTES
+        if wanted.read_in_part:  # each block of a row group names all of it, and has its share
+            size = max(size, int(samples * self._sample_bytes))
+        return Booking(ticket, size, len(new) + len(unknown))
 
     def book_all_again(self, spread: Wanted) -> None:
         """For data that was in the cache or on its way, and is not all there once that is done."""
@@ -80,7 +92,7 @@ class Bookings:
             self._release([self._lasting])
             self._lasting = new_ticket()
             self._tickets.add(self._lasting)
-            for reader in spread.ranges():
+            for reader in spread.ranges().keys() - spread.read_in_part:
                 pieces = LargePieces(reader.remote_sizes).all()
                 self._want(self._lasting, reader.ranges(pieces.tolist()), [], 0)
 
@@ -98,5 +110,9 @@ class Bookings:
 
     def _release(self, tickets: list[Hashable]) -> None:
         self._tickets.difference_update(tickets)
+        for ticket in tickets:
+            for each in self._ranges_of.pop(ticket, ()):
+                if self._booked.get(each) == ticket:
+                    del self._booked[each]
         for link in self._links.in_use:
             link.call_if_running("release", tickets)

@@ -20,6 +20,8 @@ class Wanted:
         self._ranges: dict[RemoteReader, list[Indices]] = defaultdict(list)
         self.urls: list[str] = []
         """Of files that are read whole."""
+        self.read_in_part: set[object] = set()
+        """The readers of files with bytes that no sample needs, such as other columns."""
         self.has_local_copies = False
         """Whether some are in files that the cache has as a whole."""
 

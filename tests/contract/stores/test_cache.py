@@ -1,5 +1,6 @@
 """The cache of fetched bytes."""
 
+import gzip
 import os
 import shutil
 import signal
@@ -14,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.contract.stores.test_requests import numbers_in, upload_rows
-from tests.helpers import ROOT
+from tests.helpers import ROOT, write
 from tests.support.stores import cached_bytes, remote
 
 IN_BLOCKS = {"shuffle": True, "shuffle_block": "auto", "batch_size": 256}
@@ -195,3 +196,13 @@ def test_data_that_fits_is_fetched_in_large_requests_again_after_a_clearing(s3, 
         s3.taken()
         assert len(numbers_in(batches)) >= 24_000 - 8
     assert len(s3.data_taken()) < 60
+
+
+def test_unpacked_copies_beyond_the_limit_are_told_of(s3, capfd):
+    for number in range(4):
+        write(f"t/{number}.jsonl.gz", gzip.compress(b'{"n": 1}\n' * 100_000))
+    source = {"type": "jsonl", "path": f"{s3.upload()}/t"}
+    remote(source, {"cache_gb": 0.001}).close()
+    assert capfd.readouterr().err.count("unpacked to about 0.0036 GB on this disk") == 1
+    remote(source).close()
+    assert not capfd.readouterr().err

@@ -207,6 +207,15 @@ def test_a_full_shuffle_of_small_rows_beyond_the_cache_says_so_first(s3, capfd):
     assert not capfd.readouterr().err
 
 
+def test_blocks_are_not_advised_where_they_would_be_refused(s3, capfd):
+    source, _ = upload_rows(s3)
+    config = {"source": source, "storage": {"cache_gb": 0.01}, "transforms": {"pad": {}}}
+    pipelines.build(config | {"loader": {"shuffle": True, "max_tokens": 4096}}).close()
+    told = capfd.readouterr().err
+    assert "24,000 requests an epoch" in told
+    assert "shuffle_block" not in told
+
+
 @pytest.mark.parametrize("kind", ["images", "manifest"])
 def test_pictures_are_fetched_ahead_of_their_batches(s3, kind, cache):
     for n in range(150):
@@ -243,12 +252,11 @@ def test_a_marker_that_is_rewritten_while_it_is_read_still_says_that_another_bui
     assert not [request for request in s3.taken() if request.method == "PUT"]
 
 
-def test_workers_do_not_each_fetch_shuffled_parquet(s3, capfd):
+def test_workers_do_not_each_fetch_shuffled_parquet(s3):
     table = pyarrow.table({"n": np.random.default_rng(0).integers(0, 2**62, 2_500_000)})
     pyarrow.parquet.write_table(table, "t.parquet", row_group_size=100_000, use_dictionary=False)
     source = {"type": "parquet", "path": f"{s3.upload()}/t.parquet"}
-    options = {"shuffle": True, "shuffle_block": "auto", "mode": "process", "workers": 2}
+    options = {"shuffle": True, "mode": "process", "workers": 2}
     with remote(source, {"cache_gb": 0.004}, batch_size=256, **options) as loader:
         assert len(list(itertools.islice(loader, 8))) == 8
     assert sum(s3.data_taken()) < 1.2 * 20e6
-    assert "each machine fetches all of the chosen columns" in capfd.readouterr().err
