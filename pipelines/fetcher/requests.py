@@ -3,19 +3,19 @@
 import random
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from queue import Empty, SimpleQueue
-from typing import Any, TypeVar, cast
+from queue import Empty
+from typing import Any, TypeVar
 
 from pipelines.core.urls import is_web, split_origin
 from pipelines.fetcher.clients import client_for
 from pipelines.fetcher.clients.client import Client
 from pipelines.fetcher.failures import Failed, explained, replaced
 from pipelines.fetcher.objects import FetcherSettings, Object
-from pipelines.fetcher.threads import Threads
+from pipelines.fetcher.threads import Answers, Permits, Threads
 
 T = TypeVar("T")
 
@@ -33,25 +33,30 @@ class Counts:
     """The figures of `stats()`."""
 
     def __init__(self) -> None:
-        self._counts, self._lock = Counter[str](), threading.Lock()
+        self._of_threads: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        """Apart, so that adding takes no lock."""
+        self._taken, self._lock = Counter[str](), threading.Lock()
 
     def add(self, **amounts: Any) -> None:
-        with self._lock:
-            for name, amount in amounts.items():
-                self._counts[name] += amount
+        own = self._of_threads[threading.get_ident()]
+        for name, amount in amounts.items():
+            own[name] += amount
 
     def taken(self) -> dict[str, Any]:
         """Those since the last call."""
         with self._lock:
-            counts, self._counts = self._counts, Counter()
-        return dict(counts)
+            totals = Counter[str]()
+            for own in list(self._of_threads.values()):
+                totals.update(dict(own))
+            new, self._taken = totals - self._taken, totals
+        return dict(new)
 
 
 class Requests:
     def __init__(self, settings: FetcherSettings, tell: Callable[[str], None]) -> None:
         self.counts, self.threads, self.width = Counts(), Threads(), settings.requests
         self._settings, self._tell = settings, tell
-        self._slots = threading.Semaphore(settings.requests)
+        self._slots = Permits(settings.requests)
         self._clients: dict[str, Client] = {}
         self._lock = threading.Lock()
         self._usual_seconds: dict[int, float] = {}
@@ -61,6 +66,9 @@ class Requests:
 
     def client(self, url: str) -> Client:
         origin = split_origin(url)[0]
+        return self._clients.get(origin) or self._new_client(origin, url)
+
+    def _new_client(self, origin: str, url: str) -> Client:
         with self._lock:
             if origin not in self._clients:
                 if len(self._clients) >= _MOST_CLIENTS:  # a table may name a host in each row
@@ -124,31 +132,27 @@ class Requests:
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     def _attempt(self, attempt: Callable[[], T]) -> T:
-        with self._slots:
+        self._slots.take()
+        return self._in_slot(attempt)
+
+    def _in_slot(self, attempt: Callable[[], T]) -> T:
+        try:
             self.counts.add(requests=1)
             return attempt()
+        finally:
+            self._slots.give()
 
     def _first_of(self, attempt: Callable[[], T], size: int) -> T:
         """The first answer. A failure counts as one, since the stalled request may never end."""
-        answers: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
-
-        def answer() -> None:
-            try:
-                answers.put((attempt(), None))
-            except BaseException as error:
-                answers.put((None, error))
-            finally:
-                self._slots.release()
-
-        self._slots.acquire()
+        answers: Answers[T] = Answers()
+        self._slots.take()
         sent, first_sent, magnitude = 0, time.monotonic(), size.bit_length() // 2
         while True:
-            self.counts.add(requests=1, retries=min(sent, 1))
-            self.threads.start(answer)
+            self.threads.start(partial(self._in_slot, attempt), answers)
             sent, began = sent + 1, time.monotonic()
             while True:
                 try:
-                    result, error = answers.get(timeout=_LEAST_STRAGGLE_SECONDS / 2)
+                    result = answers.first(timeout=_LEAST_STRAGGLE_SECONDS / 2)
                 except Empty:
                     usual = self._usual_seconds.get(magnitude, 0.5 + size / _SLOWEST_BYTES_A_SECOND)
                     limit = max(_LEAST_STRAGGLE_SECONDS, _STRAGGLE_FACTOR * usual)
@@ -159,12 +163,11 @@ class Requests:
                     if time.monotonic() - first_sent > max(_SILENT_SECONDS, limit):
                         self._tell("Waiting for the store, which is slow to answer.")
                     straggles = time.monotonic() - began > limit and sent < _MOST_AT_ONCE_FOR_ONE
-                    if straggles and self._slots.acquire(timeout=_LEAST_STRAGGLE_SECONDS):
+                    if straggles and self._slots.take(timeout=_LEAST_STRAGGLE_SECONDS):
+                        self.counts.add(retries=1)
                         break
                     continue
-                if error:
-                    raise error
                 took = time.monotonic() - began
                 usual = self._usual_seconds.get(magnitude, took)
                 self._usual_seconds[magnitude] = usual + (took - usual) / 8
-                return cast(T, result)
+                return result

@@ -81,7 +81,6 @@ def main() -> None:
     """Takes its settings on standard input, and ends when that is closed or its parent has gone."""
     parent, (settings, signed) = os.getppid(), pickle.load(sys.stdin.buffer)
     allow_most_descriptors()
-    sys.setswitchinterval(0.0005)  # a read is not to wait long behind the threads that fetch
     server = Server(settings, signed)
     pickle.dump(server.address, sys.stdout.buffer)
     sys.stdout.flush()

@@ -1,12 +1,15 @@
-"""Threads for calls that wait on the network."""
+"""Threads for calls that wait on the network.
+
+Futures and semaphores take their locks in Python code, so hundreds of threads would queue behind
+one that has lost the GIL there. These stand on `SimpleQueue`, which does not.
+"""
 
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from functools import partial
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,35 +19,70 @@ class Threads:
     """Starts each call at once. Its threads are daemons, as a stuck one must not block exit."""
 
     def __init__(self) -> None:
-        self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
-        self._idle = threading.Semaphore(0)
+        self._calls: SimpleQueue[tuple[Callable[[], Any], Answers[Any]] | None] = SimpleQueue()
+        self._idle = Permits(0)
 
-    def start(self, call: Callable[[], R]) -> Future[R]:
-        future: Future[R] = Future()
-        self._calls.put((future, call))
-        if not self._idle.acquire(blocking=False):
+    def start(self, call: Callable[[], R], answers: "Answers[R] | None" = None) -> "Answers[R]":
+        answers = answers or Answers()
+        self._calls.put((call, answers))
+        if not self._idle.take(timeout=0):
             threading.Thread(target=self._work, name="fetcher", daemon=True).start()
-        return future
+        return answers
 
     def map(self, call: Callable[[T], R], items: Iterable[T], width: int) -> Iterator[R]:
         """In order, with at most `width` calls at a time."""
-        running = deque[Future[R]]()
+        running = deque[Answers[R]]()
         for item in items:
             running.append(self.start(partial(call, item)))
             if len(running) >= width:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+                yield running.popleft().first()
+        yield from (answers.first() for answers in running)
 
     def close(self) -> None:
         self._calls.put(None)
 
     def _work(self) -> None:
         while task := self._calls.get():
-            future, call = task
-            try:
-                future.set_result(call())
-            except BaseException as error:
-                future.set_exception(error)
-            del task, future, call  # or an idle thread would keep its last answer alive
-            self._idle.release()
+            call, answers = task
+            answers.add(call)
+            del task, call, answers  # or an idle thread would keep its last answer alive
+            self._idle.give()
         self._calls.put(None)
+
+
+class Answers(Generic[R]):
+    """What some calls have returned or raised."""
+
+    def __init__(self) -> None:
+        self._outcomes: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+
+    def add(self, call: Callable[[], R]) -> None:
+        try:
+            self._outcomes.put((call(), None))
+        except BaseException as error:
+            self._outcomes.put((None, error))
+
+    def first(self, timeout: float | None = None) -> R:
+        """Raises `queue.Empty` if none comes in time."""
+        result, error = self._outcomes.get(timeout=timeout)
+        if error:
+            raise error
+        return cast(R, result)
+
+
+class Permits:
+    """A semaphore."""
+
+    def __init__(self, count: int) -> None:
+        self._free: SimpleQueue[bool] = SimpleQueue()
+        for _ in range(count):
+            self.give()
+
+    def take(self, timeout: float | None = None) -> bool:
+        try:
+            return self._free.get(timeout=timeout)
+        except Empty:
+            return False
+
+    def give(self) -> None:
+        self._free.put(True)

@@ -1,0 +1,30 @@
+import threading
+from queue import Empty
+
+import pytest
+
+from pipelines.fetcher.threads import Answers, Permits, Threads
+
+
+def test_a_map_keeps_the_order_and_raises_at_the_place_of_a_failure():
+    results = Threads().map(lambda number: 6 // number, [1, 2, 3, 0, 6], width=3)
+    assert [next(results) for _ in range(3)] == [6, 3, 2]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+
+
+def test_a_stuck_call_does_not_hold_up_the_next():
+    threads, answers, freed = Threads(), Answers(), threading.Event()
+    threads.start(freed.wait, answers)
+    with pytest.raises(Empty):
+        answers.first(timeout=0.01)
+    threads.start(lambda: "second", answers)
+    assert answers.first() == "second"
+    freed.set()
+
+
+def test_no_more_permits_are_taken_than_there_are():
+    permits = Permits(2)
+    assert [permits.take(timeout=0) for _ in range(3)] == [True, True, False]
+    permits.give()
+    assert permits.take(timeout=0)
