@@ -93,12 +93,27 @@ class InLanes:
         block, (rounds, turns) = self._block_for(size), np.divmod(positions, LANES)
         # Reversing the bits again gives the turn of a lane.
         lengths, lanes = size // LANES + (size % LANES > _LANE_OF_TURN), _LANE_OF_TURN[turns]
-        lane_stops = np.cumsum(lengths)[lanes]
-        lane_starts = lane_stops - lengths[lanes]
-        at = lane_starts + rounds
+        lane_stops = np.cumsum(lengths)
+        lane_starts = lane_stops - lengths
+        entries = self._entries(lane_starts, block)
+        # Each lane has two legs: from its entry to its end, and then what it passed over.
+        is_second = rounds >= (lane_stops - entries)[lanes]
+        legs = lanes + LANES * is_second
+        at = np.append(entries, entries - lengths)[legs] + rounds
         block_starts = at // block * block
-        starts = np.maximum(block_starts, lane_starts)
-        return Stretches(starts, np.minimum(block_starts + block, lane_stops) - starts, at - starts)
+        starts = np.maximum(block_starts, np.append(entries, lane_starts)[legs])
+        stops = np.minimum(block_starts + block, np.append(lane_stops, entries)[legs])
+        return Stretches(starts, stops - starts, at - starts)
+
+    def _entries(self, lane_starts: Indices, block: int) -> Indices:
+        """Where the lanes begin: so that they need new blocks in turn, and not all at once.
+
+        A lane that began within a row group would need it a second time.
+        """
+        if self.row_groups or self.run:
+            return lane_starts
+        entries: Indices = lane_starts + (_LANE_OF_TURN * block // LANES - lane_starts) % block
+        return entries
 
     def _block_for(self, size: int) -> int:
         """With fewer blocks than lanes, each epoch would be much like the last."""

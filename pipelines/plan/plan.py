@@ -148,8 +148,8 @@ class RemainingSteps:
         steps_before, reached = 0, np.full(LANES, -1)
         for positions, ends in self._positions():
             real = np.flatnonzero(positions < size)
-            starts, sizes, places = lanes.stretches(positions[real], size)
-            turns = positions[real] % LANES
+            _, sizes, places = lanes.stretches(positions[real], size)
+            starts, turns = positions[real] - places * LANES, positions[real] % LANES
             firsts = np.sort(np.unique(starts, return_index=True)[1])
             firsts = firsts[starts[firsts] > reached[turns[firsts]]]
             np.maximum.at(reached, turns, starts)

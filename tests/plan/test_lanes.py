@@ -59,11 +59,11 @@ def test_the_order_never_changes():
     assert ORDER.block == 122
     assert ORDER.arrange(np.array([0, 1, 256, 249_999]), ROWS, key=5).tolist() == [
         90022,
-        129556,
+        98557,
         89921,
-        134207,
+        19936,
     ]
-    assert read_by(mixture(), 3, 1, 4, epoch=2)[:4].tolist() == [102926, 45072, 231898, 173228]
+    assert read_by(mixture(), 3, 1, 4, epoch=2)[:4].tolist() == [188541, 127449, 187780, 105796]
 
 
 def test_a_batch_mixes_samples_from_all_over_the_data():
@@ -94,6 +94,14 @@ def test_a_block_is_announced_for_all_the_steps_that_read_it():
         span |= dict.fromkeys(block.indices.tolist(), (block.first_step, block.last_step))
     for number, step in enumerate(rest):
         assert all(span[at][0] <= number <= span[at][1] for at in step.indices.tolist())
+
+
+@pytest.mark.parametrize("size", [ROWS, 256 * 8 * ORDER.block])
+def test_lanes_need_new_blocks_in_turn(size):
+    blocks = remaining(Selection(SizeOnly(size)), 1, 0, 256).blocks()
+    new_in_step = Counter(block.first_step for block in blocks)
+    assert new_in_step.pop(0) == 256
+    assert max(new_in_step.values()) < 16
 
 
 def test_a_mixture_keeps_its_weights_and_goes_through_each_source_before_it_repeats():
