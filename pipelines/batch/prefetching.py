@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import tee
+from itertools import islice, tee
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,11 +56,20 @@ class Prefetcher(NamedTuple):
         lookahead = _Lookahead(self, blocks, takes_all)
         del blocks  # once the lookahead has stopped, steps are not to pile up for it
         try:
-            for number, answer in enumerate(execute(lookahead.ahead_of(steps))):
+            for number, answer in enumerate(_executed(execute, steps, lookahead)):
                 lookahead.finish(number, answer[0])
                 yield answer
         finally:
             lookahead.close()
+
+
+def _executed(
+    execute: Callable[[Iterator[Step]], Batches], steps: Iterator[Step], lookahead: "_Lookahead"
+) -> Batches:
+    steps = lookahead.ahead_of(steps)
+    if lookahead.is_held_back:  # or each step that the workers take on would fetch row by row
+        yield from execute(islice(steps, 1))
+    yield from execute(steps)
 
 
 def _with_needs(steps: Iterator[Step]) -> tuple[Iterator[Step], Iterator[Need]]:
@@ -87,15 +96,14 @@ class _Lookahead:
         self._pause, self._next_look = 1.0, time.monotonic() + 1
         self._hits_from = 0 if spread.is_all_local else math.inf
         """The step from which all that is read is in the cache, or on its way there."""
-        is_large = self._bookings.data_bytes > _WORTH_A_HEAD_START_BYTES
-        self._is_held_back = is_large
+        self.is_held_back = self._bookings.data_bytes > _WORTH_A_HEAD_START_BYTES
         """The first batch fetches just its own rows, and so does not wait for their blocks."""
         if spread.is_all_local:
             self._stop()
 
     def ahead_of(self, steps: Iterator[Step]) -> Iterator[Step]:
         for self._submitted, step in enumerate(steps):
-            if self._next and not self._is_held_back:
+            if self._next and not self.is_held_back:
                 self._top_up()
             yield step
 
@@ -109,8 +117,8 @@ class _Lookahead:
             ended = [each.booking for each in self._booked if each.last_step <= number]
             self._booked = deque(each for each in self._booked if each.last_step > number)
             self._bookings.release(ended)
-        if self._is_held_back:
-            self._is_held_back = False
+        if self.is_held_back:
+            self.is_held_back = False
             self._top_up()
 
     def close(self) -> None:

@@ -48,19 +48,20 @@ class Reading:
                 found.append(self._pieces([span], start, stop, as_bytes=False))
         return found
 
-    def pieces_at(self, ranges: Ranges, least: int) -> dict[tuple[int, int], InFile]:
-        """The files of `least` bytes or more that are at hand and hold the starts of the ranges.
+    def pieces_near(self, ranges: Ranges, least: int) -> dict[tuple[Object, int], InFile]:
+        """The files of `least` bytes or more that are at hand for the starts of the ranges.
 
-        They go by the number of their object and their own start.
+        With them come those that were booked at the same time, since they are needed next.
         """
-        found = {}
-        for number, start in zip(ranges.numbers, ranges.starts, strict=True):
-            span = self._schedule.span_at(ranges.objects[number], start)
-            for part in (span and span.parts) or ():
-                is_long = part.stop - part.start >= least and isinstance(part.holder, CacheEntry)
-                if is_long and part.start <= start < part.stop:
-                    found[number, part.start] = self._whole_piece(part)[1]
-        return found
+        places = zip(ranges.numbers, ranges.starts, strict=True)
+        spans = (self._schedule.span_at(ranges.objects[at], start) for at, start in places)
+        long = [span for span in spans if span and span.parts and span.stop - span.start >= least]
+        return {
+            (span.of, part.start): self._whole_piece(part)[1]
+            for span in self._schedule.booked_with(long)
+            for part in span.parts or ()
+            if part.stop - part.start >= least and isinstance(part.holder, CacheEntry)
+        }
 
     def read(self, ranges: list[Range], around: list[Range], as_bytes: bool) -> list[list[Piece]]:
         """The pieces of each range. `around` are the same bytes, merged into fewer ranges."""

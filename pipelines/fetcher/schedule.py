@@ -15,6 +15,7 @@ from pipelines.fetcher.requests import Requests
 
 MOST_BYTES_IN_MEMORY = 640 << 20
 _URGENT, _PLANNED = 0, 1
+_MOST_BOOKED_WITH = 128
 
 
 @dataclass(eq=False, slots=True)
@@ -27,6 +28,7 @@ class WantedSpan:
     is_awaited: bool
     """Whether a read has made it. Such a one is fetched even if memory is full."""
     tickets: int = 0
+    last_ticket: Hashable = None
     claim: Claim | None = None
     is_ready_to_run: bool = False
     was_cached: bool = False
@@ -91,7 +93,7 @@ class Schedule:
         spans = list({span: None for cover in covers for span in cover})
         self._tickets.setdefault(ticket, []).extend(spans)
         for span in spans:
-            span.tickets += 1
+            span.tickets, span.last_ticket = span.tickets + 1, ticket
         return covers, new
 
     def _claim_in_turn(self) -> None:
@@ -154,6 +156,12 @@ class Schedule:
             starts, spans = self.spans.get(of, ([], []))
             at = bisect_right(starts, offset)
             return spans[at - 1] if at and offset < spans[at - 1].stop else None
+
+    def booked_with(self, spans: list[WantedSpan]) -> set[WantedSpan]:
+        """These, and the others of their tickets unless they are very many."""
+        with self.lock:
+            groups = [self._tickets.get(each, []) for each in {s.last_ticket for s in spans}]
+            return set(spans).union(*(each for each in groups if len(each) <= _MOST_BOOKED_WITH))
 
     def forget(self, span: WantedSpan) -> None:
         """So that its range is fetched anew when it is next wanted."""

@@ -40,7 +40,7 @@ class Service:
         self.heads, self.is_folder = catalog.heads, catalog.is_folder
         self.trees, self.starting_with = catalog.trees, catalog.starting_with
         self.read, self.read_at_hand = self._reading.read, self._reading.at_hand
-        self.locate, self.pieces_at = self._reading.locate, self._reading.pieces_at
+        self.locate, self.pieces_near = self._reading.locate, self._reading.pieces_near
         leases = Leases(self._cache, self._tell)
         self.lease, self.keep_piece = leases.lease, leases.keep_piece
         self.is_done = self._schedule.is_done

@@ -3,7 +3,10 @@
 To ask the fetcher for each row would take ten times as long.
 """
 
+import os
+import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,9 +17,13 @@ from pipelines.fetcher.objects import InFile
 from pipelines.storage.local.mappings import Window
 from pipelines.system.address_space import map_file
 
+SHORTEST_PIECE = 64 << 10
 _MOST_PIECES = 4096
 # A mapped file keeps its room on the disk after it has been evicted.
 _IDLE_SECONDS = 0.5
+
+Pieces = dict[tuple[int, int], InFile]
+"""By the number of their file and their start in it."""
 
 
 class _PieceTable(NamedTuple):
@@ -37,9 +44,28 @@ class PieceMappings:
         self._table = _PieceTable(
             nowhere, nowhere, nowhere, np.full(1, np.inf), np.empty(1, object)
         )
+        self._locks: dict[int, threading.Lock] = {}
+        """Of each process, as one that is forked may be held."""
 
-    def copy_to(self, out: Array, wanted: Indices, numbers: Indices, offsets: Indices) -> Indices:
-        """Fills the `wanted` rows of `out` that lie in a mapped piece, and gives the others."""
+    def fill(
+        self,
+        out: Array,
+        numbers: Indices,
+        offsets: Indices,
+        at_hand: Callable[[Indices, Indices], Pieces],
+    ) -> Indices:
+        """Fills the rows of `out` that lie in a piece `at_hand`, and gives the others."""
+        table = self._table
+        if not len(lacking := self._copy_to(out, np.arange(len(out)), numbers, offsets)):
+            return lacking
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if self._table is not table:  # another thread has needed the same
+                lacking = self._copy_to(out, lacking, numbers, offsets)
+            if len(lacking):
+                self._add(at_hand(numbers[lacking], offsets[lacking]))
+        return self._copy_to(out, lacking, numbers, offsets)
+
+    def _copy_to(self, out: Array, wanted: Indices, numbers: Indices, offsets: Indices) -> Indices:
         table, length = self._table, out.shape[1]
         places = self._file_starts[numbers[wanted]] + offsets[wanted]
         pieces = table.starts.searchsorted(places, "right") - 1
@@ -52,14 +78,17 @@ class PieceMappings:
         lacking: Indices = wanted[~is_mapped]
         return lacking
 
-    def add(self, pieces: dict[tuple[int, int], InFile]) -> None:
-        """By the number of their file and their start in it."""
+    def _add(self, pieces: Pieces) -> None:
         now, starts, memories = time.monotonic(), [], []
+        stop_of = dict(zip(self._table.starts.tolist(), self._table.stops.tolist(), strict=True))
         for (number, start), piece in pieces.items():
+            place = self._file_starts.item(number) + start
+            if stop_of.get(place) == place + piece.length:
+                continue
             with suppress(OSError, MemoryError), open(piece.path, "rb", buffering=0) as file:
                 if file.seek(0, 2) == piece.length:
                     memories.append(map_file(file.fileno(), piece.length, writable=False))
-                    starts.append(self._file_starts.item(number) + start)
+                    starts.append(place)
         if not starts or len(starts) >= _MOST_PIECES:
             return
         held = np.empty(len(starts), object)

@@ -16,7 +16,7 @@ from pipelines.core.urls import is_url
 from pipelines.fetcher.objects import Object, Range, Ranges
 from pipelines.storage.local.file_reads import stat_of
 from pipelines.storage.local.range_reader import LocalReader
-from pipelines.storage.remote.piece_mappings import PieceMappings
+from pipelines.storage.remote.piece_mappings import SHORTEST_PIECE, PieceMappings, Pieces
 from pipelines.storage.remote.remote_bytes import RemoteBytes, worth_a_request
 from pipelines.storage.remote.wanted import listener
 from pipelines.storage.store import RowTable
@@ -25,7 +25,7 @@ from pipelines.storage.versions import FileVersions, Located
 T = TypeVar("T")
 
 _SECONDS_TRUSTED, _COPIES_CHECKED = 1.0, 32
-_LONGEST_MAPPED_ROW, _SHORTEST_MAPPED_PIECE = 16 << 10, 64 << 10
+_LONGEST_MAPPED_ROW = 16 << 10
 
 
 class RemoteReader:
@@ -39,6 +39,7 @@ class RemoteReader:
         self._of_local_files = LocalReader(files, scattered)
         self._trusted_until, self._turns = 0.0, count()
         self._objects: dict[int, Object] = {}
+        self._numbers: dict[Object, int] = {}
         self._forget_copies()
 
     def _forget_copies(self) -> None:
@@ -66,7 +67,9 @@ class RemoteReader:
 
     def _object(self, number: int) -> Object:
         size, version = self.sizes.item(number), self._files.versions.item(number)
-        return self._objects.setdefault(number, Object(self._files.paths[number], size, version))
+        self._objects[number] = of = Object(self._files.paths[number], size, version)
+        self._numbers[of] = number
+        return of
 
     def copies(self) -> LocalReader | None:
         """A reader of the whole copies, if all are there. It looks at each only until it is."""
@@ -147,19 +150,19 @@ class RemoteReader:
             return self._columns(numbers[lacking], offsets[lacking], offsets[lacking] + length)
 
         if length <= _LONGEST_MAPPED_ROW and self._source.links.has_cache:
-            mapped = self._mapped
-            if len(lacking := mapped.copy_to(rows, lacking, numbers, offsets)):
-                asked, files = ranges(), np.unique(numbers[lacking]).tolist()
-                link = self._source.links.of(asked.objects[0].url)
-                pieces = link.call("pieces_at", asked, _SHORTEST_MAPPED_PIECE)
-                mapped.add({(files[at], start): each for (at, start), each in pieces.items()})
-                lacking = mapped.copy_to(rows, lacking, numbers, offsets)
+            lacking = self._mapped.fill(rows, numbers, offsets, self._pieces_at)
         if len(lacking) == len(rows):
             self._source.read_into(rows.reshape(-1).data, ranges())
         elif len(lacking):
             rest = np.empty((len(lacking), length), np.uint8)
             self._source.read_into(rest.reshape(-1).data, ranges())
             rows[lacking] = rest
+
+    def _pieces_at(self, numbers: Indices, offsets: Indices) -> Pieces:
+        asked, known = self._columns(numbers, offsets, offsets), self._numbers
+        link = self._source.links.of(asked.objects[0].url)
+        pieces = link.call("pieces_near", asked, SHORTEST_PIECE).items()
+        return {(known[of], start): piece for (of, start), piece in pieces if of in known}
 
     def row_table(self, offsets: Indices, counts: Indices, length: int) -> RowTable:
         return _RemoteTable(self, offsets, counts, length)

@@ -97,9 +97,10 @@ def test_data_that_fits_is_fetched_once_in_large_requests(s3, order):
     assert not s3.data_taken()
 
 
-def test_the_first_batch_of_a_shuffle_waits_only_for_its_own_rows(s3):
+@pytest.mark.parametrize("mode", ["auto", "thread", "process"])
+def test_only_the_first_batch_of_a_shuffle_fetches_its_own_rows(s3, mode):
     source, size = upload_rows(s3, files=3, rows=25_000)
-    with remote(source, shuffle=True) as loader:
+    with remote(source, shuffle=True, mode=mode, workers=4, batch_size=32) as loader:
         s3.taken()
         s3.fault = lambda request: "stall" if "bytes=0-8388607" in request.head else None
         next(batches := iter(loader))
