@@ -12,7 +12,7 @@ os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"  # or it asks the network for 
 
 from benchmarks import report
 from benchmarks.harness import Bench, log
-from benchmarks.stores import arrays, pictures
+from benchmarks.stores import arrays, machines, pictures
 from benchmarks.stores.setting import serving
 
 RACES = {
@@ -21,7 +21,7 @@ RACES = {
     "second-epoch": arrays.second_epochs,
     "many-objects": arrays.many_objects,
 }
-TABLES = {"machines": arrays.machines, "memory": arrays.memory}
+TABLES = {"machines": machines.run, "memory": arrays.memory}
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ def _npy(rows: int, row_bytes: int) -> bytes:
     return file.getvalue()
 
 
-def _rows(setting: Setting, row_bytes: int) -> tuple[Path, int]:
+def row_files(setting: Setting, row_bytes: int) -> tuple[Path, int]:
     rows = setting.bench.count(FILE_BYTES // row_bytes, 4)
 
     def write(folder: Path) -> None:
@@ -66,7 +66,7 @@ def _download(url: str, folder: Path, threads: int, samples: int) -> Iterator[di
 def first_epochs(setting: Setting) -> list[Result]:
     results = []
     for name, (row_bytes, batch_size) in ROWS.items():
-        folder, samples = _rows(setting, row_bytes)
+        folder, samples = row_files(setting, row_bytes)
         url, epoch = (
             setting.uploaded(folder),
             partial(setting.first_epoch, size=_size, samples=samples),
@@ -102,7 +102,7 @@ def second_epochs(setting: Setting) -> list[Result]:
     jobs = {"JPEG files": second_epoch_job(setting)}
     for name, (row_bytes, batch_size) in ROWS.items():
         job = ["source=npy", f"loader.batch_size={batch_size}"]
-        jobs[f"rows of {name}"] = job, _rows(setting, row_bytes)[0]
+        jobs[f"rows of {name}"] = job, row_files(setting, row_bytes)[0]
     results = []
     for name, (job, folder) in jobs.items():
         far, near = (_second_epoch(setting, job, at) for at in (setting.uploaded(folder), folder))
@@ -159,24 +159,3 @@ def memory(setting: Setting) -> str:
             "| {:.1f} GB | {:.0f} MB | {:.0f} MB |".format(count * len(data) / 1e9, *peaks)
         )
     return "\n".join(["| Data | With a cache of 2 GB | With none |", "|---|--:|--:|", *lines])
-
-
-def machines(setting: Setting) -> str:
-    """What they fetch together in an epoch, over the size of the data. Each has its own cache."""
-    folder, samples = _rows(setting, 512)
-    job = ["source=npy", f"source.path={setting.uploaded(folder)}", "loader.shuffle=true"]
-    job.append("loader.shuffle_block=auto")
-
-    def fetched(rank: int, count: int) -> tuple[int, int]:
-        place = f"sharding.rank={rank}", f"sharding.world_size={count}"
-        with setting.ours(*job, *place, f"loader.batch_size={-(-256 // count)}") as loader:
-            return sum(map(_size, loader)), loader.stats()["bytes_fetched"]
-
-    ratios, counts = [], (2, 3, 8, 64)
-    for count in counts:
-        each = [setting.cold(partial(fetched, rank, count)) for rank in range(count)]
-        delivered, total = map(sum, zip(*each, strict=True))
-        assert delivered == samples
-        ratios.append(f"{total / (samples * 512):.2f}")
-    rows = [["Machines", *map(str, counts)], ["---", *["--:"] * 4], ["Fetched / data", *ratios]]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -187,6 +187,7 @@ def run(setting: Setting) -> list[Result]:
         converted = uploaded("jpeg-mosaic", _write_mosaic)
         of_files["Mosaic, converted"] = tuned(partial(_mosaic, converted, cache), 2, 4)
     tar = ["source=tar", f"source.path={shards}", "source.fields={image: jpg}"]
+    tar.append("+decode={image: {}}")
     of_shards = {
         OURS: {"": epoch(lambda: setting.ours(*recipe, *tar))},
         "WebDataset": tuned(partial(_webdataset, shards), 2, 4, 8),
