@@ -89,7 +89,7 @@ class Leased(NamedTuple):
     """For each wish. None if that row group has to be decoded."""
     now: int
     term: int
-    """After so many samples, a lease that has not been renewed ends."""
+    """After so many samples, a lease that has not been renewed may end."""
 
 
 class FolderContents(NamedTuple):

@@ -74,9 +74,9 @@ class InLanes:
 
     def arrange(self, positions: Indices, size: int, key: int) -> Indices:
         starts, sizes, places = self.stretches(positions, size)
-        if self._block_for(size) > 1:
-            starts += permute_each(places, sizes, hashed(key_of(key, "samples"), starts))
-        return self.by_block(starts, size, key)
+        if self._block_for(size) > 1 and not self.row_groups:  # those are shuffled within
+            places = permute_each(places, sizes, hashed(key_of(key, "samples"), starts))
+        return self.by_block(starts + places, size, key)
 
     def by_block(self, places: Indices, size: int, key: int) -> Indices:
         """The samples at these places, when only the blocks are shuffled."""

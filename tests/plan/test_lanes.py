@@ -152,10 +152,10 @@ def groups_of(indices):
 def test_the_order_by_row_group_never_changes():
     assert str(BY_GROUP) == "shuffle_block=auto(122, by row group)"
     assert BY_GROUP.arrange(np.array([0, 1, 256, 249_999]), ROWS, key=5).tolist() == [
-        244514,
-        38934,
-        62060,
-        132204,
+        62057,
+        69700,
+        62044,
+        132050,
     ]
     assert read_by(grouped_mixture(), 3, 1, 4, epoch=2)[:4].tolist() == [
         34973,
@@ -176,10 +176,10 @@ def test_each_rank_needs_little_more_than_its_share_of_row_groups(selection, ran
 
 
 @pytest.mark.parametrize("selection", [whole, subset])
-def test_few_more_row_groups_than_lanes_are_read_at_a_time(selection):
+def test_a_lane_never_goes_back_to_a_row_group(selection):
     order = read_by(selection(), 1, 0, 256, BY_GROUP)
-    for start in range(0, 200_000, 25_600):  # where a block lies across an edge, it reads two
-        assert 256 < len(groups_of(order[start : start + 2560])) < 400
+    lanes = EDGES.searchsorted(order[: len(order) // 256 * 256], "right").reshape(-1, 256).T
+    assert all(np.count_nonzero(np.diff(lane)) + 1 == len(set(lane)) for lane in lanes)
 
 
 def test_a_single_row_group_is_shuffled_as_a_whole():
