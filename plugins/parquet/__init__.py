@@ -14,6 +14,7 @@ from pipelines import DataError as DataError
 from .classes import class_names
 from .decoding import PieceDecoder
 from .doubts import doubt_keys_left_out, doubt_large_copy, doubt_table_format, doubt_undecoded_files
+from .fetching import BYTES_AHEAD
 from .fields import ParquetField, first_rows
 from .folders import partition_keys, without_hidden
 from .footers import Footer, chosen_columns, read_footer
@@ -59,7 +60,8 @@ def parquet(
     is_large = decoder.estimated_bytes > memory_mb * 1e6
     pieces: KeptPieces | StreamedPieces
     reader: type[ParquetReader]
-    if is_large and context.access == "in blocks" and files.cache_bytes:
+    is_slow_to_fetch = is_large or decoder.estimated_bytes > BYTES_AHEAD
+    if is_slow_to_fetch and context.access == "in blocks" and files.cache_bytes:
         pieces, reader = StreamedPieces(decoder), StreamedReader
     else:
         if is_large and context.access != "in order":

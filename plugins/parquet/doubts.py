@@ -32,13 +32,21 @@ def doubt_undecoded_files(context: Context, kinds: dict[str, Any]) -> None:
             )
 
 
+def large_copy(files: Files, size: int) -> str | None:
+    """What a decoded copy costs, if it is larger than the cache of remote files."""
+    if not files.is_remote or size <= files.cache_bytes:
+        return None
+    return (
+        f"fetches all the chosen columns, and decodes them to about {size / 1e9:,.3g} GB on the "
+        f"disk, beyond the cache's {files.cache_bytes / 1e9:,.3g} GB"
+    )
+
+
 def doubt_large_copy(context: Context, files: Files, size: int) -> None:
-    if files.is_remote and size > files.cache_bytes:
+    if cost := large_copy(files, size):
         context.doubt(
-            f"This shuffle first fetches all the chosen columns, and decodes them to about "
-            f"{size / 1e9:,.3g} GB on the disk, beyond the cache's {files.cache_bytes / 1e9:,.3g} "
-            "GB.\nPass loader.shuffle_block=auto, which decodes row groups into the cache as they "
-            "are reached."
+            f"This shuffle first {cost}.\nPass loader.shuffle_block=auto, which decodes row groups "
+            "into the cache as they are reached."
         )
 
 

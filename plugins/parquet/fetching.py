@@ -29,8 +29,10 @@ class ChunksAhead:
     def of_groups(self, numbers: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
         """The files, starts and stops of their chunks and footers. No row group may be empty."""
         firsts = self._groups.searchsorted(self._firsts[numbers] + groups)
-        chunks = (firsts[:, None] + np.arange(self._columns)).ravel()
-        footers = self._footers[:, np.unique(numbers)]
+        return self._with_footers((firsts[:, None] + np.arange(self._columns)).ravel())
+
+    def _with_footers(self, chunks: np.ndarray) -> list[np.ndarray]:
+        footers = self._footers[:, np.unique(self._ranges[0][chunks])]
         return [
             np.append(each[chunks], more) for each, more in zip(self._ranges, footers, strict=True)
         ]
@@ -49,4 +51,4 @@ class ChunksAhead:
         ).tolist()
         if first not in self._fetched or near - 1 not in self._fetched:
             self._fetched = range(first, far)
-            self._files.prefetch(*(each[first:far] for each in self._ranges))
+            self._files.prefetch(*self._with_footers(np.arange(first, far)))

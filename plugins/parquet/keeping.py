@@ -5,13 +5,16 @@ import threading
 import warnings
 from collections import OrderedDict, deque
 from collections.abc import Generator, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from pipelines import DataError
 
 from .decoding import PieceDecoder, as_arrow
+from .doubts import large_copy
 
 # An order that goes back to dropped pieces so often within so many batches is no sequence.
 RETURNS, WITHIN_BATCHES = 4, 32
@@ -46,9 +49,23 @@ class Cursor:
     """Where one process is in decoding a row group."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.Condition()
+        self._waiting: list[int] = []
         self.ahead = range(0)
         self._batches: Generator[Any, None, None] | None = None
+
+    @contextmanager
+    def turn(self, piece: int) -> Iterator[None]:
+        """The lock, which goes to the thread that wants the earliest piece."""
+        try:
+            self._waiting.append(piece)
+            with self.lock:
+                self.lock.wait_for(lambda: piece == min(self._waiting))
+                yield
+        finally:
+            with self.lock:
+                self._waiting.remove(piece)
+                self.lock.notify_all()
 
     def until(self, decoder: PieceDecoder, piece: int, last: int) -> Iterator[tuple[int, Any]]:
         """The pieces up to `last`, from here if `piece` lies ahead, else from its group's start."""
@@ -92,6 +109,8 @@ class KeptPieces:
         self.kept: OrderedDict[int, Any] = OrderedDict()
         self.kept_bytes = self.batches_made = 0
         self._last_miss, self._returns = -1, deque[int](maxlen=RETURNS)
+        self._recent_until = np.zeros(len(self.decoder.firsts), np.int64)
+        """At the first piece of each row group: a batch some way after its last decoding."""
         self._cursors: dict[int, Cursor] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -105,19 +124,27 @@ class KeptPieces:
     def for_a_batch(self, pieces: Any) -> Any:
         """A function from a piece's number to its rows."""
         self.batches_made += 1
-        return self.mapped.get if self.mapped else self._get
+        if self.mapped or self.fits:
+            return self.mapped.get if self.mapped else self._get
+        found = {piece: self.kept.get(piece) for piece in sorted(set(pieces.tolist()))}
+        if lacking := [piece for piece, batch in found.items() if batch is None]:
+            with self._cursor().turn(lacking[0]):  # or threads would go back and forth
+                found |= {piece: self._get(piece) for piece in lacking}
+        return found.__getitem__
 
     def release_files(self) -> None:
         self._cursors = {}  # one that a thread is using closes its file when that is done
         if self.mapped:
             self.mapped.release_files()
 
+    def _cursor(self) -> Cursor:
+        """A forked process shares its parent's place in the file, and may find the lock taken."""
+        return self._cursors.setdefault(os.getpid(), Cursor())
+
     def _get(self, piece: int) -> Any:
         if (batch := self.kept.get(piece)) is not None:
             return batch
-        # A forked process shares its parent's place in the file, and may find the lock taken.
-        cursor = self._cursors.setdefault(os.getpid(), Cursor())
-        with cursor.lock:
+        with (cursor := self._cursor()).lock:
             if (batch := self.kept.get(piece)) is not None:
                 return batch
             if self.may_copy and self._is_thrashing(piece):
@@ -145,14 +172,18 @@ class KeptPieces:
     def _is_thrashing(self, piece: int) -> bool:
         if self.fits or not self.in_order:
             return not self.fits
-        if piece < self._last_miss:
+        group = self.decoder.firsts[piece]
+        if piece < self._last_miss and self.batches_made < self._recent_until[group]:
             self._returns.append(self.batches_made)
-        self._last_miss = piece
+        self._last_miss, self._recent_until[group] = piece, self.batches_made + WITHIN_BATCHES
         returns = self._returns
         return len(returns) == RETURNS and returns[-1] - returns[0] < WITHIN_BATCHES
 
     def _turn_to_a_copy(self) -> None:
         self.may_copy = False
+        if cost := large_copy(self.decoder.files, self.decoder.estimated_bytes):
+            fix = "Raise source.memory_mb, to hold the row groups that it goes back to."
+            warnings.warn(f"This order jumps about, so it {cost}.\n{fix}", stacklevel=1)
         try:
             self.mapped = MappedPieces(self.decoder)
         except DataError as error:  # the rows that are asked for may well be readable

@@ -239,13 +239,17 @@ class Files:
         """For each file, the path of one in the cache with the bytes that `make(path)` yields."""
         files = self._files
         copies = self._copies(
-            name, code_version(make), lambda number: make(files.local_path(number))
+            name, code_version(make), lambda n: make(files.local_path(n)), _COPIES_AT_A_TIME
         )
         return [copies.paths[number] for number in range(len(copies))]
 
     def mapped_copies(self, name: str, make: Callable[[int], Iterable[bytes]]) -> MappedCopies:
-        """For each file, the bytes that `make(number)` yields, mapped from a copy in the cache."""
-        return MappedCopies(self._copies(name, code_version(make), make))
+        """For each file, the bytes that `make(number)` yields, mapped from a copy in the cache.
+
+        Those of remote files are made in order, so that `make` can fetch ahead.
+        """
+        at_a_time = 1 if self.is_remote else _COPIES_AT_A_TIME
+        return MappedCopies(self._copies(name, code_version(make), make, at_a_time))
 
     def decoded_groups(
         self,
@@ -266,7 +270,7 @@ class Files:
         return DecodedGroups(self._store.links, self._files.versions, how, *groups, make, parse)
 
     def _copies(
-        self, name: str, code: str | None, make: Callable[[int], Iterable[bytes]]
+        self, name: str, code: str | None, make: Callable[[int], Iterable[bytes]], at_a_time: int
     ) -> FileSet:
         def provided(number: int) -> CachedCopy:
             write, folder = partial(_write_chunks, make, number), self._context.cache_dir
@@ -276,7 +280,7 @@ class Files:
             return copy
 
         total, shown = len(self._files), self._context.progress
-        pool = ThreadPoolExecutor(_COPIES_AT_A_TIME)
+        pool = ThreadPoolExecutor(at_a_time)
         try:
             with bar("Unpacking", unit="files", total=total, shown=shown) as counter:
                 return with_copies(self._files, dict(enumerate(pool.map(provided, range(total)))))

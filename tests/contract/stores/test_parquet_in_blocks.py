@@ -136,6 +136,42 @@ def test_other_shuffles_say_what_they_cost(s3, capfd, order, told):
     assert not capfd.readouterr().err
 
 
+def test_a_copy_beyond_the_cache_fetches_the_data_once(s3):
+    source, size = upload_table(s3, groups=400, rows=200)
+    with remote(source, {"cache_gb": 0.02}, shuffle=True) as loader:
+        assert len(next(iter(loader))["n"])
+    assert size < sum(s3.data_taken()) < 1.2 * size
+
+
+def test_threads_go_through_a_random_split_once_and_make_no_copy(s3, cache):
+    source, size = upload_table(s3, groups=400, rows=200)
+    config = {
+        "source": source,
+        "storage": {"cache_gb": 0.02},
+        "split": "val",
+        "subset": {"splits": {"train": 0.98, "val": 0.02}},
+        "loader": {"batch_size": 16, "mode": "thread", "workers": 8, "progress": False},
+    }
+    with pipelines.build(config) as loader:
+        assert len(set(column(loader, "n"))) == 1600
+    assert sum(s3.data_taken()) < 1.2 * size
+    assert not (cache / "copies").exists()
+
+
+def test_an_order_that_turns_out_to_jump_about_tells_of_its_copy(s3):
+    source, _ = upload_table(s3, groups=20, rows=200)
+    rows = np.random.default_rng(0).permutation(4000).tolist()
+    with remote(source, {"cache_gb": 0.001}) as loader, pytest.warns(match="beyond the cache's"):
+        found = [loader.source.read(np.array(rows[at : at + 8]))["n"] for at in range(0, 80, 8)]
+    assert np.concatenate(found).tolist() == rows[:80]
+
+
+def test_columns_that_would_fit_in_memory_are_not_all_fetched_at_the_start(s3):
+    source, size = upload_table(s3, groups=200, rows=200)
+    remote(source | {"memory_mb": 256}, **IN_BLOCKS).close()
+    assert sum(s3.data_taken()) < size / 10
+
+
 def test_row_groups_that_do_not_add_up_are_refused():
     class Source:
         row_group_sizes = (4, 4)
