@@ -15,7 +15,7 @@ from pipelines.fetcher.clients import client_for
 from pipelines.fetcher.clients.client import Client
 from pipelines.fetcher.failures import Failed, explained, replaced
 from pipelines.fetcher.objects import FetcherSettings, Object
-from pipelines.fetcher.threads import Answers, Permits, Threads
+from pipelines.fetcher.threads import Outcomes, Permits, Threads
 
 T = TypeVar("T")
 
@@ -144,15 +144,15 @@ class Requests:
 
     def _first_of(self, attempt: Callable[[], T], size: int) -> T:
         """The first answer. A failure counts as one, since the stalled request may never end."""
-        answers: Answers[T] = Answers()
+        outcomes: Outcomes[T] = Outcomes()
         self._slots.take()
         sent, first_sent, magnitude = 0, time.monotonic(), size.bit_length() // 2
         while True:
-            self.threads.start(partial(self._in_slot, attempt), answers)
+            self.threads.start(partial(self._in_slot, attempt), outcomes)
             sent, began = sent + 1, time.monotonic()
             while True:
                 try:
-                    result = answers.first(timeout=_LEAST_STRAGGLE_SECONDS / 2)
+                    result = outcomes.first(timeout=_LEAST_STRAGGLE_SECONDS / 2)
                 except Empty:
                     usual = self._usual_seconds.get(magnitude, 0.5 + size / _SLOWEST_BYTES_A_SECOND)
                     limit = max(_LEAST_STRAGGLE_SECONDS, _STRAGGLE_FACTOR * usual)

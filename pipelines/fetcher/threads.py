@@ -19,52 +19,52 @@ class Threads:
     """Starts each call at once. Its threads are daemons, as a stuck one must not block exit."""
 
     def __init__(self) -> None:
-        self._calls: SimpleQueue[tuple[Callable[[], Any], Answers[Any]] | None] = SimpleQueue()
+        self._calls: SimpleQueue[tuple[Callable[[], Any], Outcomes[Any]] | None] = SimpleQueue()
         self._idle = Permits(0)
 
-    def start(self, call: Callable[[], R], answers: "Answers[R] | None" = None) -> "Answers[R]":
-        answers = answers or Answers()
-        self._calls.put((call, answers))
+    def start(self, call: Callable[[], R], outcomes: "Outcomes[R] | None" = None) -> "Outcomes[R]":
+        outcomes = outcomes or Outcomes()
+        self._calls.put((call, outcomes))
         if not self._idle.take(timeout=0):
             threading.Thread(target=self._work, name="fetcher", daemon=True).start()
-        return answers
+        return outcomes
 
     def map(self, call: Callable[[T], R], items: Iterable[T], width: int) -> Iterator[R]:
         """In order, with at most `width` calls at a time."""
-        running = deque[Answers[R]]()
+        running = deque[Outcomes[R]]()
         for item in items:
             running.append(self.start(partial(call, item)))
             if len(running) >= width:
                 yield running.popleft().first()
-        yield from (answers.first() for answers in running)
+        yield from (outcomes.first() for outcomes in running)
 
     def close(self) -> None:
         self._calls.put(None)
 
     def _work(self) -> None:
         while task := self._calls.get():
-            call, answers = task
-            answers.add(call)
-            del task, call, answers  # or an idle thread would keep its last answer alive
+            call, outcomes = task
+            outcomes.add(call)
+            del task, call, outcomes  # or an idle thread would keep its last answer alive
             self._idle.give()
         self._calls.put(None)
 
 
-class Answers(Generic[R]):
+class Outcomes(Generic[R]):
     """What some calls have returned or raised."""
 
     def __init__(self) -> None:
-        self._outcomes: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+        self._queue: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
 
     def add(self, call: Callable[[], R]) -> None:
         try:
-            self._outcomes.put((call(), None))
+            self._queue.put((call(), None))
         except BaseException as error:
-            self._outcomes.put((None, error))
+            self._queue.put((None, error))
 
     def first(self, timeout: float | None = None) -> R:
         """Raises `queue.Empty` if none comes in time."""
-        result, error = self._outcomes.get(timeout=timeout)
+        result, error = self._queue.get(timeout=timeout)
         if error:
             raise error
         return cast(R, result)

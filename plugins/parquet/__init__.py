@@ -19,7 +19,7 @@ from .fields import ParquetField, first_rows
 from .folders import partition_keys, without_hidden
 from .footers import Footer, chosen_columns, read_footer
 from .keeping import KeptPieces
-from .reader import ParquetReader, StreamedReader
+from .reader import ParquetReader, RowGroupReader
 from .streaming import StreamedPieces
 
 SUFFIXES = (".parquet", ".parq", ".pq")
@@ -62,7 +62,7 @@ def parquet(
     reader: type[ParquetReader]
     is_slow_to_fetch = is_large or decoder.estimated_bytes > BYTES_AHEAD
     if is_slow_to_fetch and context.access == "in blocks" and files.cache_bytes:
-        pieces, reader = StreamedPieces(decoder), StreamedReader
+        pieces, reader = StreamedPieces(decoder), RowGroupReader
     else:
         if is_large and context.access != "in order":
             doubt_large_copy(context, files, decoder.estimated_bytes)

@@ -83,7 +83,7 @@ class ParquetReader:
                 raise DataError(f'{place}, row {row}, column "{field.name}": {cause}') from None
 
 
-class StreamedReader(ParquetReader):
+class RowGroupReader(ParquetReader):
     """Names the bytes of its rows, so that they are fetched by the plan."""
 
     skips_columns = True

@@ -3,7 +3,7 @@ from queue import Empty
 
 import pytest
 
-from pipelines.fetcher.threads import Answers, Permits, Threads
+from pipelines.fetcher.threads import Outcomes, Permits, Threads
 
 
 def test_a_map_keeps_the_order_and_raises_at_the_place_of_a_failure():
@@ -14,12 +14,12 @@ def test_a_map_keeps_the_order_and_raises_at_the_place_of_a_failure():
 
 
 def test_a_stuck_call_does_not_hold_up_the_next():
-    threads, answers, freed = Threads(), Answers(), threading.Event()
-    threads.start(freed.wait, answers)
+    threads, outcomes, freed = Threads(), Outcomes(), threading.Event()
+    threads.start(freed.wait, outcomes)
     with pytest.raises(Empty):
-        answers.first(timeout=0.01)
-    threads.start(lambda: "second", answers)
-    assert answers.first() == "second"
+        outcomes.first(timeout=0.01)
+    threads.start(lambda: "second", outcomes)
+    assert outcomes.first() == "second"
     freed.set()
 
 
