@@ -156,6 +156,9 @@ class RemainingSteps:
             counts, at = (sizes - places)[firsts], real[firsts]
             steps = steps_before + ends.searchsorted(at, "right")
             steps_before += len(ends)
+            # Blocks that are booked together are held together, so they should end together.
+            order = np.lexsort((counts, steps))
+            counts, at, steps = counts[order], at[order], steps[order]
             # Many small blocks are worked out at once, and a few large ones as they are asked for.
             parts = np.flatnonzero(np.diff(np.cumsum(counts) // _POSITIONS_AT_A_TIME)) + 1
             for part in np.split(np.stack([positions[at], counts, steps], axis=1), parts):

@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -102,6 +103,11 @@ def test_lanes_need_new_blocks_in_turn(size):
     new_in_step = Counter(block.first_step for block in blocks)
     assert new_in_step.pop(0) == 256
     assert max(new_in_step.values()) < 16
+
+
+def test_the_first_blocks_are_announced_in_the_order_of_their_ends():
+    ends = [block.last_step for block in islice(remaining(whole(), 1, 0, 256).blocks(), 256)]
+    assert ends == sorted(ends)
 
 
 def test_a_mixture_keeps_its_weights_and_goes_through_each_source_before_it_repeats():

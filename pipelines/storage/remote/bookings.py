@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 _LEAST_AHEAD_BYTES, _MOST_AHEAD_BYTES = 4 << 20, 128 << 20
 # What is fetched ahead takes the place of what a later step would have found in the cache.
 _SHARE_AHEAD = 1 / 8
+# With no cache, this and the largest blocks of all lanes have to fit the fetcher's memory.
+_AHEAD_IN_MEMORY_BYTES = 48 << 20
 _USABLE_SHARE = 0.95
 _ASSUMED_FILE_BYTES = 256 << 10
 
@@ -40,7 +42,7 @@ class Bookings:
         self, store: "RoutingStore", spread: Wanted, samples: int, takes_all: bool
     ) -> None:
         self._remote, self._links, self.data_bytes = store.remote, store.links, spread.data_bytes
-        share = int(self._links.cache_limit * _SHARE_AHEAD) or _MOST_AHEAD_BYTES
+        share = int(self._links.cache_limit * _SHARE_AHEAD) or _AHEAD_IN_MEMORY_BYTES
         self.budget = min(max(share, _LEAST_AHEAD_BYTES), _MOST_AHEAD_BYTES)
         """The bytes to fetch ahead."""
         self._tickets: set[Hashable] = {lasting := new_ticket()}
