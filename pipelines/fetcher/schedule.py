@@ -4,7 +4,7 @@ import heapq
 import threading
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -16,6 +16,10 @@ from pipelines.fetcher.requests import Requests
 MOST_BYTES_IN_MEMORY = 640 << 20
 _URGENT, _PLANNED = 0, 1
 _MOST_BOOKED_WITH = 128
+_NO_ROOM_AHEAD = (
+    "What is being read side by side fits neither the cache nor memory, so some rows take a "
+    "request each, which is slow.\nRaise storage.cache_gb."
+)
 
 
 @dataclass(eq=False, slots=True)
@@ -46,8 +50,14 @@ class WantedSpan:
 class Schedule:
     """A ticket is any name under which ranges are wanted, and later released."""
 
-    def __init__(self, requests: Requests, cache: DiskCache, downloads: Downloads) -> None:
-        self._requests, self._cache, self._downloads = requests, cache, downloads
+    def __init__(
+        self,
+        requests: Requests,
+        cache: DiskCache,
+        downloads: Downloads,
+        tell: Callable[[str], None],
+    ) -> None:
+        self._requests, self._cache, self._downloads, self._tell = requests, cache, downloads, tell
         self.lock = threading.Lock()
         self.spans: dict[Object, tuple[list[int], list[WantedSpan]]] = {}
         """For each object, their starts and themselves. They do not overlap."""
@@ -217,10 +227,12 @@ class Schedule:
         if span.claim:
             return self._downloads.kept(*place, span.claim)
         with self.lock:
-            if not span.is_awaited and self._in_memory >= MOST_BYTES_IN_MEMORY:
-                return None
-            span.bytes_in_memory = span.stop - span.start
-            self._in_memory += span.bytes_in_memory
+            if has_room := span.is_awaited or self._in_memory < MOST_BYTES_IN_MEMORY:
+                span.bytes_in_memory = span.stop - span.start
+                self._in_memory += span.bytes_in_memory
+        if not has_room:
+            self._tell(_NO_ROOM_AHEAD)
+            return None
         return self._downloads.in_memory(*place)
 
     def _next(self) -> WantedSpan | None:

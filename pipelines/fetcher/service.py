@@ -30,7 +30,7 @@ class Service:
         self._requests = Requests(settings, self._tell)
         self._cache = DiskCache(settings, self._tell)
         self._downloads = Downloads(self._requests, self._cache)
-        self._schedule = Schedule(self._requests, self._cache, self._downloads)
+        self._schedule = Schedule(self._requests, self._cache, self._downloads, self._tell)
         self._reading = Reading(self._schedule, self._cache, self._requests.counts)
         self._hints: deque[tuple[Hashable, int]] = deque()
         self._lent: deque[CacheEntry] = deque()

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.contract.stores.test_requests import numbers_in, upload_rows
@@ -105,6 +106,18 @@ def test_with_no_cache_nothing_is_written(s3, cache):
         assert sorted(numbers_in(loader)) == list(range(24_000))
     assert not (cache / "remote").exists()
     assert sum(s3.data_taken()) < 1.2 * size
+
+
+@pytest.mark.parametrize(("memory", "notices"), [(1 << 20, 1), (1 << 30, 0)])
+def test_blocks_that_fit_neither_cache_nor_memory_are_told_of(
+    cache, capfd, monkeypatch, memory, notices
+):
+    monkeypatch.setattr("pipelines.fetcher.schedule.MOST_BYTES_IN_MEMORY", memory)
+    write("rows.npy", np.repeat(np.arange(1024), 1024).reshape(1024, 1024))
+    source = {"type": "npy", "path": f"local://{Path.cwd()}/rows.npy"}  # fetched in this process
+    with remote(source, {"cache_gb": 0}, **IN_BLOCKS) as loader:
+        assert sorted(numbers_in(loader)) == list(range(1024))
+    assert capfd.readouterr().err.count("Raise storage.cache_gb") == notices
 
 
 @pytest.mark.parametrize("cache_gb", [0.01, "auto"])
