@@ -4,25 +4,25 @@ import os
 from functools import partial
 from pathlib import Path
 
+from benchmarks.harness import log
 from benchmarks.stores.arrays import FILE_BYTES, FILES, row_files
 from benchmarks.stores.setting import Setting, apart
 
 COUNTS = 2, 3, 8, 64
 GLOBAL_BATCH = 256
-TEXT_BYTES, ROWS_A_GROUP = 2048, 256
+VALUE_BYTES, ROWS_A_GROUP = 2048, 256
 
 
 def _parquet_files(setting: Setting) -> tuple[Path, int]:
-    rows = setting.bench.count(FILE_BYTES // TEXT_BYTES, 4)
+    rows = setting.bench.count(FILE_BYTES // VALUE_BYTES, 4)
 
     def write(folder: Path) -> None:
         import pyarrow
         import pyarrow.parquet
 
         for number in range(FILES):
-            table = pyarrow.table(
-                {"text": [os.urandom(TEXT_BYTES // 2).hex() for _ in range(rows)]}
-            )
+            # Random, or the server would compress it, and unpack megabytes for each request.
+            table = pyarrow.table({"data": [os.urandom(VALUE_BYTES) for _ in range(rows)]})
             path = folder / f"{number}.parquet"
             pyarrow.parquet.write_table(
                 table, path, ROWS_A_GROUP, compression="none", write_statistics=False
@@ -47,6 +47,7 @@ def _ratios(setting: Setting, source: str, folder: Path, samples: int) -> list[s
         delivered, total = map(sum, zip(*each, strict=True))
         assert delivered == samples
         ratios.append(f"{total / size:.2f}")
+        log(f"{source} on {count} machines: {ratios[-1]}")
     return ratios
 
 
