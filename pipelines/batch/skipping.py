@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipelines.core.errors import DataError, first_line
+from pipelines.core.errors import DataError, first_line, is_outage
 from pipelines.core.progress import notice
-from pipelines.core.retrying import is_out_of_descriptors, is_outage
+from pipelines.core.retrying import is_out_of_descriptors
 from pipelines.core.steps import Step
 
 _ALWAYS_ALLOWED = 20

@@ -37,6 +37,13 @@ class SampleError(Exception):
         self.position, self.message = position, message
 
 
+def is_outage(error: BaseException | None) -> bool:
+    """Whether a store has stopped answering. No file and no sample is to blame for that."""
+    while error is not None and not isinstance(error, Outage):
+        error = error.__cause__
+    return error is not None
+
+
 def describe(error: BaseException) -> str:
     """An error from other people's code, in a line that says where it arose."""
     frames = traceback.extract_tb(error.__traceback__)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pipelines.core.errors import Outage, first_line
+from pipelines.core.errors import first_line
 from pipelines.core.progress import notice
 
 T = TypeVar("T")
@@ -35,13 +35,6 @@ def may_pass(error: BaseException) -> bool:
     while cause is not None and not isinstance(cause, MemoryError):
         cause = cause.__cause__
     return cause is not None or _is_transient(error)
-
-
-def is_outage(error: BaseException | None) -> bool:
-    """Whether a store has stopped answering. No file and no sample is to blame for that."""
-    while error is not None and not isinstance(error, Outage):
-        error = error.__cause__
-    return error is not None
 
 
 def is_out_of_descriptors(error: BaseException) -> bool:

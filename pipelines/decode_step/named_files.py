@@ -7,9 +7,8 @@ import numpy as np
 
 from pipelines.components.options import OptionError
 from pipelines.core.content import Content
-from pipelines.core.errors import DataError, SampleError
+from pipelines.core.errors import DataError, SampleError, is_outage
 from pipelines.core.protocols import Indices
-from pipelines.core.retrying import is_outage
 from pipelines.decode_step.field_paths import values_at
 from pipelines.storage.stored_content import StoredContent
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from pipelines.core.errors import DataError
+from pipelines.core.errors import DataError, is_outage
 from pipelines.fetcher.clients.client import PAGE
 from pipelines.fetcher.failures import is_missing
 from pipelines.fetcher.objects import FolderContents, ObjectHead
@@ -40,10 +40,12 @@ class Catalog:
             try:
                 return self.head(url)
             except DataError as error:
+                if is_outage(error):  # each of the others would wait as long
+                    raise
                 return error
 
         unknown = [url for url in urls if url not in self._heads]
-        answers = self._requests.threads.map(head_or_error, unknown, 2 * self._requests.width)
+        answers = self._requests.threads.each(head_or_error, unknown, self._requests.width)
         asked = dict(zip(unknown, answers, strict=True))
         return [asked.get(url) or head_or_error(url) for url in urls]
 
@@ -56,7 +58,7 @@ class Catalog:
         """Of these folders, and of those in them that come cheap. `deep` says that all will be
         needed. A folder with more than about `most` files may be left out."""
         look = partial(self._tree, deep=deep, most=most, progress=progress)
-        trees = self._requests.threads.map(look, folders, self._requests.width)
+        trees = self._requests.threads.each(look, folders, self._requests.width)
         return {url: contents for tree in trees for url, contents in tree.items()}
 
     def starting_with(self, folder: str, start: str, progress: Progress) -> FolderContents | None:

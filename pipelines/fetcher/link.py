@@ -16,8 +16,7 @@ from multiprocessing.connection import Client, Connection
 from pathlib import Path
 from typing import Any
 
-from pipelines.core.errors import DataError, Outage
-from pipelines.core.retrying import is_outage
+from pipelines.core.errors import DataError, Outage, is_outage
 from pipelines.fetcher.objects import Address, FetcherSettings
 
 # The package's own __init__ would import all the other layers.

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
 
-from pipelines.core.errors import ConfigError, DataError, printable
+from pipelines.core.errors import ConfigError, DataError, is_outage, printable
 from pipelines.fetcher.catalog import Catalog
 from pipelines.fetcher.disk_cache import DiskCache
 from pipelines.fetcher.downloads import Downloads, Part, entries_of, no_room
@@ -79,7 +79,7 @@ class Service:
                     if ticket in self._looking_up:
                         self._schedule.want(ticket, [(of, 0, of.size)], samples / len(urls), False)
 
-        deque(self._requests.threads.map(want_one, urls, self._requests.width), maxlen=0)
+        self._requests.threads.each(want_one, urls, self._requests.width)
 
     def release(self, tickets: list[Hashable]) -> None:
         with self._lock:
@@ -107,13 +107,15 @@ class Service:
             try:
                 parts = self._downloads.in_memory(*each) if stop > start else []
             except DataError as error:
+                if is_outage(error):  # each of the others would wait as long
+                    raise
                 return error
             try:
                 return b"".join(self._slice(part, start, stop) for part in parts)
             finally:
                 self._cache.release(entries_of(parts))
 
-        return list(self._requests.threads.map(peek_at, ranges, 2 * self._requests.width))
+        return self._requests.threads.each(peek_at, ranges, self._requests.width)
 
     def _slice(self, part: Part, start: int, stop: int) -> bytes:
         if not isinstance(part.holder, CacheEntry):
@@ -138,7 +140,7 @@ class Service:
 
         largest = max((of.size for of in objects), default=0)
         width = self._requests.width if largest < LARGEST_REQUEST // 8 else 4
-        return list(self._requests.threads.map(path_of, objects, width))
+        return self._requests.threads.each(path_of, objects, width)
 
     def _return_lent(self, kept: int) -> bool:
         with self._lock:

@@ -6,7 +6,7 @@ one that has lost the GIL there. These stand on `SimpleQueue`, which does not.
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar, cast
@@ -37,6 +37,23 @@ class Threads:
             if len(running) >= width:
                 yield running.popleft().first()
         yield from (outcomes.first() for outcomes in running)
+
+    def each(self, call: Callable[[T], R], items: Sequence[T], width: int) -> list[R]:
+        """Cheaper than `map` for many short calls. After one has failed, no other is begun."""
+        results: list[Any] = [None] * len(items)
+        waiting = enumerate(items)
+
+        def work() -> None:
+            try:
+                for at, item in waiting:
+                    results[at] = call(item)
+            finally:
+                deque(waiting, maxlen=0)
+
+        outcomes: Outcomes[None] = Outcomes()
+        for started in [self.start(work, outcomes) for _ in range(min(width, len(items)))]:
+            started.first()
+        return results
 
     def close(self) -> None:
         self._calls.put(None)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pipelines.core.errors import DataError, first_line
-from pipelines.core.retrying import is_outage, retried
+from pipelines.core.errors import DataError, first_line, is_outage
+from pipelines.core.retrying import retried
 from pipelines.storage.store import refuse_if_out_of_descriptors
 
 T = TypeVar("T")

@@ -1,4 +1,5 @@
 import threading
+import time
 from queue import Empty
 
 import pytest
@@ -11,6 +12,21 @@ def test_a_map_keeps_the_order_and_raises_at_the_place_of_a_failure():
     assert [next(results) for _ in range(3)] == [6, 3, 2]
     with pytest.raises(ZeroDivisionError):
         next(results)
+
+
+def test_each_keeps_the_order_and_begins_nothing_after_a_failure():
+    threads, begun = Threads(), []
+    assert threads.each(str, range(5000), width=16) == list(map(str, range(5000)))
+
+    def divide(number):
+        begun.append(number)
+        time.sleep(0.01 * bool(number))
+        return 1 / number
+
+    with pytest.raises(ZeroDivisionError):
+        threads.each(divide, range(1000), width=4)
+    time.sleep(0.3)
+    assert len(begun) < 20
 
 
 def test_a_stuck_call_does_not_hold_up_the_next():

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pipelines.core.errors import ConfigError, DataError, first_line
+from pipelines.core.errors import ConfigError, DataError, first_line, is_outage
 from pipelines.core.progress import notice
-from pipelines.core.retrying import is_outage
 from pipelines.core.urls import is_url
 from pipelines.storage.remote.links import Links
 

@@ -74,6 +74,22 @@ def test_an_outage_is_an_error_even_where_bad_samples_are_skipped(s3, mode):
         assert numbers_in(loader) == list(range(24_000))
 
 
+@pytest.mark.parametrize("method", ["GET", "HEAD"])
+def test_an_outage_at_the_start_is_not_waited_out_for_each_file(s3, method):
+    source, _ = upload_rows(s3, files=30, rows=600)
+    if method == "HEAD":
+        source["path"] += "/{0..29}.npy"
+
+    def fails(request):
+        return request.method == method and request.path.endswith(".npy")
+
+    answered = itertools.count()
+    s3.fault = lambda request: FAULTS["503"] if fails(request) and next(answered) else None
+    with pytest.raises(DataError, match=r"has failed for \d s \(503"):
+        remote(source, {"patience": 0.3, "requests": 2})
+    assert len({request.path for request in s3.taken() if fails(request)}) < 6
+
+
 @pytest.mark.parametrize("kept_in", ["file", "program"])
 def test_credentials_that_expire_are_renewed(s3, monkeypatch, tmp_path, kept_in):
     def issue(key):
