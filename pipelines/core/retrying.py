@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pipelines.core.errors import first_line
+from pipelines.core.errors import first_line, is_outage
 from pipelines.core.progress import notice
 
 T = TypeVar("T")
@@ -30,11 +30,11 @@ def retried(attempt: Callable[..., T], *arguments: Any) -> T:
 
 
 def may_pass(error: BaseException) -> bool:
-    """Whether it says more about the machine at this moment than about the data."""
+    """Whether it says more about the machine or the store at this moment than about the data."""
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, MemoryError):
         cause = cause.__cause__
-    return cause is not None or _is_transient(error)
+    return cause is not None or _is_transient(error) or is_outage(error)
 
 
 def is_out_of_descriptors(error: BaseException) -> bool:

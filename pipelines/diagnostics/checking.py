@@ -13,7 +13,7 @@ from pipelines.assembly.pipeline import Pipeline, assemble
 from pipelines.batch.job import Job
 from pipelines.components.options import instantiate
 from pipelines.config.settings import LoaderSettings
-from pipelines.core.errors import DataError, counted, first_line
+from pipelines.core.errors import DataError, counted, first_line, is_outage
 from pipelines.core.progress import bar
 from pipelines.core.ranks import ALONE
 from pipelines.core.steps import Step
@@ -103,6 +103,8 @@ class _CheckingJob(Job):
         try:
             return [super()._attempt(step, seeded)]
         except DataError as error:
+            if is_outage(error):
+                raise
             failure = error
         found, count, index = [], len(step.indices), int(step.indices[0])
         if count > 1:

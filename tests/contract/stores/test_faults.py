@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 from pipelines import ConfigError, DataError
+from pipelines.decode_step import key_index
+from pipelines.diagnostics.checking import DataCheck
 from tests.contract.stores.test_requests import numbers_in, upload_rows
 from tests.helpers import cli, column, free_port, noise, python, write
 from tests.support.proxy import Proxy, refusal
@@ -88,6 +90,37 @@ def test_an_outage_at_the_start_is_not_waited_out_for_each_file(s3, method):
     with pytest.raises(DataError, match=r"has failed for \d s \(503"):
         remote(source, {"patience": 0.3, "requests": 2})
     assert len({request.path for request in s3.taken() if fails(request)}) < 6
+
+
+def test_an_outage_leaves_no_row_out_of_a_lookups_index(s3, monkeypatch):
+    rows = (f"{n}\tname {n}\t{'x' * 5_000_000}\n" for n in range(4))
+    write("far/texts.tsv", "id\tname\tfiller\n" + "".join(rows))
+    texts = {"type": "tsv", "path": f"{s3.upload('far')}/texts.tsv"}
+    lookup = {"type": "lookup", "from": "id", "source": texts, "key": "id", "column": "name"}
+    source = {"type": "csv", "path": write("ids.csv", "id\n0\n1\n2\n3\n")}
+    storage, build = {"patience": 0.2, "cache_gb": 0}, key_index._build
+
+    def build_in_an_outage(*arguments):
+        s3.fault = lambda request: FAULTS["500"]
+        return build(*arguments)
+
+    monkeypatch.setattr(key_index, "_build", build_in_an_outage)
+    with pytest.raises(DataError, match="has failed for"):
+        remote(source, storage, decode={"name": lookup}, on_error="skip")
+    monkeypatch.setattr(key_index, "_build", build)
+    s3.fault = lambda request: None
+    with remote(source, storage, decode={"name": lookup}, on_error="skip") as loader:
+        assert column(loader, "name") == [f"name {n}" for n in range(4)]
+
+
+def test_a_check_blames_no_sample_for_an_outage(s3):
+    source, _ = upload_rows(s3, files=1, rows=4, width=1_250_000)
+    storage = {"patience": 0.2, "cache_gb": 0}
+    check = DataCheck({"source": source, "storage": storage, "loader": {"progress": False}})
+    s3.fault, faults = lambda request: FAULTS["500"], []
+    with pytest.raises(DataError, match="has failed for"):
+        faults.extend(check)
+    assert not faults
 
 
 @pytest.mark.parametrize("kept_in", ["file", "program"])
