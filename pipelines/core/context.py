@@ -24,8 +24,8 @@ class Context:
     doubts: list[str] = field(default_factory=list, compare=False, repr=False)
     source_key: str = field(default="source", compare=False, repr=False)
     """Where in the config the source stands that doubts are about."""
-    store: Any = field(default=None, compare=False, repr=False)
-    """Ours, and not for plugins, which read through `Files`."""
+    _store: Any = field(default=None, compare=False, repr=False)
+    """For `store_for`. Plugins read through `Files`."""
 
     def doubt(self, message: str) -> None:
         """Tells of a guess about the data, and of the option that settles it.

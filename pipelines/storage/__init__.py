@@ -10,11 +10,11 @@ from pipelines.storage.settings import StorageSettings
 def with_store(context: Context, settings: StorageSettings, data_name: str) -> Context:
     """The one place that decides where a run's bytes come from."""
     store = RoutingStore(settings, context.cache_dir, data_name, context.progress)
-    return replace(context, store=store)
+    return replace(context, _store=store)
 
 
 def store_for(context: Context) -> RoutingStore:
-    if context.store is None:  # the user has made the context
+    if context._store is None:  # the user has made the context
         context = with_store(context, StorageSettings(), "")
-    store: RoutingStore = context.store
+    store: RoutingStore = context._store
     return store
