@@ -9,6 +9,7 @@ import fsspec
 import numpy as np
 import pytest
 
+from pipelines.storage.remote.remote_store import RemoteStore
 from tests.helpers import assert_same_batches, loader_of, noise, write
 from tests.support.every_format import write_every_format
 
@@ -52,7 +53,7 @@ SOURCES = [
 
 
 @pytest.mark.parametrize(("kind", "path", "options"), SOURCES)
-def test_a_source_reads_through_the_store_alone(kind, path, options, folder, cache):
+def test_a_source_reads_through_the_store_alone(kind, path, options, folder, cache, monkeypatch):
     def epoch(top):
         source = {"type": kind, "path": f"{top}/{path}", **options}
         transforms = {"scale": {"size": [4, 4]}, "cache": {}} if kind == "images" else None
@@ -64,6 +65,9 @@ def test_a_source_reads_through_the_store_alone(kind, path, options, folder, cac
     fsspec.filesystem("memory").put(str(folder), f"/{folder.parent.name}", recursive=True)
     shutil.rmtree(folder)
     shutil.rmtree(cache)
+    monkeypatch.setattr(
+        RemoteStore, "local_paths", lambda _, urls, for_good: pytest.fail(f"{urls} went by path")
+    )
     from_memory, *about_memory = epoch(f"memory://{folder.parent.name}")
     assert_same_batches(from_memory, batches)
     assert about_memory == about
