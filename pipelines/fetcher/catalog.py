@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from pipelines.core.errors import DataError, is_outage
+from pipelines.core.errors import DataError
 from pipelines.fetcher.clients.client import PAGE
-from pipelines.fetcher.failures import is_missing
+from pipelines.fetcher.failures import answer_or_error, is_missing
 from pipelines.fetcher.objects import FolderContents, ObjectHead
 from pipelines.fetcher.requests import Requests
 
@@ -36,14 +36,7 @@ class Catalog:
         return self._heads.setdefault(url, head)
 
     def heads(self, urls: list[str]) -> list[ObjectHead | DataError]:
-        def head_or_error(url: str) -> ObjectHead | DataError:
-            try:
-                return self.head(url)
-            except DataError as error:
-                if is_outage(error):  # each of the others would wait as long
-                    raise
-                return error
-
+        head_or_error = partial(answer_or_error, self.head)
         unknown = [url for url in urls if url not in self._heads]
         answers = self._requests.threads.each(head_or_error, unknown, self._requests.width)
         asked = dict(zip(unknown, answers, strict=True))

@@ -21,10 +21,8 @@ from typing import NamedTuple
 import filelock
 
 from pipelines.fetcher.ledger import CacheEntry, Ledger, cost_of
-from pipelines.fetcher.objects import LEDGER_NAME, FetcherSettings, Object, Range
+from pipelines.fetcher.objects import BRIDGED_BYTES, LEDGER_NAME, FetcherSettings, Object, Range
 
-# To fetch so few bytes again costs less than another request.
-_BRIDGED_BYTES = 64 << 10
 _UNFLUSHED_SECONDS = 120.0
 _SPARE_ROOM_BELOW = 0.8
 _POLL_SECONDS, _SECONDS_FOR_ANOTHER = 0.005, 30.0
@@ -319,7 +317,7 @@ def _cover(
         gaps.append((reached, stop))
     bridged = gaps[:1]
     for first, last in gaps[1:]:
-        if first - bridged[-1][1] <= _BRIDGED_BYTES:
+        if first - bridged[-1][1] <= BRIDGED_BYTES:
             first = bridged.pop()[0]
         bridged.append((first, last))
     return cover, bridged

@@ -1,9 +1,14 @@
 """Failed requests: which are worth another try, and what to tell the user."""
 
 import errno
+from collections.abc import Callable
+from typing import TypeVar
 
-from pipelines.core.errors import ConfigError, DataError, Outage
+from pipelines.core.errors import ConfigError, DataError, Outage, is_outage
 from pipelines.core.urls import is_web, scheme_of, split_origin
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _STALE_CREDENTIALS = {
     "ExpiredToken", "InvalidToken", "TokenRefreshRequired", "RequestExpired", "InvalidAccessKeyId",
@@ -112,6 +117,16 @@ def replaced(url: str) -> DataError:
         "Build the loader again, and do not write to the data while it is being read.",
         Replaced(),
     )
+
+
+def answer_or_error(request: Callable[[T], R], item: T) -> R | DataError:
+    """For one of many items. An outage is raised, since each of the others would wait as long."""
+    try:
+        return request(item)
+    except DataError as error:
+        if is_outage(error):
+            raise
+        return error
 
 
 def is_missing(error: BaseException) -> bool:

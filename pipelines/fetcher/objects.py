@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 from pipelines.core.urls import unsigned
 
 LARGEST_REQUEST = 8 << 20
+# To fetch so few bytes that are not needed costs less than another request.
+BRIDGED_BYTES = 64 << 10
 LEDGER_NAME = "ledger"
 _SUFFIXES = re.compile(r"(\.[A-Za-z0-9]{1,8}){1,2}$")
 

@@ -5,12 +5,13 @@ import threading
 from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
+from functools import partial
 
-from pipelines.core.errors import ConfigError, DataError, is_outage, printable
+from pipelines.core.errors import ConfigError, DataError, printable
 from pipelines.fetcher.catalog import Catalog
 from pipelines.fetcher.disk_cache import DiskCache
 from pipelines.fetcher.downloads import Downloads, Part, entries_of, no_room
-from pipelines.fetcher.failures import Replaced, is_missing
+from pipelines.fetcher.failures import Replaced, answer_or_error, is_missing
 from pipelines.fetcher.leases import Leases
 from pipelines.fetcher.ledger import CacheEntry
 from pipelines.fetcher.objects import LARGEST_REQUEST, FetcherSettings, Object, ObjectHead, Range
@@ -101,21 +102,16 @@ class Service:
 
     def peek(self, ranges: list[Range]) -> list[bytes | DataError]:
         """Just these bytes, which go into an index and so need not be kept."""
-
-        def peek_at(each: Range) -> bytes | DataError:
-            _, start, stop = each
-            try:
-                parts = self._downloads.in_memory(*each) if stop > start else []
-            except DataError as error:
-                if is_outage(error):  # each of the others would wait as long
-                    raise
-                return error
-            try:
-                return b"".join(self._slice(part, start, stop) for part in parts)
-            finally:
-                self._cache.release(entries_of(parts))
-
+        peek_at = partial(answer_or_error, self._peek_at)
         return self._requests.threads.each(peek_at, ranges, self._requests.width)
+
+    def _peek_at(self, each: Range) -> bytes:
+        _, start, stop = each
+        parts = self._downloads.in_memory(*each) if stop > start else []
+        try:
+            return b"".join(self._slice(part, start, stop) for part in parts)
+        finally:
+            self._cache.release(entries_of(parts))
 
     def _slice(self, part: Part, start: int, stop: int) -> bytes:
         if not isinstance(part.holder, CacheEntry):

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -51,23 +52,28 @@ def for_each_file(
             slow_in_a_row = slow_in_a_row + 1 if waited > _SLOW_SECONDS_A_FILE * len(group) else 0
             if slow_in_a_row == 3:
                 break
-        pool = ThreadPoolExecutor(_THREADS_FOR_SLOW_FILES)
-        try:
+        with thread_pool(_THREADS_FOR_SLOW_FILES) as pool:
             for results in pool.map(visit_all, groups):
                 yield from results
                 counter.update(len(results))
-        finally:
-            pool.shutdown(cancel_futures=True)
 
 
 def side_by_side(visit: Callable[[int], T], numbers: range, threads: int) -> Iterator[T]:
     """In order, and never far ahead of the caller."""
-    pool, running = ThreadPoolExecutor(threads), deque[Future[T]]()
-    try:
+    running = deque[Future[T]]()
+    with thread_pool(threads) as pool:
         for number in numbers:
             running.append(pool.submit(visit, number))
             if len(running) >= 2 * threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
+
+
+@contextmanager
+def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """After an error or an interrupt, the calls that have not begun are dropped."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool
     finally:
         pool.shutdown(cancel_futures=True)

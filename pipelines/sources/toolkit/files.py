@@ -3,7 +3,6 @@
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from numbers import Integral
 from typing import IO, Any, Self
@@ -42,6 +41,7 @@ from pipelines.storage.pairing import PairBy, pair_files
 from pipelines.storage.pipes import Pipe, is_pipe
 from pipelines.storage.remote.decoded_groups import DecodedGroups
 from pipelines.storage.text import uncompressed
+from pipelines.storage.visiting import thread_pool
 
 _COPIES_AT_A_TIME = 4
 
@@ -280,12 +280,11 @@ class Files:
             return copy
 
         total, shown = len(self._files), self._context.progress
-        pool = ThreadPoolExecutor(at_a_time)
-        try:
-            with bar("Unpacking", unit="files", total=total, shown=shown) as counter:
-                return with_copies(self._files, dict(enumerate(pool.map(provided, range(total)))))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with (
+            thread_pool(at_a_time) as pool,
+            bar("Unpacking", unit="files", total=total, shown=shown) as counter,
+        ):
+            return with_copies(self._files, dict(enumerate(pool.map(provided, range(total)))))
 
     def _number(self, number: int) -> int:
         self._require_files()

@@ -3,7 +3,6 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +16,7 @@ from pipelines.core.urls import is_url
 from pipelines.fetcher.objects import LEDGER_NAME, GroupWish, InFile
 from pipelines.storage.remote.links import Links
 from pipelines.storage.versions import FileVersions
+from pipelines.storage.visiting import thread_pool
 from pipelines.system.address_space import map_file
 
 _GROUPS_AT_A_TIME = 4
@@ -124,11 +124,8 @@ class DecodedGroups:
                     pass
                 return self._leased(own, 0) or {group: self._decoded(group, name, wanted[group])}
 
-        pool = ThreadPoolExecutor(_GROUPS_AT_A_TIME)
-        try:
+        with thread_pool(_GROUPS_AT_A_TIME) as pool:
             return {group: each for made in pool.map(make, wanted) for group, each in made.items()}
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     def _decoded(self, group: int, name: str, wanted: list[int]) -> _Pieces:
         pieces, count = {}, 0

@@ -3,9 +3,8 @@
 import numpy as np
 
 from pipelines.core.protocols import Indices
-from pipelines.fetcher.objects import LARGEST_REQUEST
+from pipelines.fetcher.objects import BRIDGED_BYTES, LARGEST_REQUEST
 
-_BRIDGED_BYTES = 64 << 10
 # Its pieces need not be joined afterwards, but a batch that needs it waits for all of it.
 _LARGEST_WHOLE = 1100 << 20
 
@@ -21,14 +20,14 @@ def merged(sizes: Indices, numbers: Indices, starts: Indices, stops: Indices) ->
     if not len(numbers):
         return np.empty((0, 3), np.int64)
     ends = sizes[numbers]
-    starts = np.where(starts <= _BRIDGED_BYTES, 0, starts)
-    stops = np.where(ends - stops <= _BRIDGED_BYTES, ends, stops)
+    starts = np.where(starts <= BRIDGED_BYTES, 0, starts)
+    stops = np.where(ends - stops <= BRIDGED_BYTES, ends, stops)
     # On one line, with the files far enough apart never to be bridged.
-    shifts = numbers * (int(ends.max()) + 2 * _BRIDGED_BYTES)
+    shifts = numbers * (int(ends.max()) + 2 * BRIDGED_BYTES)
     order = np.argsort(starts + shifts)
     numbers, shifts = numbers[order], shifts[order]
     starts, stops = starts[order] + shifts, np.maximum.accumulate(stops[order] + shifts)
-    is_first = np.append(True, starts[1:] - stops[:-1] > _BRIDGED_BYTES)
+    is_first = np.append(True, starts[1:] - stops[:-1] > BRIDGED_BYTES)
     is_last = np.roll(is_first, -1)
     table = [numbers[is_first], (starts - shifts)[is_first], (stops - shifts)[is_last]]
     return np.stack(table, axis=1)
