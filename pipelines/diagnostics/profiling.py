@@ -24,6 +24,7 @@ class StageTime(NamedTuple):
     seconds: float
     """For each batch."""
     cpu_seconds: float
+    store_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,11 @@ class Profile:
     @property
     def slowest(self) -> StageTime:
         return max(self.stages, key=lambda stage: stage.seconds)
+
+    @property
+    def store_share(self) -> float:
+        """Of the work, whichever stages did the waiting."""
+        return sum(stage.store_seconds for stage in self.stages) / self.batch_seconds
 
     @property
     def busy_cores(self) -> float:
@@ -73,7 +79,7 @@ def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: flo
 
     def note(stage: str, start: float) -> float:
         now = time.perf_counter()
-        own.append(Span(stage, own_lane(), start, now, now - start, 0.0, -1))
+        own.append(Span(stage, own_lane(), start, now, now - start, 0.0, 0.0, -1))
         return now
 
     shown = pipeline.options.progress is not False
@@ -113,16 +119,18 @@ def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: flo
 def _stages(spans: list[Span], stats: dict[str, Any]) -> list[StageTime]:
     """In the order in which they first run."""
     cpu: dict[str, float] = defaultdict(float)
+    store: dict[str, float] = defaultdict(float)
     kept: dict[str, float] = defaultdict(float)
     for span in spans:
         cpu[span.stage] += span.cpu_seconds
+        store[span.stage] += span.store_seconds
         kept[span.stage] += span.seconds
     batches = stats["batches"]
-    # Only the latest spans are kept, so they give just the processor's share of each total.
-    stages = [
-        StageTime(name, seconds / batches, seconds / batches * cpu[name] / (kept[name] or 1))
-        for name, seconds in stats["stages"].items()
-    ]
+    stages = []
+    for name, seconds in stats["stages"].items():
+        # Only the latest spans are kept, so they give just the shares of each total.
+        scale = seconds / batches / (kept[name] or 1)
+        stages.append(StageTime(name, seconds / batches, cpu[name] * scale, store[name] * scale))
     if stats["mode"] == "inline":
         rest = max(0.0, stats["waiting_seconds"] / batches - sum(stage.seconds for stage in stages))
         stages.append(StageTime(HAND_OVER, rest, rest))

@@ -35,19 +35,16 @@ def verdict(profile: Profile, pipeline: Pipeline, cores: int) -> str:
     doing = _DOING.get(slowest.name, f'the transform "{slowest.name}"')
     lead = f"Training waits {waiting:.0%} of the time, and the" if profile.step_time else "The"
     share = slowest.seconds / profile.batch_seconds
-    stalled = profile.stats.get("store_waiting_seconds", 0.0) / max(1, profile.stats["batches"])
-    if stalled > _BLAMED_SHARE * profile.batch_seconds:
-        share, advice = min(1.0, stalled / profile.batch_seconds), _store_advice(profile, pipeline)
-        return f"{lead} bottleneck is waiting for the store ({share:.0%} of the work): {advice}."
-    advice = _advice(profile, pipeline, cores)
+    if profile.stats.get("bytes_fetched") and profile.store_share > _BLAMED_SHARE:
+        doing, share = "waiting for the store", profile.store_share
+        advice = _store_advice(profile, pipeline)
+    else:
+        advice = _advice(profile, pipeline, cores)
     return f"{lead} bottleneck is {doing} ({share:.0%} of the work): {advice}."
 
 
 def _store_advice(profile: Profile, pipeline: Pipeline) -> str:
     requests, options = max(1, profile.stats["requests"]), pipeline.options
-    if profile.stats["retries"] > _MANY_RETRIES * requests:
-        fewer = max(1, pipeline.links.settings.requests // 2)
-        return f"it fails or stalls on many requests, so try storage.requests={fewer}"
     prefetcher = pipeline.prefetcher
     spread = prefetcher.wanted(prefetcher.spread) if prefetcher else Wanted()
     is_by_row = len(spread.partial_lengths()) and options.shuffle_block != "auto"
@@ -55,6 +52,9 @@ def _store_advice(profile: Profile, pipeline: Pipeline) -> str:
         if options.max_tokens or options.pack:
             return "raise storage.cache_gb until the data fits, since each row takes a request"
         return "try loader.shuffle_block=auto, since each row takes a request"
+    if profile.stats["retries"] > _MANY_RETRIES * requests:
+        fewer = max(1, pipeline.links.settings.requests // 2)
+        return f"it fails or stalls on many requests, so try storage.requests={fewer}"
     more = 2 * pipeline.links.settings.requests
     return f"try storage.requests={more}. If the data fits the cache, later epochs will not wait"
 

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from collections import Counter
 from collections.abc import Callable
@@ -36,6 +37,12 @@ _MEMORY_REUSE = {
 }
 _ATTEMPTS = 3
 _SECONDS_TO_END = 5.0
+_this_thread = threading.local()
+
+
+def seconds_in_calls() -> float:
+    """How long this thread has waited for fetchers so far."""
+    return getattr(_this_thread, "seconds", 0.0)
 
 
 @dataclass
@@ -101,6 +108,7 @@ class FetcherLink:
         return None
 
     def _exchange(self, address: Address, call: Any, progress: Any) -> tuple[str, Any]:
+        began = time.perf_counter()
         try:
             connection = self._own.idle.pop()
         except IndexError:
@@ -112,6 +120,7 @@ class FetcherLink:
         except BaseException:
             connection.close()
             raise
+        _this_thread.seconds = seconds_in_calls() + time.perf_counter() - began
         if self._address == address:
             self._own.idle.append(connection)
         return reply[0], reply[1]

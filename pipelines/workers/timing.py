@@ -15,6 +15,7 @@ from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.protocols import Array, Columns
 from pipelines.core.steps import Step
 from pipelines.core.work import work_of
+from pipelines.fetcher.link import seconds_in_calls
 from pipelines.transforms.chain import Link
 from pipelines.workers.executor import Executor
 from pipelines.workers.mode_choice import WorkerSettings
@@ -36,6 +37,8 @@ class Span(NamedTuple):
     seconds: float
     """Without the spans inside it."""
     cpu_seconds: float
+    store_seconds: float
+    """Waiting for remote bytes, or for a fetcher that is busy with other requests."""
     depth: int
 
 
@@ -52,19 +55,20 @@ def own_lane() -> tuple[int, str]:
 class _Log:
     def __init__(self) -> None:
         self.spans: list[Span] = []
-        self._lane, self._inner = own_lane(), [[0.0, 0.0]]
+        self._lane, self._inner = own_lane(), [[0.0, 0.0, 0.0]]
 
     def time(self, stage: str, call: Callable[..., Any], *arguments: Any) -> Any:
-        self._inner.append([0.0, 0.0])
-        start, cpu = perf_counter(), thread_time()
+        self._inner.append([0.0, 0.0, 0.0])
+        start, cpu, store = perf_counter(), thread_time(), seconds_in_calls()
         try:
             return call(*arguments)
         finally:
-            cpu, stop = thread_time() - cpu, perf_counter()
-            inner, inner_cpu = self._inner.pop()
+            store, cpu, stop = seconds_in_calls() - store, thread_time() - cpu, perf_counter()
+            inner, inner_cpu, inner_store = self._inner.pop()
             self._inner[-1][0] += stop - start
             self._inner[-1][1] += cpu
-            own = stop - start - inner, cpu - inner_cpu
+            self._inner[-1][2] += store
+            own = stop - start - inner, cpu - inner_cpu, store - inner_store
             self.spans.append(Span(stage, self._lane, start, stop, *own, len(self._inner) - 1))
 
 

@@ -2,6 +2,8 @@ import re
 import time
 from dataclasses import replace
 
+import fsspec
+import numpy as np
 import pytest
 import simplejpeg
 from PIL import Image
@@ -9,7 +11,8 @@ from PIL import Image
 from pipelines.assembly.pipeline import assemble
 from pipelines.diagnostics.profiling import profile
 from pipelines.diagnostics.verdict import verdict
-from tests.helpers import noise
+from pipelines.fetcher.reading import Reading
+from tests.helpers import noise, write
 
 
 class Planted:
@@ -80,3 +83,30 @@ def test_decoding_is_blamed_for_itself_and_the_advice_is_a_valid_override(
     assert "bottleneck is decoding pictures" in verdict(found, pipeline, cores=1)
     busy = replace(found, stats={**found.stats, "seconds": found.batch_seconds / 99})
     assert "try transforms.cache.before=random_flip," in verdict(busy, pipeline, cores=1)
+
+
+def test_the_wait_for_a_busy_fetcher_is_the_stores_and_decides_the_advice(
+    cache, virtual_time, monkeypatch, tmp_path
+):
+    def busy(self, ranges, at_hand=Reading.at_hand):
+        virtual_time.sleep(5)
+        return at_hand(self, ranges)
+
+    monkeypatch.setattr(Reading, "at_hand", busy)
+    write("rows.npy", np.zeros((4000, 256), np.int32))
+    fsspec.filesystem("memory").put("rows.npy", url := f"memory://{tmp_path.name}/rows.npy")
+
+    def verdict_for(shuffle, **stats):
+        loader = {"workers": 0, "shuffle": shuffle, "progress": False}
+        config = {"source": {"type": "npy", "path": url}, "storage": {"cache_gb": 0}}
+        pipeline = assemble(config | {"loader": loader})
+        found = profile(pipeline, 0, 3, 100)
+        figures = {"requests": 100, "retries": 0, "bytes_fetched": 100_000} | stats
+        return verdict(replace(found, stats=found.stats | figures), pipeline, cores=2)
+
+    by_row = "the store (100% of the work): try loader.shuffle_block=auto"
+    assert by_row in verdict_for(shuffle=True)
+    assert by_row in verdict_for(shuffle=True, retries=10)
+    assert "try storage.requests=64" in verdict_for(shuffle=False, retries=10)
+    assert "try storage.requests=256" in verdict_for(shuffle=False)
+    assert "bottleneck is reading" in verdict_for(shuffle=True, bytes_fetched=0)

@@ -38,7 +38,7 @@ class ProfileAction:
             write_output(trace, chrome_trace(found))
         stages = {
             name: f"{duration(seconds):>9}{seconds / found.batch_seconds:>6.0%}"
-            for name, seconds, _ in found.stages
+            for name, seconds, *_ in found.stages
         }
         rate = f"{stats['samples_per_second']:,.0f} samples/s"
         sections = {

@@ -61,7 +61,7 @@ def _key(name: str, colour: str) -> str:
 
 def _table(profile: Profile, colours: dict[str, str]) -> str:
     rows = ["<tr><th>Stage<th>Time<th>Share<th>On the processor<th>"]
-    for name, seconds, cpu_seconds in profile.stages:
+    for name, seconds, cpu_seconds, _ in profile.stages:
         width = 100 * seconds / profile.slowest.seconds
         rows.append(
             f"<tr><td>{_key(name, colours[name])}<td>{duration(seconds)}"

@@ -28,6 +28,7 @@ def test_the_actions_show_what_was_fetched(s3, act):
 
 def test_the_verdict_can_blame_the_store(s3, act):
     source, _ = upload_rows(s3, rows=20_000)
+    s3.latency = 0.2  # far more than all other work takes, even on a busy machine
     job = ["source=npy", f"source.path={source['path']}", "storage.cache_gb=0", "action=profile"]
     told = " ".join(act(*job, "loader.shuffle=true", "action.seconds=1").split())
     assert "the bottleneck is waiting for the store" in told.lower()
