@@ -92,7 +92,8 @@ def explained(failed: Failed, url: str, place: str, waited: float | None) -> Exc
     if failed.status in (401, 403):
         fix = "Allow these credentials to list and read it, or give a path that leaves it out."
         if is_web(url):
-            fix = "Sign the URL anew, or give a token in storage.options.headers."
+            where = f'storage.options: {{"{origin}": {{headers: ...}}}}'
+            fix = f"Sign the URL anew, or give a token in {where}."
         denied = PermissionError(errno.EACCES, "Access denied")
         return _caused(f"{url} cannot be read: access is denied ({failed}).\n{fix}", denied)
     if failed.may_pass and waited is not None:

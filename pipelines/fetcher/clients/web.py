@@ -19,6 +19,7 @@ _CHUNK_BYTES = 1 << 20
 _MOST_CONNECTIONS = 1024
 # Any other page may link to only some of the files.
 _INDEX_TITLE = re.compile(r"<title>\s*(Index of|Directory listing for) ", re.IGNORECASE)
+_PUBLIC_HEADERS = {"accept", "accept-encoding", "user-agent"}
 _ONLY_REDIRECTS = urllib3.Retry(total=None, connect=0, read=0, other=0, status=0, redirect=10)
 
 
@@ -29,10 +30,14 @@ class WebClient(Client):
         if parts.username:
             login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
             self._headers |= urllib3.make_headers(basic_auth=login)
+        # Any header may be a token, which a redirect must not take to another server.
+        private = {name.lower() for name in self._headers} - _PUBLIC_HEADERS
         settings: dict[str, Any] = {
             "maxsize": _MOST_CONNECTIONS,
             "timeout": urllib3.Timeout(connect=CONNECT_SECONDS, read=SILENT_SECONDS),
-            "retries": _ONLY_REDIRECTS.new(respect_retry_after_header=False),
+            "retries": _ONLY_REDIRECTS.new(
+                respect_retry_after_header=False, remove_headers_on_redirect=private
+            ),
         }
         proxy = None if proxy_bypass(parts.hostname or "") else getproxies().get(parts.scheme)
         self._pool = (

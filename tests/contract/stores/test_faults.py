@@ -4,6 +4,7 @@ import itertools
 import json
 import pickle
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -215,6 +216,10 @@ def test_what_is_wrong_is_said_with_the_fix(s3, monkeypatch):
     assert "were not found.\nSet AWS_ACCESS_KEY_ID" in refusal_of(s3.root)
     s3.fault = lambda request: refusal(403, "AccessDenied")
     assert "access is denied" in refusal_of(s3.root, {"options": {"anonymous": True}})
+    assert "access is denied" in refusal_of(
+        s3.root, {"options": {"s3://tests": {"anonymous": True}}}
+    )
+    assert 'Write options: {"s3://tests"' in refusal_of(s3.root, {"options": {s3.root: {}}})
     assert s3.taken()[-1].key_id is None
 
 
@@ -246,6 +251,32 @@ def test_a_web_folder_without_an_index_page_asks_for_the_names(cache, tmp_path):
     with web_server(tmp_path / "web", tmp_path, ranges=False) as port:
         assert "no index page" in (told := refusal_of(f"http://127.0.0.1:{port}/data/*.npy"))
     assert "with braces" in told
+
+
+def test_a_token_under_a_server_reaches_no_other(cache, tmp_path):
+    write("web/note.txt", "hello")
+    with (
+        web_server(tmp_path / "web", tmp_path, ranges=True) as port,
+        closing(Proxy(port)) as own,
+        closing(Proxy(port)) as other,
+    ):
+        moved = refusal(302, headers=f"Location: {other.url}/note.txt\r\n")
+        own.fault = lambda request: moved if "moved" in request.path else None
+        write("t.txt", f"{own.url}/note.txt\n{own.url}/moved.txt\n{other.url}/note.txt\n")
+        headers = {"X-Token": "s3cr3t", "Authorization": "s3cr3t", "User-Agent": "ours"}
+        config = {
+            "source": {"type": "text", "path": "t.txt"},
+            "decode": {"text": {}},
+            "storage": {"options": {f"{own.url}/": {"headers": headers}}},
+        }
+        with remote(**config) as loader:
+            assert column(loader, "text") == ["hello"] * 3
+        assert {each.head.count("s3cr3t") for each in own.taken()} == {2}
+        seen = {("s3cr3t" in each.head, "ours" in each.head) for each in other.taken()}
+        assert seen == {(False, True), (False, False)}
+    printed = cli(write("job.yaml", json.dumps(config)), "--cfg", "job").stdout
+    assert own.url in printed
+    assert "s3cr3t" not in printed
 
 
 def test_no_secret_is_shown_or_stored(s3, cache, tmp_path):
