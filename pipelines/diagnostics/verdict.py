@@ -12,7 +12,7 @@ _TOLERABLE_WAITING = 0.05
 _BLAMED_SHARE = 0.5
 _MANY_RETRIES = 0.05
 _SMALL_REQUEST = 64 << 10
-_MOST_WORKERS = 64
+_MOST_WORKERS, _MOST_REQUESTS = 64, 256
 _TINY_BATCH_SECONDS = 0.0005
 _DOING = {
     READ: "reading",
@@ -35,7 +35,8 @@ def verdict(profile: Profile, pipeline: Pipeline, cores: int) -> str:
     doing = _DOING.get(slowest.name, f'the transform "{slowest.name}"')
     lead = f"Training waits {waiting:.0%} of the time, and the" if profile.step_time else "The"
     share = slowest.seconds / profile.batch_seconds
-    if profile.stats.get("bytes_fetched") and profile.store_share > _BLAMED_SHARE:
+    is_fetching = profile.stats.get("requests") or profile.stats.get("bytes_fetched")
+    if is_fetching and profile.store_share > _BLAMED_SHARE:
         doing, share = "waiting for the store", profile.store_share
         advice = _store_advice(profile, pipeline)
     else:
@@ -55,14 +56,16 @@ def _store_advice(profile: Profile, pipeline: Pipeline) -> str:
     if profile.stats["retries"] > _MANY_RETRIES * requests:
         fewer = max(1, pipeline.links.settings.requests // 2)
         return f"it fails or stalls on many requests, so try storage.requests={fewer}"
-    more = 2 * pipeline.links.settings.requests
-    return f"try storage.requests={more}. If the data fits the cache, later epochs will not wait"
+    later = "If the data fits the cache, later epochs will not wait"
+    if (more := 2 * pipeline.links.settings.requests) <= _MOST_REQUESTS:
+        return f"try storage.requests={more}. {later}"
+    return f"more requests at once are unlikely to help. {later}"
 
 
 def _advice(profile: Profile, pipeline: Pipeline, cores: int) -> str:
     mode, workers, busy = profile.stats["mode"], profile.stats["workers"], profile.busy_cores
     is_stream = pipeline.job.source.capabilities.is_stream
-    if profile.batch_seconds < _TINY_BATCH_SECONDS:
+    if profile.batch_seconds < _TINY_BATCH_SECONDS or profile.slowest.name == HAND_OVER:
         for option in ("max_tokens", "batch_size"):
             if size := getattr(pipeline.options, option):
                 return f"try loader.{option}={4 * size}, since each batch has a fixed cost"

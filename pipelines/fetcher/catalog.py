@@ -1,5 +1,6 @@
 """Finds out which objects there are, and their sizes and versions."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -38,7 +39,10 @@ class Catalog:
     def heads(self, urls: list[str]) -> list[ObjectHead | DataError]:
         head_or_error = partial(answer_or_error, self.head)
         unknown = [url for url in urls if url not in self._heads]
+        began = time.monotonic()
         answers = self._requests.threads.each(head_or_error, unknown, self._requests.width)
+        if unknown:
+            self._requests.counts.add(store_waiting_seconds=time.monotonic() - began)
         asked = dict(zip(unknown, answers, strict=True))
         return [asked.get(url) or head_or_error(url) for url in urls]
 

@@ -9,7 +9,7 @@ import simplejpeg
 from PIL import Image
 
 from pipelines.assembly.pipeline import assemble
-from pipelines.diagnostics.profiling import profile
+from pipelines.diagnostics.profiling import HAND_OVER, StageTime, profile
 from pipelines.diagnostics.verdict import verdict
 from pipelines.fetcher.reading import Reading
 from tests.helpers import noise, write
@@ -96,9 +96,10 @@ def test_the_wait_for_a_busy_fetcher_is_the_stores_and_decides_the_advice(
     write("rows.npy", np.zeros((4000, 256), np.int32))
     fsspec.filesystem("memory").put("rows.npy", url := f"memory://{tmp_path.name}/rows.npy")
 
-    def verdict_for(shuffle, **stats):
+    def verdict_for(shuffle, at_once=128, **stats):
         loader = {"workers": 0, "shuffle": shuffle, "progress": False}
-        config = {"source": {"type": "npy", "path": url}, "storage": {"cache_gb": 0}}
+        storage = {"cache_gb": 0, "requests": at_once}
+        config = {"source": {"type": "npy", "path": url}, "storage": storage}
         pipeline = assemble(config | {"loader": loader})
         found = profile(pipeline, 0, 3, 100)
         figures = {"requests": 100, "retries": 0, "bytes_fetched": 100_000} | stats
@@ -109,4 +110,13 @@ def test_the_wait_for_a_busy_fetcher_is_the_stores_and_decides_the_advice(
     assert by_row in verdict_for(shuffle=True, retries=10)
     assert "try storage.requests=64" in verdict_for(shuffle=False, retries=10)
     assert "try storage.requests=256" in verdict_for(shuffle=False)
-    assert "bottleneck is reading" in verdict_for(shuffle=True, bytes_fetched=0)
+    assert "unlikely to help" in verdict_for(shuffle=False, at_once=256)
+    assert "for the store" in verdict_for(shuffle=False, bytes_fetched=0)
+    assert "bottleneck is reading" in verdict_for(shuffle=True, bytes_fetched=0, requests=0)
+
+
+def test_workers_are_no_cure_for_a_slow_hand_over(virtual_time):
+    pipeline = assemble({"source": {"type": "synthetic"}, "loader": {"workers": 0}})
+    found = profile(pipeline, 0, 3, 10)
+    slow = replace(found, stages=[*found.stages[:-1], StageTime(HAND_OVER, 0.01, 0.01)])
+    assert "try loader.batch_size=128," in verdict(slow, pipeline, cores=2)
