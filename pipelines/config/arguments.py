@@ -135,6 +135,11 @@ def _sorted_by_owner(words: list[str], search: Search, node: str) -> tuple[list[
 def _split_override(word: str) -> tuple[str, str, str | None]:
     override = _OVERRIDE.fullmatch(word)
     if override is None or (override[3] is None and override[1] != "~"):
+        if "storage.options" in word:  # the rest may be a secret
+            raise ConfigError(
+                "An override of storage.options is not KEY=VALUE.\nA URL cannot be part of a "
+                'dotted key, so give a mapping as the value: {"https://host": {headers: ...}}.'
+            )
         presets = [f"dataset={name}" for name in Search().options("dataset")]
         hint = suggest(f"dataset={word}", presets) if word.isidentifier() else "See --help."
         raise ConfigError(f'"{word}" is neither KEY=VALUE nor a YAML file. {hint}')

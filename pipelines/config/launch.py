@@ -87,7 +87,7 @@ def _launch_on_node(invocation: Invocation, application: Application, task: Task
 
 
 def _as_typed(overrides: list[str]) -> list[str]:
-    return [without_secrets(override.lstrip("+").replace("'", "")) for override in overrides]
+    return [without_secrets(override.lstrip("+")).replace("'", "") for override in overrides]
 
 
 @contextmanager

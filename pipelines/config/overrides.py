@@ -89,11 +89,18 @@ def _spell(text: str, as_text: bool) -> str:
     items = [item.strip() for item in _split(text[1:-1], ",") if item.strip()]
     if text[0] == "[":
         return f"[{','.join(_spell(item, as_text) for item in items)}]"
-    pairs = [item.partition(":") for item in items]
+    pairs = [_key_and_value(item) for item in items]
     if not all(colon for _, colon, _ in pairs):
         return _quote(text)
     spelled = (f"{key.strip()}:{_spell(value.strip(), as_text)}" for key, _, value in pairs)
     return f"{{{','.join(spelled)}}}"
+
+
+def _key_and_value(item: str) -> tuple[str, str, str]:
+    """As `partition`. Hydra takes no quotes around a key, such as a URL, but it takes escapes."""
+    if pair := re.fullmatch(rf"({_QUOTED})\s*:(.*)", item, re.DOTALL):
+        return re.sub(r"[\\()\[\]{}:=, ]", r"\\\g<0>", pair[1][1:-1]), ":", pair[2]
+    return item.partition(":")
 
 
 def _depths(text: str) -> list[int]:

@@ -9,9 +9,9 @@ _PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:[^/\s]*@")
 _WEB_USER = re.compile(r"(https?://)[^/\s]*@")
 _PARAMETER = re.compile(r"""(?<=[?&])([\w.-]+=)([^\s&"']*[^\s&"'.,:)])""")
 PUBLIC_OPTIONS = ("endpoint", "region", "anonymous", "profile")
-_OPTION = re.compile(
-    rf"(storage\.options(?!\.(?:{'|'.join(PUBLIC_OPTIONS)})=)[\w.-]*=)(?!\.\.\.)\S+"
-)
+_OPTION_KEY = rf"storage\.options(?!\.(?:{'|'.join(PUBLIC_OPTIONS)})=)[\w.-]*="
+_OPTION_VALUE = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\S)+"""
+_OPTION = re.compile(rf"({_OPTION_KEY}|storage=(?=.*options:))(?!\.\.\.){_OPTION_VALUE}")
 # The parameters by which each kind of signed URL is known, and all those that sign it.
 _SIGNING = {
     ("x-amz-signature",): "x-amz-.*",

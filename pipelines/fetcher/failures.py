@@ -65,8 +65,11 @@ class NoRanges(Exception):
     """The server sends only whole files."""
 
 
-def explained(failed: Failed, url: str, place: str, waited: float | None) -> Exception:
-    """`place` is the server. `waited` is for how long one that used to answer was tried."""
+def explained(failed: Failed, url: str, place: str, waited: float | None, remark: str) -> Exception:
+    """`place` is the server. `waited` is for how long one that used to answer was tried.
+
+    `remark` ends the messages that the client's options may be to blame for.
+    """
     origin, scheme = split_origin(url)[0], scheme_of(url)
     if failed.is_about_credentials and not (is_web(url) and waited is None):
         what = "were not found" if failed.cause == "NoCredentials" else f"are refused ({failed})"
@@ -75,15 +78,16 @@ def explained(failed: Failed, url: str, place: str, waited: float | None) -> Exc
             message = f"The credentials for {origin} have stopped working ({failed}).\nRenew them, "
             return _caused(f"{message}and resume. Those of a profile renew themselves.", Outage())
         public = " For a public bucket, pass storage.options.anonymous=true."
-        return ConfigError(f"The credentials for {origin} {what}.\n{fix}{public}")
+        return ConfigError(f"The credentials for {origin} {what}.\n{fix}{public}{remark}")
     if failed.cause in _NO_BUCKET:
         return ConfigError(
             f"{place} has no bucket {origin}.\nCorrect the name, or set storage.options.endpoint."
+            + remark
         )
     if failed.cause in _OTHER_REGION:
         return ConfigError(
             f"{origin} lies in another region than the one that was asked ({failed}).\n"
-            "Set storage.options.region or AWS_REGION to the bucket's."
+            f"Set storage.options.region or AWS_REGION to the bucket's.{remark}"
         )
     if failed.status in (404, 410):
         message = f"{url} cannot be read: there is no such object.\nRestore it, or give a path "
@@ -93,9 +97,9 @@ def explained(failed: Failed, url: str, place: str, waited: float | None) -> Exc
         fix = "Allow these credentials to list and read it, or give a path that leaves it out."
         if is_web(url):
             where = f'storage.options: {{"{origin}": {{headers: ...}}}}'
-            fix = f"Sign the URL anew, or give a token in {where}."
+            fix = f"Sign the URL anew, or give a valid token in {where}."
         denied = PermissionError(errno.EACCES, "Access denied")
-        return _caused(f"{url} cannot be read: access is denied ({failed}).\n{fix}", denied)
+        return _caused(f"{url} cannot be read: access is denied ({failed}).\n{fix}{remark}", denied)
     if failed.may_pass and waited is not None:
         return _caused(
             f"{url} cannot be read: {place} has failed for {waited:.0f} s ({failed}).\n"
@@ -106,7 +110,9 @@ def explained(failed: Failed, url: str, place: str, waited: float | None) -> Exc
         fix = "the URL" if is_web(url) else "storage.options.endpoint"
         message = f"{url} cannot be read: {place} cannot be reached ({failed}).\nCheck {fix}"
         # A table may name any number of dead web servers, and their rows are bad samples.
-        return _caused(f"{message} and the network.", None if is_web(url) else Outage())
+        if is_web(url):
+            return DataError(f"{message} and the network.")
+        return _caused(f"{message} and the network.{remark}", Outage())
     return DataError(
         f"{url} cannot be read: {place} answers {failed}.\nCheck the URL and storage.options."
     )
@@ -138,7 +144,7 @@ def is_denied(error: BaseException) -> bool:
     return isinstance(error.__cause__, PermissionError)
 
 
-def _caused(message: str, cause: Exception | None) -> DataError:
+def _caused(message: str, cause: Exception) -> DataError:
     error = DataError(message)
     error.__cause__ = cause
     return error

@@ -11,6 +11,7 @@ from queue import Empty
 from typing import Any, TypeVar
 
 from pipelines.core.urls import is_web, split_origin
+from pipelines.fetcher.client_options import ClientOptions
 from pipelines.fetcher.clients import client_for
 from pipelines.fetcher.clients.client import Client
 from pipelines.fetcher.failures import Failed, explained, replaced
@@ -56,6 +57,7 @@ class Requests:
     def __init__(self, settings: FetcherSettings, tell: Callable[[str], None]) -> None:
         self.counts, self.threads, self.width = Counts(), Threads(), settings.requests
         self._settings, self._tell = settings, tell
+        self._options = ClientOptions(settings.options)
         self._slots = Permits(settings.requests)
         self._clients: dict[str, Client] = {}
         self._lock = threading.Lock()
@@ -75,12 +77,12 @@ class Requests:
                     del self._clients[next(iter(self._clients))]
                 try:
                     given = self.signed.get(origin, origin)
-                    client = client_for(given, self._settings.options)
+                    client = client_for(given, self._options.of(origin))
                     client.nonce = self._settings.nonce
                     client.has_answered = self._settings.has_run and not is_web(url)
                     self._clients[origin] = client
                 except Failed as failed:
-                    raise explained(failed, url, origin, None) from None
+                    raise self._explained(failed, url, origin, None) from None
             return self._clients[origin]
 
     def download(self, wanted: Object, start: int, stop: int) -> bytes:
@@ -102,7 +104,7 @@ class Requests:
         """`size` is that of the answer. A request with None may take any time, and goes alone."""
         client, began, pause, has_renewed = self.client(url), time.monotonic(), _FIRST_PAUSE, False
         if client.unreachable and began < client.unreachable[0]:
-            raise explained(client.unreachable[1], url, client.place, None)
+            raise self._explained(client.unreachable[1], url, client.place, None)
         attempt = partial(request, client, self.signed.get(url, url))
         while True:
             try:
@@ -124,12 +126,15 @@ class Requests:
                 is_outage = client.has_answered or failed.status in (429, 503)
                 if failed.status is None and not is_outage and is_web(url):
                     client.unreachable = time.monotonic() + _UNREACHABLE_SECONDS, failed
-                raise explained(failed, url, client.place, waited if is_outage else None)
+                raise self._explained(failed, url, client.place, waited if is_outage else None)
             if waited > _SILENT_SECONDS:
                 self._tell(f"{client.place} is failing ({failed}). Its requests are sent again.")
             self.counts.add(retries=1)
             time.sleep(min(max(failed.retry_after, random.uniform(pause / 2, pause)), patience))
             pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _explained(self, failed: Failed, url: str, place: str, waited: float | None) -> Exception:
+        return explained(failed, url, place, waited, self._options.remark(split_origin(url)[0]))
 
     def _attempt(self, attempt: Callable[[], T]) -> T:
         self._slots.take()

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from pipelines.core.hashing import key_of
+from pipelines.fetcher.client_options import ClientOptions
 from pipelines.fetcher.objects import FetcherSettings
 
 REMOTE_SECTION = "remote"
@@ -23,6 +24,9 @@ class StorageSettings:
     index_dir: str | None = None
     patience: _Amount = 120.0
     options: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        ClientOptions(self.options or {})  # refuses wrong ones before any fetcher starts
 
     def for_fetcher(self, cache_dir: Path, data_name: str) -> FetcherSettings:
         return FetcherSettings(

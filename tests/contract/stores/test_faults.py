@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import pipelines
 from pipelines import ConfigError, DataError
 from pipelines.decode_step import key_index
 from pipelines.diagnostics.checking import DataCheck
@@ -216,10 +217,11 @@ def test_what_is_wrong_is_said_with_the_fix(s3, monkeypatch):
     assert "were not found.\nSet AWS_ACCESS_KEY_ID" in refusal_of(s3.root)
     s3.fault = lambda request: refusal(403, "AccessDenied")
     assert "access is denied" in refusal_of(s3.root, {"options": {"anonymous": True}})
-    assert "access is denied" in refusal_of(
-        s3.root, {"options": {"s3://tests": {"anonymous": True}}}
-    )
-    assert 'Write options: {"s3://tests"' in refusal_of(s3.root, {"options": {s3.root: {}}})
+    told = refusal_of(s3.root, {"options": {"s3://test": {"anonymous": True}}})
+    assert told.endswith("has nothing under s3://tests, only under s3://test.")
+    told = refusal_of(s3.root, {"options": {"s3://tests": {"anonymous": True}}})
+    assert "access is denied" in told
+    assert told.endswith("with what storage.options has under s3://tests.")
     assert s3.taken()[-1].key_id is None
 
 
@@ -279,6 +281,25 @@ def test_a_token_under_a_server_reaches_no_other(cache, tmp_path):
     assert "s3cr3t" not in printed
 
 
+def test_options_of_a_server_as_an_override(cache, tmp_path):
+    write("web/t.txt", "hello")
+    with web_server(tmp_path / "web", tmp_path, ranges=True) as port, closing(Proxy(port)) as own:
+        job = ["source=text", f"source.path={own.url}/t.txt"]
+        given = f'storage.options={{"{own.url}": {{headers: {{A: "Bearer s3cr3t"}}}}}}'
+        pipelines.load(*job, given).close()
+        assert all("A: Bearer s3cr3t\r\n" in each.head for each in own.requests)
+        assert own.requests
+    for wrong in (
+        given.replace('"', ""),
+        given.replace("A:", "A(:"),
+        given.replace("A:", "A(:").replace("storage.options=", "storage={options:") + "}",
+        f"storage.options.{own.url}.headers.A=Bearer s3cr3t",
+    ):
+        with pytest.raises(ConfigError) as caught:
+            pipelines.load(*job, wrong)
+        assert "s3cr3t" not in str(caught.value)
+
+
 def test_no_secret_is_shown_or_stored(s3, cache, tmp_path):
     write("web/t.csv", 'a,b\n"x",1\ny,2\nz\n')
     with web_server(tmp_path / "web", tmp_path, ranges=True) as port:
@@ -296,7 +317,7 @@ def test_no_secret_is_shown_or_stored(s3, cache, tmp_path):
         for arguments in (
             ["--cfg", "job", "storage.options.secret_access_key=s3cr3t"],
             ["action=profile", "action.out=page.html", "action.seconds=0.1"],
-            ["-m", "storage.options.token=s3cr3t", "action=run,check,inspect"],
+            ["-m", "storage.options.token=a s3cr3t", "action=run,check,inspect"],
             ["source.path='" + url.replace("t.csv", "u.csv") + "'"],
         ):
             result = cli("job.yaml", *arguments)
