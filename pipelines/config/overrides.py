@@ -8,6 +8,7 @@ from pipelines.config.limits import DEEPEST, too_deep
 from pipelines.config.yaml_text import SCALARS
 from pipelines.core.errors import ConfigError, quoted
 from pipelines.core.progress import notice
+from pipelines.core.urls import is_url
 
 _PLAIN = re.compile("|".join(SCALARS[tag] for tag in ("bool", "int", "float")) + "|null")
 _QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
@@ -97,8 +98,9 @@ def _spell(text: str, as_text: bool) -> str:
 
 
 def _key_and_value(item: str) -> tuple[str, str, str]:
-    """As `partition`. Hydra takes no quotes around a key, such as a URL, but it takes escapes."""
-    if pair := re.fullmatch(rf"({_QUOTED})\s*:(.*)", item, re.DOTALL):
+    """As `partition`. Hydra takes no quotes around a key that is a URL, but it takes escapes."""
+    pair = re.fullmatch(rf"({_QUOTED})\s*:(.*)", item, re.DOTALL)
+    if pair and is_url(pair[1][1:-1]):  # without its quotes, "1" would become a number
         return re.sub(r"[\\()\[\]{}:=, ]", r"\\\g<0>", pair[1][1:-1]), ":", pair[2]
     return item.partition(":")
 
