@@ -7,7 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 
 from pipelines.core.urls import HIDDEN, PUBLIC_OPTIONS, without_secrets
 
-_KEY = re.compile(r"( *)([\w.-]+):(?: (.*))?")
+_KEY = re.compile(r"( *)([\w.-]+|[\w+.-]+://\S+):(?: (.*))?")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from pipelines.core.urls import is_url, is_web, scheme_of, split_origin, unsigne
 from pipelines.fetcher.clients import OF_OBSTORE, is_of_fsspec
 
 _WEB_SCHEMES = ("http", "https")
-_SCHEMES = (*_WEB_SCHEMES, *OF_OBSTORE)
+_SCHEMES = (*_WEB_SCHEMES, *OF_OBSTORE, "hf")
 _NESTED_OPTIONS = ("headers", "client_options")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")

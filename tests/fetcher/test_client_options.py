@@ -38,6 +38,11 @@ def test_nested_options_of_a_file_system_are_passed_on():
     assert ClientOptions(options).remark("webdav://host") == ""
 
 
+def test_a_token_for_the_hub_is_no_option_of_a_bucket():
+    options = ClientOptions({"hf": {"token": "x"}})
+    assert (options.of("hf://datasets"), options.of("s3://bucket")) == ({"token": "x"}, {})
+
+
 def test_a_token_loses_the_line_break_of_its_file():
     options = ClientOptions({"http://host": {"headers": {"A": "Bearer x\r\n", "B": 7, "C": None}}})
     assert options.of("http://host") == {"headers": {"A": "Bearer x", "B": "7"}}
