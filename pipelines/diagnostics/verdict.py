@@ -65,7 +65,9 @@ def _store_advice(profile: Profile, pipeline: Pipeline) -> str:
 def _advice(profile: Profile, pipeline: Pipeline, cores: int) -> str:
     mode, workers, busy = profile.stats["mode"], profile.stats["workers"], profile.busy_cores
     is_stream = pipeline.job.source.capabilities.is_stream
-    if profile.batch_seconds < _TINY_BATCH_SECONDS or profile.slowest.name == HAND_OVER:
+    is_copied = pipeline.options.pin_memory or pipeline.options.device  # which grows with the batch
+    is_overhead = profile.slowest.name == HAND_OVER and not is_copied
+    if profile.batch_seconds < _TINY_BATCH_SECONDS or is_overhead:
         for option in ("max_tokens", "batch_size"):
             if size := getattr(pipeline.options, option):
                 return f"try loader.{option}={4 * size}, since each batch has a fixed cost"

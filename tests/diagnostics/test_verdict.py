@@ -120,3 +120,5 @@ def test_workers_are_no_cure_for_a_slow_hand_over(virtual_time):
     found = profile(pipeline, 0, 3, 10)
     slow = replace(found, stages=[*found.stages[:-1], StageTime(HAND_OVER, 0.01, 0.01)])
     assert "try loader.batch_size=128," in verdict(slow, pipeline, cores=2)
+    pinned = assemble({"source": {"type": "synthetic"}, "loader": {"pin_memory": True}})
+    assert "batch_size" not in verdict(slow, pinned, cores=2)
