@@ -5,6 +5,7 @@ import os
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter, thread_time
 from typing import Any, NamedTuple
@@ -52,23 +53,32 @@ def own_lane() -> tuple[int, str]:
     return os.getpid(), threading.current_thread().name
 
 
+@dataclass(slots=True)
+class _InnerTime:
+    """What the spans inside an open span have taken so far."""
+
+    seconds: float = 0.0
+    cpu: float = 0.0
+    store: float = 0.0
+
+
 class _Log:
     def __init__(self) -> None:
         self.spans: list[Span] = []
-        self._lane, self._inner = own_lane(), [[0.0, 0.0, 0.0]]
+        self._lane, self._inner = own_lane(), [_InnerTime()]
 
     def time(self, stage: str, call: Callable[..., Any], *arguments: Any) -> Any:
-        self._inner.append([0.0, 0.0, 0.0])
+        self._inner.append(_InnerTime())
         start, cpu, store = perf_counter(), thread_time(), seconds_in_calls()
         try:
             return call(*arguments)
         finally:
             store, cpu, stop = seconds_in_calls() - store, thread_time() - cpu, perf_counter()
-            inner, inner_cpu, inner_store = self._inner.pop()
-            self._inner[-1][0] += stop - start
-            self._inner[-1][1] += cpu
-            self._inner[-1][2] += store
-            own = stop - start - inner, cpu - inner_cpu, store - inner_store
+            inner, outer = self._inner.pop(), self._inner[-1]
+            outer.seconds += stop - start
+            outer.cpu += cpu
+            outer.store += store
+            own = stop - start - inner.seconds, cpu - inner.cpu, store - inner.store
             self.spans.append(Span(stage, self._lane, start, stop, *own, len(self._inner) - 1))
 
 
