@@ -1,34 +1,49 @@
 """How batches are made: by sample count, by token budget or by packing."""
 
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from pipelines.assembly.left_out import all_are_bad
 from pipelines.assembly.lengths import before_padding, measure_lengths, sequence_fields
+from pipelines.assembly.mixing import mixed_rows, require_rows_alike
+from pipelines.assembly.piece_stores import make_long_samples
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.room import require_room
 from pipelines.assembly.stored_lengths import WholeUnits, read_lengths, steps_to_numbers
 from pipelines.assembly.transforms import Transforms
+from pipelines.batch.long_samples import LongSamples
 from pipelines.batch.packed_rows import BudgetCheck, Packer
 from pipelines.config.settings import LoaderSettings
-from pipelines.core.errors import ConfigError, DataError, listed
+from pipelines.core.context import Context
+from pipelines.core.errors import ConfigError, DataError, counted, listed
 from pipelines.core.protocols import Columns, Indices
 from pipelines.core.ranks import Placement
 from pipelines.core.steps import Step
-from pipelines.plan.batchers import Batcher, EpochPlan, Measured
+from pipelines.plan.batchers import Batcher, EpochPlan, LengthsName, Measured
 from pipelines.plan.budget import BudgetPlan
-from pipelines.plan.packing import PackedPlan
+from pipelines.plan.mixture import Mixture
+from pipelines.plan.packed_plan import PackedPlan, Rows, RowsOfAnEpoch
 from pipelines.plan.plan import Plan, PlanSettings
 from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Interleaved
+from pipelines.sources.mix import Mix
 from pipelines.transforms.padding import Pad
 
 Arrange: TypeAlias = Callable[[Columns, Step], Columns]
+
+
+class Batching(NamedTuple):
+    batcher: Batcher
+    drawn: Selection
+    """What the plan goes through: the samples or, in a mix by tokens, their rows."""
+    arrange: Arrange | None = None
+    lengths: Indices | None = None
+    """Of each member's longest field, where those were measured as sequences."""
+    long_samples: LongSamples | None = None
 
 
 def check_batching(
@@ -43,19 +58,25 @@ def check_batching(
             raise ConfigError(f"loader.pack would pack the padding.\nPass transforms.{name}=null.")
 
 
-def make_batcher(
+def make_batching(
     options: LoaderSettings,
     plan_settings: PlanSettings,
     selection: Selection,
     transforms: Transforms,
     prepass: Prepass,
-) -> tuple[Batcher, Arrange | None]:
+    subset_limit: int | None,
+) -> Batching:
+    mix = prepass.source.instance
+    by_tokens = isinstance(mix, Mix) and mix.by == "tokens"
+    if by_tokens and not options.pack:
+        require_rows_alike(mix)
     if not (options.pack or options.max_tokens):
-        return Batcher(_ByCount(plan_settings, selection)), None
+        return Batching(Batcher(_ByCount(plan_settings, selection)), selection)
     pads = [each.instance for each in transforms.values() if isinstance(each.instance, Pad)]
     unpadded, fields = before_padding(transforms), options.length_fields
     kind, limit = "pack" if options.pack else "max_tokens", options.pack or options.max_tokens or 0
-    require_room(f"loader.{kind}", max(len(selection), len(selection.members)))
+    planned = 0 if by_tokens and options.pack else len(selection)
+    require_room(f"loader.{kind}", max(planned, len(selection.members)))
     steps = None
     if fields and not options.pack:
         steps = steps_to_numbers(prepass, unpadded, selection.members, fields)
@@ -86,14 +107,30 @@ def make_batcher(
     if table.max() < 0:
         raise all_are_bad()
     table, room = (table, max(1, int(limit))) if steps is None else WholeUnits.of(table, limit)
-    name = f"{kind}={limit} lengths={zlib.crc32(table.astype('<i8', copy=False).data):08x}"
-    if options.max_rows and not options.pack:
-        name += f" max_rows={options.max_rows}"
+    cap = f" max_rows={options.max_rows}" if options.max_rows and not options.pack else ""
+    name = LengthsName(f"{kind}={limit} lengths={{:08x}}{cap}", table)
     planner = _ByLength(plan_settings, selection, table, room, bool(options.pack), options.max_rows)
     batcher = Batcher(planner, name, selection.is_fixed, int((table[0] < 0).sum()))
-    if options.pack:
-        return batcher, Packer(fields, room)
-    return batcher, BudgetCheck(fields, room) if steps is None else None
+    if steps is not None:
+        return Batching(batcher, selection)
+    if not options.pack:
+        return Batching(batcher, selection, BudgetCheck(fields, room), table.max(axis=0))
+    _doubt_cut_prompts(fields, table[0], room, prepass.context)
+    long_samples = make_long_samples(prepass, transforms, selection.members, table[0], fields, room)
+    if by_tokens:
+        assert isinstance(selection, Mixture)
+        selection = rows = mixed_rows(mix, selection, table[0], room, subset_limit, plan_settings)
+        batcher = Batcher(_OfRows(plan_settings, rows), name)
+    return Batching(batcher, selection, Packer(fields, room), table[0], long_samples)
+
+
+def _doubt_cut_prompts(fields: list[str], lengths: Indices, width: int, context: Context) -> None:
+    if "labels" in fields and (count := int((lengths > width).sum())):
+        context.doubt(
+            f'{counted(count, "sample")} with "labels" will not fit a row of loader.pack={width}, '
+            "so an answer may lie in another row than its question.\nRaise that, or cut them with "
+            "the max_length of chat or tokenize."
+        )
 
 
 def _excess(field: str, length: float, limit: float, is_stored: bool) -> str:
@@ -133,6 +170,15 @@ class _ByCount:
 
 
 @dataclass(frozen=True)
+class _OfRows:
+    plan_settings: PlanSettings
+    rows: Rows
+
+    def __call__(self, place: Placement, epoch: int) -> EpochPlan:
+        return PackedPlan(self.plan_settings, self.rows, place)
+
+
+@dataclass(frozen=True)
 class _ByLength:
     plan_settings: PlanSettings
     selection: Selection
@@ -144,7 +190,9 @@ class _ByLength:
     def __call__(self, place: Placement, epoch: int) -> EpochPlan:
         samples = Measured.of(self.selection, self.table, epoch)
         if self.packs:
-            return PackedPlan(self.plan_settings, samples, self.limit, place)
+            return PackedPlan(
+                self.plan_settings, RowsOfAnEpoch(self.plan_settings, samples, self.limit), place
+            )
         assert isinstance(self.plan_settings.sharding, Interleaved)
         seat = self.plan_settings.sharding.seat(place)
         return BudgetPlan(self.plan_settings, samples, self.limit, seat, self.max_rows)

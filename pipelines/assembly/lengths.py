@@ -10,11 +10,13 @@ import numpy as np
 from pipelines.assembly.left_out import all_are_bad
 from pipelines.assembly.prepass import Prepass, Question, column_of
 from pipelines.assembly.room import has_room_for
+from pipelines.assembly.source_transforms import for_source
 from pipelines.assembly.transforms import Transforms
 from pipelines.core.columns import as_numbers, is_numeric
 from pipelines.core.deferred import holds_deferred, is_deferred
 from pipelines.core.errors import ConfigError, SampleError, describe
 from pipelines.core.protocols import Column, Columns, Indices, optional
+from pipelines.plan.mixture import Mixture
 from pipelines.plan.selection import Selection
 from pipelines.plan.subsets import Members
 from pipelines.sources.resolved import ResolvedSource
@@ -60,19 +62,45 @@ def measure_lengths(
     padded: Callable[[Indices], Indices],
 ) -> Indices:
     """A row for each field and a column for each member, with -1 for the unreadable."""
-    members = selection.members
-    # A source gives all its lengths at once, however few of them a limit has left.
-    if has_room_for(prepass.source.size):
-        known = known_lengths(prepass.source, transforms, fields)
-        if known is not None:
-            return padded(np.stack([lengths[members.all()] for lengths in known]))
+    if not prepass.source.capabilities.is_mix:
+        question = Question("lengths", selection.members, transforms, partial(_lengths_of, fields))
+        return padded(_measured(prepass, question, fields, padded, 0, selection.subset_name))
+    assert isinstance(selection, Mixture)
+    tables, first = [], 0
+    for number, members in enumerate(selection.groups):
+        if len(members):
+            label = f"the lengths of {prepass.source.instance.names[number]}"
+            question = Question(
+                label, members, transforms, partial(_lengths_of, fields), part=number
+            )
+            name = members.shifted(-first).digest()
+            tables.append(_measured(prepass, question, fields, padded, first, name))
+        first += prepass.source.parts[number].size
+    return padded(np.concatenate(tables, axis=1))
 
-    measure = partial(_lengths_of, fields)
-    question = Question("lengths", members, transforms, measure, prepass.looks_for_damage)
-    name = f"lengths {fields} {selection.subset_name}"
-    on_bad = partial(prepass.left_out.add, among=len(members))
+
+def _measured(
+    prepass: Prepass,
+    question: Question,
+    fields: list[str],
+    padded: Callable[[Indices], Indices],
+    first: int,
+    members_name: str,
+) -> Indices:
+    """Of one source, whose samples are numbered from `first`."""
+    members, number = question.members, question.part or 0
+    source = prepass.source.parts[number]
+    # A source gives all its lengths at once, however few of them a limit has left.
+    if has_room_for(source.size):
+        known = known_lengths(source, for_source(question.transforms, number), fields)
+        if known is not None:
+            return np.stack([lengths[members.all() - first] for lengths in known])
+    question = question._replace(realises=prepass.looks_for_damage)
+    among = len(members) if question.part is None else prepass.source.size
+    on_bad = partial(prepass.left_out.add, among=among)
     check = partial(_require_steady, prepass, question, fields, padded)
-    return padded(prepass.table(question, name, np.asarray, len(fields), on_bad, check))
+    name = f"lengths {fields} {members_name}"
+    return prepass.table(question, name, np.asarray, len(fields), on_bad, check)
 
 
 def _require_steady(

@@ -7,17 +7,22 @@ from typing import Any
 import numpy as np
 
 import pipelines.transforms  # noqa: F401  (importing registers the built-in ones)
-from pipelines.assembly.batching import check_batching, make_batcher
+from pipelines.assembly.batching import check_batching, make_batching
 from pipelines.assembly.collate import Collate, make_collate
 from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
+from pipelines.assembly.mix_shares import StageShares
+from pipelines.assembly.mixing import require_same_fields_after
 from pipelines.assembly.ordering import fitted_to, order_of
+from pipelines.assembly.planning import make_planning
 from pipelines.assembly.prefetching import make_prefetcher, tell_of_costly_order
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
+from pipelines.assembly.source_transforms import make_source_transforms
 from pipelines.assembly.stages import make_stages
 from pipelines.assembly.subset import Subset, split_of_files
 from pipelines.assembly.transforms import Transforms, field_types_after, make_transforms
+from pipelines.batch.causal_lm import CausalLm
 from pipelines.batch.collate import Collator
 from pipelines.batch.job import Job
 from pipelines.batch.prefetching import Prefetcher
@@ -66,12 +71,18 @@ class Pipeline:
     links: Links
     """To the fetchers of its remote files."""
     prefetcher: Prefetcher | None
+    shares: list[StageShares]
+    """Of a mix."""
     kept: int | None = None
     """How many samples the `subset` section keeps, if there is one and that is known."""
 
     @property
     def has_own_collate(self) -> bool:
         return self.collate is not None
+
+    @property
+    def is_for_causal_lm(self) -> bool:
+        return isinstance(self.collate, CausalLm)
 
 
 def assemble(
@@ -115,29 +126,35 @@ def assemble(
     decoding = Decoding(settings.decode, context)
     context = replace(context, decoded_fields=decoding.files_read)
     resolved = make_source(settings.source, source, context)
-    named = decoding.steps(resolved) | named
+    own = make_source_transforms(resolved, named, settings.split, context)
+    named = decoding.steps(resolved) | own | named
     plan_settings = replace(plan_settings, order=fitted_to(resolved, order))
 
     feed: Feed
     stand_ins: list[int] = []
-    kept = None
+    shares: list[StageShares] = []
+    kept = arrange = long_samples = None
     if resolved.capabilities.is_stream:
         feed = _streamed(resolved, options, plan_settings, subset, decoding, worker_settings)
-        arrange = None
     else:
         left_out = LeftOut(options.max_bad_share)
-        prepass = Prepass(resolved, decoding, seed, worker_settings, context, left_out)
+        prepass = Prepass(resolved, decoding, seed, worker_settings, context, left_out, own)
         selection = make_selection(prepass, subset, options.balance, plan_settings)
-        batcher, arrange = make_batcher(options, plan_settings, selection, named, prepass)
-        feed = Planned(resolved, plan_settings, selection, batcher, left_out.causes)
+        if own:
+            require_same_fields_after(own, prepass, selection)
+        batching = make_batching(options, plan_settings, selection, named, prepass, subset.limit)
+        feed, shares = make_planning(options, plan_settings, subset, selection, batching, prepass)
+        arrange, long_samples = batching.arrange, batching.long_samples
         stand_ins = selection.stand_ins().tolist()
         kept = None if subset.is_everything else len(selection.members)
-    whole = collate is not None and not named and arrange is None
+    whole = not (collate is None or isinstance(collate, CausalLm) or named or arrange)
     read, chain, read_ahead = make_stages(resolved, named, seed, context, whole)
+    if long_samples:
+        read_ahead = read_ahead.only_for(long_samples.without)
     prefetcher = None
     if isinstance(feed, Planned):
-        spread = np.array(stand_ins, np.int64)
-        prefetcher = make_prefetcher(resolved, named, read, spread, order.access, context)
+        spread, access = np.array(stand_ins, np.int64), order.access
+        prefetcher = make_prefetcher(resolved, named, read, spread, access, context, long_samples)
         if prefetcher:
             tell_of_costly_order(prefetcher, options, len(selection), context)
     links = store_for(context).links
@@ -149,6 +166,7 @@ def assemble(
         return Collator(resolved, custom, options.with_index, seed, arrange, field_types)
 
     job = Job(resolved, read, chain, collator_with(collate), skips, read_ahead, stand_ins)
+    job.long_samples = long_samples
     return Pipeline(
         feed,
         job,
@@ -161,6 +179,7 @@ def assemble(
         context.doubts,
         links,
         prefetcher,
+        shares,
         kept,
     )
 
@@ -174,7 +193,7 @@ def _streamed(
     worker_settings: WorkerSettings,
 ) -> Streamed:
     kept = subset.for_stream(stream, decoding, plan_settings.seed)
-    for option in ("max_tokens", "pack", "balance"):
+    for option in ("max_tokens", "pack", "balance", "skip_steps"):
         if getattr(options, option):
             raise ConfigError(
                 f"loader.{option} plans ahead, which a stream does not allow.\n"
@@ -182,7 +201,7 @@ def _streamed(
             )
     buffer = None if plan_settings.order == InOrder() else options.shuffle_buffer
     shown, skips = options.progress is not False, options.on_error == "skip"
-    how = StreamSettings(buffer, options.stream_parts, kept, subset.name_of([]), shown, skips)
+    how = StreamSettings(buffer, options.stream_parts, kept, subset.name_for_stream, shown, skips)
     return Streamed(stream, plan_settings, how, worker_settings)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipelines.assembly.transforms import Transforms
+from pipelines.batch.long_samples import LongSamples
 from pipelines.batch.prefetching import Prefetcher
 from pipelines.config.settings import LoaderSettings
 from pipelines.core.context import Context
@@ -28,11 +29,13 @@ class _Announcer:
     store: RoutingStore
     source: ResolvedSource
     decoders: list[FieldDecoder]
-    unstored: Callable[[Indices], Indices] | None
+    filters: list[Callable[[Indices], Indices]]
+    """Each keeps the samples that will have to be read."""
 
     def __call__(self, indices: Indices) -> None:
-        if self.unstored and not len(indices := self.unstored(indices)):
-            return
+        for keep in self.filters:
+            if not len(indices := keep(indices)):
+                return
         self.source.read_ahead(indices)
         for decoder in self.decoders:
             self.store.prefetch_files(paths_named_by(decoder, indices))
@@ -45,13 +48,15 @@ def make_prefetcher(
     spread: Indices,
     access: Access,
     context: Context,
+    long_samples: LongSamples | None = None,
 ) -> Prefetcher | None:
     """`read` is the job's first stage, which may have some samples in a cache step."""
     store = store_for(context)
     decoders = [step for step, _ in transforms.values() if _names_urls(step, source, spread)]
     if not store.links.in_use:
         return None
-    announce = _Announcer(store, source, decoders, getattr(read, "unstored", None))
+    filters = [getattr(read, "unstored", None), long_samples and long_samples.without]
+    announce = _Announcer(store, source, decoders, [each for each in filters if each])
     # Finding the files that rows name means reading those rows, wherever they lie.
     spread = spread[: _SAMPLES_TRIED if decoders else None]
     return Prefetcher(store, announce, spread, source.size, access)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -11,11 +11,12 @@ import numpy as np
 from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.prefetching import make_prefetcher
+from pipelines.assembly.source_transforms import for_all_sources, for_source
 from pipelines.assembly.stages import make_stages
 from pipelines.assembly.transforms import Transforms
 from pipelines.batch.job import Job
 from pipelines.batch.skipping import PartialBatch
-from pipelines.cache_step.identity import identify
+from pipelines.cache_step.identity import Identity, identify
 from pipelines.core import ranks
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, first_line, suggest
@@ -80,6 +81,8 @@ class Question(NamedTuple):
     """Whether `measure` gets arrays for deferred values. Making them finds damaged ones."""
     reads: list[str] | None = None
     """The only fields of the source that are needed, if that is known."""
+    part: int | None = None
+    """The one source of a mix that has all the members. The answer then holds in any mix."""
 
     @property
     def stage(self) -> MeasuringStage:
@@ -95,6 +98,12 @@ class Prepass:
     worker_settings: WorkerSettings
     context: Context
     left_out: LeftOut
+    own_transforms: Transforms
+    """Those of a mix's sources or, for one of these, its own."""
+
+    def of_part(self, number: int) -> "Prepass":
+        own = for_source(self.own_transforms, number)
+        return replace(self, source=self.source.parts[number], own_transforms=own)
 
     @property
     def looks_for_damage(self) -> bool:
@@ -132,7 +141,7 @@ class Prepass:
             check(table)
             out.write(table.data)
 
-        entry = self._entry(question.transforms | question.stage.steps, name)
+        entry = self._entry(question, name)
         if entry is None:
             return index_in_memory(build).values.reshape(rows, -1)
         table = cached_index(*entry, build, shared=store_for(self.context).shared).values.reshape(
@@ -161,19 +170,25 @@ class Prepass:
             on_bad(index, cause)
         return True
 
-    def _entry(self, transforms: Transforms, name: str) -> tuple[Path, str] | None:
-        """Its path and signature, if a change to the data or the transforms would be noticed."""
-        parts = self.source.parts
-        is_named = all(each.options is not None for each in parts) and all(
-            each.options is not None for each in transforms.values()
-        )
+    def identity(self, transforms: Transforms, part: int | None) -> Identity | None:
+        """Of what they make of the samples, if a change to those or to them would be noticed."""
+        source = self.source
+        if part is not None:
+            source = source.parts[part]
+            decoders = self.decoding.steps(source)
+            steps = for_source(transforms, part).items()
+            transforms = {name: decoders.get(name, each) for name, each in steps}
+        steps_made = list(for_all_sources(transforms).values())
+        is_named = None not in [e.options for e in source.parts] + [e.options for e in steps_made]
         is_watched = all(
             each.capabilities.has_fingerprint and not each.capabilities.is_existing
-            for each in parts
+            for each in source.parts
         )
-        identity = None
-        if is_named and is_watched:
-            identity = identify(self.source, list(transforms.values()), None, self.context)
+        return identify(source, steps_made, None, self.context) if is_named and is_watched else None
+
+    def _entry(self, question: Question, name: str) -> tuple[Path, str] | None:
+        """Its path and signature."""
+        identity = self.identity(question.transforms | question.stage.steps, question.part)
         if identity is None:
             return None
         recipe = identity.recipe + ascii((name, self.context.skips_bad_samples)).encode()
@@ -190,7 +205,9 @@ class Prepass:
     def _measurements(self, question: Question, epoch: int) -> Generator[Measurement, None, None]:
         label, members, transforms = question.label, question.members, question.transforms
         source = self.source.narrowed_to(question.reads) if question.reads else self.source
-        read, transform, read_ahead = make_stages(source, transforms, self.seed, self.context)
+        read, transform, read_ahead = make_stages(
+            source, transforms, self.seed, self.context, part=question.part
+        )
         skips, shown = self.context.skips_bad_samples, self.context.progress and bool(label)
         kind = _JobAmongRanks if skips and (ranks.launched() or ranks.ALONE).world_size > 1 else Job
         measure = question.stage

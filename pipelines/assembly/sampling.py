@@ -6,15 +6,15 @@ import numpy as np
 
 from pipelines.assembly.class_numbers import find_classes
 from pipelines.assembly.left_out import all_are_bad
+from pipelines.assembly.mixing import mixed_samples, tell_if_evaluated
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.room import require_room
 from pipelines.assembly.subset import Subset
 from pipelines.core.errors import ConfigError
-from pipelines.core.progress import notice
-from pipelines.plan.mixture import Mixture, mixture_in, weights_by_size, whole_weights
+from pipelines.plan.mixture import Mixture, mixture_in
 from pipelines.plan.plan import PlanSettings
 from pipelines.plan.selection import Selection
-from pipelines.plan.subsets import JoinedMembers, Members
+from pipelines.plan.subsets import Members
 from pipelines.sources.mix import Mix
 
 
@@ -25,42 +25,15 @@ def make_selection(
     if isinstance(source, Mix):
         if balance:
             raise ConfigError("loader.balance would overrule the mix's weights.\nKeep one of them.")
-        return _mixed(source, prepass, subset, plan_settings)
+        return mixed_samples(source, prepass, subset, plan_settings)
     whole = Selection(source)
     if not subset.is_everything:
         parts = subset.members(prepass)
-        whole = Selection(source, parts[0], subset.name_of(parts))
+        whole = Selection(source, parts[0], subset.name.of(parts))
     if not balance:
         return whole
-    _tell_if_evaluated(subset, "loader.balance", "{loader: {balance: null}}")
+    tell_if_evaluated(subset, "loader.balance", "{loader: {balance: null}}")
     return _balanced(whole, balance, prepass, plan_settings, subset.is_filtered)
-
-
-def _mixed(mix: Mix, prepass: Prepass, subset: Subset, plan_settings: PlanSettings) -> Mixture:
-    parts = subset.members(prepass)
-    names = [name for name, part in zip(mix.names, parts, strict=True) if len(part)]
-    groups = [part for part in parts if len(part)]
-    if emptied := [n for n in mix.names if n not in names and (mix.weights or {}).get(n)]:
-        raise ConfigError(
-            f"The subset keeps no sample of source.sources.{emptied[0]} in the split "
-            f'"{subset.split}".\nKeep some, or set source.weights.{emptied[0]}=0.'
-        )
-    sizes = [len(group) for group in groups]
-    members = None if subset.is_everything else JoinedMembers(groups)
-    size = min(mix.size or sum(sizes), subset.limit or mix.size or sum(sizes))
-    if mix.weights:
-        weights = whole_weights([mix.weights[name] for name in names])
-    else:
-        weights = weights_by_size(sizes, mix.temperature)
-    shares = zip(weights, sizes, strict=True)
-    if any(weight * size != count * sum(weights) for weight, count in shares):
-        unweighted = "{source: {weights: null, temperature: null, size: null}}"
-        _tell_if_evaluated(
-            subset, "The mix", f"{unweighted} and no subset.limit" if subset.limit else unweighted
-        )
-    whole = Selection(mix, members, subset.name_of(parts))
-    order = plan_settings.order
-    return mixture_in(order)(whole, groups, weights, size, order, plan_settings.seed)
 
 
 def _balanced(
@@ -90,11 +63,3 @@ def _balanced(
     )
     mixture.classes = f"{zlib.crc32(indices[by_class].astype('<i8').data):08x}"
     return mixture
-
-
-def _tell_if_evaluated(subset: Subset, cause: str, fix: str) -> None:
-    if subset.split != "train":
-        notice(
-            f'{cause} draws by weight in the split "{subset.split}" too, so a pass repeats or '
-            f"omits samples, and differs from the last.\nTo evaluate each once, set eval: {fix}."
-        )

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from pipelines.assembly import source_transforms
+from pipelines.assembly.source_transforms import SourceTransforms, for_source
 from pipelines.assembly.transforms import Transforms, chain_of, split_at_cache
+from pipelines.batch.by_source import BySource, OwnStages
 from pipelines.batch.read_ahead import ReadAhead
 from pipelines.batch.reading import Reader, StreamedReader
 from pipelines.cache_step.cached_reader import CachedReader
@@ -26,9 +29,21 @@ class Stages(NamedTuple):
 
 
 def make_stages(
-    source: ResolvedSource, transforms: Transforms, seed: int, context: Context, whole: bool = False
+    source: ResolvedSource,
+    transforms: Transforms,
+    seed: int,
+    context: Context,
+    whole: bool = False,
+    part: int | None = None,
 ) -> Stages:
-    """`whole` leaves the samples of existing code as they are, since no stage needs fields."""
+    """`whole` leaves the samples of existing code as they are, since no stage needs fields.
+
+    With `part`, they are for the samples of only that source of a mix.
+    """
+    if part is not None:
+        transforms = for_source(transforms, part)
+    elif source_transforms.KEY in transforms:
+        return _by_source(source, transforms, seed, context)
     cached, point, rest = split_at_cache(transforms)
     chain, capabilities = chain_of(rest, seed), source.capabilities
     # Stacking copies the samples of a Dataset or a stream, unless other code gets at them first.
@@ -43,14 +58,29 @@ def make_stages(
     if point is None:
         hint = source.read_ahead if capabilities.reads_ahead else None
         return Stages(read, chain, ReadAhead(hint))
-    files = [
-        _record_file(part, cached, point, source.changes_to(number), context)
-        for number, part in enumerate(source.parts)
-    ]
+    files = {
+        number: _record_file(each, cached, point, source.changes_to(number), context)
+        for number, each in enumerate(source.parts)
+        if part in (None, number)
+    }
     records = (
         MixRecords(source.origins, files, point.max_bytes) if capabilities.is_mix else files[0]
     )
     return Stages(CachedReader(read, chain_of(cached, None), records), chain, ReadAhead(None))
+
+
+def _by_source(mix: ResolvedSource, transforms: Transforms, seed: int, context: Context) -> Stages:
+    """The sources go their own ways up to a shared cache step, since each has its own store."""
+    items = list(transforms.items())
+    apart = (SourceTransforms, CachePoint)
+    edge = 1 + max(at for at, (_, each) in enumerate(items) if isinstance(each.instance, apart))
+    stages = [
+        OwnStages(name, *make_stages(mix, dict(items[:edge]), seed, context, part=number)[:2])
+        for number, name in enumerate(mix.instance.names)
+    ]
+    is_cached = any(isinstance(each.read, CachedReader) for each in stages)
+    read_ahead = ReadAhead(None if is_cached else mix.read_ahead)
+    return Stages(BySource(mix, stages), chain_of(dict(items[edge:]), seed), read_ahead)
 
 
 def _record_file(
@@ -67,4 +97,6 @@ def _record_file(
             "Name its contents with transforms.cache.key=NAME, or give it a fingerprint method."
         )
     identity = identity._replace(recipe=identity.recipe + " ".join(changes).encode())
-    return RecordFile(records_path(identity, context.cache_dir), source.size, point.max_bytes)
+    return RecordFile(
+        records_path(identity, context.cache_dir, "samples"), source.size, point.max_bytes
+    )

@@ -1,7 +1,6 @@
 """The `subset` section. The split is cut first, so that no filter moves a sample out of its own."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -21,7 +20,7 @@ from pipelines.core.progress import notice
 from pipelines.core.protocols import Indices
 from pipelines.core.sample_structure import as_fields
 from pipelines.plan.dealing import Numbered
-from pipelines.plan.subsets import Members, split_by_class
+from pipelines.plan.subsets import Members, SubsetName, split_by_class
 from pipelines.sources.resolved import ResolvedSource
 
 StreamFilter = Callable[[Iterator[Numbered]], Iterator[Numbered]]
@@ -48,19 +47,19 @@ class Subset:
         self._group = settings.group if settings.splits else None
         self.is_everything = not (settings.splits or settings.limit or self.is_filtered)
 
-    def name_of(self, parts: list[Members]) -> str:
-        """For saved states. What is found by reading counts by its result."""
+    @property
+    def name(self) -> SubsetName:
         if self.is_everything:
-            return ""
+            return SubsetName()
         settings = self._settings
         span = self._cutter.span if settings.splits else None
         by = settings.stratify or settings.key or self._group
-        name = f"subset={span},{settings.seed},{by},{settings.limit}"
-        if not parts:  # a stream
-            return f"{name} {self._filter.name}" if self._filter else name
-        if self.is_filtered or self._group or (span and settings.order == "sequential"):
-            name += f" kept={key_of(*(each.digest() for each in parts)) >> 16:012x}"
-        return name
+        is_read = self.is_filtered or self._group or (span and settings.order == "sequential")
+        return SubsetName(f"subset={span},{settings.seed},{by},{settings.limit}", bool(is_read))
+
+    @property
+    def name_for_stream(self) -> str:
+        return f"{self.name.settings} {self._filter.name}" if self._filter else self.name.settings
 
     def members(self, prepass: Prepass) -> list[Members]:
         """For each part of the source, by their numbers in the whole. Not all are empty."""
@@ -71,8 +70,8 @@ class Subset:
             groups = classes_or_none(prepass, self._group, "subset.group")
             in_split = self._cutter.by_group(prepass, groups)
         parts, offset, candidates = [], 0, 0
-        for part in source.parts:
-            own = replace(prepass, source=part)
+        for number, part in enumerate(source.parts):
+            own = prepass.of_part(number)
             classes = self._classes(own)
             if in_split is not None:
                 first, stop = in_split.searchsorted([offset, offset + part.size])

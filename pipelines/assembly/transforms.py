@@ -32,16 +32,16 @@ class _Calling:
 def make_transforms(settings: Settings, live: Iterable[Any], context: Context) -> Transforms:
     transforms: Transforms = {}
     for name, section, runs in transforms_in_order(settings.transforms or {}, settings.split):
-        transform = _create(name, section, context)
+        transform = create_transform(name, section, context)
         if runs:
             transforms[name] = Configured(transform, section)
     for number, each in enumerate([live] if callable(live) else live):
         transforms[f"transforms[{number}]"] = Configured(adapted(each), None)
-    _refuse_uncacheable(transforms)
+    refuse_uncacheable(transforms)
     return transforms
 
 
-def _create(name: str, section: dict[str, Any], context: Context) -> Any:
+def create_transform(name: str, section: dict[str, Any], context: Context) -> Any:
     where, calling = f"transforms.{name}", _Calling()
     if target := section.get("_target_"):
         made = resolve(target, f"{where}._target_")
@@ -52,7 +52,7 @@ def _create(name: str, section: dict[str, Any], context: Context) -> Any:
     )
 
 
-def _refuse_uncacheable(transforms: Transforms) -> None:
+def refuse_uncacheable(transforms: Transforms) -> None:
     """Before the source is indexed, which may take minutes."""
     cached, _, rest = split_at_cache(transforms)
     chain_of(cached, None)

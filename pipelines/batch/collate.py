@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pipelines.batch.causal_lm import CausalLm
 from pipelines.batch.stacking import nested, stacked
 from pipelines.core.columns import is_numeric, to_samples
 from pipelines.core.errors import SampleError
@@ -32,7 +33,7 @@ class Collator:
     ) -> None:
         self._source, self._custom, self._with_index = source, custom, with_index
         self._seed, self._arrange, self._field_types = seed, arrange, field_types
-        self.work = Work.UNKNOWN if custom else Work.LIGHT
+        self.work = Work.LIGHT if custom is None or isinstance(custom, CausalLm) else Work.UNKNOWN
 
     def __call__(self, columns: Columns, step: Step, seeded: bool) -> Any:
         if self._with_index and self._source.capabilities.is_mix:
@@ -43,6 +44,8 @@ class Collator:
             columns["_valid"] = step.repeats == 0
         if self._arrange:
             columns = self._arrange(columns, step)
+        if isinstance(self._custom, CausalLm):
+            return self._custom.of_columns(columns)
         if self._custom is None:
             structure = self._structure(step)
             stack = nested if structure else stacked

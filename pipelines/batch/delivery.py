@@ -13,6 +13,7 @@ from pipelines.batch.type_watch import TypeWatch
 from pipelines.core.errors import ConfigError
 from pipelines.core.progress import notice
 from pipelines.core.sample_structure import Views
+from pipelines.core.sequences import Sequences
 
 # Truth values, whole numbers, and the floats and complex numbers that torch has.
 _TORCH_TYPES = frozenset("?bBhHiIlLqefdFD")
@@ -82,7 +83,7 @@ def _as_tensors(value: Any) -> Any:
         return torch.from_numpy(value.view(np.uint64)) if value.dtype.char == "Q" else value
     if type(value) is dict:
         return {name: _as_tensors(item) for name, item in value.items()}
-    if type(value) in (Views, Ragged):
+    if type(value) in (Views, Ragged, Sequences):
         return list(map(_as_tensors, value))
     return rebuilt(value, _as_tensors) if isinstance(value, tuple) else value
 

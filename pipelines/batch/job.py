@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from pipelines.batch.long_samples import LongSamples
 from pipelines.batch.read_ahead import ReadAhead
 from pipelines.batch.skipping import without_bad_samples
 from pipelines.core import global_generators
@@ -37,6 +38,7 @@ class Job:
     """Whether some code in it is known to draw from the global generators."""
     realises: bool = True
     """Whether the last stage gets arrays in place of deferred values."""
+    long_samples: LongSamples | None = None
 
     def __post_init__(self) -> None:
         self.work = max(map(work_of, (self.read, self.transform, self.collate)))
@@ -75,8 +77,12 @@ class Job:
 
     def _make(self, seeded: bool, step: Step) -> Any:
         try:
-            columns = self.read(step, seeded)
-            columns = self.transform(columns, step, seeded)
+            make = partial(self._samples, seeded)
+            if self.long_samples:
+                may_draw = self.work is Work.UNKNOWN
+                columns, step = self.long_samples.made(make, step, seeded, may_draw)
+            else:
+                columns = make(step)
             return self.collate(self._realise(columns), step, seeded)
         except SampleError as error:
             place = self.source.place_of(int(step.indices[error.position]))
@@ -87,13 +93,16 @@ class Job:
                 "its field."
             ) from error
 
+    def _samples(self, seeded: bool, step: Step) -> Columns:
+        return self.transform(self.read(step, seeded), step, seeded)
+
     def _realise(self, columns: Columns) -> Columns:
         return realised(columns) if self.realises else columns
 
     def release_files(self) -> None:
         self.source.release_files()
-        for stage in (self.read, self.transform):
-            if hasattr(stage, "release_files"):
+        for stage in (self.read, self.transform, self.long_samples):
+            if stage and hasattr(stage, "release_files"):
                 stage.release_files()
 
     def name_batch(self, step: Step) -> str:

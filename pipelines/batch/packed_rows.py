@@ -6,6 +6,7 @@ import numpy as np
 
 from pipelines.batch.stacking import stacked
 from pipelines.core.columns import as_numbers, require_unmasked
+from pipelines.core.declared import NO_LOSS, TokenLabels, kind_of
 from pipelines.core.errors import ConfigError, DataError, SampleError
 from pipelines.core.number_types import common_type
 from pipelines.core.protocols import Array, Column, Columns, Indices
@@ -31,7 +32,8 @@ class Packer:
         packed: Columns = {}
         for name, column in columns.items():
             if name in self._fields:
-                packed[name] = _spread(_tokens(name, column, pieces), filled)
+                filling = NO_LOSS if kind_of(column[0]) is TokenLabels else 0
+                packed[name] = _spread(_tokens(name, column, pieces), filled, filling)
             elif name == "_valid":
                 packed[name] = np.asarray(column)[firsts]
             else:
@@ -55,24 +57,27 @@ def _tokens(name: str, column: Column, pieces: Pieces) -> Array:
     parts = []
     spans = zip(pieces.starts.tolist(), pieces.stops.tolist(), pieces.lengths.tolist(), strict=True)
     for position, (start, stop, length) in enumerate(spans):
-        values = as_numbers(column[position])
-        if not isinstance(values, np.ndarray):
-            raise ConfigError(
-                f'loader.pack: "{name}" holds {type(values).__name__}, not numbers.\n'
-                "Add the tokenize transform."
-            )
-        if len(values) != length:
-            raise SampleError(
-                position, f'"{name}" is {len(values)} long, not {length}.\n{_CHANGED}'
-            )
-        parts.append(values[start:stop])
+        parts.append(tokens_of(name, column[position], length, position)[start:stop])
     dtype = common_type(name, parts)
     filled = [part for part in parts if len(part)] or parts
     return np.concatenate(filled, dtype=dtype, casting="unsafe")
 
 
-def _spread(values: Array, filled: Array) -> Array:
-    rows = np.zeros((*filled.shape, *values.shape[1:]), values.dtype)
+def tokens_of(name: str, value: Any, length: int, position: int) -> Array:
+    """The value of a packed field, which was planned with that length."""
+    values = as_numbers(value)
+    if not isinstance(values, np.ndarray):
+        raise ConfigError(
+            f'loader.pack: "{name}" holds {type(values).__name__}, not numbers.\n'
+            "Add the tokenize transform."
+        )
+    if len(values) != length:
+        raise SampleError(position, f'"{name}" is {len(values)} long, not {length}.\n{_CHANGED}')
+    return values
+
+
+def _spread(values: Array, filled: Array, filling: int = 0) -> Array:
+    rows = np.full((*filled.shape, *values.shape[1:]), filling, values.dtype)
     rows[filled] = values
     return rows
 

@@ -1,6 +1,7 @@
 """Tells a source which samples are coming, for as long as that fetches anything."""
 
 from collections.abc import Callable
+from functools import partial
 
 from pipelines.core.errors import DataError, describe
 from pipelines.core.progress import notice
@@ -23,6 +24,9 @@ class ReadAhead:
         self._reads: int | None = None
         self._pause = self._waited = 0
 
+    def only_for(self, chosen: Callable[[Indices], Indices]) -> "ReadAhead":
+        return ReadAhead(self._hint and partial(_hint_some, self._hint, chosen))
+
     def announce(self, step: Step) -> None:
         if (hint := self._hint) is None:
             return
@@ -42,3 +46,10 @@ class ReadAhead:
         except Exception as error:  # a hint must never fail a pass
             self._hint = None
             notice(f"The source's read_ahead is no longer called: {describe(error)}")
+
+
+def _hint_some(
+    hint: Callable[[Indices], None], chosen: Callable[[Indices], Indices], indices: Indices
+) -> None:
+    if len(indices := chosen(indices)):
+        hint(indices)

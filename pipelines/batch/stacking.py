@@ -15,6 +15,7 @@ from pipelines.core.errors import ConfigError, SampleError
 from pipelines.core.number_types import common_type, exact_array
 from pipelines.core.protocols import Array, Column
 from pipelines.core.sample_structure import SampleStructure, Views
+from pipelines.core.sequences import Sequences
 
 # Below this, turning each tensor into an array costs more than new memory for the batch.
 _SMALL_TENSOR_BYTES = 32 * 1024
@@ -76,6 +77,8 @@ def stacked(name: str, column: Column) -> Any:
     kinds = set(map(type, column))
     if kinds <= {int, float, bool}:
         return numbers if is_numeric(numbers := exact_array(column)) else column
+    if kinds == {Sequences}:
+        return Sequences(column)
     if not kinds.isdisjoint(RAGGED) and all(kind_of(value) in RAGGED for value in column):
         dtype = common_type(name, column)
         return Ragged(np.array(value, dtype, order="C") for value in column)

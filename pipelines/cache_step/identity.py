@@ -67,9 +67,9 @@ def identify(
     return Identity(ascii(recipe).encode(), hashlib.sha256(ascii(contents).encode()).hexdigest())
 
 
-def records_path(identity: Identity, cache_dir: Path) -> Path:
+def records_path(identity: Identity, cache_dir: Path, kind: str) -> Path:
     """What the same recipe made of older data, or with older code, is removed."""
-    family = entry_path(cache_dir, "steps", "samples", identity.recipe)
+    family = entry_path(cache_dir, "steps", kind, identity.recipe)
     path = family.with_suffix("." + identity.contents[:16])
     for outdated in set(family.parent.glob(f"{family.name}.*")) - {path}:
         with suppress(OSError):

@@ -13,7 +13,7 @@ class MixRecords:
     def __init__(
         self,
         origins: Callable[[Indices], tuple[Indices, Indices]],
-        files: list[RecordFile],
+        files: dict[int, RecordFile],
         max_bytes: int,
     ) -> None:
         self._origins, self._files, self._max_bytes = origins, files, max_bytes
@@ -33,7 +33,7 @@ class MixRecords:
 
     def put(self, numbers: Indices, records: list[Array]) -> None:
         size = sum(map(len, records))
-        for file in self._files:
+        for file in self._files.values():
             with suppress(OSError):
                 size += file.path.stat().st_size
         if size > self._max_bytes:
@@ -42,7 +42,7 @@ class MixRecords:
             file.put(inner, [records[position] for position in positions])
 
     def release_files(self) -> None:
-        for file in self._files:
+        for file in self._files.values():
             file.release_files()
 
     def _by_file(self, numbers: Indices) -> Iterator[tuple[RecordFile, list[int], Indices]]:

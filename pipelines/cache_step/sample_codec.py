@@ -17,16 +17,18 @@ from pipelines.core.declared import (
     PaddedBoxes,
     PerBox,
     Plane,
+    TokenLabels,
     kind_of,
 )
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Array, Sample
+from pipelines.core.sequences import Sequences
 
 _WORD = 8
 _DECLARED: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (Boxes, ConvertedBoxes, PaddedBoxes, PerBox, Mask, Plane, Frames)
+    for kind in (Boxes, ConvertedBoxes, PaddedBoxes, PerBox, Mask, Plane, Frames, TokenLabels)
 }
 
 
@@ -85,6 +87,8 @@ def _as_array(name: str, value: Any) -> tuple[str, Array]:
         return "text", np.frombuffer(value.encode(errors="surrogatepass"), np.uint8)
     if isinstance(value, bytes):
         return "bytes", np.frombuffer(value, np.uint8)
+    if type(value) is Sequences:
+        return "sequences", np.frombuffer(encode({name: list(value)}), np.uint8)
     if isinstance(value, list) and hasattr(value, "__array__") and as_numbers(value) is value:
         return "objects", np.frombuffer(encode({name: list(value)}), np.uint8)
     if not isinstance(value, np.generic) and isinstance(value, int | float | list | dict | None):
@@ -143,8 +147,8 @@ def _as_value(kind: str, array: Array) -> Any:
         return tuple(parts) if kind == "tuple" else parts
     if kind == "flat tuple":
         return tuple(*decode(array).values())
-    if kind == "objects":
-        return _ObjectList(*decode(array).values())
+    if kind in ("objects", "sequences"):
+        return (_ObjectList if kind == "objects" else Sequences)(*decode(array).values())
     if kind.startswith("torch."):
         import torch
 

@@ -29,6 +29,7 @@ from pipelines.core.errors import ConfigError, suggest
 _FIXED_KEYS = ("split", "eval", "action")
 _CUTTING_KEYS: dict[str, Any] = dict.fromkeys(("splits", "stratify", "key", "group"))
 _CUTTING_KEYS |= {"seed": 0, "order": "random"}
+_OF_THE_SAME_DATA = {"weights", "temperature", "size", "by", "stages", "window", "stride"}
 _PLAIN_SECTIONS = {("loader",): LoaderSettings, ("subset",): SubsetSettings}
 _REGISTRIES: dict[tuple[str, ...], Registry] = {
     ("source",): SOURCES,
@@ -58,6 +59,7 @@ def component_at(path: tuple[str, ...], section: Mapping[Any, Any]) -> Component
         return Component(resolve(target, f"{where}._target_"), (*shared, *calling), True)
     if path in _PLAIN_SECTIONS:
         return Component(_PLAIN_SECTIONS[path])
+    shared += ("transforms",) if registry is SOURCES and len(path) > 1 else ()
     defaults = {TRANSFORMS: path[-1], DECODERS: path[-1], SHARDINGS: "interleaved"}
     if registry and (name := section.get("type") or defaults.get(registry)):
         try:
@@ -114,7 +116,7 @@ def _refuse_other_cut(section: dict[str, Any], config: DictConfig) -> None:
     if not (isinstance(usual, Mapping) and usual.get("splits") and own.get("splits", True)):
         return
     source = section.get("source") or {}
-    if source.keys() - {"weights", "temperature", "size", "window", "stride"}:  # other data
+    if source.keys() - _OF_THE_SAME_DATA:
         return
     changed = [f"subset.{key}" for key in _CUTTING_KEYS if _differs(key, own, usual)]
     # Consecutive ranges are cut by rows, whatever the windows.
@@ -139,6 +141,8 @@ def _differs(key: str, own: Mapping[str, Any], usual: Mapping[str, Any]) -> bool
 def _registry_at(path: tuple[str, ...]) -> Registry | None:
     if path[0] in _BY_NAME:
         return _BY_NAME[path[0]] if len(path) == 2 else None
+    if len(path) == 5 and path[:2] == ("source", "sources") and path[3] == "transforms":
+        return TRANSFORMS
     is_in_mix = len(path) > 2 and path[-2] == "sources" and _registry_at(path[:-2]) is SOURCES
     return SOURCES if is_in_mix else _REGISTRIES.get(path)
 

@@ -61,6 +61,7 @@ class LoaderSettings:
     pack: Positive | None = None
     length_of: list[str] | str | None = None
     balance: str | None = None
+    skip_steps: list[Count | tuple[Count, Count]] | None = None
     drop_last: bool = False
     workers: Count | Literal["auto"] = "auto"
     mode: Mode = "auto"
@@ -86,6 +87,18 @@ class LoaderSettings:
                 f"loader.{rivals[0]} and loader.{rivals[1]} each decide which samples share a "
                 f"batch.\nPass loader.{rivals[0]}=null, or leave the other out."
             )
+        if backward := [each for each in self.skipped_steps if not each]:
+            raise ConfigError(
+                f"loader.skip_steps has a range from {backward[0].start} back to "
+                f"{backward[0].stop - 1}.\nWrite [first, last]."
+            )
+
+    @property
+    def skipped_steps(self) -> list[range]:
+        pairs = (
+            each if isinstance(each, tuple) else (each, each) for each in self.skip_steps or ()
+        )
+        return [range(first, last + 1) for first, last in pairs]
 
     @property
     def length_fields(self) -> list[str]:

@@ -10,6 +10,9 @@ import numpy as np
 
 from pipelines.core.protocols import Array
 
+NO_LOSS = -100
+"""The label that torch's losses ignore."""
+
 
 class Declared(np.ndarray[Any, Any]):
     @staticmethod
@@ -33,6 +36,14 @@ class Plane(Declared):
 
 class Mask(Plane):
     """Class numbers, which are never blended."""
+
+
+class TokenLabels(Declared):
+    """What a language model is to predict. Padding and packing fill them with `NO_LOSS`."""
+
+    @staticmethod
+    def fits(shape: tuple[int, ...]) -> bool:
+        return len(shape) == 1
 
 
 class Frames(Declared):

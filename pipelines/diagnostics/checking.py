@@ -84,10 +84,13 @@ class DataCheck:
 
 def _going_through_everything(config: Mapping[str, Any]) -> Pipeline:
     plain: dict[str, Any] = dict.fromkeys(("max_tokens", "pack", "balance", "shuffle_block"))
+    plain["skip_steps"] = None
     plain |= {"shuffle": False, "drop_last": False, "on_error": "skip", "batch_size": 32}
     config = {**changed(config, loader=plain), "sharding": None}
     if (config.get("source") or {}).get("type") == "mix":
-        config = changed(config, source=dict.fromkeys(("weights", "temperature", "size")))
+        config = changed(
+            config, source=dict.fromkeys(("weights", "temperature", "size", "by", "stages"))
+        )
     return assemble(config)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from pipelines.assembly.pipeline import Pipeline
+from pipelines.assembly.source_transforms import for_all_sources
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
 from pipelines.core.declared import Boxes, Declared, Mask, PaddedBoxes, Plane
 from pipelines.core.protocols import Array, Sample, unwrapped
@@ -21,6 +22,7 @@ from pipelines.diagnostics.drawing import (
     with_boxes,
 )
 from pipelines.diagnostics.field_summary import brief
+from pipelines.transforms.chat.transform import Chat
 from pipelines.transforms.field_choice import has_channels_first, is_mask
 from pipelines.transforms.foreign.libraries import parts_of
 from pipelines.transforms.padding import Pad
@@ -47,12 +49,12 @@ class Shown(NamedTuple):
 class Display:
     def __init__(self, pipeline: Pipeline, kinds: dict[str, type[Declared]]) -> None:
         source = pipeline.job.source
-        transforms = [transform for transform, _ in pipeline.transforms.values()]
+        transforms = [transform for transform, _ in for_all_sources(pipeline.transforms).values()]
         self._classes, self._kinds = source.classes, kinds
         steps = (each for each in transforms if isinstance(each, FieldDecoder))
         self._from_files = {step.field for step in steps if not step.takes_values}
         self._pads = [each for each in transforms if isinstance(each, Pad)]
-        self._tokenizers = [each for each in transforms if isinstance(each, Tokenize)]
+        self._tokenizers = [each for each in transforms if isinstance(each, Tokenize | Chat)]
         own = getattr(source.original, "transform", None)  # of a Dataset
         parts = (part for each in (own, *transforms) for part in parts_of(unwrapped(each)))
         self._normalisations = [part for part in parts if type(part).__name__ == "Normalize"]
@@ -142,7 +144,7 @@ class Display:
         if (
             ids.ndim != 1
             or ids.dtype.kind not in "iu"
-            or name.endswith(("_ids", "_index", "_source"))
+            or (name.endswith(("_ids", "_index", "_source")) and name != "input_ids")
         ):
             return None
         parts = [ids]

@@ -57,6 +57,10 @@ def inspect(pipeline: Pipeline, shown_samples: int) -> Inspection:
         "samples": None if is_stream else source.size,
         "samples_per_epoch": pipeline.feed.samples(place, 0),
         "steps": None if is_stream else _steps_of_each_rank(pipeline, place.world_size),
+        "mix": [
+            {"at": at, "sources": [each._asdict() for each in sources]}
+            for at, sources in pipeline.shares
+        ],
         "doubts": pipeline.doubts,
         "looked_at": len(found),
         "unreadable": causes,

@@ -8,22 +8,19 @@ from pipelines.feeds.position import Position, States
 from pipelines.plan.batchers import Batcher, EpochPlan
 from pipelines.plan.plan import PlanSettings
 from pipelines.plan.selection import Selection
-from pipelines.sources.resolved import ResolvedSource
 
 
 class Planned:
     def __init__(
         self,
-        source: ResolvedSource,
         settings: PlanSettings,
         selection: Selection,
         batcher: Batcher,
         skipped: tuple[str, ...],
+        states: States,
     ) -> None:
         self._settings, self._selection, self._batcher = settings, selection, batcher
-        self._skipped = skipped
-        order = " ".join(filter(None, (str(settings.order), selection.name, batcher.name)))
-        self.states = States(source, len(selection), settings.seed, order, selection.classes)
+        self._skipped, self.states = skipped, states
         self._current: tuple[tuple[Placement, int], EpochPlan] | None = None
         self._told_of_padding = False
 
@@ -43,7 +40,7 @@ class Planned:
         return self._plan(place, epoch).delivered(epoch)
 
     def dropped(self, place: Placement) -> int:
-        return max(0, len(self._selection) - self._batcher.left_out - self.samples(place, 0))
+        return max(0, self._selection.count(0) - self._batcher.left_out - self.samples(place, 0))
 
     def position_at(self, place: Placement, epoch: int, step: int) -> Position:
         plan = self._plan(place, epoch)

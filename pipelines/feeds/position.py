@@ -10,6 +10,7 @@ from pipelines.core.errors import ConfigError
 from pipelines.sources.resolved import ResolvedSource
 
 FORMAT = 1
+OR_AFRESH = ", or start afresh with set_epoch() and no state."
 
 
 class Position(NamedTuple):
@@ -50,17 +51,16 @@ class States:
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
-        fingerprint = self._source.fingerprint()
-        text = json.dumps(fingerprint, sort_keys=True, default=repr)
-        return {
-            "order": self._order,
-            "samples": self._size,
-            "data": hashlib.sha256(text.encode()).hexdigest()[:32],
-            "seed": self._seed,
-        }
+        return self._named(self._order, self._size, self._source.fingerprint())
+
+    def _named(self, order: str, size: int | None, fingerprint: Any) -> dict[str, Any]:
+        return {"order": order, "samples": size, "data": data_name(fingerprint), "seed": self._seed}
+
+    def _identity_at(self, position: Position) -> dict[str, Any]:
+        return self._identity
 
     def write(self, position: Position) -> dict[str, Any]:
-        state = {"format": FORMAT, **position._asdict(), **self._identity}
+        state = {"format": FORMAT, **position._asdict(), **self._identity_at(position)}
         # These two are optional, since the first states of this format lack them.
         if not position.cut_at:
             del state["cut_at"]
@@ -77,21 +77,20 @@ class States:
             raise ConfigError(
                 "This is not a loader's state, or it is damaged.\nPass what state_dict() returned."
             )
+        position = Position(**{key: state[key] for key in Position._fields if key in state})
+        return self._accepted(state, position)
+
+    def _accepted(self, state: Mapping[str, Any], position: Position) -> Position:
         if self.former and state["order"] == self.former[0]:
             (self._identity["order"], change), self.former = self.former, None
             change()
-        for key, own in self._identity.items():
-            if state[key] != own:
-                raise ConfigError(
-                    _MISMATCHES[key].format(saved=_shown(key, state[key]), own=_shown(key, own))
-                    + ", or start afresh with set_epoch() and no state."
-                )
+        require_identity(state, self._identity)
         if state.get("classes", self._classes) != self._classes:
             raise ConfigError(
                 "The state was saved with the samples in other classes.\nUse the loader.balance "
-                "that it was saved with, or start afresh with set_epoch() and no state."
+                f"that it was saved with{OR_AFRESH}"
             )
-        return Position(**{key: state[key] for key in Position._fields if key in state})
+        return position
 
     def _is_whole(self, state: Mapping[str, Any]) -> bool:
         if not state.keys() >= self.write(Position(0)).keys() - {"classes"}:
@@ -110,6 +109,18 @@ class States:
             # Packing counts rows, of which long samples make several.
             and (size is None or state["done"] < size or "pack=" in str(state["order"]))
         )
+
+
+def data_name(fingerprint: Any) -> str:
+    text = json.dumps(fingerprint, sort_keys=True, default=repr)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def require_identity(state: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
+    for key, own in identity.items():
+        if state[key] != own:
+            cause = _MISMATCHES[key].format(saved=_shown(key, state[key]), own=_shown(key, own))
+            raise ConfigError(cause + OR_AFRESH)
 
 
 def _shown(key: str, value: Any) -> str:

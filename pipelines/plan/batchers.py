@@ -1,5 +1,6 @@
 """What the ways of making batches have in common. `plan.py` is the one that counts samples."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -54,10 +55,21 @@ Planner: TypeAlias = Callable[[Placement, int], EpochPlan]
 """Makes the plan of a rank for an epoch."""
 
 
+class LengthsName(NamedTuple):
+    """Tells saved states by which lengths the batches were planned."""
+
+    form: str
+    table: Indices
+
+    def of(self, samples: int | None = None) -> str:
+        """As it would be with only so many."""
+        lengths = np.ascontiguousarray(self.table[:, :samples], "<i8")
+        return self.form.format(zlib.crc32(lengths.data))
+
+
 class Batcher(NamedTuple):
     plan: Planner
-    name: str = ""
-    """For saved states."""
+    name: LengthsName | None = None
     is_fixed: bool = True
     """Whether one plan serves all epochs."""
     left_out: int = 0

@@ -1,55 +1,41 @@
 """Packs samples into rows of one width. Saved states rely on this order.
 
 The rows are first-fit decreasing over the counts of each length, so there are as many in every
-epoch. Which samples of a length fill them changes, and the plan orders rows as it would samples.
+epoch, and each holds as many tokens. Only which samples of a length fill them changes.
 A sample stays whole, unless it is longer than a row: then it fills rows, and its rest is packed.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.core.protocols import Indices, Tail
-from pipelines.core.ranks import Placement
-from pipelines.core.steps import PackedStep, Pieces, Step
-from pipelines.plan.batchers import Measured, by_class, epoch_key
-from pipelines.plan.plan import Plan, PlanSettings, RemainingSteps
-from pipelines.plan.selection import Selection, SizeOnly
+from pipelines.core.protocols import Indices
+from pipelines.core.steps import Pieces
+from pipelines.plan.batchers import by_class
 
 _Pattern = list[tuple[int, int]]
 """For each length in like rows: where its samples start among the sorted, and how many a row."""
 
 
-class PackedPlan:
-    def __init__(
-        self, settings: PlanSettings, samples: Measured, width: int, place: Placement
-    ) -> None:
-        self._settings, self._samples, self._width = settings, samples, width
-        full_rows, rests = np.divmod(samples.lengths, width)
+class Packing:
+    """The rows that long samples fill come first, and then those of each pattern."""
+
+    def __init__(self, lengths: Indices, width: int) -> None:
+        self.lengths, self._width = lengths, width
+        full_rows, rests = np.divmod(lengths, width)
         self._long = np.flatnonzero(full_rows)
         self._long_ends = np.append(0, np.cumsum(full_rows[self._long]))
         # An empty sample takes one place, so that it too comes once.
-        self._rests = np.where(samples.lengths == 0, 1, rests)
+        self._rests = np.where(lengths == 0, 1, rests)
         self._patterns, counts = _patterns(np.bincount(self._rests).tolist(), width)
         self._pattern_starts = np.cumsum([self._long_ends[-1], *counts]).tolist()
-        self._rows = Plan(settings, Selection(SizeOnly(self._pattern_starts[-1])), place)
-        self.layout = self._rows.layout
 
-    def delivered(self, epoch: int) -> int:
-        """A sample counts where its last piece is."""
-        rows = self._rows.dropped(epoch)
-        if not len(rows):
-            return len(self._samples.lengths)
-        _, pieces = self.pieces(rows, self.sorted(epoch))
-        return len(self._samples.lengths) - int(pieces.is_last.sum())
+    def __len__(self) -> int:
+        return int(self._pattern_starts[-1])
 
-    def remaining(self, epoch: int, done: int = 0, cut_at: int = 0) -> "RemainingPackedSteps":
-        return RemainingPackedSteps(self, self._samples, self._rows.remaining(epoch, done))
-
-    def sorted(self, epoch: int) -> Indices:
-        return by_class(self._rests, epoch_key(self._settings, epoch))
+    def sorted(self, key: int) -> Indices:
+        """Decides which samples fill the rows."""
+        return by_class(self._rests, key)
 
     def pieces(self, rows: Indices, by_length: Indices) -> tuple[Indices, Pieces]:
         """The positions of the samples in these rows, and their pieces."""
@@ -66,43 +52,30 @@ class PackedPlan:
             members.append(np.concatenate([by_length[a : a + count] for a, count in spans]))
         positions = np.concatenate(members)
         places = np.repeat(np.arange(len(rows)), [len(each) for each in members])
-        lengths = self._samples.lengths[positions]
+        lengths = self.lengths[positions]
         starts = np.where(starts[places] < 0, lengths // width * width, starts[places])
         stops = np.minimum(starts + width, lengths)
         return positions, Pieces(places, starts, stops, lengths)
 
+    def by_fill(self) -> tuple[Indices, Indices]:
+        """The first row and the size of each run of like rows, from the emptiest to the fullest."""
+        ends = np.cumsum(np.bincount(self._rests)).tolist()
+        fills = [
+            sum(bisect_right(ends, first) * count for first, count in pattern)
+            for pattern in self._patterns
+        ]
+        edges, order = (
+            np.array([0, *self._pattern_starts]),
+            np.argsort([self._width, *fills], kind="stable"),
+        )
+        return edges[order], np.diff(edges)[order]
 
-@dataclass(frozen=True)
-class RemainingPackedSteps:
-    plan: PackedPlan
-    samples: Measured
-    rows: RemainingSteps
-    cut_at = 0
-
-    @property
-    def steps(self) -> int:
-        return self.rows.steps
-
-    @property
-    def tail(self) -> Tail:
-        return self.rows.tail
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def blocks(self) -> None:
-        return None
-
-    def done_after(self, steps: int) -> int | None:
-        return self.rows.done_after(steps)
-
-    def __iter__(self) -> Iterator[Step]:
-        by_length = self.plan.sorted(self.rows.epoch)
-        for rows in self.rows:
-            positions, pieces = self.plan.pieces(rows.indices, by_length)
-            repeats = None if rows.repeats is None else rows.repeats[pieces.rows]
-            step = self.samples.step(rows.epoch, positions, repeats)
-            yield PackedStep(step.epoch, step.indices, step.repeats, step.laps, pieces=pieces)
+    def samples_ending_in(self, rows: Indices) -> int:
+        """A sample counts where its last piece is."""
+        in_each = np.array([0, *(sum(count for _, count in each) for each in self._patterns)])
+        runs = np.searchsorted(self._pattern_starts, rows, "right")
+        last_rows = self._long_ends[1:][self._rests[self._long] == 0] - 1
+        return int(in_each[runs].sum() + np.isin(rows, last_rows).sum())
 
 
 def _patterns(counts: list[int], width: int) -> tuple[list[_Pattern], list[int]]:

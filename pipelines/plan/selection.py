@@ -29,6 +29,10 @@ class Selection:
     def __len__(self) -> int:
         return len(self.members)
 
+    def count(self, epoch: int) -> int:
+        """The samples of an epoch, which differ from its length where that counts rows."""
+        return len(self)
+
     def samples(self, epoch: int, numbers: Indices) -> tuple[Indices, Indices | None]:
         """Their numbers in the source, and their laps if they can come more than once."""
         return numbers if self._is_whole else self.members[numbers], None

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -91,6 +92,18 @@ class JoinedMembers(Members):
         for group, at in _grouped(self._firsts, numbers):
             counts[at] = self._offsets[group] + self._groups[group].count_below(numbers[at])
         return np.minimum(counts, self._size)
+
+
+class SubsetName(NamedTuple):
+    """For saved states. What is found by reading counts by its result."""
+
+    settings: str = ""
+    by_result: bool = False
+
+    def of(self, parts: list[Members]) -> str:
+        if not self.by_result:
+            return self.settings
+        return f"{self.settings} kept={key_of(*(each.digest() for each in parts)) >> 16:012x}"
 
 
 def _grouped(starts: Indices, values: Indices) -> Iterator[tuple[int, Indices]]:

@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any, Literal
 
 import numpy as np
 import pydantic
 
-from pipelines.components.options import Positive
-from pipelines.components.registry import register
+from pipelines.components.options import Positive, takes_option
+from pipelines.components.registry import SOURCES, register
+from pipelines.components.targets import resolve
 from pipelines.config.settings import Live
 from pipelines.core.columns import as_numbers, is_numeric, merged
 from pipelines.core.context import Context
@@ -19,16 +20,14 @@ from pipelines.core.errors import (
     SampleError,
     about_source_at,
     listed,
-    suggest,
 )
 from pipelines.core.number_types import widened, wider_type
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.sample_structure import SampleStructure
 from pipelines.sources.creation import make_source
+from pipelines.sources.mix_stages import Weights, checked_stages
 from pipelines.sources.numbering import Numbering
 from pipelines.sources.resolved import ResolvedSource
-
-Weight = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 
 _SAMPLES_TRIED_FOR_FIELDS = 8
 
@@ -41,14 +40,21 @@ class Mix(BuiltIn):
         self,
         context: Context,
         sources: dict[str, Any],
-        weights: dict[str, Weight] | None = None,
+        weights: Weights | None = None,
         temperature: pydantic.PositiveFloat | None = None,
         size: Positive | None = None,
+        by: Literal["samples", "tokens"] | None = None,
+        stages: list[dict[str, Any]] | None = None,
     ) -> None:
         self.names = [name for name, section in sources.items() if section is not None]
-        _check_weights(self.names, list(sources), weights, temperature)
-        self.weights, self.temperature, self.size = weights, temperature, size
-        self.parts = [_made(name, sources[name], context) for name in self.names]
+        self.stages = checked_stages(self.names, list(sources), weights, temperature, stages or [])
+        """The first has `weights`, and begins at 0."""
+        self.weights, self.temperature, self.size, self.by = weights, temperature, size, by
+        sections = {name: _without_transforms(name, sources[name]) for name in self.names}
+        self.parts = [_made(name, section, context) for name, (section, _) in sections.items()]
+        self.transforms = [transforms for _, transforms in sections.values()]
+        """The section of each source's own. With any, fields need agree only after those."""
+        self._compares_fields = not any(self.transforms)
         self._numbering = Numbering(np.array([part.size for part in self.parts]))
         self.work = max(part.capabilities.work for part in self.parts)
         # Otherwise a picture would be decoded in one way or another, depending on its batch.
@@ -62,7 +68,7 @@ class Mix(BuiltIn):
         self._seen: dict[int, tuple[bool, dict[str, Any]]] = {}
         """Of each source that was looked at: whether it has deferred values, and its types."""
         for number, part in enumerate(self.parts):
-            if not part.capabilities.makes_items:
+            if self._compares_fields and not part.capabilities.makes_items:
                 self._look_at(number)
 
     def __len__(self) -> int:
@@ -85,7 +91,8 @@ class Mix(BuiltIn):
                 error.position = int(np.flatnonzero(numbers == number)[error.position])
                 raise
         order = np.argsort(np.argsort(numbers, kind="stable"))
-        return {name: merged([part[name] for part in parts], order) for name in parts[0]}
+        shared = [name for name in parts[0] if all(name in part for part in parts)]
+        return {name: merged([part[name] for part in parts], order) for name in shared}
 
     def _made_alike(self, columns: Columns) -> Columns:
         columns = columns if self._stays_deferred else realised(columns)
@@ -97,12 +104,8 @@ class Mix(BuiltIn):
         columns = self.parts[number].read(indices)
         if self._first is None:
             self._first = self.names[number], list(columns)
-        if set(columns) != set(self._first[1]):
-            raise ConfigError(
-                f'source.sources: "{self.names[number]}" has the fields {listed(columns)}, but '
-                f'"{self._first[0]}" has {listed(self._first[1])}.\n'
-                "Give all sources the same fields, with their options such as `columns`."
-            )
+        if self._compares_fields:
+            require_same_fields((self.names[number], list(columns)), self._first)
         return columns
 
     def _look_at(self, number: int) -> None:
@@ -221,21 +224,26 @@ def _made(name: str, section: Any, context: Context) -> ResolvedSource:
     return made
 
 
-def _check_weights(
-    names: list[str],
-    all_names: list[str],
-    weights: dict[str, float] | None,
-    temperature: float | None,
-) -> None:
-    if not names:
-        raise ConfigError("source.sources is empty.\nGive a section for each source, by name.")
-    if weights and temperature:
-        raise ConfigError("source.weights and source.temperature are both set.\nKeep one of them.")
-    if unknown := [name for name in weights or {} if name not in all_names]:
+def _without_transforms(name: str, section: Any) -> tuple[Any, Any]:
+    """A Dataset or a plugin that has an option of that name keeps it."""
+    if not isinstance(section, dict) or "transforms" not in section:
+        return section, None
+    if target := section.get("_target_"):
+        factory: Any = resolve(target, f"source.sources.{name}._target_")
+    else:
+        factory = SOURCES.factories.get(str(section.get("type")))
+    if factory and takes_option(factory, "transforms"):
+        return section, None
+    return {key: each for key, each in section.items() if key != "transforms"}, section[
+        "transforms"
+    ]
+
+
+def require_same_fields(own: tuple[str, list[str]], other: tuple[str, list[str]]) -> None:
+    """Each is a source's name with its fields."""
+    if set(own[1]) != set(other[1]):
         raise ConfigError(
-            f'source.weights: there is no source "{unknown[0]}". {suggest(unknown[0], names)}'
+            f'source.sources: "{own[0]}" has the fields {listed(own[1])}, but "{other[0]}" has '
+            f"{listed(other[1])}.\nGive all sources the same fields, with their options such as "
+            "`columns`, or with a select in their own `transforms`."
         )
-    if weights and (missing := [name for name in names if name not in weights]):
-        raise ConfigError(f"source.weights lacks {listed(missing)}.\nGive every source a weight.")
-    if weights and not any(weights[name] for name in names):
-        raise ConfigError("source.weights are all 0.\nGive at least one source a weight above 0.")

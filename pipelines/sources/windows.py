@@ -22,7 +22,7 @@ class Windows:
 
     @classmethod
     def of(
-        cls, rows: Indices, length: int | None, stride: int | None, names: Names
+        cls, rows: Indices, length: int | None, stride: int | None, names: Names, noun: str = "row"
     ) -> "Windows | None":
         """For a source's options `window` and `stride`. It tells of the rows that go unused."""
         if length is None:
@@ -34,27 +34,31 @@ class Windows:
         if length > int(rows.max()):
             raise ConfigError(
                 f"source.window is {length:,}, but the longest file, {names[int(rows.argmax())]}, "
-                f"has {counted(int(rows.max()), 'row')}.\n"
+                f"has {counted(int(rows.max()), noun)}.\n"
                 "Lower it. Windows run along the first axis."
             )
         windows = cls(rows, length, min(stride or length, int(rows.max())))
-        windows._tell_of_unused_rows(names)
+        windows._tell_of_unused_rows(names, noun)
         return windows
 
-    def _tell_of_unused_rows(self, names: Names) -> None:
+    def _tell_of_unused_rows(self, names: Names, noun: str) -> None:
         short = np.flatnonzero((self.counts == 0) & (self._rows > 0))
         if len(short):
             notice(
                 f"source.window={self.length} leaves out {counted(len(short), 'file')} with fewer "
-                f"rows. The first: {names[int(short[0])]}, with {self._rows[short[0]]:,}."
+                f"{noun}s. The first: {names[int(short[0])]}, with {self._rows[short[0]]:,}."
             )
-        # Rows between windows are left out on purpose.
-        reach = (self.counts - 1) * self.stride + max(self.length, self.stride)
-        if left := int(np.maximum(self._rows - reach, 0)[self.counts > 0].sum()):
+        if left := self.left_over - int(self._rows[short].sum()):
             notice(
-                f"No window covers {counted(left, 'row')} at the ends of files, under "
+                f"No window covers {counted(left, noun)} at the ends of files, under "
                 f"source.window={self.length} and source.stride={self.stride}."
             )
+
+    @property
+    def left_over(self) -> int:
+        """The rows after each file's last window. Those between windows are left on purpose."""
+        reach = (self.counts - 1) * self.stride + max(self.length, self.stride)
+        return int(np.maximum(self._rows - reach * (self.counts > 0), 0).sum())
 
     @property
     def overlap(self) -> bool:

@@ -10,10 +10,13 @@ from pipelines.transforms import (
     stack,
     tensors,
     tokenize,
+    trim,
 )
+from pipelines.transforms.chat import transform as chat
 
 __all__ = [
     "cache_point",
+    "chat",
     "clips",
     "fields",
     "geometry",
@@ -22,4 +25,5 @@ __all__ = [
     "stack",
     "tensors",
     "tokenize",
+    "trim",
 ]

@@ -13,7 +13,7 @@ from pipelines.core.protocols import Adapter, BuiltIn, Columns, Sample, optional
 from pipelines.core.steps import Step
 from pipelines.core.work import Work, work_of
 from pipelines.transforms.declarations import Declarations
-from pipelines.transforms.draws import Draws, not_cacheable
+from pipelines.transforms.draws import Draws, key_in_config, not_cacheable
 
 
 class Chain:
@@ -72,7 +72,7 @@ class Link:
             transformed: Columns = self._transform.transform_batch(columns, draws)
             return transformed
         except OptionError as error:
-            raise ConfigError(f"transforms.{self.name}.{error}") from None
+            raise ConfigError(f"{key_in_config(self.name)}.{error}") from None
         except (AttributeError, IndexError, TypeError, ValueError, ZeroDivisionError) as error:
             if isinstance(error, ConfigError) or not isinstance(self._transform, BuiltIn):
                 raise

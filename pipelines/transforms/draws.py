@@ -68,8 +68,16 @@ class _Refusing:
         raise not_cacheable(self._name)
 
 
+def key_in_config(name: str) -> str:
+    """A source's own transform is named by its whole key."""
+    return name if name.startswith("source.sources.") else f"transforms.{name}"
+
+
 def not_cacheable(name: str) -> ConfigError:
+    fix = f"Pass transforms.cache.before={name}."
+    if key_in_config(name) == name:
+        fix = "Put a cache step before it, among that source's transforms, in place of the other."
     return ConfigError(
         f'The transform "{name}" is random or depends on the batch, and the cache step after it '
-        f"would keep its first result for ever.\nPass transforms.cache.before={name}."
+        f"would keep its first result for ever.\n{fix}"
     )

@@ -1,6 +1,7 @@
-"""The `pad` transform, and `trim`, which undoes padding that was stored."""
+"""The `pad` transform."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, Literal
 
@@ -9,13 +10,14 @@ import numpy as np
 from pipelines.components.options import OptionError, Positive
 from pipelines.components.registry import register
 from pipelines.core import buffers
-from pipelines.core.declared import RAGGED, kind_of
+from pipelines.core.declared import NO_LOSS, RAGGED, TokenLabels, kind_of
 from pipelines.core.deferred import holds_deferred, realised, realising
 from pipelines.core.deferred_sound import DeferredSound
-from pipelines.core.errors import SampleError
+from pipelines.core.errors import SampleError, suggest
 from pipelines.core.number_types import common_type
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Array, BuiltIn, Column, Columns
+from pipelines.core.sequences import Sequences
 from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import (
@@ -45,11 +47,15 @@ class Pad(BuiltIn):
     def __init__(
         self,
         fields: Fields = None,
-        value: int | float = 0,
+        value: int | float | dict[str, int | float] = 0,
         length: Positive | None = None,
         multiple_of: Positive = 1,
         axes: Positive = 1,
+        side: Literal["end", "start"] = "end",
     ) -> None:
+        if side == "start" and axes > 1:
+            raise OptionError("side is start, which is for sequences.\nLeave out that or axes.")
+        self._at_start = side == "start"
         self._fields, self._value, self._length = fields, value, length
         self._multiple_of, self._axes = multiple_of, axes
         self.cacheable = length is not None
@@ -57,7 +63,10 @@ class Pad(BuiltIn):
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         padded, narrow = with_float32(columns, self._fields)
+        if isinstance(self._value, dict):
+            self._require_padded(self._value, columns)
         sounds: Columns = {}
+        lists = [n for n, own in columns.items() if type(own[0]) is Sequences and self.takes(n)]
         for name, column in columns.items():
             if not (holds_deferred(column) and self.takes(name)):
                 continue
@@ -66,9 +75,10 @@ class Pad(BuiltIn):
                 sounds[name] = [np.empty((0, *column[0].shape[1:]))]
             else:
                 padded |= realised({name: column})
-        for name, first in numeric_fields(padded | sounds, self._fields).items():
+        stand_ins = sounds | {name: [np.empty(0)] for name in lists}
+        for name, first in numeric_fields(padded | stand_ins, self._fields).items():
             # Further axes are meant for the pictures beside them.
-            axes = 1 if kind_of(columns[name][0]) in RAGGED else self._axes
+            axes = 1 if name in lists or kind_of(columns[name][0]) in RAGGED else self._axes
             if first.ndim < axes and self._fields is None:
                 continue
             if first.ndim < axes:
@@ -81,8 +91,14 @@ class Pad(BuiltIn):
             if self._fields is None and is_list_of_arrays(padded[name][0]):
                 self._tell_of_sequence(name)
             pad = self._padded_sound if name in sounds else partial(self._padded, axes)
+            pad = self._padded_lists if name in lists else pad
             padded[name], padded[f"{name}_mask"] = pad(name, padded[name])
         return narrowed(padded, narrow)
+
+    def _require_padded(self, names: Iterable[str], columns: Columns) -> None:
+        padded = list(filter(self.takes, columns))
+        if odd := next((name for name in names if name not in padded), None):
+            raise OptionError(f'value: no field "{odd}" is padded. {suggest(odd, padded)}')
 
     def _is_sound_of_one_kind(self, column: Column) -> bool:
         if not (self._axes == 1 and isinstance(column[0], DeferredSound)):
@@ -126,48 +142,70 @@ class Pad(BuiltIn):
         shape = (len(rows), *(-(-longest // self._multiple_of) * self._multiple_of))
 
         dtype = common_type(name, rows)
+        filling = self._filling(name, dtype, kind_of(model))
         if axes == 1 and shape[1] * math.prod(model.shape[1:]) >= _WORTH_A_COPY_A_ROW:
-            batch, mask = self._with_padding_only(name, rows, model.shape[1:], dtype)
+            batch, mask = self._with_padding_only(rows, model.shape[1:], filling)
             for out, row in zip(batch, rows, strict=True):
-                out[: len(row)] = row
+                self._parted(out, len(row))[0][...] = row
             return batch, mask
         mask = np.ones(shape, bool)
         for axis, places in enumerate(np.indices(shape[1:], sparse=True)):
             mask &= places < sizes[:, axis].reshape(-1, *[1] * axes)
+        mask = mask[:, ::-1].copy() if self._at_start else mask
         data = np.concatenate([row.ravel() for row in rows], dtype=dtype, casting="unsafe")
-        batch = np.full((*shape, *model.shape[axes:]), self._filling(name, dtype), dtype)
+        batch = np.full((*shape, *model.shape[axes:]), filling, dtype)
         if data.size:
             batch[mask] = data.reshape(-1, *model.shape[axes:])
         return batch, mask
+
+    def _padded_lists(self, name: str, column: Column) -> tuple[Array, Array]:
+        """Samples x their most sequences x the longest of those."""
+        counts = np.array(list(map(len, column)))
+        try:
+            # The empty one gives the shape where there is no other.
+            rows = [*(row for own in column for row in own), np.empty(0, np.int64)]
+            rows_and_masks = self._padded(1, name, rows)
+        except SampleError as error:
+            error.position = int(np.cumsum(counts).searchsorted(error.position, "right"))
+            raise
+        places = np.full((len(column), counts.max()), -1)
+        places[np.arange(counts.max()) < counts[:, None]] = np.arange(counts.sum())
+        return rows_and_masks[0][places], rows_and_masks[1][places]
 
     def _padded_sound(self, name: str, column: Column) -> tuple[Array, Array]:
         for position, sound in enumerate(column):
             if self._length and len(sound) > self._length:
                 raise self._too_long(name, sound.shape, position)
-        batch, mask = self._with_padding_only(
-            name, column, column[0].shape[1:], np.dtype("float32")
-        )
+        filling = self._filling(name, np.dtype("float32"), None)
+        batch, mask = self._with_padding_only(column, column[0].shape[1:], filling)
         for position, sound in enumerate(column):
             with realising(sound, name, position):
-                sound.realise_into(batch[position, : len(sound)])
+                sound.realise_into(self._parted(batch[position], len(sound))[0])
         return batch, mask
 
     def _with_padding_only(
-        self, name: str, rows: Column, item_shape: tuple[int, ...], dtype: np.dtype[Any]
+        self, rows: Column, item_shape: tuple[int, ...], filling: Array
     ) -> tuple[Array, Array]:
         """A batch in which the places of the data are still to be written, and its mask."""
-        lengths, filling = list(map(len, rows)), self._filling(name, dtype)
+        lengths = list(map(len, rows))
         width = -(-(self._length or max(lengths)) // self._multiple_of) * self._multiple_of
-        batch = buffers.empty((len(rows), width, *item_shape), dtype)
+        batch = buffers.empty((len(rows), width, *item_shape), filling.dtype)
         mask = buffers.empty((len(rows), width), bool)
         is_zero = not any(filling.tobytes())
         for position, length in enumerate(lengths):
+            _, padding = self._parted(batch[position], length)
             if is_zero:  # as bytes it takes half the time
-                batch[position, length:].view(np.uint8).fill(0)
+                padding.view(np.uint8).fill(0)
             else:
-                batch[position, length:] = filling
-            mask[position, :length], mask[position, length:] = True, False
+                padding[...] = filling
+            is_data, is_padding = self._parted(mask[position], length)
+            is_data[...], is_padding[...] = True, False
         return batch, mask
+
+    def _parted(self, row: Array, length: int) -> tuple[Array, Array]:
+        """Views of where the data goes, and of the padding."""
+        edge = len(row) - length
+        return (row[edge:], row[:edge]) if self._at_start else (row[:length], row[length:])
 
     def _too_long(self, name: str, shape: tuple[int, ...], position: int) -> SampleError:
         return SampleError(
@@ -176,12 +214,16 @@ class Pad(BuiltIn):
             "Raise that length, or leave it out to pad to each batch's longest.",
         )
 
-    def _filling(self, name: str, dtype: np.dtype[Any]) -> Array:
+    def _filling(self, name: str, dtype: np.dtype[Any], kind: type | None) -> Array:
+        values = self._value
+        if not isinstance(values, dict):  # the tokenizer's padding id is not meant for labels
+            values = {} if kind is TokenLabels else {name: values}
+        value = values.get(name, NO_LOSS if kind is TokenLabels else 0)
         with np.errstate(invalid="ignore"):
-            filling = np.array(self._value).astype(dtype)
-        if dtype.kind in "biu" and filling != self._value:
+            filling = np.array(value).astype(dtype)
+        if dtype.kind in "biu" and filling != value:
             raise OptionError(
-                f'value is {self._value}, which the {dtype} of "{name}" cannot hold.\n'
+                f'value is {value}, which the {dtype} of "{name}" cannot hold.\n'
                 "Put a cast to int64 before pad, or choose another value."
             )
         return filling
@@ -199,38 +241,3 @@ def _misfit(name: str, row: Array, model: Array) -> str:
     else:
         fix = f"Give pad the option axes={differing[-1] + 1}."
     return f'"{name}" has the shape {row.shape}, and {model.shape} in another sample.\n{fix}'
-
-
-@register.transform("trim")
-class Trim(BuiltIn):
-    """Strips `value` from the end of each row of `fields`, or from its start."""
-
-    work = Work.LIGHT
-
-    def __init__(
-        self, fields: Fields = None, value: int | float = 0, side: Literal["end", "start"] = "end"
-    ) -> None:
-        self._fields, self._value, self._from_end = fields, value, side == "end"
-
-    def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        trimmed, narrow = with_float32(columns, self._fields)
-        for name, first in numeric_fields(trimmed, self._fields).items():
-            if first.ndim == 0 and self._fields is not None:
-                raise OptionError(f'fields: "{name}" holds single numbers, not rows.')
-            if first.ndim and (self._fields is not None or first.dtype != bool):
-                column = trimmed[name]
-                blocks = (
-                    [column]
-                    if isinstance(column, np.ndarray)
-                    else (row[None] for row in numbers_of(name, column))
-                )
-                trimmed[name] = [row for block in blocks for row in self._trimmed(block)]
-        return narrowed(trimmed, narrow)
-
-    def _trimmed(self, rows: Array) -> list[Array]:
-        width = rows.shape[1]
-        is_data = (rows != self._value).any(axis=tuple(range(2, rows.ndim)))
-        is_data = is_data if self._from_end else is_data[:, ::-1]
-        lengths = (is_data * np.arange(1, width + 1)).max(axis=1, initial=0).tolist()
-        pairs = zip(rows, lengths, strict=True)
-        return [row[:n] if self._from_end else row[width - n :] for row, n in pairs]

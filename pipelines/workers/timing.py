@@ -154,6 +154,7 @@ class TimedExecutor(Executor):
         timed = _TimedJob(
             job.source, read, chain, collate, job.skips, job.read_ahead, job.stand_ins
         )
+        timed.long_samples = job.long_samples
         super().__init__(timed, settings)
         self._untimed = job
         self.spans: deque[Span] = deque(maxlen=_MOST_SPANS_KEPT)

@@ -60,17 +60,18 @@ class Filter:
             self.condition, text = Configured(_predicate(where, context), where), ascii(where)
         self.text, self.context = text, context
         self.name = f"where={zlib.crc32(text.encode(errors='replace')):08x}"
-        self.transforms = {
-            name: each
-            for name, each in before_padding(transforms).items()
-            if not isinstance(each.instance, CachePoint)
-        }
+        self._transforms = transforms
+
+    def transforms_after(self, own: Transforms) -> Transforms:
+        """Those that `len` is measured after, for a source that has `own` ones."""
+        steps = before_padding(own | self._transforms).items()
+        return {name: each for name, each in steps if not isinstance(each.instance, CachePoint)}
 
     def kept(
         self, prepass: Prepass, members: Members, on_bad: Callable[[int, str], None]
     ) -> Members:
         require_room("subset.where", len(members), "subset.rows")
-        judge = _Judge(self, prepass.source, prepass.decoding, prepass.seed)
+        judge = _Judge(self, prepass.source, prepass.decoding, prepass.seed, prepass.own_transforms)
         indices = members.all()
         with suppress(SampleError):  # the pass will name or skip it
             if known := judge.known_samples():
@@ -84,13 +85,15 @@ class Filter:
     def for_stream(
         self, stream: ResolvedSource, decoding: Decoding, seed: int
     ) -> Callable[[Iterator[Numbered]], Iterator[Numbered]]:
-        return _Judge(self, stream, decoding, seed).of_stream
+        return _Judge(self, stream, decoding, seed, {}).of_stream
 
 
 class _Judge(MeasuringStage):
     """Says of each sample whether it is kept."""
 
-    def __init__(self, of: Filter, source: ResolvedSource, decoding: Decoding, seed: int) -> None:
+    def __init__(
+        self, of: Filter, source: ResolvedSource, decoding: Decoding, seed: int, own: Transforms
+    ) -> None:
         self._condition, self._source = of.condition, source
         named, measured = decoding.fields, list[str]()
         if isinstance(of.condition, Expression):
@@ -99,7 +102,7 @@ class _Judge(MeasuringStage):
         made = [field for field in decoding.fields if any(is_within(n, field) for n in named)]
         if isinstance(of.condition, Expression):
             _tell_of_undecoded(of.condition, decoding.steps(source, making=made), of.context)
-        transforms = of.transforms if measured else {}
+        transforms = of.transforms_after(own) if measured else {}
         self.is_transforming = bool(transforms)
         decoders = decoding.steps(source, making=None if transforms else made)
         steady = _steady(transforms)

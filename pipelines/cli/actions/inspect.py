@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from pipelines.assembly.mix_shares import percent
 from pipelines.assembly.pipeline import assemble
 from pipelines.cli.terminal import (
     LABEL_WIDTH,
@@ -56,6 +57,7 @@ def _for_people(report: dict[str, Any]) -> str:
             "doubts": [line for doubt in report["doubts"] for line in doubt.split("\n")],
             "samples": [_samples(report)],
             "steps": _steps(report["steps"]),
+            "mix": _shares(report["mix"]),
             "fields": aligned({name: _kind(each) for name, each in fields.items()}),
             "batch": spelled_fields(report["batch"]),
             "classes": _classes(classes, report["samples"]) if classes else [],
@@ -86,6 +88,30 @@ def _steps(steps: list[int] | None) -> list[str]:
     if len(set(steps)) == 1:
         return [f"{steps[0]:,} an epoch on each of {len(steps)} ranks"]
     return [", ".join(f"rank {rank}: {count:,}" for rank, count in enumerate(steps))]
+
+
+def _shares(stages: list[dict[str, Any]]) -> list[str]:
+    lines = []
+    for stage in stages:
+        title = f"from draw {stage['at']:,}" if len(stages) > 1 else ""
+        rows = [[title, "samples", "tokens", "of draws", "of tokens", "passes"]]
+        for each in stage["sources"]:
+            tokens, share = each["tokens"], each["token_share"]
+            rows.append(
+                [
+                    clipped(each["name"], 20),
+                    f"{each['samples']:,}",
+                    "" if tokens is None else f"{tokens:,}",
+                    percent(each["share"]),
+                    "" if share is None else percent(share),
+                    f"{each['passes']:,.2f}",
+                ]
+            )
+        names, *others = zip(*rows, strict=True)
+        columns = [[name.ljust(max(map(len, names))) for name in names]]
+        columns += [[c.rjust(max(map(len, own))) for c in own] for own in others if any(own[1:])]
+        lines += ["  ".join(cells) for cells in zip(*columns, strict=True)]
+    return [*lines, "The passes over each source are those of one epoch."] if lines else []
 
 
 def _kind(field: dict[str, Any]) -> str:

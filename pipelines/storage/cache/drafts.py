@@ -39,6 +39,12 @@ def new_draft(entry: Path) -> Iterator[Path]:
             folder.rmdir()
 
 
+def scratch_folder(section: Path, kind: str) -> Path:
+    """A folder for its maker to create and remove. One that a kill has left goes after a while."""
+    _remove_abandoned(section)
+    return _folder_of(section / f"{kind}-{secrets.token_hex(12)}")
+
+
 def discard_drafts(entry: Path) -> None:
     """For an entry that is finished. A maker that is still at work will use that instead."""
     _remove(_folder_of(entry))

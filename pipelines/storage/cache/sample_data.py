@@ -1,6 +1,9 @@
 """Small made-up data sets for the presets, written into the cache folder on first use."""
 
 import csv
+import json
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +19,17 @@ PREFIX = "sample://"
 _VERSION = b"1"
 
 
-def with_sample_data(options: dict[str, Any], cache_dir: Path) -> dict[str, Any]:
-    """A source's options, with a path in place of each `sample://name`."""
+def with_sample_data(options: dict[str, Any], cache_dir: Path, where: str) -> dict[str, Any]:
+    """A source's options, with a path in place of each `sample://name`. `where` is its key."""
     return {
-        key: str(_provide(value.removeprefix(PREFIX), key, cache_dir))
+        key: str(_provide(value.removeprefix(PREFIX), key, cache_dir, where))
         if isinstance(value, str) and value.startswith(PREFIX)
         else value
         for key, value in options.items()
     }
 
 
-def _provide(name: str, option: str, cache_dir: Path) -> Path:
+def _provide(name: str, option: str, cache_dir: Path, where: str) -> Path:
     if name not in _SETS:
         raise ConfigError(f'source.{option}: there is no sample "{name}". {suggest(name, _SETS)}')
     write, layout = _SETS[name]
@@ -45,7 +48,7 @@ def _provide(name: str, option: str, cache_dir: Path) -> Path:
             "Set cache_dir to a writable folder."
         ) from None
     notice(
-        f"Using generated sample data in {folder}.\nFor your own, pass source.{option}={layout}."
+        f"Using generated sample data in {folder}.\nFor your own, pass {where}.{option}={layout}."
     )
     return folder
 
@@ -106,6 +109,43 @@ def _write_translations(folder: Path, rng: np.random.Generator) -> None:
             print(*map(" ".join, sides), sep="\t", file=file)
 
 
+def _sentence(rng: np.random.Generator) -> str:
+    words = (
+        ["The fox", "A sailor", "My aunt", "The old clock", "Every child"],
+        ["finds", "paints", "forgets", "follows"],
+        ["the river", "a red door", "the last train", "its shadow"],
+    )
+    return " ".join(each[rng.integers(len(each))] for each in words) + "."
+
+
+def _write_documents(kind: str, folder: Path, rng: np.random.Generator) -> None:
+    def part() -> str:
+        a, b = rng.integers(1, 50, 2).tolist()
+        code = f"def add_{a}(x):\n    return x + {a}\n\n"
+        return {"web": f"{_sentence(rng)} ", "code": code, "math": f"{a} + {b} = {a + b}\n"}[kind]
+
+    for split, count in (("train", 1000), ("val", 40), ("test", 40)):
+        sizes = np.ceil(rng.lognormal({"web": 2.5, "code": 1.5, "math": 0.5}[kind], 0.8, count))
+        texts = ("".join(part() for _ in range(int(size))) for size in sizes)
+        _write_records(folder / f"{split}.jsonl", ({"text": text} for text in texts))
+
+
+def _write_conversations(folder: Path, rng: np.random.Generator) -> None:
+    def exchange() -> list[dict[str, str]]:
+        (a, b), sentence = rng.integers(1, 10, 2).tolist(), _sentence(rng)
+        pairs = (f"What is {a} plus {b}?", f"It is {a + b}."), (f"Say: {sentence}", sentence)
+        roles = zip(("user", "assistant"), pairs[rng.integers(2)], strict=True)
+        return [{"role": role, "content": content} for role, content in roles]
+
+    lengths = rng.integers(1, 4, 1000)
+    conversations = ([each for _ in range(length) for each in exchange()] for length in lengths)
+    _write_records(folder / "chats.jsonl", ({"messages": each} for each in conversations))
+
+
+def _write_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    path.write_bytes("".join(f"{json.dumps(record)}\n" for record in records).encode())
+
+
 def _write_pictures(folder: Path, rng: np.random.Generator) -> None:
     for split, count in (("train", 64), ("val", 8), ("test", 16)):
         for shape, corners in (("hexagon", 6), ("square", 4), ("triangle", 3)):
@@ -120,7 +160,12 @@ def _write_pictures(folder: Path, rng: np.random.Generator) -> None:
                 picture.save(folder / split / shape / f"{number}.jpg", quality=90)
 
 
-_SETS = {
+_SETS: dict[str, tuple[Callable[[Path, np.random.Generator], None], str]] = {
+    **{
+        kind: (partial(_write_documents, kind), 'FOLDER, with <split>*.jsonl of {"text": ...}')
+        for kind in ("web", "code", "math")
+    },
+    "chats": (_write_conversations, 'FILE, with {"messages": [...]} on each line'),
     "en-hi": (_write_token_pairs, "FOLDER, with <split>/{source,target}/*.pt.npy in it"),
     "wiki-passages": (_write_passages, "FILE, a TSV with a header"),
     "translation": (_write_translations, "FILE, of source, tab and target lines"),

@@ -12,13 +12,12 @@ import numpy as np
 import torch
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
+from pipelines.core.declared import NO_LOSS
 from pipelines.core.errors import ConfigError
 from pipelines.core.progress import notice
 from pipelines.loader import Loader
 from pipelines.trainers.in_transformers.model_inputs import ModelBatch, ModelInputs
 from pipelines.trainers.in_transformers.replacing import replaced
-
-_IGNORED = -100
 
 
 class EvaluationRun:
@@ -26,7 +25,7 @@ class EvaluationRun:
 
     def __init__(self, trainer: Any, loader: Loader) -> None:
         self._trainer, self._loader, self._accelerator = trainer, loader, trainer.accelerator
-        self._prepare = ModelInputs(trainer)
+        self._prepare = ModelInputs(trainer, loader)
         self._batch = ModelBatch({}, 0, None)
         self._is_last = False
         self._losses: list[torch.Tensor] = []
@@ -112,7 +111,7 @@ class EvaluationRun:
             return self._batch.rows
         if labels.ndim > 1 and "shift_labels" not in inputs and _is_causal(self._prepare.model):
             labels = labels[..., 1:]
-        return int((labels != _IGNORED).sum())
+        return int((labels != NO_LOSS).sum())
 
     def _items(self, usual: Any, batches: list[Any], device: Any) -> Any:
         """Some releases count the first token of each row, which a causal model never predicts."""

@@ -8,7 +8,9 @@ import torch
 from transformers.trainer_pt_utils import find_batch_size
 from transformers.utils import TransformersKwargs
 
+from pipelines.core.declared import NO_LOSS
 from pipelines.core.errors import ConfigError, listed
+from pipelines.loader import Loader
 
 _ADDED_BY_LOADERS = {"_valid", "_index", "_source"}
 
@@ -24,7 +26,8 @@ class ModelBatch(NamedTuple):
 class ModelInputs:
     """Does to a batch what the Trainer's own collator does to samples, and drops filling."""
 
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: Any, loader: Loader) -> None:
+        self._is_for_causal_lm = loader._is_for_causal_lm
         model = trainer.accelerator.unwrap_model(trainer.model)
         model = getattr(model, "_orig_mod", model)  # inside torch.compile
         self.model = model.get_base_model() if hasattr(model, "peft_config") else model
@@ -43,6 +46,8 @@ class ModelInputs:
                 "Let the source's samples, or the collate function, give dicts."
             )
         fields = dict(batch)
+        if self._is_for_causal_lm:  # whose filling has no labels
+            fields["_valid"] = (fields["labels"] != NO_LOSS).any(dim=1)
         valid = torch.as_tensor(fields.get("_valid", True)).bool()
         if valid.any() and not valid.all():
             fields = {name: _rows_of(value, valid) for name, value in fields.items()}

@@ -16,6 +16,7 @@ from typing import Any
 from transformers import TrainerCallback, TrainerState
 
 from pipelines.core.errors import ConfigError
+from pipelines.feeds.position import Position
 from pipelines.loader import Loader
 from pipelines.trainers.in_transformers.model_inputs import ModelInputs
 
@@ -74,10 +75,12 @@ class TrainingRun(TrainerCallback):  # type: ignore[misc]
         return self._length - self._batches
 
     def __iter__(self) -> Iterator[Any]:
-        return map(ModelInputs(self._trainer), map(self._with_repeats_marked, self._loader))
+        inputs_of = ModelInputs(self._trainer, self._loader)
+        return map(inputs_of, map(self._with_repeats_marked, self._loader))
 
     def _with_repeats_marked(self, batch: Any) -> Any:
-        if self._loader._tail == "pad" and isinstance(batch, Mapping) and "_valid" not in batch:
+        must_mark = self._loader._tail == "pad" and not self._loader._is_for_causal_lm
+        if must_mark and isinstance(batch, Mapping) and "_valid" not in batch:
             raise ConfigError(
                 'Under sharding.tail=pad a batch has no field "_valid", so its repeats would be '
                 "trained on.\nLet the collate function keep that field, or pass sharding.tail=even."
@@ -122,7 +125,7 @@ class TrainingRun(TrainerCallback):  # type: ignore[misc]
 
     def _finished_state(self) -> dict[str, Any]:
         """A callback may have ended the epoch early."""
-        return {**self._loader.state_dict(), "done": 0, "finished": True, "layout": None}
+        return self._loader._feed.states.write(Position(self._epoch, finished=True))
 
     def _here(self) -> Bookmark:
         state = self._loader.state_dict()
@@ -152,9 +155,11 @@ class TrainingRun(TrainerCallback):  # type: ignore[misc]
                 "Resume from another checkpoint, or start its epoch again with "
                 "ignore_data_skip=True."
             ) from None
-        if not self._trainer.args.ignore_data_skip:
-            self._loader.load_state_dict(saved.loader)  # which refuses that of other data
-        return saved
+        if self._trainer.args.ignore_data_skip:
+            return saved
+        # It refuses that of other data, and counts anew where a mix's epochs have grown.
+        self._loader.load_state_dict(saved.loader)
+        return replace(saved, loader=self._loader.state_dict())
 
     def _first_epoch(self, checkpoint: str | None, saved: Bookmark | None) -> int:
         if saved:

@@ -1,0 +1,1 @@
+"""The `tokens` source: files that hold one long run of token ids."""

@@ -1,0 +1,1 @@
+"""The `chat` transform: from the messages of a conversation to ids and labels."""

@@ -1,0 +1,114 @@
+"""The `chat` transform."""
+
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from pipelines.components.options import OptionError, Positive
+from pipelines.components.registry import register
+from pipelines.core.columns import to_samples
+from pipelines.core.declared import NO_LOSS, TokenLabels
+from pipelines.core.errors import SampleError, listed, suggest
+from pipelines.core.protocols import Array, BuiltIn, Columns, Sample
+from pipelines.core.work import Work
+from pipelines.transforms.chat.answers import AnswerFinder
+from pipelines.transforms.chat.messages import (
+    ASSISTANT,
+    BadConversation,
+    Message,
+    messages_in,
+    messages_of,
+    parsed,
+)
+from pipelines.transforms.chat.template import ChatTemplate
+from pipelines.transforms.draws import Draws
+from pipelines.transforms.encoders import half_a_character
+from pipelines.transforms.field_choice import as_names
+
+_TOOLS = "tools"
+
+
+@register.transform("chat")
+class Chat(BuiltIn):
+    """Replaces the messages in `field` with `input_ids` and `labels`, by the chat template."""
+
+    work = Work.UNKNOWN  # Jinja holds the GIL
+    takes_deferred = True
+
+    def __init__(
+        self,
+        tokenizer: str,
+        field: str = "messages",
+        loss: Literal["assistant", "all"] = "assistant",
+        max_length: Positive | None = None,
+        roles: dict[str, str | list[str]] | None = None,
+        template: str | None = None,
+        variables: dict[str, Any] | None = None,
+    ) -> None:
+        self._field, self._loss, self._max_length = field, loss, max_length
+        self._roles = {role: as_names(fields) for role, fields in (roles or {}).items()}
+        self._template = ChatTemplate(tokenizer, template, variables or {})
+        render = partial(self._template.render, None)
+        self._finder = AnswerFinder(render, self._template.special_tokens)
+
+    def signature(self) -> str:
+        return self._template.signature()
+
+    def decoded(self, field: str, ids: Array) -> str | None:
+        """The text of a field's ids, if this transform made that field."""
+        is_own = field in ("input_ids", "labels")
+        return self._template.decode(ids[ids >= 0].tolist()) if is_own else None
+
+    def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        read = [name for names in self._roles.values() for name in names] or [self._field]
+        if missing := [name for name in read if name not in columns]:
+            raise OptionError(
+                f'{"roles" if self._roles else "field"}: there is no field "{missing[0]}". '
+                + suggest(missing[0], columns)
+            )
+        ids, labels = [], []
+        for position, sample in enumerate(to_samples(columns, len(draws.indices))):
+            try:
+                own_ids, has_loss = self._encoded(sample)
+            except BadConversation as error:
+                raise SampleError(position, str(error)) from error.__cause__
+            ids.append(own_ids)
+            labels.append(np.where(has_loss, own_ids, NO_LOSS).view(TokenLabels))
+        kept = {name: each for name, each in columns.items() if name not in (*read, _TOOLS)}
+        return kept | {"input_ids": ids, "labels": labels}
+
+    def _encoded(self, sample: Sample) -> tuple[Array, Array]:
+        if self._roles:
+            messages = messages_of(self._roles, sample)
+        else:
+            messages = messages_in(self._field, sample[self._field])
+        tools = parsed(_TOOLS, sample.get(_TOOLS) or None) or None
+        ids, has_loss = self._with_loss(messages, tools)
+        if has_loss[1 : self._max_length].any():  # nothing predicts the first
+            return ids[: self._max_length], has_loss[: self._max_length]
+        cause, fix = "the template leaves no token to learn from", "Mend it"
+        if has_loss[1:].any():
+            cause = f"its first answer starts after max_length={self._max_length} tokens"
+            fix = "Raise that"
+        elif all(each["role"] != ASSISTANT for each in messages):
+            roles = listed(dict.fromkeys(each["role"] for each in messages))
+            cause = f'it has no message of the "{ASSISTANT}" to learn from, only of: {roles}'
+        raise BadConversation(f"{cause}.\n{fix}, or pass loader.on_error=skip.")
+
+    def _with_loss(self, messages: list[Message], tools: Any) -> tuple[Array, Array]:
+        template = self._template
+        render = partial(template.render, tools)
+        text = render(messages, False)
+        if broken := half_a_character([[text]]):
+            raise BadConversation(broken.message)
+        if self._loss == ASSISTANT and template.marks_answers(tools):
+            ids, marks = template.encode_marked(tools, messages)
+            return np.array(ids, np.int64), np.array(marks, bool)
+        ids, offsets = template.encode(text)
+        has_loss = np.full(len(ids), self._loss == "all")
+        if self._loss == ASSISTANT:
+            starts, stops = np.array(offsets, np.int64).reshape(-1, 2).T
+            for span in self._finder.spans(messages, text, render):
+                has_loss |= (stops > span.start) & (starts < span.stop)
+        return np.array(ids, np.int64), has_loss
