@@ -13,6 +13,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"  # before datasets is imported: nothing here 
 from benchmarks import (
     arrays,
     existing,
+    language_models,
     many_files,
     media,
     modes,
@@ -33,6 +34,7 @@ BESIDE_PEERS = {
     "tsv": tables.run,
     "parquet": parquet.run,
     "tokens": tokens.run,
+    "token-files": language_models.run_token_files,
     "dataset": existing.run,
     "small-jpeg": pictures.run_small,
     "large-jpeg": pictures.run_large,
@@ -49,7 +51,7 @@ RACES = BESIDE_PEERS | {
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    everything = [*RACES, "planning", "memory"]
+    everything = [*RACES, "planning", "packing", "memory"]
     parser.add_argument("--jobs", nargs="+", choices=everything, default=everything)
     parser.add_argument("--scratch", type=Path, help="keeps the data; default: a temporary folder")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of the data")
@@ -71,6 +73,8 @@ def main() -> None:
             print(report.table(results), end="\n\n")
         if "planning" in options.jobs:
             print(tokens.planning(bench), end="\n\n")
+        if "packing" in options.jobs:
+            print(language_models.packing(bench), end="\n\n")
         if "memory" in options.jobs:
             print(scale.run(bench))
     if options.chart:

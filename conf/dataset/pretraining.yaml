@@ -1,5 +1,5 @@
 # @package _global_
-# Text corpora mixed by their tokens, and packed for a causal model
+# Corpora mixed by tokens, and packed for a causal model
 defaults:
   - override /loader: training
 

@@ -1,5 +1,5 @@
 # @package _global_
-# Token files of nanoGPT, llm.c or Megatron, with the split in their names
+# nanoGPT's, llm.c's or Megatron's files, named by split
 defaults:
   - override /loader: training
 

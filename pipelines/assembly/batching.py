@@ -26,7 +26,7 @@ from pipelines.core.steps import Step
 from pipelines.plan.batchers import Batcher, EpochPlan, LengthsName, Measured
 from pipelines.plan.budget import BudgetPlan
 from pipelines.plan.mixture import Mixture
-from pipelines.plan.packed_plan import PackedPlan, Rows, RowsOfAnEpoch
+from pipelines.plan.packed_plan import PackedPlan, RowSelection, RowsOfAnEpoch
 from pipelines.plan.plan import Plan, PlanSettings
 from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Interleaved
@@ -172,7 +172,7 @@ class _ByCount:
 @dataclass(frozen=True)
 class _OfRows:
     plan_settings: PlanSettings
-    rows: Rows
+    rows: RowSelection
 
     def __call__(self, place: Placement, epoch: int) -> EpochPlan:
         return PackedPlan(self.plan_settings, self.rows, place)

@@ -29,17 +29,17 @@ def fitted_to(source: ResolvedSource, order: Order) -> Order:
     """With blocks of the right size for the data, if they were left to us."""
     if not isinstance(order, InLanes) or source.capabilities.is_stream:
         return order
-    in_runs = [part for part in source.parts if not _is_a_file_each(part)]
-    if not in_runs:
-        return order
-    order = InLanes.for_data(sum(part.size for part in in_runs), sum(map(_bytes_of, in_runs)))
+    # Or a source that is added for a later stage would change the order so far.
+    is_first = source.instance.first_weights if source.capabilities.is_mix else [True]
+    parts = list(zip(source.parts, map(bool, is_first), strict=True))
+    if in_runs := [part for part, first in parts if first and not _is_a_file_each(part)]:
+        order = InLanes.for_data(sum(part.size for part in in_runs), sum(map(_bytes_of, in_runs)))
     starts = np.cumsum([0, *(part.size for part in source.parts)])
-    row_groups = [
-        RowGroups(start + np.cumsum([0, *sizes]))
-        for start, part in zip(starts, source.parts, strict=False)
-        if part.size and (sizes := part.row_group_sizes) is not None
-    ]
-    return replace(order, row_groups=tuple(row_groups))
+    row_groups: dict[bool, tuple[RowGroups, ...]] = {True: (), False: ()}
+    for start, (part, first) in zip(starts, parts, strict=False):
+        if part.size and (in_runs or not first) and (sizes := part.row_group_sizes) is not None:
+            row_groups[first] += (RowGroups(start + np.cumsum([0, *sizes])),)
+    return replace(order, row_groups=row_groups[True], later_row_groups=row_groups[False])
 
 
 def _is_a_file_each(source: ResolvedSource) -> bool:

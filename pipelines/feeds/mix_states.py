@@ -19,7 +19,8 @@ from pipelines.plan.subsets import Members, SubsetName
 from pipelines.sources.mix import Mix
 from pipelines.sources.resolved import ResolvedSource
 
-_OF_WEIGHTS = re.compile(r" (mixture|stages)=\w+")
+# The size of automatic blocks follows from the sources that have a weight.
+_OF_WEIGHTS = re.compile(r" (mixture|stages)=\w+|(?<==auto)\(.*?\)")
 
 
 @dataclass(frozen=True)

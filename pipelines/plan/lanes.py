@@ -45,6 +45,8 @@ class InLanes:
     """Of each source that has any."""
     run: int = 0
     """If set, so many samples stay together where blocks would be shuffled."""
+    later_row_groups: tuple[RowGroups, ...] = ()
+    """Of the sources that a mix does not begin with, and that so have no say in the order's name."""
     access: ClassVar[Access] = "in blocks"
 
     @classmethod
@@ -58,7 +60,7 @@ class InLanes:
 
     def among(self, members: Members) -> "InLanes":
         """For the positions of some samples of one source."""
-        fitting = (groups.among(members) for groups in self.row_groups)
+        fitting = (groups.among(members) for groups in self.row_groups + self.later_row_groups)
         return replace(self, row_groups=tuple(filter(None, fitting)))
 
     def within(self, ranges: list[range]) -> "InLanes":

@@ -10,7 +10,7 @@ from pipelines.core.hashing import key_of
 from pipelines.core.protocols import Indices
 from pipelines.plan.lanes import InLanes
 from pipelines.plan.order import InOrder, Order
-from pipelines.plan.schedule import Quotas, Schedule, Stage
+from pipelines.plan.schedule import Quotas, DrawSchedule, Stage
 from pipelines.plan.selection import STAND_INS, Selection, SizeOnly
 from pipelines.plan.subsets import Members
 
@@ -22,7 +22,7 @@ class Mixture(Selection):
     """
 
     is_fixed = False
-    _schedule_kind = Schedule
+    _schedule_kind = DrawSchedule
 
     def __init__(
         self,

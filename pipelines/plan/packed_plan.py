@@ -14,7 +14,7 @@ from pipelines.plan.plan import Plan, PlanSettings, RemainingSteps
 from pipelines.plan.selection import Selection, SizeOnly
 
 
-class Rows(Protocol):
+class RowSelection(Protocol):
     """A `Selection` whose samples are rows."""
 
     def samples_in(self, epoch: int, dropped: Indices) -> int:
@@ -46,9 +46,9 @@ class RowsOfAnEpoch(Selection):
 
 
 class PackedPlan:
-    def __init__(self, settings: PlanSettings, rows: Rows, place: Placement) -> None:
+    def __init__(self, settings: PlanSettings, rows: RowSelection, place: Placement) -> None:
         assert isinstance(rows, Selection)
-        self._rows: Rows = rows
+        self._rows: RowSelection = rows
         self._plan = Plan(settings, rows, place)
         self.layout = self._plan.layout
 
@@ -61,7 +61,7 @@ class PackedPlan:
 
 @dataclass(frozen=True)
 class RemainingPackedSteps:
-    rows: Rows
+    rows: RowSelection
     of_rows: RemainingSteps
     cut_at = 0
 

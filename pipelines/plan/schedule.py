@@ -31,7 +31,7 @@ class Stage(NamedTuple):
         return [weight for weight in self.weights if weight]
 
 
-class Schedule:
+class DrawSchedule:
     """The first stage begins at 0. No draw depends on a stage that begins after it."""
 
     def __init__(self, stages: Sequence[Stage], jitter: int | None) -> None:
@@ -73,7 +73,7 @@ class Schedule:
         return key_of(self._jitter, stage.at) if stage.at and self._jitter else self._jitter
 
 
-class Quotas(Schedule):
+class Quotas(DrawSchedule):
     """For an order that needs only `turns_before`, and no single draw."""
 
     def _division(self, stage: Stage) -> "_Division":

@@ -25,7 +25,7 @@ from pipelines.core.number_types import widened, wider_type
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.sample_structure import SampleStructure
 from pipelines.sources.creation import make_source
-from pipelines.sources.mix_stages import Weights, checked_stages
+from pipelines.sources.mix_stages import Weights, checked_stages, weights_of
 from pipelines.sources.numbering import Numbering
 from pipelines.sources.resolved import ResolvedSource
 
@@ -50,6 +50,7 @@ class Mix(BuiltIn):
         self.stages = checked_stages(self.names, list(sources), weights, temperature, stages or [])
         """The first has `weights`, and begins at 0."""
         self.weights, self.temperature, self.size, self.by = weights, temperature, size, by
+        self.first_weights = weights_of(self.names, self.stages[0].weights)
         sections = {name: _without_transforms(name, sources[name]) for name in self.names}
         self.parts = [_made(name, section, context) for name, (section, _) in sections.items()]
         self.transforms = [transforms for _, transforms in sections.values()]

@@ -107,8 +107,8 @@ class HuggingFaceEncoder:
             raise half_a_character(texts) or self._culprit(inputs) or error from None
         if self._max_length and max(map(len, ids), default=0) > self._max_length:
             raise OptionError(
-                f"max_length leaves room for {self._max_length}, and the special tokens alone are "
-                "more.\nRaise it, or set special_tokens to false."
+                f"max_length is {self._max_length}, and the special tokens alone are more.\n"
+                "Raise it, or set special_tokens to false."
             )
         return ids, types
 

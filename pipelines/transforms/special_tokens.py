@@ -44,8 +44,10 @@ def _download(name: str, file: str) -> str | None:
 
     try:
         return str(hf_hub_download(name, file))
-    except LocalEntryNotFoundError:
-        if constants.HF_HUB_OFFLINE:
+    except LocalEntryNotFoundError as error:
+        # A mirror answers with a bare 404. After any other failure the next file must not decide.
+        response = getattr(error.__cause__, "response", None)
+        if constants.HF_HUB_OFFLINE or getattr(response, "status_code", None) == 404:
             return None
         raise
     except EntryNotFoundError:

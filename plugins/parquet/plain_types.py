@@ -102,7 +102,9 @@ def conformed(array: Any, kind: Any) -> Any:
         return pa.StructArray.from_arrays(members, fields=list(kind), mask=nulls)
     if is_list_type(kind):
         items = conformed(array.flatten(), kind.value_type)
-        return lists_of(items, list_lengths(array), nulls).cast(kind)
+        lists = lists_of(items, list_lengths(array), nulls)
+        # Arrow's cast spoils a struct with a member that is null throughout.
+        return lists if lists.type == kind else lists.cast(kind)
     return array.cast(kind)
 
 

@@ -10,7 +10,7 @@ from tests.helpers import ROOT, python, succeeded
 def test_the_benchmarks_still_run():
     tiny = ["--scale", "0.001", "--rounds", "1", "--seconds", "0.001"]
     jobs = "short-rows long-rows cold many-files tsv parquet tokens dataset small-jpeg large-jpeg"
-    tiny += ["--jobs", *jobs.split(), "cached-jpeg", "planning"]
+    tiny += ["--jobs", *jobs.split(), "cached-jpeg", "token-files", "planning"]
     output = succeeded(
         python(
             "-m",
@@ -33,7 +33,7 @@ def test_the_benchmarks_of_modes_and_memory_still_run():
     tiny = ["--scale", "0.001", "--rounds", "1", "--seconds", "0.001"]
     # idle-modes is the code of busy-modes.
     output = succeeded(
-        python("-m", "benchmarks", *tiny, "--jobs", "busy-modes", "memory", cwd=ROOT)
+        python("-m", "benchmarks", *tiny, "--jobs", "busy-modes", "memory", "packing", cwd=ROOT)
     )
     assert "best fixed choice" in output
     assert "sparse" in output

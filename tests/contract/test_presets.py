@@ -18,7 +18,9 @@ def test_every_preset_runs_on_sample_data_and_says_so(preset, split, capsys):
         f"dataset={preset.stem}", f"split={split}", "loader.with_index=true"
     ) as loader:
         indices = next(iter(loader))["_index"].tolist()
-    assert (indices == sorted(indices)) == (split != "train" and preset.stem != "translation")
+    is_by_length = preset.stem in ("translation", "pretraining", "chat")
+    assert is_by_length or (indices == sorted(indices)) == (split != "train")
+    assert indices != sorted(indices) or split != "train"
     assert "sample data" in capsys.readouterr().err
     assert not os.listdir()
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from pipelines import DataError, DeferredSound
+from pipelines import ConfigError, DataError, DeferredSound
 from tests.helpers import Arrays, column, loader_of, write
 from tests.support.loaders import through
 
@@ -89,3 +89,25 @@ def test_long_rows_and_deferred_sound_are_padded_as_short_rows_are(options, chan
         assert np.array_equal(batch["x_mask"], np.arange(width) < [[3000], [0], [17]])
         with pytest.raises(DataError, match="length=9"):
             through({"pad": {"length": 9}}, x=values)
+
+
+@pytest.mark.parametrize("width", [3, 3000])
+def test_each_field_may_have_its_own_value_and_the_padding_may_come_first(width):
+    rows = [[1] * width, [2]]
+    options = {"value": {"labels": -100}, "side": "start"}
+    (batch,) = loader_of(Arrays(ids=rows, labels=rows), {"pad": options})
+    assert batch["ids"][1].tolist() == [0] * (width - 1) + [2]
+    assert batch["labels"].tolist() == [rows[0], [-100] * (width - 1) + [2]]
+    assert batch["ids_mask"].tolist() == (batch["ids"] > 0).tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"value": {"idz": 1}}, 'no field "idz" is padded. Did you mean "ids"'),
+        ({"side": "start", "axes": 2}, "for sequences"),
+    ],
+)
+def test_values_and_sides_that_cannot_be_meant_are_refused(options, message):
+    with pytest.raises(ConfigError, match=message):
+        list(loader_of(Arrays(ids=[[1]]), {"pad": options}))

@@ -135,3 +135,65 @@ def test_forked_workers_do_not_wait_for_the_threads_that_the_library_had_started
         collate=lambda samples: (len(own.encode_batch(["a"] * 100)), samples[0]["text"].tolist()),
     ) as batches:
         assert list(batches) == [(100, [1, 1])]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"tokenizer": "bytes", "prepend": "bos", "append": ["\n", "eos"]}, [257, 97, 10, 256]),
+        ({"tokenizer": "openai-community/gpt2", "append": "eos"}, [64, 50256]),
+        ({"tokenizer": "openai-community/gpt2", "prepend": "<|endoftext|>"}, [50256, 64]),
+        ({"tokenizer": "google-t5/t5-small", "prepend": 0, "append": "eos"}, [0, 3, 9, 1]),
+    ],
+)
+def test_tokens_are_added_by_role_text_or_id_and_none_twice(options, expected):
+    assert column(loader_of(Arrays(text=["a"]), {"tokenize": options}), "text") == [expected]
+
+
+def test_added_tokens_count_towards_max_length_and_have_types():
+    options = {"pairs": {"both": ["title", "text"]}, "type_ids": True, "max_length": 7}
+    got = tokenized(tokenizer="bytes", prepend=1, append=2, **options)
+    assert got["both"][0] == [1, *b"De\nA ", 2]
+    assert got["both_type_ids"][0] == [0, 0, 0, 0, 1, 1, 1]
+
+
+def test_eos_is_what_the_files_beside_a_tokenizer_say(reference):
+    reference.backend_tokenizer.save("tokenizer.json")
+    with pytest.raises(ConfigError, match=r'append is "eos", but no file beside'):
+        tokenized(tokenizer="tokenizer.json", append="eos")
+    with pytest.raises(ConfigError, match="no such token"):
+        tokenized(tokenizer="tokenizer.json", append="<end>")
+    write("tokenizer_config.json", json.dumps({"eos_token": {"content": "[MASK]"}}))
+    got = tokenized(tokenizer=".", fields="title", append="eos")
+    assert got["title"][2] == [101, 102, reference.mask_token_id]
+
+
+@pytest.mark.parametrize("cached", [{}, {"cache": {"key": "lists"}}])
+def test_lists_of_texts_keep_their_form_whatever_their_lengths(cached):
+    source = Arrays(q=["q", "r", "s"], texts=[["ab", "c"], [], ["d"]])
+    tokenize = {
+        "tokenize": {"tokenizer": "bytes", "fields": "texts", "pairs": {"both": ["q", "texts"]}}
+    }
+    (batch,) = loader_of(source, tokenize | cached)
+    assert [[bytes(ids.tolist()) for ids in own] for own in batch["both"]] == [
+        [b"q\nab", b"q\nc"],
+        [],
+        [b"s\nd"],
+    ]
+    padded = tokenize | cached | {"pad": {"value": {"texts": -1}}}
+    (batch,) = loader_of(source, padded)
+    none = [-1, -1]
+    assert batch["texts"].tolist() == [[[97, 98], [99, -1]], [none, none], [[100, -1], none]]
+    assert torch.equal(batch["texts_mask"], batch["texts"] >= 0)
+    shapes = [each["texts_mask"].shape for each in loader_of(source, padded, batch_size=1)]
+    assert shapes == [(1, 2, 2), (1, 0, 0), (1, 1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("odd", "message"),
+    [("c", "str, not a list"), (["c", None], "other items"), (["c", "\ud800"], "surrogate")],
+)
+def test_a_list_with_something_else_is_a_bad_sample(odd, message):
+    transforms = {"tokenize": {"tokenizer": "bytes", "fields": "t"}}
+    with pytest.raises(DataError, match=f"Sample 1: .*{message}"):
+        list(loader_of(Arrays(t=[["a", "b"], odd]), transforms))

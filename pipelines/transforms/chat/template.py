@@ -26,7 +26,13 @@ class ChatTemplate:
                 f'tokenizer: "{tokenizer}" has no chat template.\nTake that of an instruction-'
                 "tuned model, or give a Jinja file with the option template."
             )
-        self._variables = {"strftime_now": _TODAY.strftime, **variables}
+        own = self._tokenizer.chat_template
+        self._tokenizer.chat_template = (
+            {name: _dated(text) for name, text in own.items()}
+            if isinstance(own, dict)
+            else _dated(own)
+        )
+        self._variables = variables
         added = self._tokenizer.added_tokens_decoder.values()
         self.special_tokens = [token.content for token in added if token.special]
 
@@ -97,6 +103,14 @@ def _loaded(name: str) -> Any:
             "Give a Hugging Face name, or a folder that save_pretrained has written."
         ) from None
     return tokenizer
+
+
+def _dated(template: str) -> str:
+    """With a macro in place of the function, since transformers hands a template only data."""
+    if "strftime_now" not in template:
+        return template
+    filled = "".join(f"|replace('%{code}', '{_TODAY:%{code}}')" for code in "aAbBdHmMSyY")
+    return "{% macro strftime_now(form) %}{{ form" + filled + " }}{% endmacro %}{{ '' }}" + template
 
 
 def _template_text(template: str) -> str:
