@@ -15,21 +15,33 @@ import torch
 from benchmarks.harness import OURS, Bench, Opener, Result, repeating, require_same, steady_race
 
 WINDOW, WIDTH = 1024, 2048
-SLICING = "a memmap sliced for each sample"
 
 
 def _write_tokens(bench: Bench, folder: Path) -> None:
-    count = bench.count(200_000, 100) * WINDOW
+    count = bench.count(200_000, 100) * WINDOW + 1
     np.random.default_rng(0).integers(0, 50_257, count, np.uint16).tofile(folder / "train.bin")
 
 
-def _sliced(path: Path, batch_size: int) -> Iterator[dict[str, torch.Tensor]]:
-    """nanoGPT also maps the file again for each batch, and slices its targets a second time."""
+def _starts(path: Path, batch_size: int) -> tuple[torch.Tensor, ...]:
+    return (torch.randperm((path.stat().st_size // 2 - 1) // WINDOW) * WINDOW).split(batch_size)
+
+
+def _stacked(data: np.ndarray, starts: Any) -> torch.Tensor:
+    return torch.stack([torch.from_numpy(data[n : n + WINDOW].astype(np.int64)) for n in starts])
+
+
+def _as_nanogpt(path: Path, batch_size: int) -> Iterator[dict[str, torch.Tensor]]:
+    """It maps the file for each batch, and slices inputs and targets at a tensor of offsets."""
+    for starts in _starts(path, batch_size):
+        data = np.memmap(path, np.uint16, "r")
+        yield {"input_ids": _stacked(data, starts), "labels": _stacked(data, starts + 1)}
+
+
+def _hand_tuned(path: Path, batch_size: int) -> Iterator[dict[str, torch.Tensor]]:
     data = np.memmap(path, np.uint16, "r")
-    starts = (torch.randperm(len(data) // WINDOW) * WINDOW).tolist()
-    for at in range(0, len(starts), batch_size):
-        rows = (data[n : n + WINDOW].astype(np.int64) for n in starts[at : at + batch_size])
-        yield {"input_ids": torch.stack(list(map(torch.from_numpy, rows)))}
+    for starts in _starts(path, batch_size):
+        ids = _stacked(data, starts.tolist())
+        yield {"input_ids": ids, "labels": ids.clone()}
 
 
 def _delivered(opener: Opener) -> list[int]:
@@ -40,13 +52,17 @@ def _delivered(opener: Opener) -> list[int]:
 def run_token_files(bench: Bench) -> list[Result]:
     path, results = bench.folder("token-file", partial(_write_tokens, bench)) / "train.bin", []
     source = ["source=tokens", f"source.path={path}", "source.dtype=uint16"]
-    source += [f"source.window={WINDOW}", "loader.shuffle=true"]
+    source += [f"source.window={WINDOW}", "loader.shuffle=true", "collate.type=causal_lm"]
     for size in (12, 64):  # nanoGPT's for GPT-2, and a large one
         job = f"Token windows, batches of {size}"
         ours = partial(bench.loader, *source, f"loader.batch_size={size}")
-        theirs = partial(repeating, partial(_sliced, path, size))
-        require_same(job, {OURS: _delivered(ours), SLICING: _delivered(theirs)})
-        openers = {OURS: {"": ours}, SLICING: {"": theirs}}
+        contenders: dict[str, Opener] = {
+            OURS: ours,
+            "nanoGPT's slicing": partial(repeating, partial(_as_nanogpt, path, size)),
+            "slicing, hand-tuned": partial(repeating, partial(_hand_tuned, path, size)),
+        }
+        require_same(job, {name: _delivered(each) for name, each in contenders.items()})
+        openers = {name: {"": each} for name, each in contenders.items()}
         results.append(steady_race(job, openers, lambda b: len(b["input_ids"]), path, bench))
     return results
 

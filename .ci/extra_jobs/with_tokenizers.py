@@ -40,3 +40,9 @@ assert rows == [
     ([1, 0, 2, -1, -1, -1], [1, 4, 2, 4, 2], [0, 0, 0, 1, 1]),
     ([1, 4, 4, 4, 4, 2], [1, 3, 2, 3, 2], [0, 0, 0, 1, 1]),
 ], rows
+
+Path("tokenizer_config.json").write_text('{"eos_token": "?"}')
+Path("long.txt").write_text("a b " * 200_000)
+ends = "transforms.tokenize={tokenizer:tokenizer.json,append:eos,prepend:b}"
+[batch] = pipelines.load("source=text", "source.path=long.txt", ends, "loader.progress=false")
+assert batch["text"].tolist() == [[4, 1, *[3, 4] * 200_000, 2, 0]]

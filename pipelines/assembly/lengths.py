@@ -22,8 +22,7 @@ from pipelines.plan.subsets import Members
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.transforms.padding import Pad
 
-_SAMPLES_TRIED_FOR_FIELDS = 8
-_SAMPLES_MEASURED_TWICE = 64
+_SAMPLES_MEASURED_TWICE, _ELEMENTS_MEASURED_TWICE = 64, 1 << 20
 
 
 def before_padding(transforms: Transforms) -> Transforms:
@@ -33,20 +32,26 @@ def before_padding(transforms: Transforms) -> Transforms:
 
 def sequence_fields(prepass: Prepass, transforms: Transforms, selection: Selection) -> list[str]:
     """Those of the first readable sample."""
-    members = selection.members
-    for tried in (members.limited(_SAMPLES_TRIED_FOR_FIELDS), members):
-        with prepass.run(Question("", tried, transforms, _sequences_in)) as measurements:
-            for indices, fields, causes in measurements:
-                if fields:
-                    return list(fields)
-                if len(indices):
-                    raise ConfigError(
-                        "No field is a sequence of numbers, so there is no length to batch by.\n"
-                        "Add the tokenize transform, or name the fields with loader.length_of."
-                    )
-                for index, cause in causes.items():
-                    prepass.left_out.add(index, cause, len(members))
+    for part, members in groups_of(prepass, selection):
+        question = Question("", members, transforms, _sequences_in, part=part)
+        on_bad = partial(prepass.left_out.add, among=len(selection.members))
+        fields: list[str] | None = prepass.about_first(question, "sequences", on_bad)
+        if fields == []:
+            raise ConfigError(
+                "No field is a sequence of numbers, so there is no length to batch by.\n"
+                "Add the tokenize transform, or name the fields with loader.length_of."
+            )
+        if fields:
+            return fields
     raise all_are_bad()
+
+
+def groups_of(prepass: Prepass, selection: Selection) -> list[tuple[int | None, Members]]:
+    """The members of each source of a mix that has any, after its number. Else all, after None."""
+    if not prepass.source.capabilities.is_mix:
+        return [(None, selection.members)]
+    assert isinstance(selection, Mixture)
+    return [(number, group) for number, group in enumerate(selection.groups) if len(group)]
 
 
 def _sequences_in(columns: Columns) -> list[str]:
@@ -62,20 +67,14 @@ def measure_lengths(
     padded: Callable[[Indices], Indices],
 ) -> Indices:
     """A row for each field and a column for each member, with -1 for the unreadable."""
-    if not prepass.source.capabilities.is_mix:
-        question = Question("lengths", selection.members, transforms, partial(_lengths_of, fields))
-        return padded(_measured(prepass, question, fields, padded, 0, selection.subset_name))
-    assert isinstance(selection, Mixture)
-    tables, first = [], 0
-    for number, members in enumerate(selection.groups):
-        if len(members):
-            label = f"the lengths of {prepass.source.instance.names[number]}"
-            question = Question(
-                label, members, transforms, partial(_lengths_of, fields), part=number
-            )
+    tables, firsts = [], np.cumsum([0, *(part.size for part in prepass.source.parts)]).tolist()
+    for part, members in groups_of(prepass, selection):
+        label, name, first = "lengths", selection.subset_name, firsts[part or 0]
+        if part is not None:
+            label = f"the lengths of {prepass.source.instance.names[part]}"
             name = members.shifted(-first).digest()
-            tables.append(_measured(prepass, question, fields, padded, first, name))
-        first += prepass.source.parts[number].size
+        question = Question(label, members, transforms, partial(_lengths_of, fields), part=part)
+        tables.append(_measured(prepass, question, fields, padded, first, name))
     return padded(np.concatenate(tables, axis=1))
 
 
@@ -112,9 +111,13 @@ def _require_steady(
 ) -> None:
     """The pass has made the draws of epoch 0, so only a later one would show chance at work."""
     members = question.members
-    some = question._replace(
-        label="", members=Members.listed(members.spread(_SAMPLES_MEASURED_TWICE))
-    )
+    tried = members.spread(_SAMPLES_MEASURED_TWICE)
+    longest = table[:, members.count_below(tried)].max(axis=0)
+    by_length = np.argsort(longest, kind="stable")
+    tried = np.sort(tried[by_length][np.cumsum(longest[by_length]) <= _ELEMENTS_MEASURED_TWICE])
+    if not len(tried):
+        return
+    some = question._replace(label="", members=Members.listed(tried))
     with prepass.run(some, epoch=1) as measurements:
         for indices, lengths, _ in measurements:
             if not len(indices):

@@ -6,15 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from pipelines.assembly.prepass import Prepass
-from pipelines.assembly.stages import make_stages
+from pipelines.assembly.lengths import groups_of
+from pipelines.assembly.prepass import Prepass, Question
 from pipelines.assembly.subset import Subset
-from pipelines.assembly.transforms import Transforms
-from pipelines.core import global_generators
-from pipelines.core.errors import ConfigError, DataError, SampleError, is_outage
+from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Indices
-from pipelines.core.steps import Step
 from pipelines.plan.mixture import Mixture, mixture_in
 from pipelines.plan.packing import Packing
 from pipelines.plan.plan import PlanSettings
@@ -23,7 +20,7 @@ from pipelines.plan.schedule import Stage
 from pipelines.plan.selection import Selection
 from pipelines.plan.subsets import JoinedMembers
 from pipelines.plan.weights import weights_by_size, whole_weights
-from pipelines.sources.mix import Mix
+from pipelines.sources.mix import Mix, require_same_fields
 from pipelines.sources.mix_stages import Weights, weights_of
 
 
@@ -88,19 +85,16 @@ def require_rows_alike(mix: Mix) -> None:
         )
 
 
-def require_same_fields_after(own: Transforms, prepass: Prepass, samples: Selection) -> None:
-    """At the start, since a source that a late stage adds would else fail only then."""
-    assert isinstance(samples, Mixture)
-    source, transforms = prepass.source, prepass.decoding.steps(prepass.source) | own
-    read = make_stages(source, transforms, prepass.seed, prepass.context).read
-    for part, group in zip(source.parts, samples.groups, strict=True):
-        if len(group) and not part.capabilities.makes_items:
-            try:
-                with global_generators.borrowed():
-                    read(Step(0, group.limited(1).all()), False)
-            except (DataError, SampleError) as error:  # its batch will report it
-                if is_outage(error):
-                    raise
+def require_same_fields_after(prepass: Prepass, samples: Selection) -> None:
+    """Their own transforms. A source that a late stage adds would else fail only then."""
+    transforms = prepass.decoding.steps(prepass.source) | prepass.own_transforms
+    found = []
+    for part, members in groups_of(prepass, samples):
+        question = Question("", members, transforms, list, realises=False, part=part)
+        fields = prepass.about_first(question, "fields", on_bad=lambda index, cause: None)
+        if fields is not None:
+            found.append((prepass.source.instance.names[part], fields))
+            require_same_fields(found[-1], found[0])
 
 
 def tell_if_uneven(mixture: Mixture, subset: Subset) -> None:

@@ -141,7 +141,7 @@ def assemble(
         prepass = Prepass(resolved, decoding, seed, worker_settings, context, left_out, own)
         selection = make_selection(prepass, subset, options.balance, plan_settings)
         if own:
-            require_same_fields_after(own, prepass, selection)
+            require_same_fields_after(prepass, selection)
         batching = make_batching(options, plan_settings, selection, named, prepass, subset.limit)
         feed, shares = make_planning(options, plan_settings, subset, selection, batching, prepass)
         arrange, long_samples = batching.arrange, batching.long_samples

@@ -37,6 +37,8 @@ from pipelines.workers.mode_choice import WorkerSettings
 _VERSION = 2
 _SAMPLES_AT_A_TIME = 1024
 _PICTURES_AT_A_TIME = 32
+_BYTES_AT_A_TIME = 4 << 20
+_SAMPLES_TRIED_FIRST = 8
 
 
 class Measurement(NamedTuple):
@@ -155,6 +157,29 @@ class Prepass:
             return cached_index(*entry, build).values.reshape(rows, -1)
         return index_in_memory(build).values.reshape(rows, -1)
 
+    def about_first(self, question: Question, name: str, on_bad: Callable[[int, str], None]) -> Any:
+        """What is measured of the first readable member, as JSON types, or None if all are bad.
+
+        It is kept for later runs, since that sample may be a whole book.
+        """
+
+        def build(_: object) -> Any:
+            members = question.members
+            for tried in (members.limited(1), members.limited(_SAMPLES_TRIED_FIRST), members):
+                with self.run(question._replace(members=tried)) as measurements:
+                    for indices, value, causes in measurements:
+                        if len(indices):
+                            return value
+                        for index, cause in causes.items():
+                            on_bad(index, cause)
+            raise _NoneReadable
+
+        with suppress(_NoneReadable):
+            if entry := self._entry(question, f"{name} {question.members[np.zeros(1, np.int64)]}"):
+                return cached_index(*entry, build).facts
+            return build(None)
+        return None
+
     def _are_still_bad(
         self, question: Question, indices: Indices, on_bad: Callable[[int, str], None]
     ) -> bool:
@@ -213,7 +238,7 @@ class Prepass:
         measure = question.stage
         job = kind(source, read, transform, measure, skips, read_ahead, realises=question.realises)
         executor = Executor(job, self.worker_settings)
-        spread, steps = members.spread(STAND_INS), self._steps(members, epoch)
+        spread, steps = members.spread(STAND_INS), self._steps(question, epoch)
         prefetcher = make_prefetcher(source, transforms, read, spread, "in order", self.context)
         answers = prefetcher.run(executor.map, steps) if prefetcher else executor.map(steps)
         try:
@@ -231,9 +256,13 @@ class Prepass:
         finally:
             executor.close()
 
-    def _steps(self, members: Members, epoch: int) -> Iterator[Step]:
-        is_light = self.source.capabilities.work is Work.LIGHT
+    def _steps(self, question: Question, epoch: int) -> Iterator[Step]:
+        members, is_light = question.members, self.source.capabilities.work is Work.LIGHT
         stride = _SAMPLES_AT_A_TIME if is_light else _PICTURES_AT_A_TIME
+        part = self.source.parts[question.part or 0]
+        if isinstance(size := part.facts.get("bytes"), int) and not question.reads:
+            # A thousand books at once would take gigabytes, and leave the other workers idle.
+            stride = min(stride, max(1, _BYTES_AT_A_TIME * part.size // max(1, size)))
         for start in range(0, len(members), stride):
             yield Step(epoch, members[np.arange(start, min(start + stride, len(members)))])
 
@@ -245,6 +274,10 @@ def _measurement(step: Step, answer: Any) -> Measurement:
     return Measurement(
         answer.kept.indices, answer.batch, dict(zip(bad, answer.causes, strict=True))
     )
+
+
+class _NoneReadable(Exception):
+    pass
 
 
 class _MayPass(Exception):

@@ -38,6 +38,11 @@ class CausalLm:
         return self.of_columns(to_columns(samples))
 
     def of_columns(self, columns: Columns) -> dict[str, Any]:
+        ids: Any = columns.get("input_ids")
+        if len(columns) == 1 and _are_windows(ids) and not self._flatten and not self._field:
+            labels = ids.copy()
+            labels[:, 0] = NO_LOSS
+            return {"input_ids": ids, "labels": labels}
         rows = _described(columns, self._field_in(columns))
         batch: dict[str, Any] = {"input_ids": rows.ids, "labels": rows.labels}
         if self._flatten:
@@ -75,6 +80,11 @@ class CausalLm:
             f"causal_lm finds no ids among the fields {listed(columns)}.\n"
             "Add the tokenize or the chat transform."
         )
+
+
+def _are_windows(ids: Any) -> bool:
+    """Which need no more than a copy, and are read so fast that anything more would show."""
+    return type(ids) is np.ndarray and ids.ndim == 2 and ids.dtype == np.int64 and ids.size > 0
 
 
 def _are_packed(columns: Columns) -> bool:

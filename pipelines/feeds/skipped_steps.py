@@ -41,7 +41,8 @@ class WithoutSteps(Planned):
                         break
                 del batches  # which ends what the workers had begun beyond
             if _point(position) < _point(after):
-                notice(f"loader.skip_steps leaves out steps {steps[0]:,} to {steps[-1]:,}.")
+                named = f"steps {steps[0]:,} to" if len(steps) > 1 else "step"
+                notice(f"loader.skip_steps leaves out {named} {steps[-1]:,}.")
                 position = after
         if not position.finished:
             yield from super().run(place, position, execute).batches

@@ -46,7 +46,7 @@ class InLanes:
     run: int = 0
     """If set, so many samples stay together where blocks would be shuffled."""
     later_row_groups: tuple[RowGroups, ...] = ()
-    """Of the sources that a mix does not begin with, and that so have no say in the order's name."""
+    """Of the sources that a mix does not begin with. They have no say in the order's name."""
     access: ClassVar[Access] = "in blocks"
 
     @classmethod

@@ -10,7 +10,7 @@ from pipelines.core.hashing import key_of
 from pipelines.core.protocols import Indices
 from pipelines.plan.lanes import InLanes
 from pipelines.plan.order import InOrder, Order
-from pipelines.plan.schedule import Quotas, DrawSchedule, Stage
+from pipelines.plan.schedule import DrawSchedule, Quotas, Stage
 from pipelines.plan.selection import STAND_INS, Selection, SizeOnly
 from pipelines.plan.subsets import Members
 

@@ -18,6 +18,8 @@ class Numbering:
         """The file and the row within it of each sample."""
         if len(indices) and indices.view(np.uint64).max() >= self.size:  # catches negatives too
             raise IndexError(f"A sample number lies outside 0 to {self.size - 1}.")
+        if self._common_size == self.size:  # one file
+            return np.zeros(len(indices), np.int64), indices.copy()
         if self._common_size:
             files = indices // self._common_size
         else:

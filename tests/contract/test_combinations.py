@@ -4,7 +4,11 @@ import json
 import random
 import shutil
 from collections import Counter
+from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
 
 import pipelines
 from pipelines import ConfigError
@@ -25,7 +29,7 @@ def draw_layout(rng):
 def plainly(case, epoch=0, **changes):
     """The ids that one rank gets with no transforms, no workers and batches by count."""
     options = {"max_tokens": None, "pack": None, "workers": 0} | changes.pop("loader", {})
-    config = case.config | {"transforms": None, "sharding": None} | changes
+    config = case.config | {"transforms": None, "sharding": None, "collate": None} | changes
     with pipelines.build(config | {"loader": case.config["loader"] | options}) as loader:
         loader.set_epoch(epoch)
         return column(loader, "id")
@@ -34,6 +38,8 @@ def plainly(case, epoch=0, **changes):
 def members_of(case, section, ids):
     """One source's share of the subset."""
     alone = {"source": section, "loader": {"balance": None}}
+    if "transforms" in section:
+        alone["source"] = {"type": "mix", "sources": {"alone": section}}
     subset = case.config["subset"]
     train = plainly(case, subset=subset | {"limit": None}, **alone)
     val, ids = [], [number for number in ids if number not in case.filtered]
@@ -53,26 +59,62 @@ def members_of(case, section, ids):
     return members
 
 
-def expected_draws(case, epoch):
-    """How often each id is due in an epoch."""
+def groups_of(case):
     source = case.config["source"]
     sections = list(source.get("sources", {"alone": source}).values())
-    groups = [members_of(case, *each) for each in zip(sections, case.sources, strict=True)]
-    weights = list(source.get("weights", {}).values()) or list(map(len, groups))
+    return [members_of(case, *each) for each in zip(sections, case.sources, strict=True)]
+
+
+def shares_after(case, draws, sizes):
+    """How many of the first draws each group is due."""
+    source = case.config["source"]
+    first = list(source.get("weights", {}).values()) or sizes
+    (stage,) = source.get("stages", [{"at": draws, "weights": dict(enumerate(sizes))}])
+    early, later = min(draws, stage["at"]), list(stage["weights"].values())
+    pairs = zip(first, later, strict=True)
+    return [early * a / sum(first) + (draws - early) * b / sum(later) for a, b in pairs]
+
+
+def expected_draws(case, epoch):
+    """How often each id is due in an epoch."""
+    groups = groups_of(case)
+    sizes = list(map(len, groups))
     if "balance" in case.config["loader"]:
         labels = set(map(label_of, groups[0]))
         groups = [[n for n in groups[0] if label_of(n) == label] for label in labels]
-        weights = [1] * len(groups)
+        sizes = [1] * len(groups)
     elif len(groups) == 1:
         return Counter(groups[0])
     epochs = [Counter(plainly(case, each)) for each in range(epoch + 1)]
     so_far = sum(epochs, Counter())
     assert set(so_far) <= set().union(*groups)
-    for group, weight in zip(groups, weights, strict=True):
+    for group, share in zip(groups, shares_after(case, so_far.total(), sizes), strict=True):
         counts = [so_far[number] for number in group]
         assert max(counts) - min(counts) <= 1
-        assert abs(sum(counts) - so_far.total() * weight / sum(weights)) <= 2
+        assert abs(sum(counts) - share) <= 2 + ("stages" in case.config["source"])
     return epochs[epoch]
+
+
+def expected_rows(case, epoch, rng, monkeypatch):
+    """The tokens of a mix by tokens: those that one rank gets, if no source repeats too soon."""
+    plain = replace(case, config=case.config | {"sharding": {"tail": "even"}})
+    epochs = [
+        tokens_in(case, run(plain, Layout(1, 4), each, None, rng, monkeypatch))
+        for each in range(epoch + 1)
+    ]
+    so_far = sum(epochs, Counter())
+    tokens = [[t for n in set(group) - case.bad for t in tokens_of(n)] for group in groups_of(case)]
+    assert set(so_far) <= set().union(*tokens)
+    for counts in ([so_far[token] for token in own] for own in filter(None, tokens)):
+        assert max(counts) - min(counts) <= 1
+    return epochs[epoch]
+
+
+def expected_tokens(case, epoch, rng, monkeypatch):
+    if case.config["source"].get("by") == "tokens":
+        return expected_rows(case, epoch, rng, monkeypatch)
+    draws = expected_draws(case, epoch)
+    return Counter({t: draws[n] for n in draws.keys() - case.bad for t in tokens_of(n)})
 
 
 def run(case, layout, epoch, state, rng, monkeypatch):
@@ -91,8 +133,11 @@ def run(case, layout, epoch, state, rng, monkeypatch):
             if state:
                 loader.load_state_dict(json.loads(json.dumps(state)))
                 loader.set_epoch(epoch)
-            length = None if case.is_stream or state else len(loader)
-            batches = ({name: value.tolist() for name, value in each.items()} for each in loader)
+            length = None if case.is_stream or state or "skip_steps" in options else len(loader)
+            batches = (
+                {name: np.asarray(value).tolist() for name, value in each.items()}
+                for each in loader
+            )
             ranks.append([(batch, loader.state_dict()) for batch in batches])
             assert length in (None, len(ranks[-1])) or (case.bad and layout.ranks == 1)
     if case.config["sharding"]["tail"] != "uneven":
@@ -114,11 +159,34 @@ def tokens_in(case, ranks):
     return found
 
 
+def check_labels(case, layout, epoch, rng, monkeypatch):
+    """causal_lm has a label for each real token that follows one of its own segment."""
+    plain = replace(case, config=case.config | {"collate": None})
+    runs = (run(each, layout, epoch, None, rng, monkeypatch) for each in (plain, case))
+    for (rows, _), (batch, _) in zip(*map(chain.from_iterable, runs), strict=True):
+        segments = np.array(rows.get("tokens_mask") or rows["segment_ids"], int)
+        has_label = (segments[:, 1:] == segments[:, :-1]) & (segments[:, 1:] > 0)
+        has_label &= np.array(rows.get("_valid", [True]))[:, None]
+        labels = np.array(batch["labels"])
+        assert labels[labels >= 0].tolist() == np.array(rows["tokens"])[:, 1:][has_label].tolist()
+
+
+def check_skipping(case, layout, unbroken, rng, monkeypatch):
+    step = rng.randrange(len(unbroken[-1]))
+    config = case.config | {"loader": case.config["loader"] | {"skip_steps": [step]}}
+    ranks = run(replace(case, config=config), layout, 0, None, rng, monkeypatch)
+    assert ranks == [each[:step] + each[step + 1 :] for each in unbroken]
+
+
 def check(case, rng, monkeypatch):
     epoch, layout = rng.randrange(3), draw_layout(rng)
-    draws = expected_draws(case, epoch)
-    expected = Counter({t: draws[n] for n in draws.keys() - case.bad for t in tokens_of(n)})
+    expected = expected_tokens(case, epoch, rng, monkeypatch)
+    if "collate" in case.config:
+        check_labels(case, layout, epoch, rng, monkeypatch)
+        case = replace(case, config=case.config | {"collate": None})
     going_on, delivered = run(case, layout, epoch, None, rng, monkeypatch), Counter()
+    if not (case.is_stream or case.bad or epoch) and len(going_on[-1]) > 1:
+        check_skipping(case, layout, going_on, rng, monkeypatch)
     for _ in range(2):
         steps = min(map(len, going_on))
         if not steps:

@@ -61,3 +61,21 @@ def test_a_saved_state_leads_to_the_same_samples(case, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tests/contract")  # two entries name a function of this file
     write_data()
     assert going_on(case["config"], case["state"]) == case["batches"]
+
+
+@pytest.mark.parametrize(
+    "case", [each for each in CASES if each.values[0]["config"]["source"].get("type") == "mix"]
+)
+def test_a_saved_mix_goes_on_when_a_source_is_added_for_a_later_stage(case):
+    write_data()
+    mix, state = case["config"]["source"], case["state"]
+    first = next(iter(mix["sources"].values()))
+    stage = {"at": (state["epoch"] + 1) * state["samples"], "weights": {"added": 1}}
+    changed = mix | {"sources": mix["sources"] | {"added": first}, "stages": [stage]}
+    changed["weights"] = mix.get("weights") or list(mix["sources"])
+    config = case["config"] | {"source": changed}
+    assert going_on(config, state) == case["batches"]
+    config["loader"] = config["loader"] | {"with_index": True}
+    loader = pipelines.build(config)
+    loader.set_epoch(state["epoch"] + 1)
+    assert set(next(iter(loader))["_source"].flatten().tolist()) <= {len(mix["sources"]), -1}

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import pipelines
 from tests.helpers import ROOT, on_loopback, python, succeeded, torchrun
 
 
@@ -27,17 +28,21 @@ BATCH_SIZE, STEPS = 19, 6
 
 
 def run_example(name, folder, kill_at=""):
+    return watched(f"with_{name}", folder, kill_at, f"loader.batch_size={BATCH_SIZE}")
+
+
+def watched(name, folder, kill_at, *overrides):
     """The result, and for each (samples, epoch) the batches of each rank."""
     seen = Path(f"{folder}.seen{len(os.listdir())}").resolve()
     arguments = [
-        ROOT / f"examples/with_{name}.py",
+        ROOT / f"examples/{name}.py",
         folder,
         f"plugins={ROOT / 'tests/fixtures/observer.py'}",
-        f"loader.batch_size={BATCH_SIZE}",
         "loader.with_index=true",
+        *overrides,
     ]
     env = {"SEEN": str(seen), "KILL_AT": kill_at, "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
-    if name in ("lightning", "ray"):
+    if name in ("with_lightning", "with_ray"):
         result = python(*arguments, env=on_loopback() | env)
     else:
         result = torchrun(*arguments, env=env)
@@ -104,3 +109,48 @@ def test_the_transformers_trainer_resumes_and_scores_no_padding():
 def test_ray_train_sees_each_sample_once():
     unbroken_run("ray")
     assert Path("unbroken/model.pt").exists()
+
+
+def planned(overrides, epoch, first_step):
+    """The batches of each rank from that step on, as the observer logs them."""
+    ranks = []
+    for rank in range(2):
+        place = f"sharding.rank={rank}", "sharding.world_size=2"
+        loader = pipelines.load(*overrides, *place, "loader.with_index=true", "loader.workers=0")
+        loader.seek(epoch, first_step)
+        fields = ([b[name].tolist() for name in ("_source", "_index") if name in b] for b in loader)
+        ranks.append([each if len(each) > 1 else each[0] for each in fields])
+    return ranks
+
+
+def losses_in(result):
+    return [float(loss) for loss in re.findall(r"\bloss\W+([\d.]+)", result.stdout)]
+
+
+def test_pretraining_is_killed_and_goes_on_with_another_mixture():
+    small = ["source.size=32", "loader.pack=64", "loader.batch_size=2"]
+    killed, before = watched("pretrain", "run", "0 6", *small)
+    assert "SIGKILL" in killed.stderr
+    changed = [
+        *small,
+        "source.sources.math={type:jsonl,path:'sample://math',by_split:true}",
+        "source.stages=[{at:16,weights:{web:1,math:3}}]",
+    ]
+    resumed, after = watched("pretrain", "run", "", *changed)
+    succeeded(resumed)
+    config = ["dataset=pretraining", *changed]
+    assert [rank[:4] for rank in before[2000, 0]] == [rank[:4] for rank in planned(config, 0, 0)]
+    assert [after[3000, 0], after[3000, 1]] == [planned(config, 0, 4), planned(config, 1, 0)]
+    assert {row[0] for rank in after[3000, 1] for sources, _ in rank for row in sources} == {0, 2}
+    assert losses_in(resumed)[-1] < losses_in(killed)[0]
+
+
+def test_chat_tuning_is_killed_and_goes_on_past_a_spike():
+    small = ["subset.limit=30", "loader.pack=128", "loader.workers=0"]
+    steps = planned(["dataset=chat", "loader.batch_size=1", *small], 0, 0)  # and a download
+    assert "SIGKILL" in watched("tune_chat", "run", "0 6", *small)[0].stderr
+    resumed, after = watched("tune_chat", "run", "", *small, "loader.skip_steps=[5]")
+    assert "eval_loss" in succeeded(resumed)
+    trained = [rank[: len(steps[0]) - 5] for rank in after[1000, 0]]
+    assert trained == [[rank[4], *rank[6:]] for rank in steps]
+    assert Path("run/model/model.safetensors").exists()

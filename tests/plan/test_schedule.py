@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from pipelines.plan.schedule import Quotas, DrawSchedule, Stage
+from pipelines.plan.schedule import DrawSchedule, Quotas, Stage
 
 
 def draw_stages(rng):

@@ -465,3 +465,9 @@ def test_files_that_disagree_on_their_class_names_are_refused():
     assert loader_of({"type": "parquet", "path": "."}).classes is None
     with pytest.raises(DataError, match="different class names"):
         loader_of({"type": "parquet", "path": ".", "read_classes": True})
+
+
+def test_a_list_of_structs_with_a_member_that_is_always_null():
+    messages = [{"content": "a", "name": None}, {"content": "b", "name": None}]
+    pq.write_table(pa.table({"messages": [messages]}), "a.parquet")
+    assert column(loader_of({"type": "parquet", "path": "a.parquet"}), "messages") == [messages]

@@ -14,6 +14,8 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 
+from tests.support.token_files import write_megatron
+
 CLASSES = 3
 POSITIONS = 100
 
@@ -32,6 +34,11 @@ def with_tokens(sample, bad):
         raise ValueError("unreadable")
     assert sample["label"] == label_of(number)
     return {"id": number, "tokens": np.array(tokens_of(number))}
+
+
+def as_document(sample):
+    """A token file holds documents of the id, the label and a delimiter."""
+    return {"id": sample["input_ids"][0], "label": sample["input_ids"][1]}
 
 
 def with_noise(sample, rng, bad):
@@ -139,6 +146,14 @@ def partner_files(numbers, folder):
     return {"type": "files", "root": str(folder), "fields": {"id_at": "id", "label_at": "label"}}
 
 
+def token_file(numbers, folder, rng):
+    documents = [[number, label_of(number), 999] for number in numbers]
+    path = write_megatron(folder / "a", documents)
+    unit = rng.choice([{"unit": "document"}, {"unit": "document", "eos": 999}, {"window": 3}])
+    own = {"fields_of_it": {"_target_": f"{__name__}.as_document"}}
+    return {"type": "tokens", "path": path, "transforms": own} | unit
+
+
 def label_lookup(numbers, folder):
     path = folder / "labels.tsv"
     folder.mkdir(exist_ok=True)
@@ -150,6 +165,8 @@ def label_lookup(numbers, folder):
 def source_of(kind, numbers, folder, rng, window):
     if kind == "files":
         return partner_files(numbers, folder)
+    if kind == "tokens":
+        return token_file(numbers, folder, rng)
     if kind not in WRITERS:
         return {"_target_": f"{__name__}.{kind}", "numbers": list(numbers)}
     folder.mkdir(parents=True)
@@ -176,8 +193,8 @@ def draw_case(rng, folder: Path):
         return rng.random() < chance
 
     mixable = ["npz", "tsv", "jsonl", "json", "parquet", "h5", "dataset", "arrays", "Deferring"]
-    is_mix = sometimes(0.25)
-    kinds = rng.choices(mixable, k=rng.randint(2, 3))
+    is_mix = sometimes(0.4)
+    kinds = rng.choices([*mixable, "tokens", "tokens"], k=rng.randint(2, 3))
     if not is_mix:
         kinds = [rng.choice([*mixable, "tar", "files", "stream", "stream"])]
     is_stream = kinds == ["stream"]
@@ -192,39 +209,45 @@ def draw_case(rng, folder: Path):
         source["weights"] = {name: rng.randint(1, 4) for name in sections}
     if is_mix and sometimes():
         source["size"] = rng.randint(20, 150)
+    if is_mix and sometimes(0.4):
+        weights = {name: rng.randint(name == "s1", 4) for name in sections}
+        source["stages"] = [{"at": rng.randrange(200), "weights": weights}]
+    has_fields = "tokens" not in kinds  # before its own transforms
 
     splits = {"splits": {"train": 0.7, "val": 0.3}, "seed": rng.randrange(9)}
     subset = splits if sometimes(0.4) else {}
     if sometimes(0.2):
         subset["limit"] = rng.randint(10, 30)
-    if subset and not is_stream and sometimes():
+    if subset and has_fields and not is_stream and sometimes():
         subset["stratify"] = "label"
     if "splits" in subset and not is_mix and sometimes():
         subset["group"] = "id" if is_stream else "label"
     elif "splits" in subset and not (is_stream or "stratify" in subset) and sometimes(0.5):
         subset["order"] = "sequential"
     filtered = set()
-    if sometimes():
+    if has_fields and sometimes():
         rest = rng.randrange(4)
         subset["where"] = f"{'id[0]' if window else 'id'} % 4 != {rest}"
         filtered |= {number for each in ids for number in each if number % 4 == rest}
     if not (is_mix or is_stream) and sometimes(0.2):
         subset["rows"] = rng.sample(range(len(ids[0])), len(ids[0]) - 3)
         filtered |= {number for at, number in enumerate(ids[0]) if at not in subset["rows"]}
-    decoded = ["id", "label"] if window else ["label"] if sometimes(0.2) else []
+    decoded = ["id", "label"] if window else ["label"] if has_fields and sometimes(0.2) else []
     decode = {field: {"_target_": f"{__name__}.First"} for field in decoded}
     if kinds == ["files"]:
         decode = {field: {"type": "json", "from": f"{field}_at"} for field in ("id", "label")}
     # A lookup takes no deferred keys.
-    if not window and "Deferring" not in kinds and sometimes(0.2):
+    if has_fields and not window and "Deferring" not in kinds and sometimes(0.2):
         decode["label"] = label_lookup([number for each in ids for number in each], folder)
 
     loader = {"shuffle": sometimes(0.7), "shuffle_buffer": 7, "progress": False}
     batching = "count" if is_stream else rng.choice(["count", "count", "max_tokens", "pack"])
     if batching != "count":
         loader |= {
-            batching: rng.randint(13, 40) if batching == "max_tokens" else rng.randint(5, 30)
+            batching: rng.randint(13, 40) if batching == "max_tokens" else rng.choice([3, 5, 9, 30])
         }
+        if is_mix and batching == "pack" and sometimes(0.7):
+            source["by"] = "tokens"
     elif loader["shuffle"] and not is_stream and sometimes():
         loader |= {"shuffle_block": rng.randint(1, 6), "shuffle_window": rng.randint(1, 4)}
     if batching == "max_tokens" and sometimes(0.7):
@@ -251,6 +274,9 @@ def draw_case(rng, folder: Path):
     transforms["noise"] = {"_target_": f"{__name__}.with_noise", "bad": late}
 
     config = {"seed": rng.randrange(99), "cache_dir": str(folder / "cache"), "source": source}
+    if sometimes(0.25) and "length_of" not in loader:
+        config["collate"] = {"type": "causal_lm", "flatten": sometimes()}
+        loader["with_index"] = True
     config |= {"subset": subset, "transforms": transforms, "sharding": sharding, "loader": loader}
     if "shuffle_block" in loader and sometimes(0.6):
         loader["shuffle_block"] = "auto"

@@ -231,3 +231,27 @@ def test_a_collate_function_that_hides_the_repeats_is_refused():
     config = {"source": {"type": "synthetic", "size": 3}, "sharding": {"tail": "pad"}}
     with pytest.raises(ConfigError, match='no field "_valid"'):
         trained(pipelines.build(config, "loader.workers=0", collate=collate))
+
+
+@pytest.mark.parametrize(("options", "flatten"), [({"pack": 12}, False), ({}, False), ({}, True)])
+def test_causal_lm_gives_the_loss_of_the_documents_though_batches_are_filled(options, flatten):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(
+        vocab_size=20, intermediate_size=8, initializer_range=1.0, **sizes
+    )
+    model, docs = (
+        transformers.LlamaForCausalLM(config),
+        [torch.randint(20, (n,)) for n in (9, 4, 7, 2, 8)],
+    )
+    losses = (model(each[None], labels=each[None]).loss.item() * (len(each) - 1) for each in docs)
+    expected = sum(losses) / 25
+    config = {"collate": {"type": "causal_lm", "flatten": flatten}, "sharding": {"tail": "pad"}}
+    config["loader"] = {"batch_size": 2, "workers": 0, "progress": False, **options}
+    train, val = (pipelines.build(config, source=Arrays(text=docs)) for _ in range(2))
+    settings = transformers.TrainingArguments(
+        "run", max_steps=1, gradient_accumulation_steps=3, use_cpu=True, report_to="none"
+    )
+    trainer = Trainer(model, settings, train_dataset=train)
+    assert trainer.evaluate(val)["eval_loss"] == pytest.approx(expected, rel=1e-4)
+    assert trainer.train().training_loss == pytest.approx(expected, rel=1e-4)

@@ -9,7 +9,9 @@ from pipelines.core.context import Context
 from pipelines.core.protocols import Array, Indices
 from pipelines.sources.tokens.layouts import read_layouts
 from pipelines.sources.tokens.megatron import MegatronIndexes
+from pipelines.sources.windows import Windows
 from pipelines.storage.file_set import FileSet
+from pipelines.storage.store import RowTable
 
 _TOKENS_AT_A_TIME = 1 << 22
 
@@ -32,15 +34,28 @@ class TokenFiles:
     def signature(self) -> str:
         return self.files.signature + (self.indexes.files.signature if len(self.indexes) else "")
 
+    def table_of(self, windows: Windows) -> RowTable | None:
+        """The quickest way to windows of one type that lie end to end."""
+        if windows.stride != windows.length or len(self.types_in_use) > 1:
+            return None
+        length = windows.length * self.types_in_use[0].itemsize
+        return self.files.reader.row_table(self._offsets, windows.counts, length)
+
     def rows(self, numbers: Indices, firsts: Indices, length: int) -> Array:
         """Runs of one length, as int64."""
         if len(self.types_in_use) > 1:
             return np.stack(self.runs(numbers, firsts, firsts + length))
-        (dtype,) = self.types_in_use
-        offsets = self._offsets[numbers] + firsts * dtype.itemsize
-        raw = self.files.reader.gather_rows(numbers, offsets, length * dtype.itemsize)
-        rows = buffers.empty((len(numbers), length), np.int64)
-        np.copyto(rows, raw.view(dtype), "unsafe")
+        width = self.types_in_use[0].itemsize
+        offsets = self._offsets[numbers] + firsts * width
+        return self.widened(self.files.reader.gather_rows(numbers, offsets, length * width))
+
+    def widened(self, raw: Array) -> Array:
+        """Rows of bytes as int64."""
+        stored = raw.view(self.types_in_use[0])
+        if 8 * stored.size < buffers.LARGE_BYTES:
+            return stored.astype(np.int64)
+        rows = buffers.empty(stored.shape, np.int64)
+        np.copyto(rows, stored, "unsafe")
         return rows
 
     def runs(self, numbers: Indices, firsts: Indices, stops: Indices) -> list[Array]:

@@ -22,6 +22,7 @@ class TokenWindows:
     def __init__(self, tokens: TokenFiles, windows: Windows, boundaries: Boundaries | None) -> None:
         self._tokens, self._windows, self._boundaries = tokens, windows, boundaries
         self.counts, self.name = windows.counts, windows.fingerprint()
+        self._table = tokens.table_of(windows)
 
     def extents(self, files: Indices, numbers: Indices) -> tuple[Indices, Indices]:
         firsts = numbers * self._windows.stride
@@ -32,7 +33,10 @@ class TokenWindows:
 
     def read(self, files: Indices, numbers: Indices) -> Columns:
         firsts = numbers * self._windows.stride
-        ids = self._tokens.rows(files, firsts, self._windows.length)
+        if self._table:
+            ids = self._tokens.widened(self._table.take(files, numbers))
+        else:
+            ids = self._tokens.rows(files, firsts, self._windows.length)
         if self._boundaries is None or not len(ids):
             return {"input_ids": ids}
         row_edges = np.arange(len(ids) + 1) * ids.shape[1]
