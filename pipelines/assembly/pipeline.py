@@ -25,6 +25,7 @@ from pipelines.assembly.transforms import Transforms, field_types_after, make_tr
 from pipelines.batch.causal_lm import CausalLm
 from pipelines.batch.collate import Collator
 from pipelines.batch.job import Job
+from pipelines.batch.packed_rows import Packer
 from pipelines.batch.prefetching import Prefetcher
 from pipelines.components.discovery import import_plugins
 from pipelines.components.options import instantiate
@@ -147,6 +148,8 @@ def assemble(
         arrange, long_samples = batching.arrange, batching.long_samples
         stand_ins = selection.stand_ins().tolist()
         kept = None if subset.is_everything else len(selection.members)
+    if isinstance(collate, CausalLm) and isinstance(arrange, Packer):
+        collate.packed_fields = arrange.fields
     whole = not (collate is None or isinstance(collate, CausalLm) or named or arrange)
     read, chain, read_ahead = make_stages(resolved, named, seed, context, whole)
     if long_samples:

@@ -33,6 +33,8 @@ class CausalLm:
 
     def __init__(self, field: str | None = None, flatten: bool = False) -> None:
         self._field, self._flatten = field, flatten
+        self.packed_fields: list[str] = []
+        """Under packing. Any other field has a number for each segment, and looks like ids."""
 
     def __call__(self, samples: list[Sample]) -> dict[str, Any]:
         return self.of_columns(to_columns(samples))
@@ -62,13 +64,11 @@ class CausalLm:
             raise ConfigError(
                 f'collate.field: there is no field "{name}". {suggest(name, columns)}'
             )
-        width = len(columns["segment_ids"][0]) if "segment_ids" in columns else None
         found = [
             name
-            for name, column in columns.items()
+            for name in self.packed_fields or columns
             if not (name in _ABOUT_TOKENS + _ASKED_FOR or name.endswith(("_mask", "_type_ids")))
-            and _is_ids(first := as_numbers(column[0]))
-            and width in (None, len(first))
+            and _is_ids(as_numbers(columns[name][0]))
         ]
         if len(found) == 1:
             return found[0]

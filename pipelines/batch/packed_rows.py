@@ -20,7 +20,7 @@ _CHANGED = (
 
 class Packer:
     def __init__(self, fields: list[str], width: int) -> None:
-        self._fields, self._width = fields, width
+        self.fields, self._width = fields, width
 
     def __call__(self, columns: Columns, step: Step) -> Columns:
         pieces = step.pieces if isinstance(step, PackedStep) else self._stand_in(columns)
@@ -31,7 +31,7 @@ class Packer:
 
         packed: Columns = {}
         for name, column in columns.items():
-            if name in self._fields:
+            if name in self.fields:
                 filling = NO_LOSS if kind_of(column[0]) is TokenLabels else 0
                 packed[name] = _spread(_tokens(name, column, pieces), filled, filling)
             elif name == "_valid":
@@ -48,7 +48,7 @@ class Packer:
 
     def _stand_in(self, columns: Columns) -> Pieces:
         """The one sample that takes the place of a batch which was skipped fills one row."""
-        lengths, zeros = np.array([len(columns[self._fields[0]][0])]), np.zeros(1, np.int64)
+        lengths, zeros = np.array([len(columns[self.fields[0]][0])]), np.zeros(1, np.int64)
         return Pieces(zeros, zeros, np.minimum(lengths, self._width), lengths)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from pipelines.components.options import OptionError
 from pipelines.components.registry import register
+from pipelines.core.columns import owned
 from pipelines.core.errors import SampleError
 from pipelines.core.protocols import Array, BuiltIn, Columns
 from pipelines.core.work import Work
@@ -28,22 +29,29 @@ NumberType = Literal[
 
 @register.transform("select")
 class Select(BuiltIn):
-    """Keeps only `fields`. A mapping from old name to new renames them as well."""
+    """Keeps only `fields`. A mapping renames them as well, and to a list of names copies them."""
 
     work = Work.LIGHT
     takes_deferred = True
 
-    def __init__(self, fields: str | list[str] | dict[str, str]) -> None:
-        self.new_names = fields if isinstance(fields, dict) else {n: n for n in as_names(fields)}
-        if len(set(self.new_names.values())) < len(self.new_names):
+    def __init__(self, fields: str | list[str] | dict[str, str | list[str]]) -> None:
+        given = fields if isinstance(fields, dict) else {name: name for name in as_names(fields)}
+        pairs = [(new, old) for old, names in given.items() for new in as_names(names)]
+        self.old_names = dict(pairs)
+        if len(self.old_names) < len(pairs):
             raise OptionError("fields gives two fields the same name.\nMake the new names differ.")
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        names = named_fields(columns, self.new_names)
-        return {self.new_names[name]: columns[name] for name in names}
+        selected, taken = {}, set[str]()
+        for new, old in zip(
+            self.old_names, named_fields(columns, self.old_names.values()), strict=True
+        ):
+            selected[new] = owned(columns[old]) if old in taken else columns[old]
+            taken.add(old)
+        return selected
 
     def types_after(self, types: dict[str, Any]) -> dict[str, Any]:
-        return {new: types[old] for old, new in self.new_names.items() if old in types}
+        return {new: types[old] for new, old in self.old_names.items() if old in types}
 
 
 @register.transform("cast")

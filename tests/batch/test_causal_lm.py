@@ -99,6 +99,11 @@ def test_repeats_that_fill_a_batch_have_no_labels(flatten):
     assert sum(int((each["labels"] >= 0).sum()) for each in filled) == sum(map(len, DOCS)) - 8
 
 
+def test_a_row_with_as_many_segments_as_tokens_has_one_field_of_ids():
+    (batch,) = batches(Arrays(id=[7, 8], text=[[1], [2]]), pack=2)
+    assert sorted(batch["input_ids"][0].tolist()) == [1, 2]
+
+
 def test_a_dataset_and_worker_processes_give_the_same():
     dataset = [{"input_ids": torch.tensor(each, dtype=torch.int32)} for each in DOCS]
     expected = batches(Arrays(input_ids=DOCS), batch_size=3)

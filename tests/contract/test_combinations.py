@@ -97,7 +97,7 @@ def expected_draws(case, epoch):
 
 def expected_rows(case, epoch, rng, monkeypatch):
     """The tokens of a mix by tokens: those that one rank gets, if no source repeats too soon."""
-    plain = replace(case, config=case.config | {"sharding": {"tail": "even"}})
+    plain = replace(case, config=case.config | {"sharding": {"tail": "even"}, "collate": None})
     epochs = [
         tokens_in(case, run(plain, Layout(1, 4), each, None, rng, monkeypatch))
         for each in range(epoch + 1)

@@ -13,3 +13,9 @@ def test_cast_and_select():
         "x": torch.float16,
         "b": torch.int64,
     }
+
+
+def test_select_copies_a_field_to_several_names():
+    batch = through({"select": {"fields": {"a": ["x", "y"]}}}, a=torch.ones(2, 3))
+    batch["x"] += 1
+    assert (batch["x"].sum(), batch["y"].sum()) == (12, 6)

@@ -221,7 +221,7 @@ def _tell_of_undecoded(condition: Expression, decoders: Transforms, context: Con
 
 
 def _only_drops(transform: Any) -> bool:
-    return isinstance(transform, Select) and all(a == b for a, b in transform.new_names.items())
+    return isinstance(transform, Select) and all(a == b for a, b in transform.old_names.items())
 
 
 def _may_change_text(transform: Any) -> bool:

@@ -13,7 +13,7 @@ from pipelines.system import usage
 SECTIONS = {
     "index": "row offsets, headers, lengths",
     "copies": "unpacked files",
-    "steps": "samples stored by cache steps",
+    "steps": "cache steps, rows of long samples",
     "samples": "the presets' sample data",
     REMOTE_SECTION: "bytes fetched from stores",
 }
