@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,7 +49,7 @@ def identify(
     sources = [Configured(part.original, part.options) for part in source.parts]
     transforms = [Configured(unwrapped(each.instance), each.options) for each in transforms]
     components = [*sources, *transforms]
-    recipe: list[Any] = [key, context.split, *map(version, _LIBRARIES)]
+    recipe: list[Any] = [key, context.split, *_library_versions()]
     recipe += [(_name_of(each.instance), each.options) for each in components]
     recipe += sorted(context.decoded_fields)
     contents: list[Any] = [_VERSION]
@@ -75,6 +76,12 @@ def records_path(identity: Identity, cache_dir: Path, kind: str) -> Path:
         with suppress(OSError):
             outdated.unlink()
     return path
+
+
+@cache
+def _library_versions() -> list[str]:
+    """Finding them takes 10 ms, and a mix may have a thousand sources."""
+    return list(map(version, _LIBRARIES))
 
 
 def _name_of(part: Any) -> str:

@@ -1,5 +1,6 @@
 """The `tokenize` transform."""
 
+from functools import cached_property
 from itertools import islice
 from typing import TypeAlias
 
@@ -55,6 +56,10 @@ class Tokenize(BuiltIn):
 
     def signature(self) -> str:
         """For caches, since a name or a path may come to mean another vocabulary."""
+        return self._signature
+
+    @cached_property
+    def _signature(self) -> str:
         added = f" {self._before} {self._after}" if self._before or self._after else ""
         return self._encoder.signature() + added
 

@@ -13,7 +13,7 @@ import numpy as np
 from pipelines.core.context import Context
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Indices
-from pipelines.sources.tokens.searching import Request, answered, values_between
+from pipelines.sources.tokens.searching import Request, Searcher, values_between
 from pipelines.storage.file_set import FileSet
 from pipelines.storage.store import Store
 
@@ -60,6 +60,7 @@ class MegatronIndexes:
             first_bytes = self.files.first_bytes(_HEADER.size)
             self._headers = {n: self._header(at, first_bytes(at)) for n, at in self._places.items()}
             self._require_sizes()
+            self._searcher = Searcher(self.files.reader)
         self.sequences = sum(header.sequences for header in self._headers.values())
 
     def __len__(self) -> int:
@@ -87,7 +88,7 @@ class MegatronIndexes:
     def starts_within(self, numbers: Indices, firsts: Indices, length: int) -> list[Indices]:
         """Where documents start in each run of tokens. It reads a few pages of the index."""
         runs = zip(numbers.tolist(), firsts.tolist(), strict=True)
-        return answered(self.files.reader, [self._search(*run, length) for run in runs])
+        return self._searcher.run([self._search(*run, length) for run in runs])
 
     def release_files(self) -> None:
         if self._headers:

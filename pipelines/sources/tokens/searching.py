@@ -6,7 +6,7 @@ their few rounds is one call of the store.
 
 from collections.abc import Generator
 from itertools import count
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,8 @@ T = TypeVar("T")
 Request: TypeAlias = tuple[int, int, int]
 """A file's number, a start and a stop."""
 
-_PAGE = 512  # values
+_PAGE = 2048  # values
+_MOST_PAGES_KEPT = 4096
 _GUESSES_BEFORE_HALVING = 4
 
 
@@ -36,7 +37,7 @@ def values_between(
         # Guessing takes three or four rounds where documents are alike, and halving bounds it.
         halves = attempt >= _GUESSES_BEFORE_HALVING and attempt % 2 == 0
         share = 0.5 if halves else (wanted.start - low) / max(1, high - low)
-        first = max(left, min(left + int(share * (right - left)) - _PAGE // 2, right - _PAGE))
+        first = max(left, min(left + int(share * (right - left)), right - 1)) // _PAGE * _PAGE
         values = yield from page(first)
         below = int(values.searchsorted(wanted.start))
         if below == 0 and first > left:
@@ -50,15 +51,30 @@ def values_between(
     return first + below, values[below : values.searchsorted(wanted.stop)]
 
 
-def answered(reader: RangeReader, searches: list[Generator[Request, bytes, T]]) -> list[T]:
-    results: dict[int, T] = {}
-    asking = {at: next(search) for at, search in enumerate(searches)}
-    while asking:
-        answers = reader.gather(*np.array(list(asking.values()), np.int64).T)
-        for at, answer in zip(list(asking), answers, strict=True):
-            try:
-                asking[at] = searches[at].send(answer)
-            except StopIteration as end:
-                results[at] = end.value
-                del asking[at]
-    return [results[at] for at in range(len(searches))]
+class Searcher:
+    """Keeps the pages that it has read, since windows of one block lead to the same ones."""
+
+    def __init__(self, reader: RangeReader) -> None:
+        self._reader = reader
+        self._pages: dict[Request, bytes] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Searcher, (self._reader,)
+
+    def run(self, searches: list[Generator[Request, bytes, T]]) -> list[T]:
+        if len(self._pages) > _MOST_PAGES_KEPT:
+            self._pages = {}
+        results: dict[int, T] = {}
+        pages, asking = self._pages, {at: next(search) for at, search in enumerate(searches)}
+        while asking:
+            if lacking := [each for each in set(asking.values()) if each not in pages]:
+                answers = self._reader.gather(*np.array(lacking, np.int64).T)
+                pages.update(zip(lacking, answers, strict=True))
+            for at in list(asking):
+                try:
+                    while asking[at] in pages:
+                        asking[at] = searches[at].send(pages[asking[at]])
+                except StopIteration as end:
+                    results[at] = end.value
+                    del asking[at]
+        return [results[at] for at in range(len(searches))]

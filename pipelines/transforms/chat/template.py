@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from datetime import date
+from functools import cached_property
 from typing import Any
 
 from pipelines.components.options import OptionError
@@ -36,6 +37,7 @@ class ChatTemplate:
         added = self._tokenizer.added_tokens_decoder.values()
         self.special_tokens = [token.content for token in added if token.special]
 
+    @cached_property
     def signature(self) -> str:
         own = self._tokenizer
         parts = own.backend_tokenizer.to_str(), own.chat_template, own.special_tokens_map

@@ -53,7 +53,7 @@ class Chat(BuiltIn):
         self._finder = AnswerFinder(render, self._template.special_tokens)
 
     def signature(self) -> str:
-        return self._template.signature()
+        return self._template.signature
 
     def decoded(self, field: str, ids: Array) -> str | None:
         """The text of a field's ids, if this transform made that field."""

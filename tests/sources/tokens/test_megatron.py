@@ -84,10 +84,14 @@ def test_a_large_index_is_searched_in_a_few_rounds(monkeypatch):
 
     ranges = [range(at, at + 4096) for at in range(0, table[-1], table[-1] // 100)]
     searches = [searching.values_between(0, 0, len(table), table[-1], each) for each in ranges]
-    for wanted, (before, found) in zip(ranges, searching.answered(Reader(), searches), strict=True):
+    searcher = searching.Searcher(Reader())
+    for wanted, (before, found) in zip(ranges, searcher.run(searches), strict=True):
         first, stop = table.searchsorted([wanted.start, wanted.stop])
         assert (before, found.tolist()) == (first, table[first:stop].tolist())
-    assert sum(rounds) < 3 * len(ranges)
+    assert len(rounds) <= 6
+    assert (asked := sum(rounds)) < 3 * len(ranges)
+    searcher.run([searching.values_between(0, 0, len(table), table[-1], ranges[50])])
+    assert sum(rounds) == asked
 
 
 @pytest.mark.parametrize("name", ["d/a", "d/a.bin", "d/a.idx", "d", "d/*.bin"])
