@@ -40,8 +40,7 @@ class Loader:
         self._executor = kind(pipeline.job, pipeline.worker_settings)
         pin, device = self._options.pin_memory, self._options.device
         self._is_for_causal_lm = pipeline.is_for_causal_lm
-        collated_here = self._is_for_causal_lm or not pipeline.has_own_collate
-        self._delivery = Delivery(pin, device, collated_here)
+        self._delivery = Delivery(pin, device, collated_here=pipeline.gives_arrays)
         self._stats, self._links, self._prefetcher = Stats(), pipeline.links, pipeline.prefetcher
         self._fetched_before: dict[str, Any] = {}
         self._position = Position(0)

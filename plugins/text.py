@@ -1,12 +1,22 @@
 """Plain text with a sample on each line, and parallel files paired line by line."""
 
-from typing import Any, Literal
+import codecs
+import io
+from collections.abc import Iterator
+from typing import IO, Any, Literal
 
 import numpy as np
 
 from pipelines import ConfigError, Context, DataError, Files, register
 
 SUFFIXES = (".txt", ".text")
+MARKS = (
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
 
 
 @register.source("text")
@@ -18,16 +28,21 @@ def text(
     pair_by: Literal["name", "order"] = "name",
     encoding: str | None = None,
     skip_blank: bool = False,
+    unit: Literal["line", "file"] = "line",
 ) -> Any:
-    """A sample for each line of `path`, or of parallel `fields` such as train.en and train.hi."""
+    """A sample for each line or file of `path`, or each line of parallel `fields`."""
     named = {name: each for name, each in (fields or {}).items() if each is not None}
     if (path is None) == (not named):
         raise ConfigError(
             "The text source needs either source.path or source.fields, and not both.\n"
             "For parallel files, pass source.fields={en:train.en,hi:train.hi}."
         )
+    if unit == "file" and (path is None or skip_blank):
+        raise ConfigError("source.unit=file takes source.path.\nLeave out fields and skip_blank.")
     if path is not None:
         files = Files(context, path, SUFFIXES, root=root)
+        if unit == "file":
+            return files.records(whole_file, AsDocument(encoding), opened=True)
         return files.lines(AsField("text"), encoding=encoding, skip_blank=skip_blank)
     if skip_blank:
         raise ConfigError("source.skip_blank would shift parallel lines.\nLeave it out.")
@@ -42,6 +57,32 @@ class AsField:
 
     def __call__(self, line: str) -> dict[str, str]:
         return {self.name: line}
+
+
+def whole_file(file: IO[bytes]) -> Iterator[tuple[int, int, None]]:
+    yield 0, file.seek(0, io.SEEK_END), None
+
+
+class AsDocument:
+    work = "light"
+
+    def __init__(self, encoding: str | None) -> None:
+        try:
+            self.encoding = codecs.lookup(encoding or "utf-8").name
+        except LookupError:
+            raise ConfigError(
+                f'source.encoding is "{encoding}".\nGive one such as cp1252.'
+            ) from None
+
+    def __call__(self, data: bytes, note: None) -> dict[str, str]:
+        encoding = next((name for mark, name in MARKS if data.startswith(mark)), self.encoding)
+        try:
+            return {"text": data.decode(encoding).replace("\r\n", "\n")}
+        except UnicodeDecodeError as error:
+            raise DataError(
+                f"byte {error.start:,} is not {encoding}.\nSet source.encoding, or pass "
+                "loader.on_error=skip."
+            ) from None
 
 
 class Parallel:

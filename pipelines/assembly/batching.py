@@ -13,12 +13,12 @@ from pipelines.assembly.mixing import mixed_rows, require_rows_alike
 from pipelines.assembly.piece_stores import make_long_samples
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.room import require_room
+from pipelines.assembly.source_transforms import for_source, has_chat
 from pipelines.assembly.stored_lengths import WholeUnits, read_lengths, steps_to_numbers
 from pipelines.assembly.transforms import Transforms
 from pipelines.batch.long_samples import LongSamples
 from pipelines.batch.packed_rows import BudgetCheck, Packer
 from pipelines.config.settings import LoaderSettings
-from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, counted, listed
 from pipelines.core.protocols import Columns, Indices
 from pipelines.core.ranks import Placement
@@ -115,7 +115,9 @@ def make_batching(
         return Batching(batcher, selection)
     if not options.pack:
         return Batching(batcher, selection, BudgetCheck(fields, room), table.max(axis=0))
-    _doubt_cut_prompts(fields, table[0], room, prepass.context)
+    _doubt_cut_conversations(
+        prepass, transforms, selection.members[np.flatnonzero(table[0] > room)], room
+    )
     long_samples = make_long_samples(prepass, transforms, selection.members, table[0], fields, room)
     if by_tokens:
         assert isinstance(selection, Mixture)
@@ -124,12 +126,14 @@ def make_batching(
     return Batching(batcher, selection, Packer(fields, room), table[0], long_samples)
 
 
-def _doubt_cut_prompts(fields: list[str], lengths: Indices, width: int, context: Context) -> None:
-    if "labels" in fields and (count := int((lengths > width).sum())):
-        context.doubt(
-            f'{counted(count, "sample")} with "labels" will not fit a row of loader.pack={width}, '
-            "so an answer may lie in another row than its question.\nRaise that, or cut them with "
-            "the max_length of chat or tokenize."
+def _doubt_cut_conversations(
+    prepass: Prepass, transforms: Transforms, long: Indices, width: int
+) -> None:
+    counts = np.diff(long.searchsorted(prepass.source.part_starts)).tolist()
+    if count := sum(own for n, own in enumerate(counts) if has_chat(for_source(transforms, n))):
+        prepass.context.doubt(
+            f"{counted(count, 'conversation')} will not fit a row of loader.pack={width}, so an "
+            "answer may lie in another row than its question.\nRaise it, or set chat's max_length."
         )
 
 

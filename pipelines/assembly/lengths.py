@@ -67,7 +67,7 @@ def measure_lengths(
     padded: Callable[[Indices], Indices],
 ) -> Indices:
     """A row for each field and a column for each member, with -1 for the unreadable."""
-    tables, firsts = [], np.cumsum([0, *(part.size for part in prepass.source.parts)]).tolist()
+    tables, firsts = [], prepass.source.part_starts.tolist()
     for part, members in groups_of(prepass, selection):
         label, name, first = "lengths", selection.subset_name, firsts[part or 0]
         if part is not None:

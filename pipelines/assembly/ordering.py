@@ -34,9 +34,8 @@ def fitted_to(source: ResolvedSource, order: Order) -> Order:
     parts = list(zip(source.parts, map(bool, is_first), strict=True))
     if in_runs := [part for part, first in parts if first and not _is_a_file_each(part)]:
         order = InLanes.for_data(sum(part.size for part in in_runs), sum(map(_bytes_of, in_runs)))
-    starts = np.cumsum([0, *(part.size for part in source.parts)])
     row_groups: dict[bool, tuple[RowGroups, ...]] = {True: (), False: ()}
-    for start, (part, first) in zip(starts, parts, strict=False):
+    for start, (part, first) in zip(source.part_starts, parts, strict=False):
         if part.size and (in_runs or not first) and (sizes := part.row_group_sizes) is not None:
             row_groups[first] += (RowGroups(start + np.cumsum([0, *sizes])),)
     return replace(order, row_groups=row_groups[True], later_row_groups=row_groups[False])

@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from pipelines.assembly.prepass import Prepass
-from pipelines.assembly.source_transforms import for_source
+from pipelines.assembly.source_transforms import for_all_sources, for_source
 from pipelines.assembly.transforms import Transforms, chain_of, split_at_cache
 from pipelines.batch.long_samples import LongSamples
 from pipelines.cache_step.identity import Identity, records_path
 from pipelines.cache_step.piece_places import LastingPieces, PassingPieces
 from pipelines.cache_step.pieces import PieceFile
-from pipelines.core.protocols import BuiltIn, Indices
+from pipelines.core.protocols import Adapter, BuiltIn, Indices
+from pipelines.core.work import Work
+from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.plan.subsets import Members
 from pipelines.storage.cache.drafts import scratch_folder
 from pipelines.storage.cache.record_file import RecordFile
@@ -33,7 +35,7 @@ def make_long_samples(
 ) -> LongSamples | None:
     candidates = np.flatnonzero(lengths > _ROWS_MADE_ANEW * width)
     indices, rows = members[candidates], -(-lengths[candidates] // width)
-    starts = np.cumsum([0, *(part.size for part in prepass.source.parts)])
+    starts = prepass.source.part_starts
     edges, tables = indices.searchsorted(starts), []
     stores: list[LastingPieces | PassingPieces] = []
     for number, part in enumerate(prepass.source.parts):
@@ -50,7 +52,8 @@ def make_long_samples(
     if not stores:
         return None
     indices, store_numbers, firsts = np.concatenate(tables, axis=1)
-    return LongSamples(indices, store_numbers, firsts, stores, fields, width)
+    by_batch = any(_draws_by_batch(each.instance) for each in for_all_sources(transforms).values())
+    return LongSamples(indices, store_numbers, firsts, stores, fields, width, by_batch)
 
 
 def _store(
@@ -61,7 +64,8 @@ def _store(
     records, cache_dir = int((1 - layout[1] // -width).sum()), prepass.context.cache_dir
     new_file = partial(_piece_file, records, (point or CachePoint()).max_bytes, fields, width)
     draws = any(link.may_vary for link in chain_of(uncached, 0).links)
-    is_ours = all(isinstance(each.instance, BuiltIn) for each in uncached.values())
+    is_ours = all(_is_ours(each.instance) for each in uncached.values())
+    is_ours &= point is not None or prepass.source.parts[part].capabilities.work is not Work.UNKNOWN
     identity = prepass.identity(steps, part) if is_ours and not draws else None
     if identity is None:
         return PassingPieces(scratch_folder(cache_dir / "steps", "pieces"), new_file, draws)
@@ -69,6 +73,20 @@ def _store(
     recipe = ascii((fields, width, prepass.source.changes_to(part), zlib.crc32(layout.tobytes())))
     identity = Identity(identity.recipe + recipe.encode(), identity.contents)
     return LastingPieces(new_file(records_path(identity, cache_dir, "pieces")))
+
+
+def _is_ours(step: object) -> bool:
+    """A plugin's decoder that declares its work has promised not to draw."""
+    return (
+        step.work is not Work.UNKNOWN
+        if isinstance(step, FieldDecoder)
+        else isinstance(step, BuiltIn)
+    )
+
+
+def _draws_by_batch(step: object) -> bool:
+    """If it draws from the global generators, that is: those are seeded once for its batch."""
+    return hasattr(step, "transform_batch") and not isinstance(step, BuiltIn | Adapter)
 
 
 def _piece_file(

@@ -85,6 +85,11 @@ class Pipeline:
     def is_for_causal_lm(self) -> bool:
         return isinstance(self.collate, CausalLm)
 
+    @property
+    def gives_arrays(self) -> bool:
+        """Whether the job's batches are ours, with arrays that are still to become tensors."""
+        return self.is_for_causal_lm or not self.has_own_collate
+
 
 def assemble(
     config: Mapping[str, Any],

@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pipelines.assembly.transforms import Transforms, create_transform, refuse_uncacheable
+from pipelines.assembly.transforms import (
+    Transforms,
+    create_transform,
+    field_types_after,
+    refuse_uncacheable,
+)
 from pipelines.components.configured import Configured
 from pipelines.components.options import checked_options
 from pipelines.config.settings import Settings
@@ -14,16 +19,21 @@ from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import BuiltIn
 from pipelines.sources.mix import Mix
 from pipelines.sources.resolved import ResolvedSource
+from pipelines.transforms.chat.transform import Chat
 from pipelines.transforms.padding import Pad
 
 KEY = "source.sources"
 
 
 @dataclass(frozen=True)
-class SourceTransforms:
+class SourceTransforms(BuiltIn):
     """Stands for them all among the transforms, under `KEY`."""
 
     by_source: list[Transforms]
+
+    def types_after(self, types: dict[str, Any]) -> dict[str, Any]:
+        first, *others = (field_types_after(own, types) for own in self.by_source)
+        return {name: kind for name, kind in first.items() if all(name in each for each in others)}
 
 
 def make_source_transforms(
@@ -65,6 +75,10 @@ def _made(
         if runs:
             own[f"{where}.transforms.{name}"] = Configured(transform, section)
     return own
+
+
+def has_chat(transforms: Transforms) -> bool:
+    return any(isinstance(each.instance, Chat) for each in for_all_sources(transforms).values())
 
 
 def for_source(transforms: Transforms, number: int) -> Transforms:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pipelines.assembly import source_transforms
-from pipelines.assembly.source_transforms import SourceTransforms, for_source
+from pipelines.assembly.source_transforms import SourceTransforms, for_source, has_chat
 from pipelines.assembly.transforms import Transforms, chain_of, split_at_cache
 from pipelines.batch.by_source import BySource, OwnStages
 from pipelines.batch.read_ahead import ReadAhead
@@ -80,7 +80,8 @@ def _by_source(mix: ResolvedSource, transforms: Transforms, seed: int, context: 
     ]
     is_cached = any(isinstance(each.read, CachedReader) for each in stages)
     read_ahead = ReadAhead(None if is_cached else mix.read_ahead)
-    return Stages(BySource(mix, stages), chain_of(dict(items[edge:]), seed), read_ahead)
+    read = BySource(mix, stages, has_token_labels=has_chat(dict(items[:edge])))
+    return Stages(read, chain_of(dict(items[edge:]), seed), read_ahead)
 
 
 def _record_file(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipelines.core.columns import merged
+from pipelines.core.declared import TokenLabels
 from pipelines.core.deferred import realised
 from pipelines.core.errors import SampleError
 from pipelines.core.protocols import Columns, Indices
@@ -23,8 +24,12 @@ class OwnStages(NamedTuple):
 
 
 class BySource:
-    def __init__(self, mix: ResolvedSource, stages: list[OwnStages]) -> None:
-        self._mix, self._stages = mix, stages
+    """With `has_token_labels`, the `labels` of every source are padded as those of `chat`."""
+
+    def __init__(
+        self, mix: ResolvedSource, stages: list[OwnStages], has_token_labels: bool
+    ) -> None:
+        self._mix, self._stages, self._has_token_labels = mix, stages, has_token_labels
         self._first: tuple[str, list[str]] | None = None
         self.work = max(work_of(each) for own in stages for each in (own.read, own.transform))
 
@@ -40,6 +45,9 @@ class BySource:
                 raise
             self._first = self._first or (own.name, list(columns))
             require_same_fields((own.name, list(columns)), self._first)
+            if self._has_token_labels and "labels" in columns:
+                labels = (np.asarray(each, np.int64) for each in columns["labels"])
+                columns["labels"] = [each.view(TokenLabels) for each in labels]
             parts.append(columns)
             places.append(positions)
         assert self._first

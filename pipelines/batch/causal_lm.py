@@ -78,7 +78,7 @@ class CausalLm:
             )
         raise ConfigError(
             f"causal_lm finds no ids among the fields {listed(columns)}.\n"
-            "Add the tokenize or the chat transform."
+            "Add the tokenize transform, on one text in each sample, or chat."
         )
 
 

@@ -27,7 +27,10 @@ _ROWS_WORTH_A_LOCK, _LOCKS = 128, 16
 
 
 class LongSamples:
-    """For each of the sorted `indices`: the number of its store, and its first record there."""
+    """For each of the sorted `indices`: the number of its store, and its first record there.
+
+    With `draws_by_batch`, a seeded batch has other values if it is made in parts.
+    """
 
     def __init__(
         self,
@@ -37,10 +40,11 @@ class LongSamples:
         stores: list[LastingPieces | PassingPieces],
         fields: list[str],
         width: int,
+        draws_by_batch: bool,
     ) -> None:
         self._indices, self._store_numbers, self._firsts = indices, store_numbers, firsts
         self._stores, self._fields, self._width = stores, fields, width
-        self._has_told = False
+        self._draws_by_batch, self._has_told = draws_by_batch, False
 
     def without(self, indices: Indices) -> Indices:
         """Those that are read for each row, and so are worth reading ahead."""
@@ -49,7 +53,8 @@ class LongSamples:
     def made(self, make: Make, step: Step, seeded: bool, may_draw: bool) -> tuple[Columns, Step]:
         """Each long sample is cut to its piece, and the step says so."""
         numbers = self._numbers_of(step.indices)
-        if not isinstance(step, PackedStep) or (numbers < 0).all():
+        is_whole = (numbers < 0).all() or (seeded and self._draws_by_batch)
+        if is_whole or not isinstance(step, PackedStep):
             return make(step), step
         samples: dict[int, Sample] = {}
         if len(short := np.flatnonzero(numbers < 0)):

@@ -10,6 +10,7 @@ from pipelines.core.declared import NO_LOSS, TokenLabels, kind_of
 from pipelines.core.errors import ConfigError, DataError, SampleError
 from pipelines.core.number_types import common_type
 from pipelines.core.protocols import Array, Column, Columns, Indices
+from pipelines.core.sequences import Sequences
 from pipelines.core.steps import PackedStep, Pieces, Step
 
 _CHANGED = (
@@ -42,7 +43,8 @@ class Packer:
         ids = {"position_ids": places, "segment_ids": np.repeat(segments + 1, sizes)}
         if taken := [name for name in ids if name in packed]:
             raise ConfigError(
-                f'loader.pack would replace "{taken[0]}".\nDrop that field with select.'
+                f'loader.pack would replace "{taken[0]}".\nDrop that field with select or, for '
+                "token files, pass source.unit=document."
             )
         return packed | {name: _spread(values, filled) for name, values in ids.items()}
 
@@ -69,7 +71,11 @@ def tokens_of(name: str, value: Any, length: int, position: int) -> Array:
     if not isinstance(values, np.ndarray):
         raise ConfigError(
             f'loader.pack: "{name}" holds {type(values).__name__}, not numbers.\n'
-            "Add the tokenize transform."
+            + (
+                "Give it one text in each sample."
+                if type(values) is Sequences
+                else "Add the tokenize transform."
+            )
         )
     if len(values) != length:
         raise SampleError(position, f'"{name}" is {len(values)} long, not {length}.\n{_CHANGED}')

@@ -85,7 +85,9 @@ class MixStates(States):
             require_identity(state, own)
         require_identity(state, {"seed": self._seed})
         if state["order"] != own["order"] or self._sources_drawn(begun) > sources:
-            raise self._other_weights(draws, sources)
+            raise self._other_weights(
+                draws, sources, _stages_in(state["order"]) == _stages_in(own["order"])
+            )
         if state["samples"] == size:
             return position
         if state["samples"] != own["samples"] or not self._of_mix.is_drawn_in_order:
@@ -110,8 +112,11 @@ class MixStates(States):
             int(s.groups[-1]) for s in self._of_mix.mixture.schedule.stages[: stages + 1]
         )
 
-    def _other_weights(self, draws: int, sources: int) -> ConfigError:
-        weights = self._mix.stages[self._stages_begun(draws + 1)].weights
+    def _other_weights(self, draws: int, sources: int, has_same_stages: bool) -> ConfigError:
+        """Whoever changes the first weights means them from now on, even after other stages."""
+        newest = self._stages_begun(draws + 1)
+        is_past = newest == self._stages_begun(draws)
+        weights = self._mix.stages[0 if has_same_stages and is_past else newest].weights
         stage = yaml.safe_dump(
             {"at": draws, "weights": weights},
             default_flow_style=True,
@@ -127,3 +132,7 @@ class MixStates(States):
             f"on with the new weights and repeat no sample, add this to source.stages:\n"
             f"  - {stage.strip()}"
         )
+
+
+def _stages_in(order: str) -> list[str]:
+    return re.findall(r" stages=\w+", order)

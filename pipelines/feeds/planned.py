@@ -34,6 +34,12 @@ class Planned:
         return self._plan(place, epoch).layout
 
     def steps(self, place: Placement, epoch: int) -> int:
+        return self.steps_from(place, Position(epoch))
+
+    def steps_from(self, place: Placement, start: Position) -> int:
+        return len(self._plan(place, start.epoch).remaining(start.epoch, start.done, start.cut_at))
+
+    def planned_steps(self, place: Placement, epoch: int) -> int:
         return len(self._plan(place, epoch).remaining(epoch))
 
     def samples(self, place: Placement, epoch: int) -> int:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -120,6 +121,8 @@ def require_identity(state: Mapping[str, Any], identity: Mapping[str, Any]) -> N
     for key, own in identity.items():
         if state[key] != own:
             cause = _MISMATCHES[key].format(saved=_shown(key, state[key]), own=_shown(key, own))
+            if len(set(re.findall(r"lengths=(\w+)", cause))) == 2:
+                cause = f"The samples have other lengths, as with another tokenizer. {cause}"
             raise ConfigError(cause + OR_AFRESH)
 
 

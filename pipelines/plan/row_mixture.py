@@ -105,7 +105,8 @@ class RowMixture(Mixture):
         indices, *columns = table[:, np.argsort(table[1], kind="stable")]
         pieces = Pieces(*columns)
         step = rows.part(pieces.rows)
-        return PackedStep(step.epoch, indices, step.repeats, step.laps, pieces=pieces)
+        # A sample's rows spread over many epochs, so its random draws go by its lap alone.
+        return PackedStep(0, indices, step.repeats, step.laps, pieces=pieces)
 
 
 def _stratified(places: Indices, size: int, key: int) -> Indices:

@@ -69,7 +69,7 @@ class Mix(BuiltIn):
         self._seen: dict[int, tuple[bool, dict[str, Any]]] = {}
         """Of each source that was looked at: whether it has deferred values, and its types."""
         for number, part in enumerate(self.parts):
-            if self._compares_fields and not part.capabilities.makes_items:
+            if not part.capabilities.makes_items:
                 self._look_at(number)
 
     def __len__(self) -> int:
@@ -98,7 +98,9 @@ class Mix(BuiltIn):
     def _made_alike(self, columns: Columns) -> Columns:
         columns = columns if self._stays_deferred else realised(columns)
         return columns | {
-            name: _widened(name, columns[name], dtype) for name, dtype in self._widened.items()
+            name: _widened(name, columns[name], dtype)
+            for name, dtype in self._widened.items()
+            if name in columns
         }
 
     def _read_from(self, number: int, indices: Indices) -> Columns:
@@ -123,9 +125,8 @@ class Mix(BuiltIn):
     def changes_to(self, number: int) -> list[str]:
         """What tells a source's samples here from those that its options alone would give."""
         defers, types = self._seen.get(number, (True, {}))
-        changes = [
-            f"{n}={new}" for n, new in self._widened.items() if str(types.get(n)) != str(new)
-        ]
+        own = {n: new for n, new in self._widened.items() if self._compares_fields or n in types}
+        changes = [f"{n}={new}" for n, new in own.items() if str(types.get(n)) != str(new)]
         if defers and not self._stays_deferred:
             changes.append("realised")
         if self.parts[number].options is None:  # an object, which has nothing but its name
@@ -138,6 +139,8 @@ class Mix(BuiltIn):
         own = value.dtype if is_numeric(value) else np.dtype(str)
         known = self._types.setdefault(field, own)
         if (known.kind == "U") != (own.kind == "U"):
+            if not self._compares_fields:
+                return
             raise ConfigError(
                 f'source.sources: "{field}" is {"text" if own.kind == "U" else "a number"} in '
                 f'"{self.names[number]}", but not in the sources before it.\n'

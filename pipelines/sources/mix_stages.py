@@ -42,7 +42,9 @@ def checked_stages(
             )
     named = {name for stage in stages for name in stage.weights}
     if missing := [name for name in names if name not in named]:
-        raise ConfigError(f"source.weights lacks {listed(missing)}.\nGive every source a weight.")
+        raise ConfigError(
+            f"source.weights lacks {listed(missing)}.\nGive every source a weight, or a stage."
+        )
     for key, stage in zip(["source", *keys], stages, strict=True):
         if not any(weights_of(names, stage.weights)):
             raise ConfigError(

@@ -80,6 +80,11 @@ class ResolvedSource:
         """The sources of a mix, or else this one."""
         return list(self.instance.parts) if self.capabilities.is_mix else [self]
 
+    @property
+    def part_starts(self) -> Indices:
+        """The number of each part's first sample, and after those the size."""
+        return np.cumsum([0, *(part.size for part in self.parts)])
+
     def origins(self, indices: Indices) -> tuple[Indices, Indices]:
         """Of a mix: the part that each sample is from, and its number there."""
         parts, inner = self.instance.origins(indices)

@@ -18,8 +18,12 @@ _END_OF_WORD = re.compile(r"(?<=\w)\W")
 
 def encoded_in_parts(text: str, encode: Encode, encode_plainly: Encode) -> Array:
     """`encode_plainly` adds no special tokens."""
-    plain, whole = encode_plainly("a"), encode("a")
-    at = next(n for n in range(len(whole) + 1) if np.array_equal(whole[n:][: len(plain)], plain))
+    plain, whole = encode_plainly(text[:_CONTEXT_CHARACTERS]), encode(text[:_CONTEXT_CHARACTERS])
+    places = range(len(whole) - len(plain) + 1)
+    fitting = [at for at in places if np.array_equal(whole[at : at + len(plain)], plain)]
+    if len(fitting) != 1:  # so it is not known which special tokens come first
+        return encode(text)
+    (at,) = fitting
     parts = map(encode_plainly, _parts(text, encode_plainly))
     return np.concatenate([whole[:at], *parts, whole[at + len(plain) :]])
 

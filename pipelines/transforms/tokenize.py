@@ -111,20 +111,30 @@ class Tokenize(BuiltIn):
                     f'{option} is "{token}", but {cause}.\nGive an id, or the text of a token.'
                 )
             ids.append(found)
-        # Llama's tokenizer puts its own bos first, and T5's its own eos last.
-        own = self._encoder.encode([["a"]], False)[0][0].tolist()
-        is_added_anyway = added in ROLES and ids == (own[:1] if option == "prepend" else own[-1:])
-        return [] if is_added_anyway else ids
+        return [] if added in ROLES and ids == self._own_token(option) else ids
+
+    def _own_token(self, option: str) -> list[int]:
+        """At that end of a text. Llama's tokenizer adds its bos by itself, and T5's its eos."""
+        try:
+            own: list[int] = self._encoder.encode([["a"]], False)[0][0].tolist()
+        except SampleError:  # its vocabulary has no such word
+            own = self._encoder.encode([[""]], False)[0][0].tolist()
+        return own[:1] if option == "prepend" else own[-1:]
 
 
 def _only_text(columns: Columns) -> list[str]:
     names = [name for name, column in columns.items() if str in map(type, column)]
     names = names or [name for name, column in columns.items() if any(map(_is_texts, column))]
     names = names or [name for name, column in columns.items() if column[0] is None]
-    if len(names) != 1:
+    if not names:
+        raise OptionError(
+            f"fields is needed, since 0 fields hold text, among: {', '.join(columns)}.\nIn a mix "
+            "with a source of ids, move tokenize into the `transforms` of each source of text."
+        )
+    if len(names) > 1:
         raise OptionError(
             f"fields is needed, since {len(names)} fields hold text.\n"
-            f"Choose from: {', '.join(names or columns)}."
+            f"Choose from: {', '.join(names)}."
         )
     return names
 

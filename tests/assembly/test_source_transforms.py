@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import pipelines
@@ -182,3 +183,13 @@ def test_the_actions_work_on_such_a_mix(mix, act):
     assert_same_batches(
         list(pipelines.load(path)), list(pipelines.load(path, "loader.timing=true"))
     )
+
+
+def test_a_field_keeps_one_type_in_all_batches():
+    sources = {
+        name: {"type": "npy", "path": write(f"{name}.npy", np.ones((2, 3), name))}
+        for name in ("int16", "float32")
+    }
+    sources["int16"]["transforms"] = {"select": {"fields": "data"}}
+    batches = loader_of({"type": "mix", "sources": sources}, batch_size=1)
+    assert [str(batch["data"].dtype) for batch in batches] == ["torch.float32"] * 4

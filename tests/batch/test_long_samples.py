@@ -50,6 +50,22 @@ def with_global_noise(sample):
     return sample | {"text": sample["text"] - np.random.randint(0, 999, len(sample["text"]))}
 
 
+class BatchNoise:
+    def transform_batch(self, columns, draws):
+        return columns | {"text": [each + np.random.randint(99) for each in columns["text"]]}
+
+
+class NoisySource:
+    def __len__(self):
+        return 2
+
+    def fingerprint(self):
+        return "noise"
+
+    def read(self, indices):
+        return {"text": [np.random.randint(0, 999, 100) for _ in indices]}
+
+
 def noting_calls(sample):
     with open("calls", "a") as file:
         print(len(sample["text"]), file=file)
@@ -61,7 +77,8 @@ def own(function):
 
 
 @pytest.mark.parametrize(
-    "transforms", [TOKENIZE, TOKENIZE | {"cache": {}}, own(with_noise), own(with_global_noise)]
+    "transforms",
+    [TOKENIZE, TOKENIZE | {"cache": {}}, own(with_noise), own(with_global_noise), own(BatchNoise)],
 )
 @pytest.mark.parametrize("workers", [{}, {"workers": 2, "mode": "process"}])
 def test_the_batches_are_those_of_making_each_row_anew(source, monkeypatch, transforms, workers):
@@ -89,6 +106,20 @@ def test_other_peoples_code_runs_once_an_epoch_and_leaves_nothing(source, cache)
         assert list((cache / "steps").iterdir())
     assert Counter(Path("calls").read_text().split())["2500"] == 2
     assert not list((cache / "steps").iterdir())
+
+
+def test_a_source_that_draws_is_not_frozen(cache):
+    loader = packed({"_target_": f"{__name__}.NoisySource"}, None, shuffle=False)
+    first, second = (next(iter(loader))["text"].tolist() for _ in range(2))
+    assert first != second
+
+
+def test_a_random_transform_runs_once_a_lap_however_short_the_epochs(source):
+    mix = {"type": "mix", "by": "tokens", "sources": {"a": source}, "size": 6}
+    loader = packed(mix, own(noting_calls) | {"noise": own(with_noise)["own"]})
+    Path("calls").unlink()
+    assert len([batch for _ in range(20) for batch in loader]) == 40
+    assert Path("calls").read_text().split().count("2500") == 1
 
 
 def test_a_source_in_memory_is_read_once_an_epoch(cache):

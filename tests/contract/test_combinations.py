@@ -133,7 +133,7 @@ def run(case, layout, epoch, state, rng, monkeypatch):
             if state:
                 loader.load_state_dict(json.loads(json.dumps(state)))
                 loader.set_epoch(epoch)
-            length = None if case.is_stream or state or "skip_steps" in options else len(loader)
+            length = None if case.is_stream or state else len(loader)
             batches = (
                 {name: np.asarray(value).tolist() for name, value in each.items()}
                 for each in loader

@@ -123,6 +123,13 @@ def test_other_changes_are_refused_as_what_they_are(changes, message):
         mixed(**{"names": FIRST} | changes).load_state_dict(state)
 
 
+def test_new_weights_are_offered_as_a_stage_after_an_earlier_one():
+    stages = [{"at": 20, "weights": LATER}]
+    _, state = stopped(mixed(LATER, stages=stages))
+    with pytest.raises(ConfigError, match=r"- {at: 60, weights: {web: 1\.0, code: 1\.0}}"):
+        mixed(LATER, stages=stages, weights={"web": 1, "code": 1}).load_state_dict(state)
+
+
 def test_a_stage_within_a_rearranged_epoch_is_doubted_and_binds_all_of_it(capsys):
     _, state = stopped(mixed(FIRST, "blocks"))
     loader = mixed(LATER, "blocks", stages=[{"at": 90, "weights": LATER}])

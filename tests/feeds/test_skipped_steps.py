@@ -1,4 +1,4 @@
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pytest
@@ -31,7 +31,11 @@ def test_the_other_steps_and_all_states_stay_as_they_are(options):
     plain = loader_of(source, shuffle=True, **options)
     every = epochs(plain)
     with loader_of(source, shuffle=True, skip_steps=SKIPPED, **options) as loader:
-        assert_same_batches(epochs(loader), [b for n, b in enumerate(every) if n not in LEFT_OUT])
+        lengths, batches = zip(*((len(loader), list(loader)) for _ in range(4)), strict=True)
+        assert lengths == tuple(map(len, batches))
+        assert_same_batches(
+            list(chain(*batches)), [b for n, b in enumerate(every) if n not in LEFT_OUT]
+        )
         for stop in (5, 7, 8):  # before a gap, at its start, and within it
             plain.set_epoch(0)
             list(islice(plain, stop))
@@ -45,6 +49,18 @@ def test_they_are_named_and_not_read(capsys):
     assert len(list(loader_of(source, batch_size=10, skip_steps=[[2, 8]]))) == 3
     assert source.asked == [*range(20), *range(90, 100)]
     assert "leaves out steps 2 to 8" in capsys.readouterr().err
+
+
+def test_a_run_that_resumes_says_where_it_is(capsys):
+    loader = numbers(10, batch_size=1, skip_steps=[[2, 3], 17])
+    loader.seek(1, 4)
+    assert len(list(loader)) == 5
+    assert "goes on at step 14, after steps 2 to 3." in capsys.readouterr().err
+
+
+def test_a_preview_shows_a_skipped_step(act):
+    how = "source=synthetic", "loader.batch_size=1", "loader.skip_steps=[7]"
+    assert "Sample 7" in act(*how, "action=preview", "action.step=7")
 
 
 def test_evaluation_keeps_every_step():

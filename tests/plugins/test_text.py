@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from pipelines import DataError
-from tests.helpers import write
+from tests.helpers import column, loader_of, write
 from tests.support.loaders import read
 
 LINES = ["one", "", "दो\u2028two", " three\x0c", "네"]
@@ -36,3 +36,16 @@ def test_parallel_files_pair_line_by_line():
     write("c/train.hi", "एक\nदो\n")
     with pytest.raises(DataError, match=r"train\.en has 3 lines, but .*train\.hi has 2"):
         read("text", **options)
+
+
+def test_whole_files_as_samples():
+    write("books/1.txt", "\ufeffOne\r\n\r\ntwo".encode())
+    write("books/2.txt", "तीन\n".encode("utf-16"))
+    write("books/3.txt", b"")
+    write("books/4.txt.gz", gzip.compress(b"four"))
+    source = {"type": "text", "path": "books", "unit": "file"}
+    assert column(loader_of(source), "text") == ["One\n\ntwo", "तीन\n", "", "four"]
+    source["path"] = write("old.txt", "café".encode("cp1252"))
+    with pytest.raises(DataError, match=r"old\.txt.*byte 3 is not utf-8"):
+        list(loader_of(source))
+    assert column(loader_of(source | {"encoding": "cp1252"}), "text") == ["café"]

@@ -12,7 +12,7 @@ import torch
 from pipelines import ConfigError
 from pipelines.trainers import pytorch_lightning as standalone
 from pipelines.trainers.lightning import DataModule
-from tests.helpers import noise, values, write
+from tests.helpers import loader_of, noise, numbers, values, write
 from tests.trainers.data import ragged
 from tests.trainers.fitting import QUIET, fit, saver
 
@@ -148,3 +148,26 @@ def test_pytorch_lightning_has_its_own():
     data = standalone.DataModule(files(val=range(4)))
     scores = pytorch_lightning.Trainer(**QUIET).validate(Older(), data, verbose=False)
     assert scores == [{"total": 6}]
+
+
+@pytest.mark.parametrize("skipped", [[3], [[3, 9]]])
+def test_steps_that_are_skipped_after_a_rollback_leave_the_others_and_the_validation(skipped):
+    how = {"val": numbers(1), "num_sanity_val_steps": 0, "max_epochs": 3}
+    fit(numbers(5, batch_size=1), saver("step"), max_steps=2, **how)
+    module = fit(numbers(5, batch_size=1, skip_steps=skipped), None, "saved/step=2.ckpt", **how)
+    kept = [step for step in range(2, 15) if step != 3 and (skipped == [3] or not 3 < step < 10)]
+    assert module.seen == [(step // 5, [step % 5]) for step in kept]
+    assert [epoch for epoch, _ in module.validated] == sorted({step // 5 for step in kept})
+
+
+def test_a_mix_that_has_changed_at_an_epochs_end_is_not_passed_over(capsys):
+    def mixed(**weights):
+        sources = {name: {"type": "synthetic", "size": 4} for name in weights}
+        stages = [{"at": 8, "weights": {"c": 1}}] if "c" in weights else None
+        return loader_of({"type": "mix", "sources": sources, "weights": weights, "stages": stages})
+
+    fit(mixed(a=1, b=1), saver("epoch"), max_epochs=1)
+    assert fit(mixed(a=1, b=3), None, "saved/step=1.ckpt").seen
+    assert "- {at: 8, weights: {a: 1.0, b: 3.0}}" in capsys.readouterr().err
+    with pytest.raises(ConfigError, match=r"Set source\.size=8"):
+        fit(mixed(a=1, b=1, c=0), None, "saved/step=1.ckpt")

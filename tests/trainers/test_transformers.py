@@ -255,3 +255,13 @@ def test_causal_lm_gives_the_loss_of_the_documents_though_batches_are_filled(opt
     trainer = Trainer(model, settings, train_dataset=train)
     assert trainer.evaluate(val)["eval_loss"] == pytest.approx(expected, rel=1e-4)
     assert trainer.train().training_loss == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("skipped", [[[5, 9]], [[3, 11]], [1, 7]])
+def test_steps_that_are_skipped_after_a_rollback_leave_all_others(skipped):
+    every = trained(planned(), save_strategy="steps", save_steps=1, max_steps=1).model.seen
+    expected = whole_epochs(planned(skip_steps=skipped))
+    for checkpoint in (None, "out/checkpoint-1"):
+        trainer = trained(planned(skip_steps=skipped), checkpoint, folder="other")
+        assert (every if checkpoint else []) + trainer.model.seen == expected
+        assert trainer.state.global_step == trainer.state.max_steps == len(expected) < 15

@@ -1,13 +1,16 @@
+import argparse
+from pathlib import Path
+
 import pytest
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from pipelines.transforms import encoders, long_texts
 from pipelines.transforms.tokenizers_library import EarlierTokenizer
-from tests.helpers import ROOT, Arrays, column, loader_of
+from tests.helpers import Arrays, column, loader_of
 
 NAMES = ["openai-community/gpt2", "google-t5/t5-small", "google-bert/bert-base-uncased"]
 TEXT = (
-    (ROOT / "docs/text.md").read_text()[:9000]
+    Path(argparse.__file__).read_text()[:9000]
     + "한강이 흐른다。" * 300
     + " " * 1500
     + "7" * 1500
@@ -33,3 +36,14 @@ def test_a_long_text_gives_the_same_ids_from_short_parts(name, max_length, monke
     loader = loader_of(Arrays(text=texts), {"tokenize": options}, batch_size=1)
     assert column(loader, "text") == [whole.encode(text).ids for text in texts]
     assert max(sizes) < len(TEXT) / 2
+
+
+def test_a_tokenizer_that_knows_no_english_keeps_its_special_tokens_in_place(monkeypatch):
+    own = Tokenizer(models.WordLevel({"[": 0, "]": 1, "GATT": 2}))
+    own.pre_tokenizer = pre_tokenizers.Whitespace()
+    own.post_processor = processors.BertProcessing(("]", 1), ("[", 0))
+    own.save("tokenizer.json")
+    monkeypatch.setattr(encoders, "PART_CHARACTERS", 600)
+    monkeypatch.setattr(long_texts, "PART_CHARACTERS", 600)
+    loader = loader_of(Arrays(text=["GATT " * 999]), {"tokenize": {"tokenizer": "tokenizer.json"}})
+    assert column(loader, "text") == [[0, *[2] * 999, 1]]

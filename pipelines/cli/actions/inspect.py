@@ -26,6 +26,7 @@ from pipelines.diagnostics.inspection import inspect
 
 _ROOM = WIDTH - LABEL_WIDTH
 _MOST_CLASSES = 20
+_SHARE_HEADINGS = ("samples", "tokens", "of draws", "of tokens", "passes")
 
 
 @ACTIONS.add("inspect")
@@ -91,27 +92,29 @@ def _steps(steps: list[int] | None) -> list[str]:
 
 
 def _shares(stages: list[dict[str, Any]]) -> list[str]:
-    lines = []
+    if not stages:
+        return []
+    rows = []
     for stage in stages:
         title = f"from draw {stage['at']:,}" if len(stages) > 1 else ""
-        rows = [[title, "samples", "tokens", "of draws", "of tokens", "passes"]]
-        for each in stage["sources"]:
-            tokens, share = each["tokens"], each["token_share"]
-            rows.append(
-                [
-                    clipped(each["name"], 20),
-                    f"{each['samples']:,}",
-                    "" if tokens is None else f"{tokens:,}",
-                    percent(each["share"]),
-                    "" if share is None else percent(share),
-                    f"{each['passes']:,.2f}",
-                ]
-            )
-        names, *others = zip(*rows, strict=True)
-        columns = [[name.ljust(max(map(len, names))) for name in names]]
-        columns += [[c.rjust(max(map(len, own))) for c in own] for own in others if any(own[1:])]
-        lines += ["  ".join(cells) for cells in zip(*columns, strict=True)]
-    return [*lines, "The passes over each source are those of one epoch."] if lines else []
+        rows += [[title, *_SHARE_HEADINGS], *map(_share_cells, stage["sources"])]
+    names, *others = zip(*rows, strict=True)
+    columns = [[name.ljust(max(map(len, names))) for name in names]]
+    columns += [[cell.rjust(max(map(len, own))) for cell in own] for own in others if own[1]]
+    lines = ["  ".join(cells) for cells in zip(*columns, strict=True)]
+    return [*lines, "The passes over each source are those of one epoch."]
+
+
+def _share_cells(source: dict[str, Any]) -> list[str]:
+    tokens, share = source["tokens"], source["token_share"]
+    return [
+        clipped(source["name"], 20),
+        f"{source['samples']:,}",
+        "" if tokens is None else f"{tokens:,}",
+        percent(source["share"]),
+        "" if share is None else percent(share),
+        f"{source['passes']:,.2f}",
+    ]
 
 
 def _kind(field: dict[str, Any]) -> str:

@@ -16,6 +16,7 @@ from pipelines.core.errors import ConfigError, first_line
 from pipelines.diagnostics.display import Display
 from pipelines.diagnostics.inspection import describe_batch
 from pipelines.diagnostics.replay import Replayed, replay
+from pipelines.diagnostics.variations import changed
 
 
 @ACTIONS.add("preview")
@@ -29,7 +30,7 @@ class PreviewAction:
 
     def __call__(self, config: dict[str, Any]) -> int:
         path = checked_output(self.out, (".png", ".html", ".pt")) if self.out else None
-        pipeline = assemble(config)
+        pipeline = assemble(changed(config, loader={"skip_steps": None}))  # to see a spike
         replayed = replay(pipeline, self.epoch, self.step)
         if path:
             write_output(path, _content(path, replayed, pipeline))
@@ -52,10 +53,7 @@ def _content(path: Path, replayed: Replayed, pipeline: Pipeline) -> bytes:
 
         from pipelines.batch.delivery import Delivery
 
-        file, deliver = (
-            io.BytesIO(),
-            Delivery(False, None, not pipeline.has_own_collate).for_a_pass(),
-        )
+        file, deliver = io.BytesIO(), Delivery(False, None, pipeline.gives_arrays).for_a_pass()
         torch.save(deliver(replayed.batch), file)
         return file.getvalue()
     display = Display(pipeline, replayed.kinds)

@@ -10,10 +10,22 @@ from pipelines.core.errors import DataError
 _FEWEST_TO_JUDGE = 32
 # Vocabularies stay below 16 x 65,536, so the upper half of a 32-bit id has few values.
 _FEW = 16
+_OTHER_FORMATS = {
+    b"PK\3\4": "a zip archive or a file of torch.save",
+    b"\x1f\x8b\x08": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"PAR1": "Parquet",
+    b"LITPKDS": "LitGPT's packed format",
+}
 _TRIED = ("uint16", "uint32", "int64")
 
 
 def bare_type(path: str, size: int, head: bytes, given: str | None, check: bool) -> np.dtype[Any]:
+    if check and (kind := next((v for k, v in _OTHER_FORMATS.items() if head.startswith(k)), None)):
+        raise DataError(
+            f"{path} starts as {kind} does.\nSave the plain ids, as NumPy's tofile does. If these "
+            "are such, pass source.check_dtype=false."
+        )
     if given is None:
         raise DataError(
             f"{path} does not say what type its ids have.\n{_advice(size, head)} If it is "

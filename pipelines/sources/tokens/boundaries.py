@@ -13,6 +13,7 @@ from pipelines.sources.tokens.token_files import TokenFiles
 
 # Up to here Megatron's indexes are loaded, which takes a moment and 8 bytes a document.
 _MOST_SEQUENCES_LOADED = 1 << 21
+_TOKENS_LOOKED_AT = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ def boundaries_in(
                 f"source.{boundaries.name} is more than the files' {narrow[0].name} can hold.\n"
                 "Correct it, or source.dtype."
             )
+        if sign := _sign_against(boundaries):
+            context.doubt(f"source.{boundaries.name} may be wrong: {sign}")
         return boundaries
     files = range(len(tokens.counts))
     lacking = next((n for n in files if tokens.indexes.type_of(n) is None), None)
@@ -90,4 +93,24 @@ def boundaries_in(
             f"{tokens.files.paths[lacking]} has no .idx, unlike other files, so the ends of "
             "documents are not known.\nPut it there, or set source.eos."
         )
+    return None
+
+
+def _sign_against(boundaries: AtDelimiter) -> str | None:
+    """Judged by the start of one file."""
+    tokens, number = boundaries.tokens, np.flatnonzero(boundaries.tokens.counts)[:1]
+    count, path = (
+        min(tokens.counts.item(number[0]), _TOKENS_LOOKED_AT),
+        tokens.files.paths[number[0]],
+    )
+    (ids,) = tokens.runs(number, 0 * number, np.array([count]))
+    found = boundaries.in_windows(number, 0 * number, ids)
+    if not len(found):
+        return f"it is not among the first {count:,} tokens of {path}.\nCheck the tokenizer's ids."
+    if tokens.indexes.type_of(int(number[0])) is not None:
+        (stated,) = tokens.indexes.starts_within(number, 0 * number, count)
+        if not np.isin(stated[stated > 0], found).all():
+            return f"the .idx of {path} parts the documents elsewhere.\nLeave it out to go by that."
+    if boundaries.ends_documents and ids[0] == boundaries.delimiter:
+        return f"{path} begins with it, as llm.c's files do.\nFor such files, set source.bos."
     return None

@@ -15,7 +15,7 @@ from pipelines.sources.file_source import FileSource, file_facts
 from pipelines.sources.folder_doubts import doubt_choice_of_files
 from pipelines.sources.numbering import Numbering
 from pipelines.sources.split_files import of_the_split
-from pipelines.sources.tokens.boundaries import AtDelimiter, boundaries_in
+from pipelines.sources.tokens.boundaries import boundaries_in
 from pipelines.sources.tokens.megatron import with_suffix
 from pipelines.sources.tokens.token_files import TokenFiles
 from pipelines.sources.tokens.units import TokenDocuments, TokenWindows
@@ -80,15 +80,11 @@ class Tokens(FileSource, BuiltIn):
             facts["tokens left over"] = self.windows.left_over
         elif boundaries:
             self._unit = TokenDocuments(tokens, boundaries, context)
-            if isinstance(boundaries, AtDelimiter) and self._unit.counts.max() == 1:
-                context.doubt(
-                    f"source.{boundaries.name} divides no file, so each is one document.\n"
-                    "Check that id against the tokenizer."
-                )
         else:
             raise ConfigError(
                 "source.unit is document, but the files do not say where documents end.\n"
-                "Set source.eos to the id that ends each."
+                "Set source.eos to the id that ends each, or source.bos to the one that begins "
+                "it, as in llm.c's files."
             )
         super().__init__(files, Numbering(self._unit.counts), facts)
 

@@ -144,6 +144,9 @@ class Guide:
             loop.setup_data()  # the loaders may be due for reloading in this epoch
             self._has_started_early = False
 
+        if stop.is_over and len(states) == len(self._stand_ins):
+            for stand_in, state in zip(self._stand_ins, states, strict=True):
+                stand_in.compare(state)
         if stop.batches and not stop.is_over:
             self._restore(stop, states)
         elif by_itself:  # only the hooks at the end of the epoch are left

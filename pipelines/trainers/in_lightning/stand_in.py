@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pipelines.core.errors import ConfigError
+from pipelines.core.progress import notice
+from pipelines.feeds.mix_states import MixStates
 from pipelines.loader import Loader
+from pipelines.trainers.counting import planned_steps, steps_left
 from pipelines.trainers.in_lightning.progress import Stop
 
 if TYPE_CHECKING:
@@ -22,7 +25,8 @@ class StandIn:
     def __init__(self, loader: Loader, guide: "Guide") -> None:
         self.loader, self.guide = loader, guide
         self.steps = math.inf
-        """Of the whole epoch."""
+        """That Lightning is to count in the whole epoch."""
+        self._planned: int | None = None
         self.has_cycled = False
         """Whether it was restored in a further pass, beside a longer loader."""
         self._is_placed = False
@@ -59,8 +63,7 @@ class StandIn:
     def state_dict(self) -> dict[str, Any]:
         stop = self.guide.stop()
         ahead = min(max(0, self._handed_out - stop.batches), len(self._states) - 1)
-        steps = None if self.steps == math.inf else self.steps
-        record = {**stop._asdict(), "steps": steps, "handed_out": self._handed_out}
+        record = {**stop._asdict(), "steps": self._planned, "handed_out": self._handed_out}
         return {**self._states[-1 - ahead], RECORD: record}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -68,7 +71,8 @@ class StandIn:
 
     def measure(self, epoch: int) -> None:
         self.loader.set_epoch(epoch)
-        self.steps = steps_of(self.loader)
+        self.steps = max(1, steps_of(self.loader))  # with none, Lightning would end the fit
+        self._planned = None if self.steps == math.inf else planned_steps(self.loader)
 
     def start(self, epoch: int) -> None:
         self.measure(epoch)
@@ -85,22 +89,41 @@ class StandIn:
         if self.steps != math.inf:
             self._require_same_steps(stop, state)
             loader.load_state_dict(state)
+            if not (self.has_cycled or state["finished"]):
+                self.steps = stop.batches + max(1, steps_left(loader))
         loader.set_epoch(state["epoch"])
         self._place(stop.batches)
+
+    def compare(self, state: dict[str, Any]) -> None:
+        """With that of an epoch's end. The next starts whatever has changed, but a mix goes on."""
+        if not (isinstance(self.loader._feed.states, MixStates) and RECORD in state):
+            return
+        try:
+            self.loader.load_state_dict(state)
+        except ConfigError as error:
+            notice(
+                f"The mix does not go on where it was, so samples may repeat or be lost: {error}"
+            )
+            return
+        if _order_of(self.loader.state_dict()) != _order_of(state):
+            raise ConfigError(
+                "A new source has made the epochs longer, and Lightning would start the next in "
+                f"the wrong place.\nSet source.size={state['samples']}."
+            )
 
     def _place(self, handed_out: int) -> None:
         self._is_placed, self._handed_out = True, handed_out
         self._states = deque([self.loader.state_dict()])
 
     def _state_at(self, epoch: int, step: int) -> dict[str, Any]:
-        self.loader.seek(epoch, int(min(step, self.steps)))
+        self.loader.seek(epoch, min(step, self._planned or step))
         return self.loader.state_dict()
 
     def _require_same_steps(self, stop: Stop, state: dict[str, Any]) -> None:
         """Lightning ends the epoch by its own count, so what is left must fit the steps left."""
-        saved_steps = state.get(RECORD, {}).get("steps", self.steps)
+        saved_steps = state.get(RECORD, {}).get("steps", self._planned)
         counted = self._state_at(stop.epoch, stop.batches)
-        if saved_steps != self.steps or _order_of(state) < _order_of(counted):
+        if saved_steps != self._planned or _order_of(state) < _order_of(counted):
             raise ConfigError(
                 f"The checkpoint is from step {stop.batches:,} of epoch {stop.epoch}, under "
                 "another batch size or number of ranks. Lightning counts steps itself, so it "

@@ -18,6 +18,7 @@ from transformers import TrainerCallback, TrainerState
 from pipelines.core.errors import ConfigError
 from pipelines.feeds.position import Position
 from pipelines.loader import Loader
+from pipelines.trainers.counting import planned_steps, steps_left
 from pipelines.trainers.in_transformers.model_inputs import ModelInputs
 
 FILE_NAME = "loader_state.json"
@@ -32,7 +33,7 @@ class Bookmark:
     batches: int
     """Those that this rank has had in the state's epoch."""
     length: int | None
-    """The batches of that whole epoch."""
+    """The batches that the plan has for that whole epoch."""
     accumulation: int
     step_offset: int
     """The steps taken beyond those that these settings would give the earlier epochs."""
@@ -72,7 +73,7 @@ class TrainingRun(TrainerCallback):  # type: ignore[misc]
         """The batches that are left of this epoch. For a stream, more than training can take."""
         if self._length is None:
             return int(self._max_steps * self.accumulation)
-        return self._length - self._batches
+        return max(1, self._end - self._batches)
 
     def __iter__(self) -> Iterator[Any]:
         inputs_of = ModelInputs(self._trainer, self._loader)
@@ -114,10 +115,11 @@ class TrainingRun(TrainerCallback):  # type: ignore[misc]
         if self._bookmark.loader["finished"]:
             state.epoch, control.should_epoch_stop = self._epoch + 1.0, True
         else:
-            state.epoch = self._epoch + self._batches / (self._length or math.inf)
+            state.epoch = self._epoch + self._batches / (self._end or math.inf)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if self._batches == self._first_batch > 0:  # all that a resume had left was skipped
+        is_skipped = self._first_batch > 0 or not (self._end or self._is_stream)
+        if self._batches == self._first_batch and is_skipped:  # or the Trainer takes it for the end
             control.should_training_stop = False
         if not control.should_training_stop:
             self._bookmark = replace(self._bookmark, loader=self._finished_state())
@@ -134,13 +136,16 @@ class TrainingRun(TrainerCallback):  # type: ignore[misc]
     def _begin(self, epoch: int) -> None:
         self._epoch, self._length = epoch, self._length_of(epoch)
         self._batches = self._first_batch = 0
+        self._end = 0 if self._is_stream else len(self._loader)
+        """The batches that this rank will have had by the epoch's end."""
 
     def _length_of(self, epoch: int) -> int | None:
         self._loader.seek(epoch, 0)
-        return None if self._is_stream else len(self._loader)
+        return None if self._is_stream else planned_steps(self._loader)
 
     def _steps_of(self, epoch: int) -> int:
-        return math.ceil((self._length_of(epoch) or 0) / self.accumulation)
+        self._loader.seek(epoch, 0)
+        return math.ceil(len(self._loader) / self.accumulation)
 
     def _read(self, checkpoint: Path) -> Bookmark | None:
         self._first_step = _trainer_state(checkpoint).global_step
@@ -175,7 +180,8 @@ class TrainingRun(TrainerCallback):  # type: ignore[misc]
         args = self._trainer.args
         if args.max_steps > 0:
             self._max_steps, self._epochs = args.max_steps, sys.maxsize
-            self._whole_epochs = 0 if self._is_stream else args.max_steps / self._steps_of(0)
+            steps_of_first = math.ceil((self._length_of(0) or 0) / self.accumulation)
+            self._whole_epochs = args.max_steps / (steps_of_first or math.inf)
             return
         if self._is_stream:
             raise ConfigError("A stream has no length.\nPass max_steps in TrainingArguments.")
@@ -202,6 +208,7 @@ class TrainingRun(TrainerCallback):  # type: ignore[misc]
                 )
         self._loader.load_state_dict(saved.loader)
         self._batches = self._first_batch = saved.batches
+        self._end = 0 if self._is_stream else saved.batches + steps_left(self._loader)
 
 
 def _trainer_state(checkpoint: Path) -> Any:

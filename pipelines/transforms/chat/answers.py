@@ -6,14 +6,13 @@ the conversation cut off after it tells where it ends. No text of the data is ev
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
-from itertools import groupby
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from pipelines.core.progress import notice
-from pipelines.transforms.chat.messages import ASSISTANT, BadConversation, Message
+from pipelines.transforms.chat.messages import ASSISTANT, BadConversation, Message, is_learnt
 
 Render: TypeAlias = Callable[[list[Message], bool], str]
 """The second argument asks for the generation prompt."""
@@ -50,27 +49,27 @@ class AnswerFinder:
             raise BadConversation(_UNCLEAR)
         _require_all_shown(marked, messages, whole)
         spans = []
-        for turn in _turns(messages):
-            start, stop = self._span(marked, turn, whole, render)
+        for number in (at for at, each in enumerate(messages) if is_learnt(each)):
+            start, stop = self._span(marked, number, whole, render)
             shift = sum(map(len, _MARKS.findall(whole, 0, start)))
             spans.append(range(start - shift, stop - shift))
         return spans
 
     def _span(
-        self, marked: list[Message], turn: range, whole: str, render: Render
+        self, marked: list[Message], number: int, whole: str, render: Render
     ) -> tuple[int, int]:
-        through = render(marked[: turn.stop], False)
+        through = render(marked[: number + 1], False)
         anchor = ["", *_MARKS.findall(through)][-1]
         if anchor not in whole:
             raise BadConversation(_UNCLEAR)
         first = whole.index(anchor) + len(anchor)
         gap = _MARKS.split(whole[first:], 1)[0]
         own = through[through.index(anchor) + len(anchor) :].rstrip()
-        if turn.start:
-            prompt = render(marked[: turn.start], True)
+        if number:
+            prompt = render(marked[:number], True)
             prompt = prompt[prompt.find(anchor) + len(anchor) :]
             start = len(_shared_start(prompt, gap))
-            if start < len(prompt) and anchor != _MARK.format(2 * turn.start - 1):
+            if start < len(prompt) and anchor != _MARK.format(2 * number - 1):
                 raise BadConversation(_UNCLEAR)
         elif (start := gap.rfind(str(marked[0]["content"]).strip())) < 0:
             raise BadConversation(_UNCLEAR)
@@ -113,29 +112,10 @@ def _shared_start(one: str, other: str) -> str:
     return one[: next((at for at, (a, b) in pairs if a != b), len(other))]
 
 
-def _turns(messages: list[Message]) -> Iterator[range]:
-    for is_answer, group in groupby(enumerate(messages), lambda each: each[1]["role"] == ASSISTANT):
-        numbers = [number for number, _ in group]
-        if is_answer:
-            yield range(numbers[0], numbers[-1] + 1)
-
-
 def _marked(number: int, message: Message) -> Message:
-    if message["role"] == ASSISTANT:
+    """Within the text's outer blanks, which the template may trim."""
+    text = message["content"]
+    if message["role"] == ASSISTANT or not isinstance(text, str) or not (inner := text.strip()):
         return message
-    content = message["content"]
-    if isinstance(content, list):
-        return message | {"content": [_marked_part(number, part) for part in content]}
-    return message | {"content": _wrapped(number, content)}
-
-
-def _marked_part(number: int, part: Any) -> Any:
-    is_text = isinstance(part, dict) and "text" in part
-    return part | {"text": _wrapped(number, part["text"])} if is_text else part
-
-
-def _wrapped(number: int, text: Any) -> Any:
-    """Within its outer blanks, which the template may trim."""
-    if not isinstance(text, str) or not (inner := text.strip()):
-        return text
-    return text.replace(inner, _MARK.format(2 * number) + inner + _MARK.format(2 * number + 1), 1)
+    wrapped = _MARK.format(2 * number) + inner + _MARK.format(2 * number + 1)
+    return message | {"content": text.replace(inner, wrapped, 1)}

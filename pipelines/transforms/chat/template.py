@@ -3,18 +3,33 @@
 import hashlib
 import os
 import re
+import threading
 from datetime import date
 from functools import cached_property
 from typing import Any
 
 from pipelines.components.options import OptionError
 from pipelines.core.errors import first_line
+from pipelines.system.forking import in_forked_child
 from pipelines.transforms.chat.messages import BadConversation, Message
 from pipelines.transforms.tokenizers_library import leave_threads_to_the_loader
 
 # Some templates print today's date, and a sample must be the same on any day.
 _TODAY = date(2024, 7, 26)
 _GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
+
+
+class _Rendering:
+    """In transformers 4, all threads share what tracks a template's generation tags."""
+
+    lock = threading.Lock()
+
+    @classmethod
+    def renew(cls) -> None:
+        cls.lock = threading.Lock()
+
+
+in_forked_child(_Rendering.renew)
 
 
 class ChatTemplate:
@@ -46,6 +61,9 @@ class ChatTemplate:
     def marks_answers(self, tools: Any) -> bool:
         return bool(_GENERATION_TAG.search(self._tokenizer.get_chat_template(None, tools)))
 
+    def shows_calls(self, tools: Any) -> bool:
+        return "tool_calls" in self._tokenizer.get_chat_template(None, tools)
+
     def render(self, tools: Any, messages: list[Message], with_prompt: bool) -> str:
         return str(
             self._applied(messages, tools, tokenize=False, add_generation_prompt=with_prompt)
@@ -72,9 +90,10 @@ class ChatTemplate:
 
     def _applied(self, messages: list[Message], tools: Any, **options: Any) -> Any:
         try:
-            return self._tokenizer.apply_chat_template(
-                messages, tools=tools, **options, **self._variables
-            )
+            with _Rendering.lock:
+                return self._tokenizer.apply_chat_template(
+                    messages, tools=tools, **options, **self._variables
+                )
         except Exception as error:  # a template is a program
             if type(error).__name__ == "TemplateSyntaxError":
                 raise OptionError(f"template is no Jinja template: {error}\nMend it.") from None

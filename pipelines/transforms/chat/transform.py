@@ -15,8 +15,10 @@ from pipelines.core.work import Work
 from pipelines.transforms.chat.answers import AnswerFinder
 from pipelines.transforms.chat.messages import (
     ASSISTANT,
+    ROLES_OF_COLUMNS,
     BadConversation,
     Message,
+    is_learnt,
     messages_in,
     messages_of,
     parsed,
@@ -26,7 +28,7 @@ from pipelines.transforms.draws import Draws
 from pipelines.transforms.encoders import half_a_character
 from pipelines.transforms.field_choice import as_names
 
-_TOOLS = "tools"
+_MESSAGES, _SYSTEM, _TOOLS = "messages", "system", "tools"
 
 
 @register.transform("chat")
@@ -39,13 +41,19 @@ class Chat(BuiltIn):
     def __init__(
         self,
         tokenizer: str,
-        field: str = "messages",
+        field: str = _MESSAGES,
         loss: Literal["assistant", "all"] = "assistant",
         max_length: Positive | None = None,
         roles: dict[str, str | list[str]] | None = None,
+        rename: dict[str, str] | None = None,
         template: str | None = None,
         variables: dict[str, Any] | None = None,
     ) -> None:
+        if roles and field != _MESSAGES:
+            raise OptionError("roles and field each say where the messages are.\nKeep one of them.")
+        if odd := [role for role in roles or () if role not in ROLES_OF_COLUMNS]:
+            raise OptionError(f'roles has "{odd[0]}". {suggest(odd[0], ROLES_OF_COLUMNS)}')
+        self._renamed = rename or {}
         self._field, self._loss, self._max_length = field, loss, max_length
         self._roles = {role: as_names(fields) for role, fields in (roles or {}).items()}
         self._template = ChatTemplate(tokenizer, template, variables or {})
@@ -75,14 +83,18 @@ class Chat(BuiltIn):
                 raise SampleError(position, str(error)) from error.__cause__
             ids.append(own_ids)
             labels.append(np.where(has_loss, own_ids, NO_LOSS).view(TokenLabels))
-        kept = {name: each for name, each in columns.items() if name not in (*read, _TOOLS)}
+        kept = {
+            name: each for name, each in columns.items() if name not in (*read, _SYSTEM, _TOOLS)
+        }
         return kept | {"input_ids": ids, "labels": labels}
 
     def _encoded(self, sample: Sample) -> tuple[Array, Array]:
         if self._roles:
             messages = messages_of(self._roles, sample)
         else:
-            messages = messages_in(self._field, sample[self._field])
+            messages = messages_in(self._field, sample[self._field], self._renamed)
+            if messages[0]["role"] != _SYSTEM and _SYSTEM in sample:
+                messages = messages_of({_SYSTEM: [_SYSTEM]}, sample) + messages
         tools = parsed(_TOOLS, sample.get(_TOOLS) or None) or None
         ids, has_loss = self._with_loss(messages, tools)
         if has_loss[1 : self._max_length].any():  # nothing predicts the first
@@ -102,7 +114,13 @@ class Chat(BuiltIn):
         text = render(messages, False)
         if broken := half_a_character([[text]]):
             raise BadConversation(broken.message)
-        if self._loss == ASSISTANT and template.marks_answers(tools):
+        if any(each.get("tool_calls") for each in messages) and not template.shows_calls(tools):
+            raise BadConversation(
+                "it has tool_calls, which the chat template leaves out.\nGive chat another "
+                "template, or pass loader.on_error=skip."
+            )
+        are_all_learnt = all(is_learnt(each) for each in messages if each["role"] == ASSISTANT)
+        if self._loss == ASSISTANT and are_all_learnt and template.marks_answers(tools):
             ids, marks = template.encode_marked(tools, messages)
             return np.array(ids, np.int64), np.array(marks, bool)
         ids, offsets = template.encode(text)

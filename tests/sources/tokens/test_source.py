@@ -94,9 +94,22 @@ def test_documents_of_several_files_pack_without_being_read_first(capsys):
     assert sorted(segments_in(loader)) == sorted([*docs, [7, 7]])
 
 
-def test_a_delimiter_that_divides_nothing_is_doubted(capsys):
-    tokens(write_llmc("a.bin", ids(100)), unit="document", eos=0)
-    assert "source.eos=0 divides no file" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("path", "eos", "doubt"),
+    [
+        ("a.bin", 9, "not among the first 6"),
+        ("a.bin", 1, "set source.bos"),
+        ("a.bin", 3, None),
+        ("m", 2, "parts the documents elsewhere"),
+        ("m", 3, None),
+    ],
+)
+def test_a_delimiter_that_does_not_fit_is_doubted(capsys, path, eos, doubt):
+    write_llmc("a.bin", [1, 2, 3] * 2)
+    write_megatron("m", [[1, 2, 3]] * 2)
+    tokens(path, window=2, eos=eos)
+    notices = capsys.readouterr().err
+    assert doubt in notices if doubt else not notices
 
 
 ZIPF = np.minimum(np.random.default_rng(0).zipf(1.2, 4000) + 10, 50_000)
@@ -133,6 +146,7 @@ def test_a_wrong_dtype_is_refused_with_the_likely_one(values, stored, given):
         (lambda: write_bare("a.bin", ids(99)), {"dtype": "uint32"}, "no whole number of uint32"),
         (lambda: write("a.bin", "Some words. " * 50), {"dtype": "uint16"}, "starts as text does"),
         (lambda: write("a.bin.gz", b"ab" * 50), {"dtype": "uint16"}, "Unpack it"),
+        (lambda: torch.save(torch.ones(99), "a.bin") or "a.bin", {"dtype": "uint8"}, "torch.save"),
         (lambda: write("a.bin", b""), {}, "holds no tokens"),
         (lambda: write_llmc("a.bin", ids(99)), {"dtype": "uint32"}, "says that it holds uint16"),
         (lambda: write("a.npy", np.ones(99)), {}, "holds float64"),

@@ -135,11 +135,18 @@ def test_sharegpt_parquet_and_columns_give_the_same(chat):
     pyarrow.parquet.write_table(pyarrow.table({"messages": [stored]}), "a.parquet")
     for source, options in [
         (Arrays(conversations=[sharegpt]), {"field": "conversations"}),
-        (Arrays(messages=[json.dumps(stored)]), {}),
+        (Arrays(messages=[json.dumps(stored)], system=[None]), {}),
+        (Arrays(messages=[said([{"type": "text", "text": "a\n\nb"}], "c")]), {}),
+        (
+            Arrays(
+                messages=[[{"role": "User", "content": "a\n\nb"}, {"role": "bot", "content": "c"}]]
+            ),
+            {"rename": {"bot": "assistant"}},
+        ),
         ({"type": "parquet", "path": "a.parquet"}, {}),
         (
             Arrays(x=["a"], y=["b"], z=[""], o=["c"]),
-            {"roles": {"user": ["x", "y", "z"], "assistant": "o"}},
+            {"roles": {"assistant": "o", "user": ["x", "y", "z"]}},
         ),
     ]:
         assert_same_batches(list(loader_of(source, {"chat": chat | options})), expected)
@@ -150,11 +157,12 @@ def test_sharegpt_parquet_and_columns_give_the_same(chat):
     [
         (said("a"), 'no message of the "assistant" to learn from, only of: user'),
         (said("a" * 200, "b"), "starts after max_length=150"),
-        ([{"role": "human", "content": "a"}, *said("a", "b")], "leaves out message 1"),
+        ([{"role": "developer", "content": "a"}, *said("a", "b")], "leaves out message 1"),
+        ([*said("a", "b", "c"), {"role": "asistant", "content": "d"}], 'unknown role "asistant"'),
         ([{"role": "user"}], 'message 1 of "messages" has no "content"'),
         ([{"text": "a"}], 'has no "role"'),
         (said("\ud800", "b"), "surrogate"),
-        (said(5, "b"), "the chat template refuses it"),
+        (said(5, "b"), "content of message 1 .* is not text"),
         ("Hi", "is text, and no JSON"),
         ([], "has no message"),
         (None, "is null"),
@@ -192,6 +200,8 @@ def test_padding_and_packing_add_no_loss(chat, capsys):
         ({"template": "a.jinja"}, r"a\.jinja cannot be read"),
         ({"template": "{% for %}"}, "is no Jinja template"),
         ({"tokenizer": "./nowhere"}, "cannot be loaded"),
+        ({"field": "a", "roles": {"user": "b"}}, "Keep one"),
+        ({"roles": {"users": "b"}}, 'Did you mean "user"'),
         ({"field": "message"}, 'Did you mean "messages"'),
     ],
 )
@@ -213,3 +223,45 @@ def test_a_changed_template_is_not_served_from_the_cache(chat, cache):
             b["input_ids"].shape for b in pipelines.build(config | {"loader": {"workers": 0}})
         }
     assert len(lengths) == 2
+
+
+@pytest.mark.parametrize("name", ["qwen2_5", "qwen2_5_training"])
+def test_a_system_column_is_kept_and_an_answer_of_weight_0_is_not_learnt(folder, chat, name):
+    messages = said("a", "b", "c", "d")
+    messages[1]["weight"] = 0
+    messages.append({"role": "assistant", "content": "e"})
+    assert found(folder, name, messages) == ["d<|im_end|>", "e<|im_end|>"]
+    beside = Arrays(messages=[messages], system=["Arr"])
+    within = Arrays(messages=[[{"role": "system", "content": "Arr"}, *messages]])
+    assert_same_batches(*(list(loader_of(each, {"chat": chat})) for each in (beside, within)))
+
+
+def test_what_a_template_leaves_out_or_refuses_is_a_bad_sample(folder):
+    calling = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": {}}}]}
+    with pytest.raises(DataError, match="tool_calls, which the chat template leaves out"):
+        found(folder, "smollm2", [*said("a"), calling])
+    with pytest.raises(DataError, match=r"the chat template refuses it: .* alternate"):
+        found(folder, "gemma3", [*said("a"), *said("b", "c")])
+
+
+@pytest.mark.parametrize(("shared", "options"), [({"pad": {}}, {}), (None, {"pack": 300})])
+def test_text_beside_conversations_gets_no_loss_on_its_padding(chat, shared, options):
+    as_labels = {
+        "tokenize": {"tokenizer": "bytes"},
+        "select": {"fields": {"text": ["input_ids", "labels"]}},
+    }
+    sources = {
+        "text": {"type": "text", "path": write("a.txt", "abc\nd"), "transforms": as_labels},
+        "chat": {
+            "type": "jsonl",
+            "path": write("a.jsonl", json.dumps({"messages": said("a", "b")})),
+        },
+    }
+    sources["chat"]["transforms"] = {"chat": chat}
+    batches = loader_of(
+        {"type": "mix", "by": "tokens" if options else None, "sources": sources},
+        shared,
+        batch_size=2,
+        **options,
+    )
+    assert sum(int((batch["labels"] != -100).sum()) for batch in batches) == 4 + 2
