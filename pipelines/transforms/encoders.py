@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
@@ -127,11 +128,12 @@ class HuggingFaceEncoder:
         def encode(part: str, special_tokens: bool = self._special_tokens) -> Array:
             return self._at_once([part], False, special_tokens)[0][0]
 
-        if len(text) <= PART_CHARACTERS:
-            return encode(text)
-        if self._max_length:
-            return encoded_start(text, encode, self._max_length)
-        return encoded_in_parts(text, encode, partial(encode, special_tokens=False))
+        if len(text) > PART_CHARACTERS:
+            with suppress(Exception):  # a vocabulary without an unknown token fails on half a word
+                if self._max_length:
+                    return encoded_start(text, encode, self._max_length)
+                return encoded_in_parts(text, encode, partial(encode, special_tokens=False))
+        return encode(text)
 
     def _culprit(self, inputs: list[Any]) -> SampleError | None:
         for position, each in enumerate(inputs):

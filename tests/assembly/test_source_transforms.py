@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 
 import numpy as np
@@ -65,18 +66,24 @@ def test_they_stand_between_decode_and_the_shared_transforms():
     assert batch["text"].tolist() == [[97, 97, 1], [98, 98, 9]]
 
 
-def test_a_new_corpus_is_the_only_one_that_is_measured_and_tokenised(cache, encoded):
+def test_a_new_corpus_is_the_only_one_that_is_measured_and_tokenised(cache, encoded, capsys):
     def run(**sources):
         sections = {name: {"type": "text", "path": path} for name, path in sources.items()}
         transforms = {"tokenize": {"tokenizer": "bytes"}, "cache": {}}
         encoded.clear()
-        list(loader_of({"type": "mix", "by": "tokens", "sources": sections}, transforms, pack=8))
-        return set(encoded) - {"a"}
+        list(
+            loader_of(
+                {"type": "mix", "by": "tokens", "sources": sections},
+                transforms,
+                pack=8,
+                progress="auto",
+            )
+        )
+        return set(encoded), set(re.findall(r"the lengths of (\w+)", capsys.readouterr().err))
 
     old, new = write("old.txt", "\n".join(WEB)), write("new.txt", "\n".join(CODE))
-    assert run(old=old) == set(WEB)
-    assert run(new=new, old=old) == set(CODE)
-    assert len(list((cache / "index").glob("survey-" + "?" * 24))) == 2
+    assert run(old=old) == (set(WEB), {"old"})
+    assert run(new=new, old=old) == (set(CODE), {"new"})
 
 
 @pytest.mark.parametrize("is_shared", [False, True])

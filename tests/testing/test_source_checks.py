@@ -24,6 +24,7 @@ def test_every_shipped_source_passes(name):
         write_yolo(".", {"a": "0 0.5 0.5 0.5 0.5"})
         write("data.yaml", "{train: images/train, nc: 1}")
     special = {"synthetic": {}, "mix": {"sources": both}, "files": {"fields": {"table": "*.?sv"}}}
+    special["tokens"] = {"path": write("a.bin", bytes(range(1, 41))), "dtype": "uint8", "window": 4}
     options = special.get(name, {"path": "."})
     check_source(loader_of({"type": name, **options}).source)
 

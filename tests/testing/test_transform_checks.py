@@ -15,6 +15,7 @@ SAMPLES = [
         "image": noise(20, 24, n).astype(np.float32),
         "ids": np.array([*range(1, n + 2), 0]),
         "text": "é" * n,
+        "answer": "a" * (n + 1),
     }
     for n in range(4)
 ]
@@ -22,6 +23,10 @@ SAMPLES = [
 
 OPTIONS = {
     "cast": {"dtype": "float64"},
+    "chat": {
+        "tokenizer": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "roles": {"user": "text", "assistant": "answer"},
+    },
     "pad": {"fields": "ids"},
     "remap": {"fields": "ids", "values": {1: 7}},
     "select": {"fields": "ids"},

@@ -22,8 +22,8 @@ LOADER = {"batch_size": 4, "workers": 0, "progress": False}
 
 
 def files(**splits):
-    for split, numbers in splits.items():
-        write(f"data/{split}.jsonl", "\n".join(json.dumps({"value": n}) for n in numbers))
+    for split, own in splits.items():
+        write(f"data/{split}.jsonl", "\n".join(json.dumps({"value": n}) for n in own))
     return {"source": {"type": "jsonl", "path": "data/${split}.jsonl"}, "loader": LOADER}
 
 

@@ -38,12 +38,15 @@ def test_a_long_text_gives_the_same_ids_from_short_parts(name, max_length, monke
     assert max(sizes) < len(TEXT) / 2
 
 
-def test_a_tokenizer_that_knows_no_english_keeps_its_special_tokens_in_place(monkeypatch):
-    own = Tokenizer(models.WordLevel({"[": 0, "]": 1, "GATT": 2}))
+@pytest.mark.parametrize("word", ["G", "GATT"])
+def test_a_tokenizer_that_knows_no_english_keeps_its_special_tokens_in_place(monkeypatch, word):
+    own = Tokenizer(models.WordLevel({"[": 0, "]": 1, word: 2}))
     own.pre_tokenizer = pre_tokenizers.Whitespace()
     own.post_processor = processors.BertProcessing(("]", 1), ("[", 0))
     own.save("tokenizer.json")
     monkeypatch.setattr(encoders, "PART_CHARACTERS", 600)
     monkeypatch.setattr(long_texts, "PART_CHARACTERS", 600)
-    loader = loader_of(Arrays(text=["GATT " * 999]), {"tokenize": {"tokenizer": "tokenizer.json"}})
+    loader = loader_of(
+        Arrays(text=[f"{word} " * 999]), {"tokenize": {"tokenizer": "tokenizer.json"}}
+    )
     assert column(loader, "text") == [[0, *[2] * 999, 1]]

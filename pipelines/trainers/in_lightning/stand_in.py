@@ -64,6 +64,8 @@ class StandIn:
         stop = self.guide.stop()
         ahead = min(max(0, self._handed_out - stop.batches), len(self._states) - 1)
         record = {**stop._asdict(), "steps": self._planned, "handed_out": self._handed_out}
+        if self._planned not in (None, self.steps):
+            record["has_skips"] = True
         return {**self._states[-1 - ahead], RECORD: record}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -89,7 +91,8 @@ class StandIn:
         if self.steps != math.inf:
             self._require_same_steps(stop, state)
             loader.load_state_dict(state)
-            if not (self.has_cycled or state["finished"]):
+            has_skips = self.steps != self._planned or state.get(RECORD, {}).get("has_skips")
+            if has_skips and not (self.has_cycled or state["finished"]):
                 self.steps = stop.batches + max(1, steps_left(loader))
         loader.set_epoch(state["epoch"])
         self._place(stop.batches)

@@ -200,7 +200,7 @@ def test_padding_and_packing_add_no_loss(chat, capsys):
         ({"template": "a.jinja"}, r"a\.jinja cannot be read"),
         ({"template": "{% for %}"}, "is no Jinja template"),
         ({"tokenizer": "./nowhere"}, "cannot be loaded"),
-        ({"field": "a", "roles": {"user": "b"}}, "Keep one"),
+        ({"field": "a", "roles": {"user": "b"}}, "each say where"),
         ({"roles": {"users": "b"}}, 'Did you mean "user"'),
         ({"field": "message"}, 'Did you mean "messages"'),
     ],
