@@ -79,7 +79,8 @@ def assert_resumes_exactly(name, unbroken, kill_at, resumes_at):
     torch.testing.assert_close(resumed, expected, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", ["ddp", "lightning"])
+# The examples for language models below run plain DDP and the transformers Trainer.
+@pytest.mark.parametrize("name", [pytest.param("ddp", marks=pytest.mark.slow), "lightning"])
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(name):
     _, passes = unbroken_run(name)
     assert_resumes_exactly(name, passes, kill_at="1 3", resumes_at=STEPS + 2)
@@ -99,6 +100,7 @@ def test_accelerate_sees_each_sample_once_and_resumes():
     assert_resumes_exactly("accelerate", passes, kill_at="1 3", resumes_at=STEPS + 2)
 
 
+@pytest.mark.slow
 def test_the_transformers_trainer_resumes_and_scores_no_padding():
     result, passes = unbroken_run("transformers")
     assert f"'eval_scored': {VAL}" in result.stdout

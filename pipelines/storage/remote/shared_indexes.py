@@ -28,7 +28,7 @@ class SharedIndexes:
     ) -> None:
         """Fills `draft` from the shared place, or else by `build` and then shares it."""
         marker, token = f"{name}.building", secrets.token_hex(8).encode()
-        seen, since, has_told = None, time.monotonic(), False
+        seen, since, has_told, has_marked = None, time.monotonic(), False, False
         while not (self._get(name, draft) and is_sound()):
             now = draft.read_bytes() if self._get(marker, draft) else None
             if now != seen:
@@ -37,6 +37,7 @@ class SharedIndexes:
                 if not self._put(marker, token):
                     build()
                     return
+                has_marked = True
                 time.sleep(_SETTLING_SECONDS)  # of those that wrote at once, the last one builds
             elif now == token:
                 with self._marking(marker, token):
@@ -48,6 +49,8 @@ class SharedIndexes:
                     notice(f"Another machine is building {self._place}/{name}.", any_rank=True)
                 has_told = True
                 time.sleep(_POLL_SECONDS)
+        if has_marked:  # just as another machine finished
+            self._delete(marker)
 
     @contextmanager
     def _marking(self, marker: str, token: bytes) -> Iterator[None]:
