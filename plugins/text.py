@@ -77,12 +77,13 @@ class AsDocument:
     def __call__(self, data: bytes, note: None) -> dict[str, str]:
         encoding = next((name for mark, name in MARKS if data.startswith(mark)), self.encoding)
         try:
-            return {"text": data.decode(encoding).replace("\r\n", "\n")}
+            text = data.decode(encoding)
         except UnicodeDecodeError as error:
             raise DataError(
                 f"byte {error.start:,} is not {encoding}.\nSet source.encoding, or pass "
                 "loader.on_error=skip."
             ) from None
+        return {"text": text.replace("\r\n" if "\n" in text else "\r", "\n")}
 
 
 class Parallel:

@@ -42,9 +42,9 @@ def test_whole_files_as_samples():
     write("books/1.txt", "\ufeffOne\r\n\r\ntwo".encode())
     write("books/2.txt", "तीन\n".encode("utf-16"))
     write("books/3.txt", b"")
-    write("books/4.txt.gz", gzip.compress(b"four"))
+    write("books/4.txt.gz", gzip.compress(b"four\r"))
     source = {"type": "text", "path": "books", "unit": "file"}
-    assert column(loader_of(source), "text") == ["One\n\ntwo", "तीन\n", "", "four"]
+    assert column(loader_of(source), "text") == ["One\n\ntwo", "तीन\n", "", "four\n"]
     source["path"] = write("old.txt", "café".encode("cp1252"))
     with pytest.raises(DataError, match=r"old\.txt.*byte 3 is not utf-8"):
         list(loader_of(source))
