@@ -73,10 +73,14 @@ class AnswerFinder:
                 raise BadConversation(_UNCLEAR)
         elif (start := gap.rfind(str(marked[0]["content"]).strip())) < 0:
             raise BadConversation(_UNCLEAR)
-        return first + start, first + self._end(gap, own, start)
+        is_alone = number + 1 == len(marked) or _MARK.format(2 * number + 2) in whole
+        return first + start, first + self._end(gap, own, start, is_alone)
 
-    def _end(self, gap: str, own: str, start: int) -> int:
-        """`own` is the gap as it would be if the answer were the last."""
+    def _end(self, gap: str, own: str, start: int, is_alone: bool) -> int:
+        """`own` is the gap as it would be if the answer were the last.
+
+        It is not alone there before a message that has no markers, such as a tool's numbers.
+        """
         if self._always_prompts and self._stop in own[start:]:
             own = own[: own.rindex(self._stop) + len(self._stop)]
         if gap.startswith(own):
@@ -84,7 +88,8 @@ class AnswerFinder:
             following = () if own.endswith(self._special) else self._special
             return len(own + next((t for t in following if gap.startswith(t, len(own))), ""))
         # Templates drop the reasoning of earlier answers, or close the last in another way.
-        if not self._stop or (at := gap.rfind(self._stop, start)) < 0:
+        find = gap.rfind if is_alone else gap.find
+        if not self._stop or (at := find(self._stop, start)) < 0:
             raise BadConversation(_UNCLEAR)
         return at + len(self._stop)
 

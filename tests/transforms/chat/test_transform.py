@@ -265,3 +265,7 @@ def test_text_beside_conversations_gets_no_loss_on_its_padding(chat, shared, opt
         **options,
     )
     assert sum(int((batch["labels"] != -100).sum()) for batch in batches) == 4 + 2
+
+
+def test_an_empty_message_is_no_part_of_the_answer_before_it(folder):
+    assert found(folder, "phi3", said("a", "b", " ")) == ["b<|end|>"]
