@@ -10,11 +10,12 @@ import numpy as np
 from pipelines.assembly.left_out import all_are_bad
 from pipelines.assembly.lengths import before_padding, measure_lengths, sequence_fields
 from pipelines.assembly.mixing import mixed_rows, require_rows_alike
-from pipelines.assembly.piece_stores import make_long_samples
+from pipelines.assembly.piece_stores import RowForm, make_long_samples
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.room import require_room
 from pipelines.assembly.source_transforms import for_source, has_chat
 from pipelines.assembly.stored_lengths import WholeUnits, read_lengths, steps_to_numbers
+from pipelines.assembly.subset import Subset
 from pipelines.assembly.transforms import Transforms
 from pipelines.batch.long_samples import LongSamples
 from pipelines.batch.packed_rows import BudgetCheck, Packer
@@ -64,7 +65,7 @@ def make_batching(
     selection: Selection,
     transforms: Transforms,
     prepass: Prepass,
-    subset_limit: int | None,
+    subset: Subset,
 ) -> Batching:
     mix = prepass.source.instance
     by_tokens = isinstance(mix, Mix) and mix.by == "tokens"
@@ -118,10 +119,16 @@ def make_batching(
     _doubt_cut_conversations(
         prepass, transforms, selection.members[np.flatnonzero(table[0] > room)], room
     )
-    long_samples = make_long_samples(prepass, transforms, selection.members, table[0], fields, room)
+    long_samples = make_long_samples(
+        prepass,
+        transforms,
+        selection.members,
+        table[0],
+        RowForm(fields, room, subset.name_with_filter),
+    )
     if by_tokens:
         assert isinstance(selection, Mixture)
-        selection = rows = mixed_rows(mix, selection, table[0], room, subset_limit, plan_settings)
+        selection = rows = mixed_rows(mix, selection, table[0], room, subset.limit, plan_settings)
         batcher = Batcher(_OfRows(plan_settings, rows), name)
     return Batching(batcher, selection, Packer(fields, room), table[0], long_samples)
 

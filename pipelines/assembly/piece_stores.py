@@ -1,8 +1,9 @@
 """Which samples are too long to be made again for each row, and where their pieces are kept."""
 
-import zlib
+import hashlib
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,14 +26,21 @@ from pipelines.transforms.cache_point import CachePoint
 _ROWS_MADE_ANEW, _ROWS_COPIED_ANEW = 2, 16
 
 
+class RowForm(NamedTuple):
+    fields: list[str]
+    width: int
+    subset: str
+    """Or two subsets of the same files would remove each other's pieces."""
+
+
 def make_long_samples(
     prepass: Prepass,
     transforms: Transforms,
     members: Members,
     lengths: Indices,
-    fields: list[str],
-    width: int,
+    form: RowForm,
 ) -> LongSamples | None:
+    fields, width, _ = form
     candidates = np.flatnonzero(lengths > _ROWS_MADE_ANEW * width)
     indices, rows = members[candidates], -(-lengths[candidates] // width)
     starts = prepass.source.part_starts
@@ -48,7 +56,7 @@ def make_long_samples(
                 [indices[own], np.full_like(own, len(stores)), np.cumsum(counts) - counts]
             )
             layout = np.stack([indices[own] - starts[number], lengths[candidates[own]]])
-            stores.append(_store(prepass, number, steps, layout, fields, width))
+            stores.append(_store(prepass, number, steps, layout, form))
     if not stores:
         return None
     indices, store_numbers, firsts = np.concatenate(tables, axis=1)
@@ -57,21 +65,21 @@ def make_long_samples(
 
 
 def _store(
-    prepass: Prepass, part: int, steps: Transforms, layout: Indices, fields: list[str], width: int
+    prepass: Prepass, part: int, steps: Transforms, layout: Indices, form: RowForm
 ) -> LastingPieces | PassingPieces:
     """`layout` has the number and the length of each long sample of that source."""
     _, point, uncached = split_at_cache(steps)
-    records, cache_dir = int((1 - layout[1] // -width).sum()), prepass.context.cache_dir
-    new_file = partial(_piece_file, records, (point or CachePoint()).max_bytes, fields, width)
+    records, cache_dir = int((1 - layout[1] // -form.width).sum()), prepass.context.cache_dir
+    new_file = partial(_piece_file, records, (point or CachePoint()).max_bytes, form)
     draws = any(link.may_vary for link in chain_of(uncached, 0).links)
     is_ours = all(_is_ours(each.instance) for each in uncached.values())
     is_ours &= point is not None or prepass.source.parts[part].capabilities.work is not Work.UNKNOWN
     identity = prepass.identity(steps, part) if is_ours and not draws else None
     if identity is None:
         return PassingPieces(scratch_folder(cache_dir / "steps", "pieces"), new_file, draws)
-    # Another split of the same files is another recipe, or each would remove the other's pieces.
-    recipe = ascii((fields, width, prepass.source.changes_to(part), zlib.crc32(layout.tobytes())))
-    identity = Identity(identity.recipe + recipe.encode(), identity.contents)
+    recipe = identity.recipe + ascii((form, prepass.source.changes_to(part))).encode()
+    contents = hashlib.sha256(identity.contents.encode() + layout.tobytes()).hexdigest()
+    identity = Identity(recipe, contents)
     return LastingPieces(new_file(records_path(identity, cache_dir, "pieces")))
 
 
@@ -89,7 +97,5 @@ def _draws_by_batch(step: object) -> bool:
     return hasattr(step, "transform_batch") and not isinstance(step, BuiltIn | Adapter)
 
 
-def _piece_file(
-    records: int, max_bytes: int, fields: list[str], width: int, path: Path
-) -> PieceFile:
-    return PieceFile(RecordFile(path, records, max_bytes), fields, width)
+def _piece_file(records: int, max_bytes: int, form: RowForm, path: Path) -> PieceFile:
+    return PieceFile(RecordFile(path, records, max_bytes), form.fields, form.width)

@@ -148,7 +148,7 @@ def assemble(
         selection = make_selection(prepass, subset, options.balance, plan_settings)
         if own:
             require_same_fields_after(prepass, selection)
-        batching = make_batching(options, plan_settings, selection, named, prepass, subset.limit)
+        batching = make_batching(options, plan_settings, selection, named, prepass, subset)
         feed, shares = make_planning(options, plan_settings, subset, selection, batching, prepass)
         arrange, long_samples = batching.arrange, batching.long_samples
         stand_ins = selection.stand_ins().tolist()
@@ -209,7 +209,7 @@ def _streamed(
             )
     buffer = None if plan_settings.order == InOrder() else options.shuffle_buffer
     shown, skips = options.progress is not False, options.on_error == "skip"
-    how = StreamSettings(buffer, options.stream_parts, kept, subset.name_for_stream, shown, skips)
+    how = StreamSettings(buffer, options.stream_parts, kept, subset.name_with_filter, shown, skips)
     return Streamed(stream, plan_settings, how, worker_settings)
 
 

@@ -58,7 +58,7 @@ class Subset:
         return SubsetName(f"subset={span},{settings.seed},{by},{settings.limit}", bool(is_read))
 
     @property
-    def name_for_stream(self) -> str:
+    def name_with_filter(self) -> str:
         return f"{self.name.settings} {self._filter.name}" if self._filter else self.name.settings
 
     def members(self, prepass: Prepass) -> list[Members]:

@@ -135,8 +135,17 @@ def test_a_changed_file_or_damaged_pieces_are_never_served(source, cache):
     for path in (cache / "steps").glob("pieces-*"):
         path.write_bytes(path.read_bytes().replace(b"ab", b"zz"))
     assert_same_batches(list(packed(source, TOKENIZE)), before)
-    write("a.jsonl", Path("a.jsonl").read_text().replace("b", "z"))
+    write("a.jsonl", Path("a.jsonl").read_text().replace("b", "zz"))
     assert not any((batch["text"] == ord("b")).any() for batch in packed(source, TOKENIZE))
+    assert len(list((cache / "steps").glob("pieces-*"))) == 1
+
+
+def test_subsets_of_the_same_files_keep_their_own_pieces(source, cache):
+    for where in ("id < 3", "id >= 3"):
+        loader = {"pack": 16, "length_of": "text", "workers": 0}
+        config = {"source": source, "transforms": TOKENIZE, "loader": loader}
+        list(pipelines.build(config | {"subset": {"where": where}}))
+    assert len(list((cache / "steps").glob("pieces-*"))) == 2
 
 
 def test_a_full_disk_costs_only_time(source, monkeypatch, capsys):
