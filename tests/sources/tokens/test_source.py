@@ -61,13 +61,21 @@ def test_no_window_crosses_files_whatever_their_types():
     assert loader.source.locate(4).endswith("10.npy, tokens 8 to 16")
 
 
-def test_a_trillion_tokens_need_no_index(cache):
+@pytest.fixture
+def trillion_tokens():
+    """A sparse file. It is removed, since whatever copies the tests' folder would read 2 TB."""
     write_bare("a.bin", ids(4096))
     try:
         os.truncate("a.bin", 2 * 10**12)
     except OSError:
         pytest.skip("the file system has no such large files")
-    loader = tokens("a.bin", {"shuffle": True, "batch_size": 4}, window=2000, dtype="uint16")
+    yield "a.bin"
+    os.remove("a.bin")
+
+
+def test_a_trillion_tokens_need_no_index(cache, trillion_tokens):
+    settings = {"shuffle": True, "batch_size": 4}
+    loader = tokens(trillion_tokens, settings, window=2000, dtype="uint16")
     assert len(loader) == 125_000_000
     loader.seek(0, len(loader) - 1)
     assert [batch["input_ids"].shape for batch in loader] == [(4, 2000)]
