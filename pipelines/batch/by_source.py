@@ -8,9 +8,8 @@ import numpy as np
 from pipelines.core.columns import merged
 from pipelines.core.declared import TokenLabels
 from pipelines.core.deferred import realised
-from pipelines.core.errors import SampleError
 from pipelines.core.protocols import Columns, Indices
-from pipelines.core.steps import Step
+from pipelines.core.steps import AmongPositions, Step
 from pipelines.core.work import work_of
 from pipelines.sources.mix import require_same_fields
 from pipelines.sources.resolved import ResolvedSource
@@ -37,12 +36,9 @@ class BySource:
         parts, places = [], []
         for own, positions in self._of_each(step.indices):
             part = step.part(positions)
-            try:
+            with AmongPositions(positions):
                 # Or a picture would be decoded in one way or another, depending on its batch.
                 columns = realised(own.transform(own.read(part, seeded), part, seeded))
-            except SampleError as error:
-                error.position = int(positions[error.position])
-                raise
             self._first = self._first or (own.name, list(columns))
             require_same_fields((own.name, list(columns)), self._first)
             if self._has_token_labels and "labels" in columns:

@@ -13,10 +13,10 @@ from pipelines.cache_step.pieces import PieceFile
 from pipelines.core import global_generators
 from pipelines.core.columns import require_unmasked, to_columns, to_samples
 from pipelines.core.deferred import realised
-from pipelines.core.errors import ConfigError, SampleError, first_line
+from pipelines.core.errors import ConfigError, first_line
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Columns, Indices, Sample
-from pipelines.core.steps import PackedStep, Pieces, Step
+from pipelines.core.steps import AmongPositions, PackedStep, Pieces, Step
 from pipelines.storage.cache.making import found_or_made
 from pipelines.storage.cache.record_file import Full
 
@@ -58,14 +58,13 @@ class LongSamples:
             return make(step), step
         samples: dict[int, Sample] = {}
         if len(short := np.flatnonzero(numbers < 0)):
-            samples = dict(zip(short.tolist(), _samples_at(make, step, short), strict=True))
+            with AmongPositions(short):
+                whole = to_samples(make(step.part(short)), len(short))
+            samples = dict(zip(short.tolist(), whole, strict=True))
         for at in np.flatnonzero(numbers >= 0).tolist():
-            try:
+            with AmongPositions([at]):
                 own = step.part([at])
                 samples[at] = self._piece(make, own, int(numbers[at]), seeded, may_draw)
-            except SampleError as error:
-                error.position = at
-                raise
         rows, starts, stops, lengths = step.pieces
         cut_off = np.where(numbers < 0, 0, starts)
         lengths = np.where(numbers < 0, lengths, stops - starts)
@@ -124,11 +123,3 @@ class LongSamples:
                     "Long samples cannot be stored in the cache folder, so each is made again for "
                     f"every row, which is slow: {first_line(str(reason))}"
                 )
-
-
-def _samples_at(make: Make, step: Step, positions: Indices) -> list[Sample]:
-    try:
-        return to_samples(make(step.part(positions)), len(positions))
-    except SampleError as error:
-        error.position = int(positions[error.position])
-        raise

@@ -11,11 +11,11 @@ from pipelines.core import global_generators
 from pipelines.core.columns import require_unmasked, to_columns, to_samples
 from pipelines.core.deferred import realised
 from pipelines.core.deferred_image import DeferredImage
-from pipelines.core.errors import ConfigError, SampleError
+from pipelines.core.errors import ConfigError
 from pipelines.core.global_generators import Snapshot
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Array, Columns, Indices
-from pipelines.core.steps import Step
+from pipelines.core.steps import AmongPositions, Step
 from pipelines.core.work import Work, work_of
 from pipelines.storage.cache.record_file import Full, RecordFile
 
@@ -38,11 +38,8 @@ class CachedReader:
         records: list[Any] = self._records.get(step.indices)
         missing = [at for at, record in enumerate(records) if record is None]
         if missing:
-            try:
+            with AmongPositions(missing):
                 made = self._make(Step(step.epoch, step.indices[missing]))
-            except SampleError as error:
-                error.position = missing[error.position]
-                raise
             for at, record in zip(missing, made, strict=True):
                 records[at] = record
         return to_columns([decode(record) for record in records])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from pipelines.core.errors import SampleError
 from pipelines.core.hashing import Keys, hashed, key_of
 from pipelines.core.protocols import Indices
 
@@ -59,6 +60,20 @@ class Step:
         """Steps of one repeat each, to try when none of this step's samples can be read."""
         for index in spares:
             yield Step(self.epoch, np.array([index]), np.ones(1, np.int64))
+
+
+class AmongPositions:
+    """For work on a part of a batch: a `SampleError` gets its position in the whole batch."""
+
+    def __init__(self, positions: list[int] | Indices) -> None:
+        self._positions = positions
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, SampleError):
+            error.position = int(self._positions[error.position])
 
 
 class Need(NamedTuple):

@@ -24,6 +24,7 @@ from pipelines.core.errors import (
 from pipelines.core.number_types import widened, wider_type
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.sample_structure import SampleStructure
+from pipelines.core.steps import AmongPositions
 from pipelines.sources.creation import make_source
 from pipelines.sources.mix_stages import Weights, checked_stages, weights_of
 from pipelines.sources.numbering import Numbering
@@ -86,11 +87,9 @@ class Mix(BuiltIn):
         numbers, inner = self.origins(indices)
         parts = []
         for number in np.unique(numbers).tolist():
-            try:
-                parts.append(self._made_alike(self._read_from(number, inner[numbers == number])))
-            except SampleError as error:
-                error.position = int(np.flatnonzero(numbers == number)[error.position])
-                raise
+            positions = np.flatnonzero(numbers == number)
+            with AmongPositions(positions):
+                parts.append(self._made_alike(self._read_from(number, inner[positions])))
         order = np.argsort(np.argsort(numbers, kind="stable"))
         shared = [name for name in parts[0] if all(name in part for part in parts)]
         return {name: merged([part[name] for part in parts], order) for name in shared}
@@ -238,9 +237,8 @@ def _without_transforms(name: str, section: Any) -> tuple[Any, Any]:
         factory = SOURCES.factories.get(str(section.get("type")))
     if factory and takes_option(factory, "transforms"):
         return section, None
-    return {key: each for key, each in section.items() if key != "transforms"}, section[
-        "transforms"
-    ]
+    options = {key: each for key, each in section.items() if key != "transforms"}
+    return options, section["transforms"]
 
 
 def require_same_fields(own: tuple[str, list[str]], other: tuple[str, list[str]]) -> None:

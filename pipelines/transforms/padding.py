@@ -18,6 +18,7 @@ from pipelines.core.number_types import common_type
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Array, BuiltIn, Column, Columns
 from pipelines.core.sequences import Sequences
+from pipelines.core.steps import AmongPositions
 from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import (
@@ -161,16 +162,13 @@ class Pad(BuiltIn):
     def _padded_lists(self, name: str, column: Column) -> tuple[Array, Array]:
         """Samples x their most sequences x the longest of those."""
         counts = np.array(list(map(len, column)))
-        try:
-            # The empty one gives the shape where there is no other.
-            rows = [*(row for own in column for row in own), np.empty(0, np.int64)]
-            rows_and_masks = self._padded(1, name, rows)
-        except SampleError as error:
-            error.position = int(np.cumsum(counts).searchsorted(error.position, "right"))
-            raise
+        # The empty one gives the shape where there is no other.
+        rows = [*(row for own in column for row in own), np.empty(0, np.int64)]
+        with AmongPositions(np.repeat(np.arange(len(counts) + 1), [*counts, 1])):
+            batch, mask = self._padded(1, name, rows)
         places = np.full((len(column), counts.max()), -1)
         places[np.arange(counts.max()) < counts[:, None]] = np.arange(counts.sum())
-        return rows_and_masks[0][places], rows_and_masks[1][places]
+        return batch[places], mask[places]
 
     def _padded_sound(self, name: str, column: Column) -> tuple[Array, Array]:
         for position, sound in enumerate(column):

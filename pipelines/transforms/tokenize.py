@@ -11,6 +11,7 @@ from pipelines.components.registry import register
 from pipelines.core.errors import SampleError
 from pipelines.core.protocols import Array, BuiltIn, Column, Columns
 from pipelines.core.sequences import Sequences
+from pipelines.core.steps import AmongPositions
 from pipelines.core.work import Work
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.encoders import BytesEncoder, HuggingFaceEncoder, Truncation
@@ -79,12 +80,8 @@ class Tokenize(BuiltIn):
             sides = {part: columns[part] for part in named_fields(columns, parts)}
             counts = _list_lengths(sides)
             texts = [_texts(part, sides[part], counts) for part in parts]
-            try:
+            with AmongPositions(np.repeat(np.arange(len(sides[parts[0]])), counts or 1)):
                 ids, types = self._encoded(texts)
-            except SampleError as error:
-                if counts:
-                    error.position = int(np.cumsum(counts).searchsorted(error.position, "right"))
-                raise
             tokenized[name] = _grouped(ids, counts)
             if self._type_ids and len(parts) > 1:
                 tokenized[f"{name}_type_ids"] = _grouped(types, counts)

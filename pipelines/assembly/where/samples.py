@@ -12,7 +12,7 @@ from pipelines.core.columns import owned, taken
 from pipelines.core.deferred import is_deferred, realised
 from pipelines.core.errors import ConfigError, SampleError, suggest
 from pipelines.core.protocols import Column, Columns, Indices
-from pipelines.core.steps import Step
+from pipelines.core.steps import AmongPositions, Step
 from pipelines.decode_step.field_paths import field_with
 from pipelines.transforms.chain import Chain
 
@@ -79,7 +79,7 @@ class ReadSamples:
         )
         column = self._after([] if is_own else self.recipes.decoding.get(field, []), name, rows)
         assert column is not None
-        with _Among(rows):
+        with AmongPositions(rows):
             return realised({name: column})[name]
 
     def lengths(self, name: str, rows: Indices) -> Column:
@@ -102,7 +102,7 @@ class ReadSamples:
         """The field as it last was, since a step may drop it."""
         field = field_with(name, self.columns)
         column = None if field is None else taken(self.columns[field], rows)
-        with _Among(rows):
+        with AmongPositions(rows):
             columns = {key: owned(taken(each, rows)) for key, each in self.columns.items() if steps}
             for chain in steps:
                 columns = chain(columns, self.step.part(rows), self.seeded)
@@ -130,20 +130,6 @@ class LazySample(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._samples.fields)
-
-
-@dataclass(frozen=True)
-class _Among:
-    """Turns an error's position among `rows` into that in the batch."""
-
-    rows: Indices
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, SampleError):
-            error.position = int(self.rows[error.position])
 
 
 def _parts(column: Column, field: str, name: str) -> Column:
