@@ -119,13 +119,8 @@ def make_batching(
     _doubt_cut_conversations(
         prepass, transforms, selection.members[np.flatnonzero(table[0] > room)], room
     )
-    long_samples = make_long_samples(
-        prepass,
-        transforms,
-        selection.members,
-        table[0],
-        RowForm(fields, room, subset.name_with_filter),
-    )
+    form = RowForm(fields, room, subset.name_with_filter)
+    long_samples = make_long_samples(prepass, transforms, selection.members, table[0], form)
     if by_tokens:
         assert isinstance(selection, Mixture)
         selection = rows = mixed_rows(mix, selection, table[0], room, subset.limit, plan_settings)

@@ -77,12 +77,11 @@ class Job:
 
     def _make(self, seeded: bool, step: Step) -> Any:
         try:
-            make = partial(self._samples, seeded)
             if self.long_samples:
-                may_draw = self.work is Work.UNKNOWN
+                make, may_draw = partial(self._samples, seeded), self.work is Work.UNKNOWN
                 columns, step = self.long_samples.made(make, step, seeded, may_draw)
             else:
-                columns = make(step)
+                columns = self._samples(seeded, step)
             return self.collate(self._realise(columns), step, seeded)
         except SampleError as error:
             place = self.source.place_of(int(step.indices[error.position]))

@@ -64,10 +64,8 @@ class Packing:
             sum(bisect_right(ends, first) * count for first, count in pattern)
             for pattern in self._patterns
         ]
-        edges, order = (
-            np.array([0, *self._pattern_starts]),
-            np.argsort([self._width, *fills], kind="stable"),
-        )
+        edges = np.array([0, *self._pattern_starts])
+        order = np.argsort([self._width, *fills], kind="stable")
         return edges[order], np.diff(edges)[order]
 
     def samples_ending_in(self, rows: Indices) -> int:

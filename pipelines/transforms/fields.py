@@ -42,10 +42,9 @@ class Select(BuiltIn):
             raise OptionError("fields gives two fields the same name.\nMake the new names differ.")
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        found = named_fields(columns, self.old_names.values())
         selected, taken = {}, set[str]()
-        for new, old in zip(
-            self.old_names, named_fields(columns, self.old_names.values()), strict=True
-        ):
+        for new, old in zip(self.old_names, found, strict=True):
             selected[new] = owned(columns[old]) if old in taken else columns[old]
             taken.add(old)
         return selected

@@ -98,17 +98,16 @@ def boundaries_in(
 
 def _sign_against(boundaries: AtDelimiter) -> str | None:
     """Judged by the start of one file."""
-    tokens, number = boundaries.tokens, np.flatnonzero(boundaries.tokens.counts)[:1]
-    count, path = (
-        min(tokens.counts.item(number[0]), _TOKENS_LOOKED_AT),
-        tokens.files.paths[number[0]],
-    )
-    (ids,) = tokens.runs(number, 0 * number, np.array([count]))
-    found = boundaries.in_windows(number, 0 * number, ids)
+    tokens = boundaries.tokens
+    number = int(np.flatnonzero(tokens.counts)[0])
+    count, path = min(tokens.counts.item(number), _TOKENS_LOOKED_AT), tokens.files.paths[number]
+    numbers, firsts = np.array([number]), np.array([0])
+    (ids,) = tokens.runs(numbers, firsts, np.array([count]))
+    found = boundaries.in_windows(numbers, firsts, ids)
     if not len(found):
         return f"it is not among the first {count:,} tokens of {path}.\nCheck the tokenizer's ids."
-    if tokens.indexes.type_of(int(number[0])) is not None:
-        (stated,) = tokens.indexes.starts_within(number, 0 * number, count)
+    if tokens.indexes.type_of(number) is not None:
+        (stated,) = tokens.indexes.starts_within(numbers, firsts, count)
         if not np.isin(stated[stated > 0], found).all():
             return f"the .idx of {path} parts the documents elsewhere.\nLeave it out to go by that."
     if boundaries.ends_documents and ids[0] == boundaries.delimiter:
