@@ -1,7 +1,7 @@
 import importlib.util
 import json
 import re
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 import pyarrow
@@ -269,3 +269,37 @@ def test_text_beside_conversations_gets_no_loss_on_its_padding(chat, shared, opt
 
 def test_an_empty_message_is_no_part_of_the_answer_before_it(folder):
     assert found(folder, "phi3", said("a", "b", " ")) == ["b<|end|>"]
+
+
+@pytest.mark.parametrize("batching", [{"pack": 400}, {"max_tokens": 600}])
+def test_each_answer_comes_once_from_a_bucket_across_a_change_of_ranks(
+    folder, chat, s3, monkeypatch, batching
+):
+    talks = [said("a" * n, f"answer {n}") if n % 10 else said("unanswered") for n in range(60)]
+    write(
+        "d/a.jsonl", "".join(json.dumps({"messages": talks[n], "n": n}) + "\n" for n in range(60))
+    )
+    config = {
+        "source": {"type": "jsonl", "path": s3.upload("d")},
+        "subset": {"where": "n % 7 != 3"},
+        "transforms": {"chat": chat, "cache": {}},
+        "collate": {"type": "causal_lm"},
+        "loader": {"shuffle": True, "batch_size": 2, "on_error": "skip", "max_bad_share": 0.5},
+    }
+    config["loader"] |= batching | {"workers": 0, "progress": False}
+    batches, state = [], None
+    for ranks, steps in ((2, 2), (3, None)):
+        saved = state
+        for rank in range(ranks):
+            monkeypatch.setenv("RANK", str(rank))
+            monkeypatch.setenv("WORLD_SIZE", str(ranks))
+            with pipelines.build(config) as loader:
+                if saved:
+                    loader.load_state_dict(saved)
+                batches += islice(loader, steps)
+                state = loader.state_dict()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    rows = (row for each in batches for row in zip(each["input_ids"], each["labels"], strict=True))
+    learnt = [answer for row in rows for answer in answers(tokenizer, *row)]
+    expected = [f"answer {n}<|im_end|>" for n in range(60) if n % 10 and n % 7 != 3]
+    assert sorted(learnt) == sorted(expected)
