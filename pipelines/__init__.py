@@ -13,6 +13,7 @@ with _quitting_on_ctrl_c():
     from pipelines.core.context import Context
     from pipelines.core.deferred_sound import DeferredSound
     from pipelines.core.deferred_video import DeferredVideo
+    from pipelines.core.deferred_volume import DeferredVolume
     from pipelines.core.errors import ConfigError, DataError
     from pipelines.decoders.images import decode_image
     from pipelines.sources.toolkit.files import Files
@@ -26,6 +27,7 @@ __all__ = [
     "DataError",
     "DeferredSound",
     "DeferredVideo",
+    "DeferredVolume",
     "Files",
     "build",
     "decode_image",

@@ -1,4 +1,4 @@
-"""How batches are made: by sample count, by token budget or by packing."""
+"""How batches are made: by sample count, by group, by token budget or by packing."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from pipelines.assembly.grouping import doubt_small_groups, find_groups
 from pipelines.assembly.left_out import all_are_bad
 from pipelines.assembly.lengths import before_padding, measure_lengths, sequence_fields
 from pipelines.assembly.mixing import mixed_rows, require_rows_alike
@@ -17,6 +18,7 @@ from pipelines.assembly.source_transforms import for_source, has_chat
 from pipelines.assembly.stored_lengths import WholeUnits, read_lengths, steps_to_numbers
 from pipelines.assembly.subset import Subset
 from pipelines.assembly.transforms import Transforms
+from pipelines.batch.group_check import GroupCheck
 from pipelines.batch.long_samples import LongSamples
 from pipelines.batch.packed_rows import BudgetCheck, Packer
 from pipelines.config.settings import LoaderSettings
@@ -26,6 +28,7 @@ from pipelines.core.ranks import Placement
 from pipelines.core.steps import Step
 from pipelines.plan.batchers import Batcher, EpochPlan, LengthsName, Measured
 from pipelines.plan.budget import BudgetPlan
+from pipelines.plan.grouped import GroupedPlan
 from pipelines.plan.mixture import Mixture
 from pipelines.plan.packed_plan import PackedPlan, RowSelection, RowsOfAnEpoch
 from pipelines.plan.plan import Plan, PlanSettings
@@ -51,9 +54,10 @@ def check_batching(
     options: LoaderSettings, plan_settings: PlanSettings, transforms: Transforms
 ) -> None:
     """What can be refused before the source is indexed."""
-    if (options.pack or options.max_tokens) and not isinstance(plan_settings.sharding, Interleaved):
-        option = "loader.pack" if options.pack else "loader.max_tokens"
-        raise ConfigError(f"{option} plans for all ranks at once.\nUse sharding=interleaved.")
+    if options.planner and not isinstance(plan_settings.sharding, Interleaved):
+        raise ConfigError(
+            f"loader.{options.planner} plans for all ranks at once.\nUse sharding=interleaved."
+        )
     for name, (transform, _) in transforms.items():
         if options.pack and isinstance(transform, Pad):
             raise ConfigError(f"loader.pack would pack the padding.\nPass transforms.{name}=null.")
@@ -71,8 +75,13 @@ def make_batching(
     by_tokens = isinstance(mix, Mix) and mix.by == "tokens"
     if by_tokens and not options.pack:
         require_rows_alike(mix)
-    if not (options.pack or options.max_tokens):
+    if not options.planner:
         return Batching(Batcher(_ByCount(plan_settings, selection)), selection)
+    groups = None
+    if options.group_by:
+        groups = find_groups(prepass, transforms, selection, options.group_by)
+        if not options.max_tokens:
+            return _by_group(options.group_by, groups, plan_settings, selection, prepass)
     pads = [each.instance for each in transforms.values() if isinstance(each.instance, Pad)]
     unpadded, fields = before_padding(transforms), options.length_fields
     kind, limit = "pack" if options.pack else "max_tokens", options.pack or options.max_tokens or 0
@@ -109,13 +118,15 @@ def make_batching(
         raise all_are_bad()
     table, room = (table, max(1, int(limit))) if steps is None else WholeUnits.of(table, limit)
     cap = f" max_rows={options.max_rows}" if options.max_rows and not options.pack else ""
-    name = LengthsName(f"{kind}={limit} lengths={{:08x}}{cap}", table)
-    planner = _ByLength(plan_settings, selection, table, room, bool(options.pack), options.max_rows)
-    batcher = Batcher(planner, name, selection.is_fixed, int((table[0] < 0).sum()))
-    if steps is not None:
-        return Batching(batcher, selection)
+    planned_by = table if groups is None else _with_groups(table, groups)
+    grouped = " in groups" if options.group_by else ""
+    name = LengthsName(f"{kind}={limit} lengths={{:08x}}{cap}{grouped}", planned_by)
+    planner = _ByLength(plan_settings, selection, planned_by, room, options)
+    batcher = Batcher(planner, name, selection.is_fixed, int((planned_by[0] < 0).sum()))
     if not options.pack:
-        return Batching(batcher, selection, BudgetCheck(fields, room), table.max(axis=0))
+        check: Arrange | None = BudgetCheck(fields, room) if steps is None else None
+        check = GroupCheck(options.group_by, check) if options.group_by else check
+        return Batching(batcher, selection, check, table.max(axis=0) if steps is None else None)
     _doubt_cut_conversations(
         prepass, transforms, selection.members[np.flatnonzero(table[0] > room)], room
     )
@@ -126,6 +137,24 @@ def make_batching(
         selection = rows = mixed_rows(mix, selection, table[0], room, subset.limit, plan_settings)
         batcher = Batcher(_OfRows(plan_settings, rows), name)
     return Batching(batcher, selection, Packer(fields, room), table[0], long_samples)
+
+
+def _by_group(
+    field: str, groups: Indices, settings: PlanSettings, selection: Selection, prepass: Prepass
+) -> Batching:
+    if selection.is_fixed:
+        doubt_small_groups(groups, settings, prepass)
+    table = _with_groups(np.ones((1, len(groups)), np.int64), groups)
+    # Without the short batches, the others come in another order.
+    form = "groups={:08x}" + (" tail=drop" if settings.tail == "drop" else "")
+    name, planner = LengthsName(form, groups[None]), _ByGroup(settings, selection, table)
+    batcher = Batcher(planner, name, selection.is_fixed, int((groups < 0).sum()))
+    return Batching(batcher, selection, GroupCheck(field))
+
+
+def _with_groups(lengths: Indices, groups: Indices) -> Indices:
+    """As a last row. A sample that lacks either is left out."""
+    return np.where((groups < 0) | (lengths[0] < 0), -1, np.vstack([lengths, groups]))
 
 
 def _doubt_cut_conversations(
@@ -176,6 +205,18 @@ class _ByCount:
 
 
 @dataclass(frozen=True)
+class _ByGroup:
+    plan_settings: PlanSettings
+    selection: Selection
+    table: Indices
+
+    def __call__(self, place: Placement, epoch: int) -> EpochPlan:
+        assert isinstance(self.plan_settings.sharding, Interleaved)
+        samples = Measured.of(self.selection, self.table, epoch, is_grouped=True)
+        return GroupedPlan(self.plan_settings, samples, self.plan_settings.sharding.seat(place))
+
+
+@dataclass(frozen=True)
 class _OfRows:
     plan_settings: PlanSettings
     rows: RowSelection
@@ -190,15 +231,14 @@ class _ByLength:
     selection: Selection
     table: Indices
     limit: int
-    packs: bool
-    max_rows: int | None
+    options: LoaderSettings
 
     def __call__(self, place: Placement, epoch: int) -> EpochPlan:
-        samples = Measured.of(self.selection, self.table, epoch)
-        if self.packs:
+        samples = Measured.of(self.selection, self.table, epoch, bool(self.options.group_by))
+        if self.options.pack:
             return PackedPlan(
                 self.plan_settings, RowsOfAnEpoch(self.plan_settings, samples, self.limit), place
             )
         assert isinstance(self.plan_settings.sharding, Interleaved)
         seat = self.plan_settings.sharding.seat(place)
-        return BudgetPlan(self.plan_settings, samples, self.limit, seat, self.max_rows)
+        return BudgetPlan(self.plan_settings, samples, self.limit, seat, self.options.max_rows)

@@ -24,7 +24,7 @@ def find_classes(
 
     A sample that is skipped has -1.
     """
-    source, numbered = prepass.source, partial(_numbered, {})
+    source, numbered = prepass.source, numbering()
     decoders = prepass.decoding.steps(source, making=[field])
     if not decoders and (known := source.column(field)) is not None:
         with suppress(SampleError):  # the pass will name or skip it
@@ -36,6 +36,11 @@ def find_classes(
     name = f"classes {field}" + ("" if len(members) == source.size else f" {members.digest()}")
     classes: Indices = prepass.table(question, name, numbered, 1, on_bad)[0]
     return classes
+
+
+def numbering() -> Callable[[list[Any]], list[int]]:
+    """Gives each new value the next number."""
+    return partial(_numbered, {})
 
 
 def _numbered(numbers: dict[Any, int], values: list[Any]) -> list[int]:
@@ -67,7 +72,7 @@ def classes_or_none(prepass: Prepass, field: str, option: str) -> Indices:
     require_room(option, source.size, "fewer files")
     decoders = prepass.decoding.steps(source, making=[field])
     by_window = is_group and any(part.windows for part in source.parts)
-    measure = partial(_values_or_none, field, option, by_window)
+    measure = partial(values_or_none, field, option, by_window)
     if not decoders and (known := source.column(field)) is not None:
         return np.array(numbered(measure({field: known})), np.int64) - 1
     reads = None if decoders else [field]
@@ -78,7 +83,7 @@ def classes_or_none(prepass: Prepass, field: str, option: str) -> Indices:
     return classes
 
 
-def _values_or_none(field: str, option: str, by_window: bool, columns: Columns) -> list[Any]:
+def values_or_none(field: str, option: str, by_window: bool, columns: Columns) -> list[Any]:
     column = realised({field: column_of(columns, field, option)})[field]
     if by_window:
         windows = map(np.atleast_1d, column)

@@ -14,6 +14,7 @@ from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.mix_shares import StageShares
 from pipelines.assembly.mixing import require_same_fields_after
 from pipelines.assembly.ordering import fitted_to, order_of
+from pipelines.assembly.picture_needs import cuts_volumes, give_classes
 from pipelines.assembly.planning import make_planning
 from pipelines.assembly.prefetching import make_prefetcher, tell_of_costly_order
 from pipelines.assembly.prepass import Prepass
@@ -128,12 +129,13 @@ def assemble(
     collate = make_collate(settings.collate, context) if collate is None else collate
     check_batching(options, plan_settings, named)
     subset = Subset(subset_settings, named, context)
-    context = replace(context, split=files_of)
+    context = replace(context, split=files_of, reads_patches=cuts_volumes(named))
     decoding = Decoding(settings.decode, context)
     context = replace(context, decoded_fields=decoding.files_read)
     resolved = make_source(settings.source, source, context)
     own = make_source_transforms(resolved, named, settings.split, context)
     named = decoding.steps(resolved) | own | named
+    give_classes(named, resolved)
     plan_settings = replace(plan_settings, order=fitted_to(resolved, order))
 
     feed: Feed
@@ -201,7 +203,7 @@ def _streamed(
     worker_settings: WorkerSettings,
 ) -> Streamed:
     kept = subset.for_stream(stream, decoding, plan_settings.seed)
-    for option in ("max_tokens", "pack", "balance", "skip_steps"):
+    for option in ("max_tokens", "pack", "balance", "group_by", "skip_steps"):
         if getattr(options, option):
             raise ConfigError(
                 f"loader.{option} plans ahead, which a stream does not allow.\n"

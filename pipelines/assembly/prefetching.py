@@ -89,7 +89,7 @@ def tell_of_costly_order(
         context.doubt(f"{cause}, so a row group may be fetched anew for each block in it.\n{fix}")
     if prefetcher.access != "scattered":
         return
-    if planner := next((name for name in ("max_tokens", "pack") if getattr(options, name)), None):
+    if planner := options.planner:
         fix = f"Raise storage.cache_gb, since loader.{planner} cannot shuffle in blocks."
     small = spread.partial_lengths() < _SMALL_ROW_BYTES
     if requests := round(samples * np.count_nonzero(small) / len(prefetcher.spread)):

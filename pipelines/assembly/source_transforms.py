@@ -1,9 +1,10 @@
 """The transforms that the sources of a mix have of their own. They run before the shared ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from pipelines.assembly.picture_order import refuse_misplaced_pictures
 from pipelines.assembly.transforms import (
     Transforms,
     create_transform,
@@ -20,7 +21,9 @@ from pipelines.core.protocols import BuiltIn
 from pipelines.sources.mix import Mix
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.transforms.chat.transform import Chat
+from pipelines.transforms.mixup import Mixup
 from pipelines.transforms.padding import Pad
+from pipelines.transforms.views import ViewMaker
 
 KEY = "source.sources"
 
@@ -52,6 +55,7 @@ def make_source_transforms(
             joint = "." if str(error).startswith("transforms") else ": "
             raise ConfigError(f"{where}{joint}{error}") from error.__cause__
         refuse_uncacheable(own | shared)
+        refuse_misplaced_pictures(own | shared)
         by_source.append(own)
     return {KEY: Configured(SourceTransforms(by_source), {})}
 
@@ -64,12 +68,13 @@ def _made(
     own = {}
     for name, section, runs in transforms_in_order(sections or {}, split):
         recipe = ascii((name, section))
-        transform = made.get(recipe) or create_transform(name, section, context)
+        transform = made.get(recipe) or create_transform(name, section, context, split)
         if isinstance(transform, BuiltIn):
             made[recipe] = transform
-        if isinstance(transform, Pad):
+        if isinstance(transform, Pad | Mixup):
             raise ConfigError(
-                f"transforms.{name} would pad only a part of each batch.\n"
+                f"transforms.{name} would {'pad' if type(transform) is Pad else 'mix'} only a "
+                "part of each batch.\n"
                 "Move it to the transforms of all sources."
             )
         if runs:
@@ -87,8 +92,18 @@ def for_source(transforms: Transforms, number: int) -> Transforms:
 
 
 def for_all_sources(transforms: Transforms) -> Transforms:
-    """To look at, and not to run."""
-    return dict(_spelled_out(transforms, slice(None)))
+    """To look at, and not to run. Those within views come too."""
+    return dict(_with_those_of_views(_spelled_out(transforms, slice(None))))
+
+
+def _with_those_of_views(
+    transforms: Iterable[tuple[str, Configured]],
+) -> Iterator[tuple[str, Configured]]:
+    for name, each in transforms:
+        yield name, each
+        if isinstance(each.instance, ViewMaker):
+            inner = each.instance.transforms.items()
+            yield from _with_those_of_views((f"{name}/{key}", own) for key, own in inner)
 
 
 def _spelled_out(transforms: Transforms, sources: slice) -> Iterator[tuple[str, Configured]]:

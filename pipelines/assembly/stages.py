@@ -66,7 +66,8 @@ def make_stages(
     records = (
         MixRecords(source.origins, files, point.max_bytes) if capabilities.is_mix else files[0]
     )
-    return Stages(CachedReader(read, chain_of(cached, None), records), chain, ReadAhead(None))
+    cached_read = CachedReader(read, chain_of(cached, None), records, point.jpeg_quality)
+    return Stages(cached_read, chain, ReadAhead(None))
 
 
 def _by_source(mix: ResolvedSource, transforms: Transforms, seed: int, context: Context) -> Stages:
@@ -97,6 +98,7 @@ def _record_file(
             f"The cache step cannot tell this {type(source.original).__name__} from another.\n"
             "Name its contents with transforms.cache.key=NAME, or give it a fingerprint method."
         )
+    changes = [*changes, f"jpeg {point.jpeg_quality}"] if point.jpeg_quality else changes
     identity = identity._replace(recipe=identity.recipe + " ".join(changes).encode())
     return RecordFile(
         records_path(identity, context.cache_dir, "samples"), source.size, point.max_bytes

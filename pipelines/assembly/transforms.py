@@ -3,8 +3,11 @@
 import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
+from pipelines.assembly.picture_order import refuse_misplaced_pictures
+from pipelines.assembly.views import make_views
 from pipelines.components.configured import Configured
 from pipelines.components.options import options_of
 from pipelines.components.registry import TRANSFORMS
@@ -19,6 +22,7 @@ from pipelines.transforms.chain import Chain
 from pipelines.transforms.field_choice import Fields
 from pipelines.transforms.foreign.adapting import adapted
 from pipelines.transforms.foreign.conversion import Input
+from pipelines.transforms.views import ViewMaker
 
 Transforms: TypeAlias = dict[str, Configured]
 
@@ -32,17 +36,25 @@ class _Calling:
 def make_transforms(settings: Settings, live: Iterable[Any], context: Context) -> Transforms:
     transforms: Transforms = {}
     for name, section, runs in transforms_in_order(settings.transforms or {}, settings.split):
-        transform = create_transform(name, section, context)
+        transform = create_transform(name, section, context, settings.split)
         if runs:
             transforms[name] = Configured(transform, section)
     for number, each in enumerate([live] if callable(live) else live):
         transforms[f"transforms[{number}]"] = Configured(adapted(each), None)
     refuse_uncacheable(transforms)
+    refuse_misplaced_pictures(transforms)
     return transforms
 
 
-def create_transform(name: str, section: dict[str, Any], context: Context) -> Any:
-    where, calling = f"transforms.{name}", _Calling()
+def create_transform(
+    key: str, section: dict[str, Any], context: Context, split: str, name: str | None = None
+) -> Any:
+    """`key` is its place below `transforms`, and its `name` too unless it is part of a view."""
+    where, name, calling = f"transforms.{key}", name or key, _Calling()
+    kind = None if section.get("_target_") else str(section.get("type") or name)
+    if kind and TRANSFORMS.factories.get(kind) is ViewMaker:
+        create = partial(create_transform, context=context, split=split)
+        return make_views(key, section, split, create)
     if target := section.get("_target_"):
         made = resolve(target, f"{where}._target_")
         if not (inspect.isclass(made) and "fields" in [each.name for each in options_of(made)]):

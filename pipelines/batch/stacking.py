@@ -168,7 +168,10 @@ def _explain(name: str, shape: tuple[int, ...], other: tuple[int, ...]) -> str:
         "`fields`, and give the step that makes the field `before: pad`."
     )
     if len(shape) == 3:
-        fix = "Bring pictures to one size with scale and a crop, or add the pad transform."
+        fix = (
+            "Bring pictures to one size with scale and a crop, or add the pad transform. After "
+            "aspect_buckets, pass loader.group_by=bucket."
+        )
     if len(shape) == 3 and shape[:2] == other[:2]:
         fix = "Give all pictures the same channels, as source.color does, or add the pad transform."
     return f'"{name}" has the shape {shape}, and {other} elsewhere in the batch.\n{fix}'

@@ -28,9 +28,10 @@ class CachedReader:
         read: Callable[[Step, bool], Columns],
         transform: Callable[[Columns, Step, bool], Columns],
         records: RecordFile | MixRecords,
+        jpeg_quality: int | None = None,
     ) -> None:
         self._read, self._transform, self._records = read, transform, records
-        self._full = False
+        self._jpeg_quality, self._full = jpeg_quality, False
         self.work = max(work_of(read), work_of(transform))
 
     def __call__(self, step: Step, seeded: bool) -> Columns:
@@ -65,7 +66,9 @@ class CachedReader:
                 "The source or a transform before the cache step draws random numbers, and the "
                 "cache would keep its first result for ever.\nMove what is random after the step."
             )
-        records = [np.frombuffer(encode(sample), np.uint8) for sample in samples]
+        records = [
+            np.frombuffer(encode(sample, self._jpeg_quality), np.uint8) for sample in samples
+        ]
         # On another thread the draw may be the training loop's, or not, so nothing is kept.
         if not (self._full or has_drawn):
             try:

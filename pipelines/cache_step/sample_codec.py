@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import simplejpeg
 
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
 from pipelines.core.declared import (
@@ -16,8 +17,10 @@ from pipelines.core.declared import (
     Mask,
     PaddedBoxes,
     PerBox,
+    PlanarVolume,
     Plane,
     TokenLabels,
+    Volume,
     kind_of,
 )
 from pipelines.core.deferred_image import DeferredImage
@@ -26,10 +29,14 @@ from pipelines.core.protocols import Array, Sample
 from pipelines.core.sequences import Sequences
 
 _WORD = 8
+_LONGEST_JPEG_SIDE = 65_500
 _DECLARED: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (Boxes, ConvertedBoxes, PaddedBoxes, PerBox, Mask, Plane, Frames, TokenLabels)
-}
+    for kind in (
+        Boxes, ConvertedBoxes, PaddedBoxes, PerBox, Mask, Plane, Frames, TokenLabels, Volume,
+        PlanarVolume,
+    )
+}  # fmt: skip
 
 
 class _ObjectList(list[Any]):
@@ -42,11 +49,13 @@ class _ObjectList(list[Any]):
         return list, (list(self),)
 
 
-def encode(sample: Sample) -> bytes:
+def encode(sample: Sample, jpeg_quality: int | None = None) -> bytes:
     """The length is a whole number of 8-byte words, and so is the offset of each value."""
     fields, payloads = [], []
     for name, value in sample.items():
         kind, array = _as_array(name, value)
+        if jpeg_quality and kind == "image" and _fits_a_jpeg(value, array):
+            kind, array = "jpeg", _as_jpeg(array, jpeg_quality)
         if declared := value.declared if isinstance(value, DeferredImage) else kind_of(value):
             kind += f":{declared.__name__}"
         fields.append([name, kind, array.dtype.str, array.shape])
@@ -115,6 +124,23 @@ def _as_array(name: str, value: Any) -> tuple[str, Array]:
     return "array" if array.ndim else "number", np.asarray(array)
 
 
+def _fits_a_jpeg(image: DeferredImage, pixels: Array) -> bool:
+    is_photograph = pixels.dtype == np.uint8 and pixels.shape[2:] in ((1,), (3,))
+    return is_photograph and not image.declared and max(pixels.shape) <= _LONGEST_JPEG_SIDE
+
+
+def _as_jpeg(pixels: Array, quality: int) -> Array:
+    colors, sampling = ("RGB", "420") if pixels.shape[2] == 3 else ("GRAY", "Gray")
+    data = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, colors, sampling)
+    return np.frombuffer(data, np.uint8)
+
+
+def _from_jpeg(data: Array) -> DeferredImage:
+    height, width, stored, _ = simplejpeg.decode_jpeg_header(data)
+    colors, channels = ("GRAY", 1) if stored == "Gray" else ("RGB", 3)
+    return DeferredImage((height, width, channels), lambda _: simplejpeg.decode_jpeg(data, colors))
+
+
 def _is_flat(items: tuple[Any, ...]) -> bool:
     """Whether they are single values of one type, and so can share a payload."""
     return len(set(map(type, items))) == 1 and isinstance(items[0], str | int | float | np.number)
@@ -140,6 +166,8 @@ def _as_value(kind: str, array: Array) -> Any:
         return value.view(_DECLARED[declared])
     if kind in ("image", "planes", "mask", "mask planes"):
         return DeferredImage(array.shape, lambda _: array, (), "mask" in kind, "planes" in kind)
+    if kind == "jpeg":
+        return _from_jpeg(array)
     if kind in ("dict", "tuple", "list"):
         parts = list(decode(array).values())
         if kind == "dict":

@@ -61,6 +61,7 @@ class LoaderSettings:
     pack: Positive | None = None
     length_of: list[str] | str | None = None
     balance: str | None = None
+    group_by: str | None = None
     skip_steps: list[Count | tuple[Count, Count]] | None = None
     drop_last: bool = False
     workers: Count | Literal["auto"] = "auto"
@@ -82,6 +83,8 @@ class LoaderSettings:
                 "Pass loader.shuffle=true, or leave shuffle_block out."
             )
         rivals = [name for name in ("max_tokens", "pack", "shuffle_block") if getattr(self, name)]
+        if self.group_by and not self.max_tokens:
+            rivals.append("group_by")
         if len(rivals) > 1:
             raise ConfigError(
                 f"loader.{rivals[0]} and loader.{rivals[1]} each decide which samples share a "
@@ -99,6 +102,11 @@ class LoaderSettings:
             each if isinstance(each, tuple) else (each, each) for each in self.skip_steps or ()
         )
         return [range(first, last + 1) for first, last in pairs]
+
+    @property
+    def planner(self) -> str | None:
+        """The option, if any, for which the plan must know of every sample beforehand."""
+        return next((n for n in ("max_tokens", "pack", "group_by") if getattr(self, n)), None)
 
     @property
     def length_fields(self) -> list[str]:

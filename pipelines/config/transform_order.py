@@ -15,17 +15,17 @@ class Placing:
 
 
 def transforms_in_order(
-    sections: Mapping[str, Mapping[str, Any] | None], split: str
+    sections: Mapping[str, Mapping[str, Any] | None], split: str, where: str = "transforms"
 ) -> list[tuple[str, dict[str, Any], bool]]:
     """Each transform's name and options, and whether it runs."""
     taken = {
-        name: take_settings(Placing, section or {}, f"transforms.{name}")
+        name: take_settings(Placing, section or {}, f"{where}.{name}")
         for name, section in sections.items()
     }
     for name, (placing, _) in taken.items():
         if placing.before is not None and placing.before not in taken:
             raise ConfigError(
-                f'transforms.{name}.before: there is no transform "{placing.before}". '
+                f'{where}.{name}.before: there is no transform "{placing.before}". '
                 + suggest(placing.before, taken.keys() - {name})
             )
 
@@ -36,7 +36,7 @@ def transforms_in_order(
     order = leading_to(None)
     if circle := [name for name in taken if name not in order]:
         raise ConfigError(
-            f"transforms: `before` goes in a circle through {listed(circle)}.\nRemove one of them."
+            f"{where}: `before` goes in a circle through {listed(circle)}.\nRemove one of them."
         )
     phase = "train" if split == "train" else "eval"
     return [

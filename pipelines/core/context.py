@@ -21,6 +21,8 @@ class Context:
     """How the samples will be asked for."""
     decoded_fields: frozenset[str] = frozenset()
     """Those that the `decode` section reads as files. A source is to leave them undecoded."""
+    reads_patches: bool = field(default=False, kw_only=True)
+    """Whether a transform crops volumes, so that a source had better give `DeferredVolume`s."""
     doubts: list[str] = field(default_factory=list, compare=False, repr=False)
     source_key: str = field(default="source", compare=False, repr=False)
     """Where in the config the source stands that doubts are about."""

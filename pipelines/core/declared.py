@@ -54,6 +54,30 @@ class Frames(Declared):
         return len(shape) == 4
 
 
+class Volume(Declared):
+    """D x H x W, or that x C, as a crop of three sizes gives it. It is no picture and no clip."""
+
+    @staticmethod
+    def fits(shape: tuple[int, ...]) -> bool:
+        return len(shape) in (3, 4)
+
+
+class PlanarVolume(Volume):
+    """C x D x H x W."""
+
+    @staticmethod
+    def fits(shape: tuple[int, ...]) -> bool:
+        return len(shape) == 4
+
+
+class Copies(Declared):
+    """Those of a view that is no plain picture, which must not be taken for channels or frames."""
+
+    @staticmethod
+    def fits(shape: tuple[int, ...]) -> bool:
+        return bool(shape)
+
+
 class PerBox(Declared):
     """An item for each box, such as its label. It loses the items of the boxes that are dropped."""
 

@@ -1,6 +1,7 @@
 """The `array` decoder: the numbers of a file as they are stored, with no colour conversion."""
 
 import io
+import math
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from PIL import ExifTags, Image, ImageSequence
 
 from pipelines.components.registry import register
 from pipelines.core.content import Content
+from pipelines.core.context import Context
 from pipelines.core.declared import Plane
 from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.deferred_volume import DeferredVolume, stored_volume
 from pipelines.core.errors import DataError
-from pipelines.core.protocols import Array, BuiltIn
+from pipelines.core.protocols import Array, BuiltIn, Indices
 from pipelines.core.work import Work
 from pipelines.decoders.images import opened
 
@@ -19,6 +22,7 @@ _TAGS = ExifTags.Base
 _TIFF_KINDS = {1: "u", 2: "i", 3: "f"}
 _WHITE_IS_ZERO = 0
 _PNG_DEPTH_AT = 24
+_NPY_HEADER_BYTES = 4096
 
 
 @register.decoder("array")
@@ -27,7 +31,12 @@ class ArrayDecoder(BuiltIn):
 
     work = Work.NATIVE
 
-    def __call__(self, content: Content) -> Array | DeferredImage:
+    def __init__(self, context: Context) -> None:
+        self._reads_patches = context.reads_patches
+
+    def __call__(self, content: Content) -> Array | DeferredImage | DeferredVolume:
+        if self._reads_patches and content.local_path() and (volume := _volume_in(content)):
+            return volume
         name, data = content.name, content.read()
         if data.startswith(np.lib.format.MAGIC_PREFIX):
             return _npy(name, data)
@@ -47,6 +56,26 @@ class ArrayDecoder(BuiltIn):
             return np.stack(pages)
         # As a picture, a depth map gets the crops and flips of the photograph beside it.
         return DeferredImage.of(pages[0])._replace(declared=Plane)
+
+
+def _volume_in(content: Content) -> DeferredVolume | None:
+    """None unless it is a whole npy file of one, so that any other is read or refused as usual."""
+    file = io.BytesIO(content.read(0, _NPY_HEADER_BYTES))
+    try:
+        if np.lib.format.read_magic(file) != (1, 0):
+            return None
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    except (ValueError, SyntaxError):
+        return None
+    is_whole = content.size == file.tell() + math.prod(shape) * dtype.itemsize
+    if len(shape) not in (3, 4) or dtype.kind not in "biuf" or not is_whole:
+        return None
+
+    def gather(offsets: Indices, length: int) -> Array:
+        runs = (content.read(file.tell() + offset, length) for offset in offsets.tolist())
+        return np.frombuffer(bytearray().join(runs), np.uint8)
+
+    return stored_volume(shape, dtype, fortran, gather)
 
 
 def _npy(name: str, data: bytes) -> Array:

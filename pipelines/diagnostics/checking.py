@@ -61,7 +61,9 @@ class DataCheck:
     def _executor(self) -> Executor:
         job, worker_settings = self._pipeline.job, self._pipeline.worker_settings
         pads = [each for each, _ in self._pipeline.transforms.values() if isinstance(each, Pad)]
-        collate = job.collate if self._pipeline.has_own_collate else None
+        # Under groups it is written for batches of one, which are not made here.
+        tries_collate = self._pipeline.has_own_collate and not self._asked.group_by
+        collate = job.collate if tries_collate else None
         examine = Examiner(self._asked, pads, job.source.capabilities.is_existing, collate)
         if worker_settings.adaptive and job.work is Work.LIGHT and usable_cores() > 1:
             worker_settings = replace(
@@ -84,7 +86,7 @@ class DataCheck:
 
 def _going_through_everything(config: Mapping[str, Any]) -> Pipeline:
     plain: dict[str, Any] = dict.fromkeys(("max_tokens", "pack", "balance", "shuffle_block"))
-    plain["skip_steps"] = None
+    plain["skip_steps"] = plain["group_by"] = None
     plain |= {"shuffle": False, "drop_last": False, "on_error": "skip", "batch_size": 32}
     config = {**changed(config, loader=plain), "sharding": None}
     if (config.get("source") or {}).get("type") == "mix":

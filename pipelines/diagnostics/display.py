@@ -1,5 +1,6 @@
 """Turns the rows of a batch back into what people can look at: pictures, words and names."""
 
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from PIL import Image
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.assembly.source_transforms import for_all_sources
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
-from pipelines.core.declared import Boxes, Declared, Mask, PaddedBoxes, Plane
+from pipelines.core.declared import Boxes, Declared, Mask, PaddedBoxes, PlanarVolume, Plane, Volume
 from pipelines.core.protocols import Array, Sample, unwrapped
 from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.diagnostics.drawing import (
@@ -23,10 +24,14 @@ from pipelines.diagnostics.drawing import (
 )
 from pipelines.diagnostics.field_summary import brief
 from pipelines.transforms.chat.transform import Chat
+from pipelines.transforms.erasing import RandomErasing
 from pipelines.transforms.field_choice import has_channels_first, is_mask
 from pipelines.transforms.foreign.libraries import parts_of
+from pipelines.transforms.mixup import Mixup
 from pipelines.transforms.padding import Pad
 from pipelines.transforms.tokenize import Tokenize
+from pipelines.transforms.views import ViewMaker
+from pipelines.transforms.volumes import holds_classes, planar
 
 _MOST_NUMBERS = 4096
 _LABELS = ("label", "labels", "cls", "1")
@@ -53,11 +58,21 @@ class Display:
         self._classes, self._kinds = source.classes, kinds
         steps = (each for each in transforms if isinstance(each, FieldDecoder))
         self._from_files = {step.field for step in steps if not step.takes_values}
+        self._mixup = next((each for each in transforms if isinstance(each, Mixup)), None)
+        erasers = (each for each in transforms if isinstance(each, RandomErasing))
+        self._has_noise = any(each.value == "random" for each in erasers)
         self._pads = [each for each in transforms if isinstance(each, Pad)]
         self._tokenizers = [each for each in transforms if isinstance(each, Tokenize | Chat)]
         own = getattr(source.original, "transform", None)  # of a Dataset
-        parts = (part for each in (own, *transforms) for part in parts_of(unwrapped(each)))
-        self._normalisations = [part for part in parts if type(part).__name__ == "Normalize"]
+        makers = [each for each in transforms if isinstance(each, ViewMaker)]
+        self._of_views = {
+            name: _normalisations_in(each.instance for each in view.transforms.values())
+            for maker in makers
+            for name, view in maker.views.items()
+        }
+        in_views = {id(part) for parts in self._of_views.values() for part in parts}
+        everywhere = _normalisations_in([own, *transforms])
+        self._normalisations = [part for part in everywhere if id(part) not in in_views]
         self.stretched = False
         """Whether some picture's values had to be stretched to the visible range."""
 
@@ -78,7 +93,7 @@ class Display:
                 texts[name] = brief(value)
                 continue
             numbers[name] = _spelled(value)
-            if name == "labels" and self._boxes_in(values):
+            if name.rpartition("_")[2] == "labels" and self._boxes_in(values):
                 texts |= {name: self._names_of(value)} if self._classes else {}
             elif name in _LABELS and (named := self._label(value)):
                 label = named
@@ -93,21 +108,28 @@ class Display:
 
     def _drawn(self, values: Sample) -> tuple[dict[str, Image.Image], dict[str, Rgb]]:
         arrays = {name: each for name, each in values.items() if is_numeric(each) and each.size}
+        arrays |= {
+            name: _middle_slice(each, kind, holds_classes(name, each))
+            for name, each in arrays.items()
+            if (kind := self._kinds.get(name)) and issubclass(kind, Volume)
+        }
         masks = {name: each for name, each in arrays.items() if self._is_mask(name, each)}
         pictures = {
-            name: self._picture(each)
+            name: self._picture(name, each)
             for name, each in arrays.items()
             if name not in masks and (self._kinds.get(name) is Plane or _is_picture(name, each))
         }
         legend: dict[str, Rgb] = {}
-        lead, backdrop = next(iter(pictures.items()), ("", None))
+        photographs = dict(pictures)
         for name, mask in masks.items():
+            backdrop = photographs.get(_lead_of(name, photographs))
             if mask.dtype != bool or backdrop:
                 pictures[name] = overlaid(mask, backdrop)
                 numbers = np.unique(mask).astype(int).tolist()
                 legend |= {f"{name} {n}": color_of(n) if n else GREY for n in numbers}
-        for boxes in self._boxes_in(values) if backdrop else ():
-            labels = np.asarray(arrays.get("labels", ()))
+        for name, boxes in self._boxes_in(values).items() if photographs else ():
+            lead = _lead_of(name, photographs)
+            labels = np.asarray(arrays.get(f"{lead}_labels", arrays.get("labels", ())))
             is_labelled = labels.shape == (len(boxes),) and labels.dtype.kind in "iu"
             classes = labels.tolist() if is_labelled else [0] * len(boxes)
             pictures[lead] = with_boxes(pictures[lead], boxes, classes)
@@ -115,16 +137,18 @@ class Display:
         for name, value in arrays.items():
             if value.ndim == 4 and _is_picture(name, value[0]):
                 frames = value[frames_to_show(len(value))]
-                pictures[name] = contact_sheet(list(map(self._picture, frames)))
+                pictures[name] = contact_sheet([self._picture(name, each) for each in frames])
             elif name not in pictures and self._is_sound(name, value):
                 pictures[name] = waveform(value)
         return pictures, legend
 
     def _is_mask(self, name: str, value: Array) -> bool:
-        return value.ndim == 2 and (self._kinds.get(name) is Mask or is_mask(name, value))
+        kind = self._kinds.get(name)
+        is_said = kind is Mask or (kind in (Volume, PlanarVolume) and holds_classes(name, value))
+        return value.ndim == 2 and (is_said or is_mask(name, value))
 
-    def _boxes_in(self, values: Sample) -> list[Array]:
-        return [values[name] for name, kind in self._kinds.items() if kind in (Boxes, PaddedBoxes)]
+    def _boxes_in(self, values: Sample) -> dict[str, Array]:
+        return {name: values[name] for name, k in self._kinds.items() if k in (Boxes, PaddedBoxes)}
 
     def _is_sound(self, name: str, value: Array) -> bool:
         is_said = name in self._from_files or name.rpartition("_")[2] in _SOUNDS
@@ -136,6 +160,10 @@ class Display:
         return ", ".join(str(names.get(number, number)) for number in np.ravel(numbers).tolist())
 
     def _label(self, value: Array) -> str:
+        if self._mixup and value.ndim == 1:
+            floor = self._mixup.smoothing / len(value) + 0.005
+            firsts = [n for n in np.argsort(-value)[:4].tolist() if value[n] > floor]
+            return ", ".join(f"{self._names_of(n)} {value[n]:.2f}" for n in firsts)
         if value.dtype.kind not in "iu" or value.ndim > (1 if self._classes else 0):
             return ""
         return self._names_of(np.flatnonzero(value) if value.ndim else value)
@@ -155,25 +183,45 @@ class Display:
                 return "\n".join(tokenizer.decoded(name, part) or "" for part in parts)
         return None
 
-    def _picture(self, value: Array) -> Image.Image:
+    def _picture(self, name: str, value: Array) -> Image.Image:
         pixels = np.atleast_3d(value.transpose(1, 2, 0) if has_channels_first(value) else value)
         if pixels.dtype != np.uint8:
-            pixels = np.nan_to_num(self._in_unit_range(pixels) * 255).round().astype(np.uint8)
+            own = self._of_views.get(name) or self._of_views.get(name.rpartition("_")[0], [])
+            levels = self._in_unit_range(pixels, own + self._normalisations) * 255
+            pixels = np.nan_to_num(levels).round().astype(np.uint8)
         picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
         return picture.convert("RGB")
 
-    def _in_unit_range(self, pixels: Array) -> Array:
+    def _in_unit_range(self, pixels: Array, normalisations: list[Any]) -> Array:
         values = pixels.astype(np.float64)
-        for each in reversed(self._normalisations if pixels.dtype.kind == "f" else []):
+        for each in reversed(normalisations if pixels.dtype.kind == "f" else []):
             mean, std = (np.ravel(getattr(each, name, "")) for name in ("mean", "std"))
             if is_numeric(mean) and len(mean) in (1, values.shape[2]):
                 values = values * std + mean
         finite = values[np.isfinite(values)]
         low, high = finite.min(initial=0), finite.max(initial=1)
-        if low < -0.02 or high > 1.02:
+        if (low < -0.02 or high > 1.02) and not self._has_noise:
             self.stretched = True
             values = (values - low) / (high - low)
         return values.clip(0, 1)
+
+
+def _normalisations_in(transforms: Iterable[Any]) -> list[Any]:
+    parts = (part for each in transforms for part in parts_of(unwrapped(each)))
+    return [part for part in parts if type(part).__name__ == "Normalize"]
+
+
+def _lead_of(name: str, pictures: Collection[str]) -> str:
+    """The picture that a mask or boxes lie on: that of their view, or else the first."""
+    view = name.rpartition("_")[0]
+    return view if view in pictures else next(iter(pictures), "")
+
+
+def _middle_slice(volume: Array, kind: type[Volume], is_classes: bool) -> Array:
+    """Of the first channel."""
+    channel = np.asarray(planar(volume.view(kind))[0])
+    middle: Array = channel[len(channel) // 2]
+    return middle if is_classes else middle[..., None]
 
 
 def _plain(value: Any) -> Any:

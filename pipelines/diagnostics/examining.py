@@ -73,6 +73,7 @@ class Examiner:
         variants: Variants = defaultdict(lambda: defaultdict(list))
         variants["it has the fields"][listed(sorted(values))] = indices
         is_stacked = options.batch_size > 1 or options.max_tokens or options.pack
+        is_stacked = is_stacked and not options.group_by  # whose groups may differ in shape
         for name, column in values.items():
             is_evened = (
                 name in masks or f"{name}_mask" in masks or (options.pack and name in lengths)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from pipelines.core.ranks import Placement
 from pipelines.core.steps import Need, Step
 from pipelines.feeds.position import Position, States
+from pipelines.plan.tails import NO_RECUTS, Recuts
 
 
 class Execute(Protocol):
@@ -46,7 +47,9 @@ class Feed(Protocol):
     def close(self) -> None: ...
 
 
-def position_of(epoch: int, done: int | None, layout: str | None, cut_at: int = 0) -> Position:
+def position_of(
+    epoch: int, done: int | None, layout: str | None, recuts: Recuts = NO_RECUTS
+) -> Position:
     if done is None:
         return Position(epoch, finished=True)
-    return Position(epoch, done, False, layout if done else None, cut_at)
+    return Position(epoch, done, False, layout if done else None, *recuts)

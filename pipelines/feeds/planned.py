@@ -37,7 +37,7 @@ class Planned:
         return self.steps_from(place, Position(epoch))
 
     def steps_from(self, place: Placement, start: Position) -> int:
-        return len(self._plan(place, start.epoch).remaining(start.epoch, start.done, start.cut_at))
+        return len(self._plan(place, start.epoch).remaining(start.epoch, start.done, start.recuts))
 
     def planned_steps(self, place: Placement, epoch: int) -> int:
         return len(self._plan(place, epoch).remaining(epoch))
@@ -56,20 +56,20 @@ class Planned:
                 f"There is no step {step:,}: an epoch has {whole.steps:,}.\n"
                 "Count steps from the start of their epoch."
             )
-        return position_of(epoch, whole.done_after(step), plan.layout)
+        return position_of(epoch, whole.done_after(step), plan.layout, whole.recuts)
 
     def run(self, place: Placement, start: Position, execute: Execute) -> Pass:
         plan = self._plan(place, start.epoch)
-        remaining = plan.remaining(start.epoch, start.done, start.cut_at)
+        remaining = plan.remaining(start.epoch, start.done, start.recuts)
         if remaining.tail != self._settings.tail and not self._told_of_padding:
             self._told_of_padding = True
             notice(
                 "There are too few samples to give every rank one in each step, so batches are "
                 'filled with repeats, which have "_valid" false.'
             )
-        epoch, layout, cut_at = start.epoch, plan.layout, remaining.cut_at
+        epoch, layout, recuts = start.epoch, plan.layout, remaining.recuts
         batches = (
-            (step, batch, position_of(epoch, remaining.done_after(taken), layout, cut_at))
+            (step, batch, position_of(epoch, remaining.done_after(taken), layout, recuts))
             for taken, (step, batch) in enumerate(execute(iter(remaining), remaining.blocks()), 1)
         )
         return Pass(len(remaining), batches, len(self._selection), self._skipped)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pipelines.core.errors import ConfigError
+from pipelines.plan.tails import Recuts
 from pipelines.sources.resolved import ResolvedSource
 
 FORMAT = 1
@@ -21,7 +22,11 @@ class Position(NamedTuple):
     finished: bool = False
     layout: str | None = None
     cut_at: int = 0
-    """Where a resume on other ranks cut the rest of the epoch into new steps, if it did."""
+    batch_sizes: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def recuts(self) -> Recuts:
+        return Recuts(self.cut_at, self.batch_sizes)
 
     def require_layout(self, layout: str | None) -> None:
         if self.done and self.layout != layout:
@@ -62,9 +67,9 @@ class States:
 
     def write(self, position: Position) -> dict[str, Any]:
         state = {"format": FORMAT, **position._asdict(), **self._identity_at(position)}
-        # These two are optional, since the first states of this format lack them.
-        if not position.cut_at:
-            del state["cut_at"]
+        state["batch_sizes"] = list(map(list, position.batch_sizes))
+        # These and `classes` are optional, since the first states of this format lack them.
+        state = {key: each for key, each in state.items() if each or key not in Recuts._fields}
         return state | ({"classes": self._classes} if self._classes else {})
 
     def read(self, state: Mapping[str, Any]) -> Position:
@@ -79,7 +84,8 @@ class States:
                 "This is not a loader's state, or it is damaged.\nPass what state_dict() returned."
             )
         position = Position(**{key: state[key] for key in Position._fields if key in state})
-        return self._accepted(state, position)
+        sizes = tuple((start, size) for start, size in position.batch_sizes)
+        return self._accepted(state, position._replace(batch_sizes=sizes))
 
     def _accepted(self, state: Mapping[str, Any], position: Position) -> Position:
         if self.former and state["order"] == self.former[0]:
@@ -106,10 +112,29 @@ class States:
         return (
             all(type(count) is int and count >= 0 for count in counts)
             and state.get("cut_at", 0) <= state["done"]
+            and _are_batch_sizes(state.get("batch_sizes", []), state["done"])
+            and (
+                bool(state.get("batch_sizes"))
+                or not state["done"]
+                or "groups=" not in str(state["order"])
+            )
             and type(state["finished"]) is bool
             # Packing counts rows, of which long samples make several.
             and (size is None or state["done"] < size or "pack=" in str(state["order"]))
         )
+
+
+def _are_batch_sizes(pairs: Any, done: int) -> bool:
+    if not isinstance(pairs, list | tuple):
+        return False
+    if not all(
+        isinstance(each, list | tuple) and list(map(type, each)) == [int, int] for each in pairs
+    ):
+        return False
+    starts = [*(start for start, _ in pairs), done]
+    return not pairs or (
+        starts[0] == 0 and starts == sorted(starts) and min(n for _, n in pairs) > 0
+    )
 
 
 def data_name(fingerprint: Any) -> str:

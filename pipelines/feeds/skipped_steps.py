@@ -65,7 +65,7 @@ class WithoutSteps(Planned):
             yield _KeptSteps(start, super().steps_from(place, start), range(0))
 
     def _steps_until(self, place: Placement, start: Position, done: int) -> int:
-        remaining = self._plan(place, start.epoch).remaining(start.epoch, start.done, start.cut_at)
+        remaining = self._plan(place, start.epoch).remaining(start.epoch, start.done, start.recuts)
 
         def has_reached(steps: int) -> bool:
             reached = remaining.done_after(steps)

@@ -14,6 +14,7 @@ from pipelines.plan.order import InOrder
 from pipelines.plan.permutation import permute
 from pipelines.plan.plan import PlanSettings
 from pipelines.plan.selection import Selection
+from pipelines.plan.tails import NO_RECUTS, Recuts
 
 # Few enough to stay in the processor's cache.
 _AT_A_TIME = 1 << 16
@@ -30,8 +31,7 @@ class Remainder(Protocol):
     def tail(self) -> Tail: ...
 
     @property
-    def cut_at(self) -> int:
-        """The point from which these steps were cut, where another would give other steps."""
+    def recuts(self) -> Recuts: ...
 
     def __len__(self) -> int: ...
 
@@ -46,7 +46,7 @@ class Remainder(Protocol):
 class EpochPlan(Protocol):
     layout: str | None
 
-    def remaining(self, epoch: int, done: int = 0, cut_at: int = 0) -> Remainder: ...
+    def remaining(self, epoch: int, done: int = 0, recuts: Recuts = NO_RECUTS) -> Remainder: ...
 
     def delivered(self, epoch: int) -> int: ...
 
@@ -84,10 +84,16 @@ class Measured(NamedTuple):
     lengths: Indices
     """Of the longest field."""
     shortest: Indices
+    groups: Indices | None = None
 
     @classmethod
-    def of(cls, selection: Selection, table: Indices, epoch: int) -> "Measured":
-        """`table` has a row of the members' lengths for each field. -1 leaves a sample out."""
+    def of(
+        cls, selection: Selection, table: Indices, epoch: int, is_grouped: bool = False
+    ) -> "Measured":
+        """`table` has a row of the members' lengths for each field. -1 leaves a sample out.
+
+        If it `is_grouped`, its last row has their groups.
+        """
         indices, laps = selection.members.all(), None
         if not selection.is_fixed:
             parts = [selection.samples(epoch, each) for each in _in_parts(len(selection))]
@@ -97,9 +103,10 @@ class Measured(NamedTuple):
             kept = table[0] >= 0
             indices, table = indices[kept], table[:, kept]
             laps = None if laps is None else laps[kept]
+        table, groups = (table[:-1], table[-1]) if is_grouped else (table, None)
         if len(table) == 1:
-            return cls(indices, laps, table[0], table[0])
-        return cls(indices, laps, table.max(axis=0), table.min(axis=0))
+            return cls(indices, laps, table[0], table[0], groups)
+        return cls(indices, laps, table.max(axis=0), table.min(axis=0), groups)
 
     def step(self, epoch: int, positions: Indices, repeats: Indices | None) -> Step:
         laps = None if self.laps is None else self.laps[positions]

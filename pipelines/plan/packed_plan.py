@@ -12,6 +12,7 @@ from pipelines.plan.batchers import Measured, epoch_key
 from pipelines.plan.packing import Packing
 from pipelines.plan.plan import Plan, PlanSettings, RemainingSteps
 from pipelines.plan.selection import Selection, SizeOnly
+from pipelines.plan.tails import NO_RECUTS, Recuts
 
 
 class RowSelection(Protocol):
@@ -55,7 +56,9 @@ class PackedPlan:
     def delivered(self, epoch: int) -> int:
         return self._rows.samples_in(epoch, self._plan.dropped(epoch))
 
-    def remaining(self, epoch: int, done: int = 0, cut_at: int = 0) -> "RemainingPackedSteps":
+    def remaining(
+        self, epoch: int, done: int = 0, recuts: Recuts = NO_RECUTS
+    ) -> "RemainingPackedSteps":
         return RemainingPackedSteps(self._rows, self._plan.remaining(epoch, done))
 
 
@@ -63,7 +66,7 @@ class PackedPlan:
 class RemainingPackedSteps:
     rows: RowSelection
     of_rows: RemainingSteps
-    cut_at = 0
+    recuts = NO_RECUTS
 
     @property
     def steps(self) -> int:

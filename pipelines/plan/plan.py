@@ -16,7 +16,7 @@ from pipelines.plan.order import Order
 from pipelines.plan.selection import Selection
 from pipelines.plan.sharding import Interleaved
 from pipelines.plan.shares import InTurn, Joined
-from pipelines.plan.tails import Cut, cut_shares
+from pipelines.plan.tails import NO_RECUTS, Cut, Recuts, cut_shares
 
 # Enough to spread NumPy's cost per call, few enough to stay in the processor's cache.
 _POSITIONS_AT_A_TIME = 8192
@@ -70,7 +70,7 @@ class Plan:
         sizes = self._sizes if self.layout else [self.size - done]
         return cut_shares(sizes, self._seats, self.settings.batch_size, self.settings.tail)
 
-    def remaining(self, epoch: int, done: int = 0, cut_at: int = 0) -> "RemainingSteps":
+    def remaining(self, epoch: int, done: int = 0, recuts: Recuts = NO_RECUTS) -> "RemainingSteps":
         """What is left of an epoch after `done`."""
         key = key_of(self.settings.seed, epoch, self._number)
         cut = self.cuts(done)[self._number]
@@ -111,7 +111,7 @@ class RemainingSteps:
     skipped: int
     first_step: int
     counts_samples: bool
-    cut_at = 0
+    recuts = NO_RECUTS
 
     @property
     def steps(self) -> int:

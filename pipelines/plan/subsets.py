@@ -87,6 +87,10 @@ class JoinedMembers(Members):
     def limited(self, limit: int | None) -> Members:
         return JoinedMembers(self._groups, min(self._size, limit or self._size))
 
+    def digest(self) -> str:
+        digests = [group.digest() for group in self._groups]
+        return hashlib.sha256(f"{digests} {self._size}".encode()).hexdigest()
+
     def count_below(self, numbers: Indices) -> Indices:
         counts = np.empty_like(numbers)
         for group, at in _grouped(self._firsts, numbers):

@@ -1,8 +1,21 @@
 """Cuts shares into steps, so that an epoch ends as `sharding.tail` asks."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pipelines.core.protocols import Tail
+
+
+class Recuts(NamedTuple):
+    """How resumes have cut the rest of an epoch anew, where `done` alone does not tell."""
+
+    cut_at: int = 0
+    """The point from which the steps were cut for other ranks."""
+    batch_sizes: tuple[tuple[int, int], ...] = ()
+    """Under `group_by`: each batch size that the epoch has had, after the point where it began."""
+
+
+NO_RECUTS = Recuts()
 
 
 @dataclass(frozen=True)

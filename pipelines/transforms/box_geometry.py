@@ -1,14 +1,21 @@
 """Moves declared boxes as their picture is moved, and drops those of which nothing is left."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipelines.components.options import OptionError
 from pipelines.core.columns import taken
-from pipelines.core.declared import AnyBoxes, Boxes, PaddedBoxes, PerBox, has_area, kind_of
-from pipelines.core.deferred_image import Crop, Edit, Flip
+from pipelines.core.declared import (
+    AnyBoxes,
+    Boxes,
+    PaddedBoxes,
+    PerBox,
+    has_area,
+    kind_of,
+)
+from pipelines.core.edits import Crop, Edit, Flip, Warp, size_after
 from pipelines.core.errors import SampleError
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Array, Columns
@@ -16,6 +23,13 @@ from pipelines.transforms.declarations import LABELS
 from pipelines.transforms.field_choice import Fields, as_names, image_fields
 
 _told: set[str] = set()
+
+
+class Move(NamedTuple):
+    """Of one sample's picture."""
+
+    size: tuple[int, int]
+    edits: tuple[Edit, ...]
 
 
 class BoxFields:
@@ -48,10 +62,10 @@ class BoxFields:
             return None
         is_told = fields is None or self.boxes[0] in as_names(fields)
         pictures = moved if is_told else image_fields(self._columns, None, required=False) or moved
-        own = min(pictures, key=self._unlikeness_to_a_photograph)
+        own = min(pictures, key=self.unlikeness_to_a_photograph)
         return own if own in moved else None
 
-    def _unlikeness_to_a_photograph(self, name: str) -> tuple[bool, bool]:
+    def unlikeness_to_a_photograph(self, name: str) -> tuple[bool, bool]:
         first = self._columns[name][0]
         is_plane = kind_of(first) or getattr(first, "declared", None) or name.endswith("mask")
         return name != "image", bool(is_plane)
@@ -79,14 +93,13 @@ class BoxFields:
                     "it does not belong to the boxes, give it another name.",
                 )
 
-    def moved(self, moves: Sequence[tuple[tuple[int, int], Sequence[Edit]]]) -> Columns:
-        """`moves` has the size of each sample's picture, and the edits that it gets."""
+    def moved(self, moves: Sequence[Move]) -> Columns:
         self.require_movable()
         changed = {name: list(self._columns[name]) for name in self.boxes + self.per_box}
         for position, (size, edits) in enumerate(moves):
             self.require_in_step(position)
             for name in self.boxes:
-                boxes = changed[name][position] = _edited(changed[name][position], size, edits)
+                boxes = changed[name][position] = moved_boxes(changed[name][position], size, edits)
                 kept = np.flatnonzero(has_area(boxes))
                 if len(kept) < len(boxes):
                     self._tell_of_fields_left_behind()
@@ -110,19 +123,38 @@ def _items_in(value: Any) -> int | None:
     return len(value) if isinstance(value, list) or getattr(value, "ndim", 0) > 0 else None
 
 
-def _edited(boxes: Array, size: tuple[int, int], edits: Sequence[Edit]) -> Array:
-    points = np.array(boxes, np.float64).reshape(-1, 2, 2)  # two corners, each an x and a y
-    height, width = size
+def moved_boxes(boxes: Array, size: tuple[int, int], edits: Sequence[Edit]) -> Array:
+    """Each is the box around its moved corners, cut to what is left of the picture."""
+    corners = np.array(boxes, np.float64).reshape(-1, 2, 2)  # two for each, with an x and a y
     for edit in edits:
-        if isinstance(edit, Flip):
-            along = 1 - edit.axis
-            points[:, :, along] = (width, height)[along] - points[:, ::-1, along]
-            continue
-        if isinstance(edit, Crop):
-            points = np.maximum(points - (edit.left, edit.top), 0)
-            points = np.minimum(points, (edit.width, edit.height))
+        if isinstance(edit, Warp):
+            all_four = np.concatenate(
+                [corners, np.dstack([corners[..., 0], corners[:, ::-1, 1]])], 1
+            )
+            points = moved_points(all_four, size, edit)
+            corners = np.stack([points.min(axis=1), points.max(axis=1)], axis=1)
         else:
-            points = points * (edit.width, edit.height) / (width, height)
-        height, width = edit.height, edit.width
+            corners = moved_points(corners, size, edit)
+        if isinstance(edit, Flip):
+            corners[:, :, 1 - edit.axis] = corners[:, ::-1, 1 - edit.axis]
+        size = size_after(size, (edit,))
+        if isinstance(edit, Crop | Warp):
+            corners = corners.clip(0, size[::-1])
     dtype = boxes.dtype if boxes.dtype.kind == "f" else np.float32
-    return points.reshape(-1, 4).astype(dtype).view(Boxes)
+    return corners.reshape(-1, 4).astype(dtype).view(Boxes)
+
+
+def moved_points(points: Array, size: tuple[int, int], edit: Edit) -> Array:
+    """The last axis has an x and a y, which count from the picture's top left edge."""
+    height, width = size
+    moved: Array
+    if isinstance(edit, Flip):
+        moved = points * (-1, 1) + (width, 0) if edit.axis else points * (1, -1) + (0, height)
+    elif isinstance(edit, Crop):
+        moved = points - (edit.left, edit.top)
+    elif isinstance(edit, Warp):
+        matrix = np.reshape(edit.matrix, (2, 3))
+        moved = (points - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T
+    else:
+        moved = points * (edit.width, edit.height) / (width, height)
+    return moved

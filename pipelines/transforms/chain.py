@@ -14,6 +14,7 @@ from pipelines.core.steps import Step
 from pipelines.core.work import Work, work_of
 from pipelines.transforms.declarations import Declarations
 from pipelines.transforms.draws import Draws, key_in_config, not_cacheable
+from pipelines.transforms.lookalikes import tell_of_undeclared_boxes
 
 
 class Chain:
@@ -29,9 +30,14 @@ class Chain:
         self._seed, self._transforms = seed, list(transforms.values())
         self.links: list[Any] = [Link(name, transform) for name, transform in transforms.items()]
         self.work = max(map(work_of, transforms.values()), default=Work.LIGHT)
+        movers = (n for n, each in transforms.items() if getattr(each, "moves_pixels", 0) is True)
+        self._unwatched_mover = next(movers, None)
 
     def __call__(self, columns: Columns, step: Step, seeded: bool) -> Columns:
         for link in self.links:
+            if link.name == self._unwatched_mover:
+                self._unwatched_mover = None
+                tell_of_undeclared_boxes(columns, link.name)
             columns = link(columns, Draws(self._seed, step, link.name, seeded), len(step.indices))
         return columns
 
@@ -86,7 +92,7 @@ class Link:
         for position in range(count):
             alone = {name: column[position : position + 1] for name, column in columns.items()}
             try:
-                self._transform.transform_batch(alone, draws.of(position))
+                self._transform.transform_batch(alone, draws.of([position]))
             except Exception:
                 return SampleError(position, f"{cause}\nGive it values like the other samples'.")
         return SampleError(0, f"{cause}\nGive all samples of its batch values of one kind.")

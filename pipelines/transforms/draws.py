@@ -1,6 +1,7 @@
 """The random numbers of one transform for the samples of one batch."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NoReturn, cast
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from pipelines.core.errors import ConfigError
 from pipelines.core.hashing import Keys, hashed
 from pipelines.core.protocols import Array, Indices
-from pipelines.core.steps import Step
+from pipelines.core.steps import Positions, Step
 
 
 class Draws:
@@ -21,8 +22,24 @@ class Draws:
     def indices(self) -> Indices:
         return self._step.indices
 
-    def of(self, position: int) -> "Draws":
-        return Draws(self._seed, self._step.part([position]), self._name, self._seeded)
+    @property
+    def are_real(self) -> Array:
+        """False for the repeats that fill a batch."""
+        repeats = self._step.repeats
+        return np.ones(len(self.indices), bool) if repeats is None else repeats == 0
+
+    def of(self, positions: Positions) -> "Draws":
+        return Draws(self._seed, self._step.part(positions), self._name, self._seeded)
+
+    def named(self, name: str) -> "Draws":
+        return Draws(self._seed, self._step, name, self._seeded)
+
+    def times(self, copies: int) -> "Draws":
+        """For so many copies of each sample in a row, each with draws of its own."""
+        step = self._step.part(np.repeat(np.arange(len(self.indices)), copies))
+        numbers = np.arange(len(step.indices)) % copies
+        laps = numbers if step.laps is None else step.laps * copies + numbers
+        return Draws(self._seed, replace(step, laps=laps), self._name, self._seeded)
 
     def uniform(self, count: int) -> Array:
         """`count` numbers from 0 up to 1 for each sample."""

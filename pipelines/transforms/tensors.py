@@ -8,13 +8,14 @@ from pipelines.components.options import OptionError
 from pipelines.components.registry import register
 from pipelines.core import buffers
 from pipelines.core.columns import as_numbers
-from pipelines.core.declared import Frames, Plane
+from pipelines.core.declared import Copies, Frames, PlanarVolume, Plane
 from pipelines.core.deferred import realising
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.deferred_video import DeferredVideo
 from pipelines.core.errors import SampleError
 from pipelines.core.protocols import Array, BuiltIn, Column, Columns
 from pipelines.core.work import Work
+from pipelines.transforms import volumes
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import (
     Fields,
@@ -22,6 +23,7 @@ from pipelines.transforms.field_choice import (
     image_fields,
     in_form_of,
     is_mask,
+    named_fields,
     numbers_of,
     numeric_fields,
 )
@@ -47,6 +49,9 @@ class ToTensor(BuiltIn):
         self._fields = fields
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        _refuse_copies(columns, self._fields)
+        if names := volumes.declared_among(columns, self._fields):
+            return columns | {name: _converted_volumes(name, columns[name]) for name in names}
         names = visual_fields(columns, self._fields, required=self._fields is not None)
         if not names:  # grey pictures without a channel axis, as MNIST is stored
             firsts = numeric_fields(columns, None)
@@ -54,6 +59,16 @@ class ToTensor(BuiltIn):
         if not names:
             refuse_undecoded(columns, list(columns))
         return columns | {name: _converted(name, columns[name]) for name in names}
+
+
+def _refuse_copies(columns: Columns, fields: Fields) -> None:
+    for name in columns if fields is None else named_fields(columns, fields):
+        first = columns[name][0]
+        if isinstance(first, Copies) and first.ndim > 2 and first.dtype != np.int64:
+            raise OptionError(
+                f'fields: "{name}" holds copies of a view that is no plain picture.\n'
+                "Put to_tensor into the `transforms` of that view."
+            )
 
 
 def _converted(name: str, column: Column) -> Column:
@@ -94,6 +109,15 @@ def _converted_clips(name: str, clips: list[DeferredVideo]) -> Column:
                 planes = frame if clip.channels_first else frame.transpose(2, 0, 1)
                 np.divide(planes, _white(frame, position), out=out[place], dtype=np.float32)
     return batch
+
+
+def _converted_volumes(name: str, column: Column) -> Column:
+    if volumes.holds_classes(name, column[0]):
+        return [each.astype(np.int64) for each in column]
+    return [
+        np.divide(volumes.planar(each), _white(each, position), dtype=np.float32, order="C")
+        for position, each in enumerate(column)
+    ]
 
 
 def _plane_kind(value: Any) -> type[Plane] | None:
@@ -146,6 +170,7 @@ class Normalize(BuiltIn):
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         pictures = image_fields(columns, None, required=False) + declared_clips(columns)
+        pictures += volumes.declared_among(columns, None)
         usual = [name for name in pictures if not _is_single_plane(columns[name][0])] or pictures
         firsts = numeric_fields(columns, self._fields or usual or None)
         if self._fields is None:
@@ -159,19 +184,26 @@ class Normalize(BuiltIn):
         for name, first in firsts.items():
             is_picture, column = name in pictures, columns[name]
             if isinstance(column, np.ndarray):
-                normalized[name] = self._apply(column, self._is_planar(name, first, is_picture, 0))
+                normalized[name] = self._apply(
+                    column, self._channel_axis(name, first, is_picture, 0)
+                )
                 continue
             arrays = [
-                self._apply(np.array(value), self._is_planar(name, value, is_picture, position))
+                self._apply(np.array(value), self._channel_axis(name, value, is_picture, position))
                 for position, value in enumerate(numbers_of(name, column))
             ]
             normalized[name] = in_form_of(column, arrays)
         return columns | normalized
 
-    def _is_planar(self, name: str, value: Array, is_picture: bool, position: int) -> bool:
-        """Whether the channels come first. They must be as many as `mean` and `std` expect."""
-        planar = is_picture and (has_planar_frames if is_clip(value) else has_channels_first)(value)
-        channels = value.shape[-3 if planar else -1] if value.ndim else 1
+    def _channel_axis(self, name: str, value: Array, is_picture: bool, position: int) -> int:
+        """From the end. The channels must be as many as `mean` and `std` expect."""
+        if volumes.is_volume(value):
+            axis = -4 if isinstance(value, PlanarVolume) else -1
+            channels = value.shape[axis] if value.ndim == 4 else 1
+        else:
+            is_planar = has_planar_frames if is_clip(value) else has_channels_first
+            axis = -3 if is_picture and is_planar(value) else -1
+            channels = value.shape[axis] if value.ndim else 1
         for option, values in (("mean", self.mean), ("std", self.std)):
             if len(values) not in (1, channels):
                 cause = f'{option} has {len(values)} values, but "{name}" has {channels} channels.'
@@ -183,14 +215,12 @@ class Normalize(BuiltIn):
                     f"normalize's {cause}\nGive one value or one for each channel, and all "
                     "pictures the same channels, as source.color does.",
                 )
-        return planar
+        return axis
 
-    def _apply(self, values: Array, planar: bool) -> Array:
+    def _apply(self, values: Array, axis: int) -> Array:
         """Works in place where it can: the arrays of a batch belong to the chain."""
         values = np.require(values, None if values.dtype.kind == "f" else np.float32, "W")
-        shape: tuple[int, ...] = (-1,) if values.ndim else ()
-        if planar:
-            shape = (-1, 1, 1)
+        shape = (-1, *[1] * (-1 - axis)) if values.ndim else ()
         values -= self.mean.reshape(shape)
         values /= self.std.reshape(shape)
         return values

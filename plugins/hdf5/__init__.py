@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 from pipelines import ConfigError, Context, DataError, Files, register
 
@@ -24,8 +24,14 @@ def hdf5(
     window: int | None = None,
     stride: int | None = None,
     by_split: bool | None = None,
+    unit: Literal["row", "file"] = "row",
 ) -> Any:
-    """The rows of the datasets in HDF5 files, such as `images` and `meta/label`."""
+    """The rows of the datasets in HDF5 files, such as `images` and `meta/label`, or whole files."""
+    if unit == "file" and (window or stride):
+        raise ConfigError(
+            "source.unit=file makes each file a sample, and source.window each run of rows.\n"
+            "Keep one of them."
+        )
     if find_spec("h5py") is None:
         raise ConfigError('The hdf5 source needs h5py.\npip install "batch-pipelines[hdf5]"')
     files = Files(context, path, SUFFIXES, by_split=by_split)
@@ -42,9 +48,10 @@ def hdf5(
             listed, linked[number] = with_links(context, files.paths[number], named)
         found.append({each[0]: DatasetFacts(*each) for each in listed})
     chosen = named or list(found[0])
-    counts = [
-        _count_rows(files.locations, at, found, chosen, not named) for at in range(len(found))
-    ]
+    counts = []
+    for number, place in enumerate(files.locations):
+        _require_datasets(place, number, found, chosen, not named)
+        counts.append(1 if unit == "file" else _count_rows(place, found[number], chosen))
     # The type of a dataset without rows is often a writer's guess.
     with_rows = {files.locations[at]: found[at] for at, rows in enumerate(counts) if rows}
     for name in chosen:
@@ -54,7 +61,10 @@ def hdf5(
     _require_distinct_fields(files.locations[0], as_fields)
     if not named:
         _doubt_fields(context, files.locations[0], as_fields)
-    reader = Hdf5Reader(Hdf5Files(files, fields, linked))
+    axes = (3, 4) if unit == "file" else (4, 5)
+    defers = context.reads_patches and not window
+    volumes = {n for n in chosen if defers and found[0][n].axes in axes and not found[0][n].members}
+    reader = Hdf5Reader(Hdf5Files(files, fields, linked, unit == "file", volumes))
     source = files.rows(counts, reader, window=window, stride=stride)
     if linked:  # caches go by the signature, and saved states by the fingerprint, which must stay
         versions = [source.signature(), *(each.signature() for each in linked.values())]
@@ -89,14 +99,14 @@ def _doubt_fields(context: Context, path: str, datasets: list[DatasetFacts]) -> 
         )
 
 
-def _count_rows(
-    paths: list[str],
+def _require_datasets(
+    path: str,
     number: int,
     found: list[dict[str, DatasetFacts]],
     columns: list[str],
     complete: bool,
-) -> int:
-    path, own, first = paths[number], found[number], found[0]
+) -> None:
+    own, first = found[number], found[0]
     for name, facts in own.items():
         # A dangling link may have led to a group.
         if facts.fault and (complete or any(f"{each}/".startswith(f"{name}/") for each in columns)):
@@ -109,13 +119,17 @@ def _count_rows(
             f"{path} has the datasets {', '.join(own)}, and not {', '.join(columns)}.\n"
             "Set source.columns to those that all files have."
         )
+
+
+def _count_rows(path: str, own: dict[str, DatasetFacts], columns: list[str]) -> int:
     rows = {name: own[name].rows for name in columns}
     if len(set(rows.values())) != 1:
         counts = ", ".join(f"{name}: {rows[name]:,}" for name in columns[:20]) or "none"
         choice = columns_of_one_split(columns) or "source.columns"
         raise DataError(
             f"{path} has no datasets of one length ({counts}).\n"
-            f"Choose those with a row for each sample with {choice}."
+            f"Choose those with a row for each sample with {choice}, or pass source.unit=file "
+            "if each file is one sample."
         )
     return rows[columns[0]]
 

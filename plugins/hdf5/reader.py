@@ -3,12 +3,12 @@
 import os
 import weakref
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import IO, Any
 
 import numpy as np
 
-from pipelines import DataError, Files
+from pipelines import DataError, DeferredVolume, Files
 
 from .layout import ranges_of
 from .links import LinkedFiles, open_by_path, targets_of
@@ -23,6 +23,10 @@ class Hdf5Files:
     """The field that each dataset becomes."""
     linked: dict[int, LinkedFiles]
     """For each file that refers to others."""
+    by_file: bool
+    """Whether a sample is all of a file's datasets, and not a row of each."""
+    volumes: set[str]
+    """The datasets of which only a crop's patch is to be read."""
 
 
 class Hdf5Reader:
@@ -52,25 +56,50 @@ class Hdf5Reader:
     def _read(
         self, numbers: np.ndarray, rows: np.ndarray, columns: dict[str, str]
     ) -> dict[str, Any]:
-        parts: dict[str, list[np.ndarray]] = {}
+        parts: dict[str, list[Any]] = {}
         order, taken = np.empty(len(rows), np.int64), 0
         for number in np.unique(numbers).tolist():
-            self.chosen.files.require_unchanged(number)
-            if number in self.chosen.linked:
-                self.chosen.linked[number].require_unchanged()
             # Held here, since another thread may drop it from the cache, which would close it.
-            opened = _opened(self.chosen, number, os.getpid())
+            opened = self._unchanged(number)
             inside = numbers == number
             wanted, places = np.unique(rows[inside], return_inverse=True)  # h5py takes rising rows
             order[inside], taken = taken + places, taken + len(wanted)
             runs = _runs_of(wanted)
             for stored, name in columns.items():
-                values = np.concatenate([opened.datasets[stored][run] for run in runs])
+                dataset = opened.datasets[stored]
+                if stored in self.chosen.volumes:
+                    starts = [()] if self.chosen.by_file else [(row,) for row in wanted.tolist()]
+                    parts.setdefault(name, []).append(
+                        [
+                            DeferredVolume(
+                                dataset.shape[len(at) :], partial(self._patch, number, stored, at)
+                            )
+                            for at in starts
+                        ]
+                    )
+                    continue
+                if self.chosen.by_file:
+                    values = dataset[()][None]
+                else:
+                    values = np.concatenate([dataset[run] for run in runs])
                 if not values.dtype.names:
                     parts.setdefault(name, []).append(values)
                 for member in values.dtype.names or ():
                     parts.setdefault(f"{name}.{member}", []).append(values[member])
         return {name: _joined(each, order) for name, each in parts.items()}
+
+    def _patch(
+        self, number: int, stored: str, row: tuple[int, ...], patch: tuple[slice, ...]
+    ) -> np.ndarray:
+        opened = self._unchanged(number)
+        values: np.ndarray = opened.datasets[stored][*row, *patch]
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+    def _unchanged(self, number: int) -> "OpenHdf5":
+        self.chosen.files.require_unchanged(number)
+        if number in self.chosen.linked:
+            self.chosen.linked[number].require_unchanged()
+        return _opened(self.chosen, number, os.getpid())
 
     def ranges(self, numbers: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         """Where these rows lie, so that those of remote files can be fetched ahead."""
@@ -78,7 +107,9 @@ class Hdf5Reader:
         for number in np.unique(numbers).tolist():
             own = np.unique(rows[numbers == number])
             for dataset in _opened(self.chosen, number, os.getpid()).stored:
-                starts, stops = ranges_of(dataset, own)
+                starts, stops = ranges_of(
+                    dataset, np.arange(len(dataset)) if self.chosen.by_file else own
+                )
                 found.append(np.stack([np.full_like(starts, number), starts, stops]))
         return tuple(np.concatenate(found, axis=1))
 
@@ -97,7 +128,7 @@ class OpenHdf5:
         root = h5py.File(file) if file else open_by_path(chosen.files.paths[number])
         weakref.finalize(self, _close, root, file)
         self.datasets = {name: root[name] for name in chosen.columns}
-        self.stored = list(self.datasets.values())
+        self.stored = [each for name, each in self.datasets.items() if name not in chosen.volumes]
         if linked:
             self.targets = targets_of(place, self.datasets)
             if self.targets.places.keys() != set(linked.places):
@@ -129,8 +160,8 @@ def _runs_of(rows: np.ndarray) -> list[slice]:
     return [slice(start, last + 1) for start, last in zip(starts, lasts, strict=True)]
 
 
-def _joined(parts: list[np.ndarray], order: np.ndarray) -> Any:
-    if len({part.shape[1:] for part in parts}) == 1:
+def _joined(parts: list[Any], order: np.ndarray) -> Any:
+    if not isinstance(parts[0], list) and len({part.shape[1:] for part in parts}) == 1:
         return np.concatenate(parts)[order]
     rows = [row for part in parts for row in part]
     return [rows[at] for at in order]

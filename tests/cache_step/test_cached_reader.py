@@ -2,9 +2,12 @@ import pytest
 
 import pipelines
 from pipelines import ConfigError, DataError
+from pipelines.cache_step.sample_codec import encode
+from pipelines.core.deferred_image import DeferredImage
 from pipelines.storage.cache import record_file as records
 from tests.helpers import Arrays, assert_same_batches, loader_of, write
 from tests.support.cached_pictures import CHAIN, SOURCE, epochs, uncached
+from tests.support.pictures import photograph
 
 pytestmark = pytest.mark.usefixtures("pictures")
 
@@ -87,3 +90,20 @@ def test_a_bad_first_item_spoils_no_other_when_all_come_from_the_cache(cache):
     for _ in range(2):
         loader = loader_of([None, (1,), (2,)], {"cache": {"key": "k"}}, on_error="skip")
         assert [batch[0].tolist() for batch in loader] == [[1, 2]]
+
+
+@pytest.mark.parametrize("color", ["rgb", "gray"])
+def test_jpegs_are_small_and_a_hit_equals_a_miss(cache, color):
+    write("e/images/a.png", photograph(300, 256))
+    write("e/masks/a.png", photograph(300, 256)[..., 0] // 32)
+    source = {"type": "images", "path": "e", "color": color}
+    (exact,), errors = loader_of(source), []
+    for quality in (50, 95):
+        chain = {"cache": {"format": "jpeg", "quality": quality}}
+        (miss,), (hit,) = loader_of(source, chain), loader_of(source, chain)
+        assert_same_batches([miss], [hit])
+        assert hit["mask"].equal(exact["mask"])
+        errors.append((hit["image"].float() - exact["image"]).abs().mean())
+    assert 0 < 1.5 * errors[1] < errors[0] < 8
+    picture = DeferredImage.of(exact["image"][0].numpy())
+    assert len(encode({"image": picture}, 90)) < len(encode({"image": picture})) / 3

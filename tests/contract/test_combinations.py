@@ -28,7 +28,8 @@ def draw_layout(rng):
 
 def plainly(case, epoch=0, **changes):
     """The ids that one rank gets with no transforms, no workers and batches by count."""
-    options = {"max_tokens": None, "pack": None, "workers": 0} | changes.pop("loader", {})
+    options = dict.fromkeys(["max_tokens", "pack", "group_by"]) | {"workers": 0}
+    options |= changes.pop("loader", {})
     config = case.config | {"transforms": None, "sharding": None, "collate": None} | changes
     with pipelines.build(config | {"loader": case.config["loader"] | options}) as loader:
         loader.set_epoch(epoch)
@@ -154,6 +155,8 @@ def tokens_in(case, ranks):
         longest = max(batch["id"]) if "length_of" in options else len(rows[0])
         assert len(rows) * longest <= options.get("max_tokens", 999)
         assert len(rows) <= options.get("max_rows", 999)
+        if field := options.get("group_by"):
+            assert len({label_of(n) if field == "label" else n // 100 for n in batch["id"]}) == 1
         for row, mask, is_valid in zip(rows, masks, batch.get("_valid", rows), strict=True):
             found.update(token for token, real in zip(row, mask, strict=True) if real and is_valid)
     return found

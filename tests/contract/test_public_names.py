@@ -9,6 +9,7 @@ def test_the_public_names_are_these():
         "DataError",
         "DeferredSound",
         "DeferredVideo",
+        "DeferredVolume",
         "Files",
         "build",
         "decode_image",

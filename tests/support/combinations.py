@@ -257,8 +257,11 @@ def draw_case(rng, folder: Path):
     if not (is_mix or is_stream) and sometimes(0.2):
         loader["balance"] = "label"
 
+    if batching != "pack" and not (is_stream or "shuffle_block" in loader) and sometimes(0.4):
+        loader["group_by"] = "_source" if is_mix and sometimes(0.5) else "label"
+
     sharding = {"tail": rng.choice(["even", "even", "pad", "drop", "uneven"])}
-    if batching == "count" and not is_stream and sometimes():
+    if batching == "count" and not (is_stream or "group_by" in loader) and sometimes():
         has_files = kinds[0] in WRITERS and not is_mix and "balance" not in loader
         sharding["type"] = "files" if has_files and sometimes(0.5) else "contiguous"
 

@@ -1,6 +1,9 @@
-"""Small pictures whose brightness says which they are."""
+"""Small pictures whose pixels say which they are, and a real one."""
 
 import numpy as np
+import torch
+from matplotlib import cbook
+from PIL import Image
 
 from tests.helpers import column, loader_of, write
 
@@ -31,3 +34,28 @@ def table_of(cells, name="label"):
     shaded(*(f"d/images/p{number}.png" for number in range(len(cells))))
     rows = "".join(f"p{number}.png,{cell}\n" for number, cell in enumerate(cells))
     write("d/labels.csv", f"file,{name}\n{rows}")
+
+
+def coordinates(height, width):
+    """Each pixel holds its row and its column."""
+    return np.dstack([*np.indices((height, width)), np.zeros((height, width))]).astype(np.uint8)
+
+
+def portrait():
+    """The file of a real photograph, which comes with matplotlib."""
+    return str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
+
+
+def photograph(height=75, width=64):
+    return np.array(Image.open(portrait()).resize((width, height)))
+
+
+def planes(pixels):
+    return torch.from_numpy(np.array(pixels)).permute(2, 0, 1)
+
+
+def levels_apart(pixels, expected):
+    """On average, of H x W x C and a PIL image or torchvision's C x H x W."""
+    expected = planes(expected) if isinstance(expected, Image.Image) else expected
+    assert planes(pixels.numpy()).shape == expected.shape
+    return (planes(pixels.numpy()).float() - expected).abs().mean().item()

@@ -1,11 +1,13 @@
 """The npy files of one field: their index, and the reading of rows or whole files."""
 
 import math
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from pipelines.core.context import Context
+from pipelines.core.deferred_volume import stored_volume
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array, Column, Indices
 from pipelines.sources.faulty_files import Faults
@@ -190,6 +192,31 @@ class Arrays:
         raw = self._reader.gather_rows(np.repeat(files, count), offsets.ravel(), dtype.itemsize)
         reversed_rows: Array = np.ndarray((len(files), *shape[::-1]), dtype, raw)
         return reversed_rows.transpose(0, *range(len(shape), 0, -1))
+
+    def holds_volumes(self, by_row: bool) -> bool:
+        """Numbers in three or four axes. A row in Fortran order is strewn over its whole file."""
+        is_strewn = by_row and any(each.fortran for each in self._layouts)
+        axes = len(self.row_shape) + (not by_row)
+        return self.dtype.kind in "biuf" and axes in (3, 4) and not is_strewn
+
+    def volumes(self, files: Indices, rows: Indices | None) -> Column:
+        """Of rows or, without any, of whole files. Nothing is read yet."""
+        volumes = []
+        for at, number in enumerate(files.tolist()):
+            layout, start = self._layouts[self._layout_of[number]], int(self._offsets[number])
+            shape = layout.row_shape or ()
+            if rows is None:
+                shape = (int(self.rows[number]), *shape)
+            else:
+                start += int(rows[at]) * row_bytes(layout)
+            gather = partial(self._runs, number, start)
+            volumes.append(stored_volume(shape, layout.dtype, layout.fortran, gather))
+        return volumes
+
+    def _runs(self, number: int, start: int, offsets: Indices, length: int) -> Array:
+        files = np.full(len(offsets), number)
+        self._reader.prefetch(files, start + offsets, start + offsets + length)
+        return self._reader.gather_rows(files, start + offsets, length)
 
     def read_files(self, files: Indices) -> Column:
         return [self._whole(number) for number in files.tolist()]

@@ -8,6 +8,7 @@ import pydantic
 from pipelines.components.options import Positive
 from pipelines.components.registry import register
 from pipelines.core.context import Context
+from pipelines.core.deferred import realised
 from pipelines.core.errors import ConfigError, DataError, counted
 from pipelines.core.protocols import BuiltIn, Column, Columns, Indices
 from pipelines.core.work import Work
@@ -130,6 +131,12 @@ class Npy(BuiltIn):
         rows = self.windows.counts if self.windows else self._first.rows
         self.file_sizes = rows if self._by_row else np.ones_like(rows)
         self._numbering = Numbering(self.file_sizes)
+        defers = context.reads_patches and not (self.windows or read_as)
+        self._volumes = [
+            name
+            for name, each in self._fields.items()
+            if defers and each.holds_volumes(self._by_row)
+        ]
 
         sample_bytes = max(
             arrays.row_bytes * (window or 1) if self._by_row else arrays.files.sizes.mean()
@@ -165,20 +172,25 @@ class Npy(BuiltIn):
         return self._numbering.size
 
     def read(self, indices: Indices) -> Columns:
+        return realised(self.read_deferred(indices))
+
+    def read_deferred(self, indices: Indices) -> Columns:
         return self._read(indices, self._fields)
 
     def read_narrowed(self, indices: Indices, fields: list[str]) -> Columns:
         if not self._fields.keys() >= set(fields) or any(
             self._fields[f].dtype.names for f in fields
         ):
-            return self.read(indices)
+            return self.read_deferred(indices)
         return self._read(indices, {name: self._fields[name] for name in fields})
 
     def _read(self, indices: Indices, fields: dict[str, Arrays]) -> Columns:
         files, rows = self._numbering.locate(np.asarray(indices, np.int64))
         columns: Columns = {}
         for name, arrays in fields.items():
-            if self.windows:
+            if name in self._volumes:
+                column = arrays.volumes(files, rows if self._by_row else None)
+            elif self.windows:
                 column = arrays.read_windows(files, rows, self.windows)
             else:
                 column = arrays.read_rows(files, rows) if self._by_row else arrays.read_files(files)
@@ -194,7 +206,9 @@ class Npy(BuiltIn):
     def read_ahead(self, indices: Indices) -> None:
         files, rows = self._numbering.locate(indices)
         stride, count = (self.windows.stride, self.windows.length) if self.windows else (1, 1)
-        for arrays in self._fields.values():
+        for name, arrays in self._fields.items():
+            if name in self._volumes:  # which part is needed shows only later
+                continue
             if self._by_row:
                 arrays.prefetch_rows(files, rows * stride if stride > 1 else rows, count)
             else:

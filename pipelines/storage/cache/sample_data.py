@@ -17,6 +17,7 @@ from pipelines.storage.cache.making import found_or_made
 
 PREFIX = "sample://"
 _VERSION = b"1"
+_CORNERS = {"hexagon": 6, "square": 4, "triangle": 3}
 
 
 def with_sample_data(options: dict[str, Any], cache_dir: Path, where: str) -> dict[str, Any]:
@@ -148,16 +149,49 @@ def _write_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
 
 def _write_pictures(folder: Path, rng: np.random.Generator) -> None:
     for split, count in (("train", 64), ("val", 8), ("test", 16)):
-        for shape, corners in (("hexagon", 6), ("square", 4), ("triangle", 3)):
+        for shape, corners in _CORNERS.items():
             _make_folders(folder, split, shape)
             for number in range(count):
-                width, height = rng.integers(260, 520, 2).tolist()
-                patches = Image.fromarray(rng.integers(0, 128, (4, 4, 3), np.uint8))
-                picture = patches.resize((width, height), Image.Resampling.BICUBIC)
-                circle = (width / 2, height / 2, int(rng.integers(60, 110)))
+                picture = _backdrop(rng)
+                circle = (picture.width / 2, picture.height / 2, int(rng.integers(60, 110)))
                 color = tuple(rng.integers(160, 256, 3).tolist())
                 ImageDraw.Draw(picture).regular_polygon(circle, corners, rng.uniform(0, 360), color)
                 picture.save(folder / split / shape / f"{number}.jpg", quality=90)
+
+
+def _backdrop(rng: np.random.Generator) -> Image.Image:
+    width, height = rng.integers(260, 520, 2).tolist()
+    patches = Image.fromarray(rng.integers(0, 128, (4, 4, 3), np.uint8))
+    return patches.resize((width, height), Image.Resampling.BICUBIC)
+
+
+def _write_scenes(folder: Path, rng: np.random.Generator) -> None:
+    """In YOLO's layout, with a mask for each picture too."""
+    for split, count in (("train", 64), ("val", 16), ("test", 16)):
+        for kind in ("images", "masks", "labels"):
+            _make_folders(folder, split, kind)
+        for number in range(count):
+            picture, lines = _backdrop(rng), []
+            mask, size = Image.new("L", picture.size), np.array(picture.size)
+            for quarter in rng.permutation(4)[: rng.integers(1, 4)].tolist():
+                label, radius = int(rng.integers(3)), int(rng.integers(30, 60))
+                middle = size * (np.array(divmod(quarter, 2)) + 0.5) / 2
+                shape = (
+                    (*middle.tolist(), radius),
+                    list(_CORNERS.values())[label],
+                    rng.uniform(0, 360),
+                )
+                alone, color = Image.new("L", picture.size), rng.integers(160, 256, 3).tolist()
+                ImageDraw.Draw(alone).regular_polygon(*shape, fill=255)
+                picture.paste(tuple(color), mask=alone)
+                mask.paste(label + 1, mask=alone)
+                first, last = np.reshape(alone.getbbox() or (), (2, 2)) / size
+                lines.append(" ".join(map(str, [label, *(first + last) / 2, *last - first])))
+            picture.save(folder / split / "images" / f"{number}.jpg", quality=90)
+            mask.save(folder / split / "masks" / f"{number}.png")
+            (folder / split / "labels" / f"{number}.txt").write_text("\n".join(lines))
+    splits = {split: f"{split}/images" for split in ("train", "val", "test")}
+    (folder / "data.yaml").write_text(json.dumps(splits | {"names": list(_CORNERS)}))
 
 
 _SETS: dict[str, tuple[Callable[[Path, np.random.Generator], None], str]] = {
@@ -170,4 +204,5 @@ _SETS: dict[str, tuple[Callable[[Path, np.random.Generator], None], str]] = {
     "wiki-passages": (_write_passages, "FILE, a TSV with a header"),
     "translation": (_write_translations, "FILE, of source, tab and target lines"),
     "images": (_write_pictures, "FOLDER, with train/ and test/ in it"),
+    "scenes": (_write_scenes, "FOLDER, laid out as this one"),
 }

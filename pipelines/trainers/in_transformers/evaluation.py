@@ -78,7 +78,7 @@ class EvaluationRun:
                 order = torch.cat(self._indices).argsort(stable=True).numpy()
                 arrays = _each((output.predictions, output.label_ids), partial(_taken, order))
                 return output._replace(predictions=arrays[0], label_ids=arrays[1])
-        elif options.shuffle is True or options.max_tokens:
+        elif options.shuffle is True or options.max_tokens or options.group_by:
             notice(
                 "The predictions are in the order of the loader's batches.\n"
                 "For the order of the source, pass loader.with_index=true, and let a collate "

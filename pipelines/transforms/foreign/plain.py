@@ -26,19 +26,19 @@ class OnFields(Adapter):
 
     def __init__(self, function: Callable[..., Any], fields: Fields, input: Input) -> None:
         self.wrapped = function
-        self._fields, self._input = fields, input
+        self.fields, self._input = fields, input
         self._has_told_of_boxes = False
 
     def __call__(self, sample: Sample) -> Sample:
         columns: Columns = {name: [value] for name, value in sample.items()}
-        if self._fields is None:
+        if self.fields is None:
             beside = self._geometry_in(sample)
             rest = {name: column for name, column in columns.items() if name not in beside}
             names = [*image_fields(rest, None), *beside]
         else:
-            names = named_fields(columns, self._fields)
+            names = named_fields(columns, self.fields)
         values = {name: sample[name] for name in names}
-        if boxes := SampleBoxes.on_one_of(names, sample, self._fields):
+        if boxes := SampleBoxes.on_one_of(names, sample, self.fields):
             return sample | self._changed_with_boxes(values, boxes)
         return sample | self._changed(values)
 

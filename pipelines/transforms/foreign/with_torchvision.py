@@ -41,7 +41,7 @@ class OnTorchvision(OnFields):
         self._makes_planes = bool(names & {*_TO_TENSOR, "ToImage"})
         is_for_tensors = (self._joint or is_sequential(function)) and not names & _TO_TENSOR
         self._wants_tensors = is_for_tensors or "ToPILImage" in names
-        self._moves_pixels = any(map(_MOVES_PIXELS.search, names))
+        self.moves_pixels = any(map(_MOVES_PIXELS.search, names))
         self._has_foreign_parts = "Lambda" in names or any(
             library_of(part) is None for part in parts
         )
@@ -69,11 +69,11 @@ class OnTorchvision(OnFields):
         from torchvision import tv_tensors
 
         values = boxes.others_among(values)
-        if not self._joint and self._moves_pixels:
+        if not self._joint and self.moves_pixels:
             raise self._leaves_behind(boxes)
         if not self._joint and self._has_foreign_parts:
             return super()._changed_with_boxes(values, boxes)
-        if not self._joint or not (boxes.are_movable or self._moves_pixels):
+        if not self._joint or not (boxes.are_movable or self.moves_pixels):
             return self._changed(values)
         masks = masks_among(values)
         given = {name: self._given(value, name in masks) for name, value in values.items()}

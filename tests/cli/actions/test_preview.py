@@ -122,3 +122,36 @@ def test_a_preview_draws_sound_and_the_frames_of_a_clip(act):
     is_drawn = (wave != wave[0, 0]).any(axis=2).sum(axis=0)
     assert (is_drawn[:224].max(), is_drawn[224:].min() > 150) == (1, True)
     assert sheet[::7, ::7, 0].ravel().tolist() == list(range(0, 17, 2))
+
+
+def test_each_view_is_shown_in_its_own_colours_with_its_own_boxes(act):
+    plain = {"to_tensor": {}, "normalize": {}}
+    other = {"random_flip": {"p": 1}, "to_tensor": {}, "normalize": {"mean": 0.2, "std": 0.9}}
+    views = {"views": {"a": {"transforms": plain}, "b": {"transforms": other}}}
+    act(detection_config(transforms=views), "action=preview", "action.out=b.html")
+    page = Page("b.html")
+    first, second, first_mask, second_mask = page.pictures()[:4]
+    assert (first == color_of(3)).all(axis=2).any()
+    assert np.array_equal(first, np.fliplr(second))
+    assert np.array_equal(first_mask, np.fliplr(second_mask))
+    assert "stretched" not in page.text
+
+
+def test_mixed_labels_are_spelled_out(act):
+    write("d/cat/0.png", noise(8, 8))
+    write("d/dog/0.png", noise(8, 8, 1))
+    mixup = "transforms.mixup={alpha:9,smoothing:0.1}"
+    act("source=images", "source.path=d", mixup, "action=preview", "action.out=b.html")
+    assert len(re.findall(r"cat 0\.\d\d, dog 0\.\d\d|dog 0\.\d\d, cat", Page("b.html").text)) == 2
+
+
+def test_a_volume_is_shown_by_its_middle_slice(act):
+    volume = np.random.default_rng(0).integers(0, 256, (1, 5, 9, 9), np.uint8)
+    write("image/0.npy", volume)
+    write("label/0.npy", volume // 128)
+    crop = "transforms.center_crop.size=[3,9,9]"
+    fields = "source.fields={image:image,label:label}"
+    act("source=npy", fields, crop, "action=preview", "action.out=b.html")
+    page = Page("b.html")
+    assert np.array_equal(page.pictures()[0][..., 0], volume[0, 2])
+    assert "label 1" in page.text

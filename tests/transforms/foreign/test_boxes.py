@@ -99,3 +99,14 @@ def test_a_depth_map_follows_and_goes_on_following(tmp_path, flip, dtype):
     (batch,) = decoded(source, {"image": {}, "depth": {"type": "array"}}, steps)
     assert batch["depth"].numpy().dtype == dtype
     assert batch["depth"].long().equal(batch["image"][..., 0].long() * 1000)
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_an_iou_crop_keeps_the_labels_in_step(tmp_path, together):
+    steps = {"crop": v2("RandomIoUCrop"), "sanitize": v2("SanitizeBoundingBoxes")}
+    steps = {"both": v2("Compose", transforms=list(steps.values()))} if together else steps
+    batches = list(scenes(tmp_path, steps, (3, 0, 1, 3) * 8, batch_size=1))
+    assert {len(each) for each in listed(batches, "labels")} == {0, 1, 2, 3}
+    for batch in batches:
+        for box, label in zip(batch["boxes"][0].long(), batch["labels"][0], strict=True):
+            assert batch["seg"][0, box[1] : box[3], box[0] : box[2]].unique() == label

@@ -1,38 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torchvision.transforms.v2 import functional as reference
 
 from pipelines import DataError
 from tests.helpers import loader_of, noise, write
 from tests.support.loaders import through
-
-
-def coordinates(height, width):
-    return np.dstack([*np.indices((height, width)), np.zeros((height, width))]).astype(np.uint8)
-
-
-def levels_from_torchvision(path, size, crop, **options):
-    picture = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
-    expected = reference.center_crop(reference.resize(reference.pil_to_tensor(picture), size), crop)
-    chain = {"scale": {"size": size}, "center_crop": {"size": crop}, "to_tensor": {}}
-    (batch,) = loader_of({"type": "images", "path": path, **options}, chain)
-    return (batch["image"][0] * 255 - expected).abs().mean().item()
-
-
-@pytest.mark.parametrize(("size", "crop"), [(512, 448), (256, 224), (200, 199), (96, 64), (32, 32)])
-def test_photographs_agree_with_torchvision(public, size, crop):
-    paths = [*(public / "exif").glob("*.jpg"), *(public / "image_modes").glob("*.jpg")]
-    assert max(levels_from_torchvision(path, size, crop) for path in paths) < 0.5
-
-
-@pytest.mark.parametrize("shape", [(375, 500), (1003, 757), (1200, 1600), (100, 301)])
-def test_pictures_of_awkward_sizes_agree_with_torchvision(shape):
-    smooth = Image.fromarray(noise(24, 24)).resize(shape[::-1], Image.Resampling.BICUBIC)
-    path = write("a.jpg", np.asarray(smooth))
-    assert levels_from_torchvision(path, 128, 111) < 0.5
-    assert levels_from_torchvision(path, 128, 111, reduced_decoding=False) < 0.01
+from tests.support.pictures import coordinates
 
 
 def test_a_random_resized_crop_is_in_the_same_place_whatever_the_decoding():
@@ -47,13 +22,6 @@ def test_a_random_resized_crop_is_in_the_same_place_whatever_the_decoding():
         for reduce in (True, False)
     )
     assert 0 < (reduced["image"].float() - full["image"]).abs().mean() < 0.5
-
-
-def test_scale_takes_a_height_and_width_and_keeps_the_type():
-    for dtype in (np.uint8, np.uint16, np.float32):
-        batch = through({"scale": {"size": [3, 5]}}, image=[np.full((9, 7), 100, dtype)])
-        assert np.allclose(batch["image"], np.full((1, 3, 5), 100))
-        assert batch["image"].numpy().dtype == dtype
 
 
 def test_random_crops_reach_every_place_about_equally():
@@ -100,14 +68,57 @@ def test_geometry_after_to_tensor_gives_what_it_does_before(edit):
     )
 
 
-def test_a_mask_with_a_channel_axis_is_scaled():
-    mask = np.arange(6, dtype=np.uint8).reshape(1, 1, 6).repeat(4, axis=1)
-    (scaled,) = through({"scale": {"size": [2, 3], "fields": ["mask"]}}, mask=[mask])["mask"]
-    assert scaled.squeeze().tolist() == [[1, 3, 5]] * 2
-
-
 @pytest.mark.parametrize("cached", [{}, {"cache": {"key": "k"}}])
 def test_a_mask_with_its_channel_first_keeps_it_there(cached, cache):
     mask = np.arange(48).reshape(1, 6, 8)
     chain = {"center_crop": {"size": 6}, **cached, "random_flip": {"p": 1}}
     assert through(chain, mask=[mask])["mask"].tolist() == [mask[:, :, 6:0:-1].tolist()]
+
+
+@pytest.mark.parametrize("padding", [2, 9])
+def test_padding_lets_a_crop_leave_the_picture_by_so_much(padding):
+    crop = {"random_crop": {"size": 4, "padding": padding, "mask_fill": 255}}
+    picture = noise(4, 4) // 2 + 1
+    batch = through(crop, image=[picture] * 900, mask=[np.ones((4, 4), np.uint8)] * 900)
+    padded = np.pad(picture, ((padding,) * 2, (padding,) * 2, (0, 0)))
+    places = range(2 * padding + 1)
+    possible = {padded[y : y + 4, x : x + 4].tobytes() for y in places for x in places}
+    found = {each.numpy().tobytes() for each in batch["image"]}
+    assert found <= possible
+    assert len(found) > 0.8 * len(possible)
+    assert torch.equal(batch["mask"] == 255, batch["image"][..., 0] == 0)
+
+
+@pytest.mark.parametrize(
+    "crop",
+    [
+        {"random_crop": {"size": [5, 7]}},
+        {"random_crop": {"size": 14, "pad": True, "padding": 1}},
+        {"center_crop": {"size": 5}},
+    ],
+)
+@pytest.mark.parametrize("factor", [2, 3])
+def test_a_pair_that_differs_by_a_whole_factor_shares_a_crop(crop, factor):
+    low = noise(12, 17)
+    high = low.repeat(factor, 0).repeat(factor, 1)
+    batch = through(crop | {"random_flip": {}}, high=[high] * 20, low=[low] * 20)
+    assert batch["low"].shape[1] == np.ravel(next(iter(crop.values()))["size"])[0]
+    enlarged = batch["low"].repeat_interleave(factor, 1).repeat_interleave(factor, 2)
+    assert torch.equal(batch["high"], enlarged)
+
+
+def test_a_pair_keeps_its_factor_through_a_resized_crop():
+    low = coordinates(60, 80) * 3
+    batch = through(
+        {"random_resized_crop": {"size": 20}},
+        low=[low] * 9,
+        high=[low.repeat(2, 0).repeat(2, 1)] * 9,
+    )
+    means = batch["high"].float().reshape(9, 20, 2, 20, 2, 3).mean((2, 4))
+    assert (means - batch["low"]).abs().mean() < 0.6
+
+
+@pytest.mark.parametrize("shape", [(25, 34), (24, 51), (13, 17)])
+def test_other_sizes_are_refused(shape):
+    with pytest.raises(DataError, match=r"Sample 0: .*no whole factor"):
+        through({"random_crop": {"size": 4}}, low=[noise(12, 17)], high=[noise(*shape)])

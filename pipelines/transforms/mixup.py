@@ -1,0 +1,193 @@
+"""The `mixup` transform: MixUp and CutMix, and the labels that go with them."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, TypeAlias
+
+import numpy as np
+import pydantic
+
+from pipelines.components.options import OptionError, Positive, Share
+from pipelines.components.registry import register
+from pipelines.core import buffers
+from pipelines.core.columns import as_numbers, is_numeric
+from pipelines.core.declared import AnyBoxes, Plane
+from pipelines.core.edits import as_type
+from pipelines.core.errors import SampleError, suggest
+from pipelines.core.protocols import Array, BuiltIn, Column, Columns
+from pipelines.core.work import Work
+from pipelines.transforms import volumes
+from pipelines.transforms.draws import Draws
+from pipelines.transforms.field_choice import (
+    Fields,
+    is_mask,
+    named_fields,
+    numbers_of,
+    numeric_fields,
+)
+from pipelines.transforms.photographs import channels_last
+from pipelines.transforms.tv_geometry import tv_fields
+from pipelines.transforms.visual_fields import visual_fields
+
+Alpha: TypeAlias = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
+
+
+@register.transform("mixup")
+class Mixup(BuiltIn):
+    """Blends each sample with the one before it, or pastes in a part of that. Labels follow.
+
+    With both alphas, half the batches get each. With neither, `alpha` is 0.2.
+    """
+
+    work = Work.NATIVE
+    cacheable = False
+
+    def __init__(
+        self,
+        alpha: Alpha | None = None,
+        cutmix_alpha: Alpha = 0,
+        smoothing: Share = 0,
+        p: Share = 1,
+        classes: Positive | None = None,
+        label: str = "label",
+        fields: Fields = None,
+    ) -> None:
+        self._alpha = alpha if alpha is not None else 0 if cutmix_alpha else 0.2
+        self._cutmix_alpha, self.smoothing, self._p = cutmix_alpha, smoothing, p
+        self._label, self._fields = label, fields
+        self.classes = classes
+        """Those of the source, unless they are given."""
+
+    def types_after(self, types: dict[str, object]) -> dict[str, object]:
+        return {name: kind for name, kind in types.items() if name != self._label}
+
+    def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        targets = self._targets(columns)
+        given = {name: _alike(name, columns[name]) for name in self._mixed_fields(columns)}
+        # Padding repeats take no part, and are their own partners.
+        partners, real = np.arange(len(targets)), np.flatnonzero(draws.are_real)
+        partners[real] = np.roll(real, 1)
+        # One share for the batch, so that each sample weighs 1 in its two rows together.
+        mix = self._drawn(next(draws.of([0]).generators()))
+        mixed = {name: _room_for(values) for name, values in given.items()}
+        for name, values in given.items():
+            for out, own, other in zip(mixed[name], values, partners.tolist(), strict=True):
+                share = mix(out, own, values[other])
+        labels = share * targets + (1 - share) * targets[partners]
+        return {**columns, **mixed, self._label: labels.astype(np.float32)}
+
+    def _drawn(self, rng: np.random.Generator) -> Callable[[Array, Array, Array], float]:
+        """It writes a sample, given its own values and its partner's, and returns its own share."""
+        chance, kind, *place = rng.random(4).tolist()
+        cuts = bool(self._cutmix_alpha) and (kind < 0.5 or not self._alpha)
+        alpha = self._cutmix_alpha if cuts else self._alpha
+        share = rng.beta(alpha, alpha) if alpha and chance < self._p else 1.0
+        return partial(_paste, share, place) if cuts else partial(_blend, share)
+
+    def _mixed_fields(self, columns: Columns) -> list[str]:
+        firsts = numeric_fields(columns, None)
+        if self._fields is not None:
+            names = list(numeric_fields(columns, named_fields(columns, self._fields)))
+        elif placed := tv_fields(columns) + [n for n, v in firsts.items() if _is_placed(n, v)]:
+            raise OptionError(
+                f'fields: "{placed[0]}" lies on the picture, and would not be mixed with it.\n'
+                "Drop it with select, or name the fields to mix if that is meant."
+            )
+        else:
+            names = volumes.declared_among(columns, None) or visual_fields(columns, None)
+        if self._cutmix_alpha:
+            if any(firsts[n].ndim not in (2, 3, 4) or volumes.is_volume(firsts[n]) for n in names):
+                raise OptionError("cutmix_alpha is for pictures and clips.\nUse alpha alone.")
+            if len({channels_last(firsts[name]).shape[-3:-1] for name in names}) > 1:
+                raise OptionError(
+                    f"fields: one label cannot match rectangles in {names}, which differ in size."
+                    "\nName one of them."
+                )
+        return names
+
+    def _targets(self, columns: Columns) -> Array:
+        """One-hot for class numbers. Vectors, and the floats of a regression, stay as they are."""
+        if self._label not in columns:
+            raise OptionError(
+                f'label: there is no field "{self._label}". {suggest(self._label, columns)}'
+            )
+        if not is_numeric(as_numbers(columns[self._label][0])):
+            raise OptionError(
+                f'label: "{self._label}" holds no numbers.\nNumber its classes with remap.'
+            )
+        labels = np.asarray(_alike(self._label, columns[self._label]))
+        if labels.ndim == 1 and labels.dtype.kind == "f":
+            if self.smoothing or self.classes:
+                raise OptionError(
+                    f'label: "{self._label}" holds floats, which are no class numbers.\n'
+                    "Cast it to int64, or leave out smoothing and classes for a regression."
+                )
+            return labels.astype(np.float64)
+        targets = self._one_hot(labels) if labels.ndim == 1 else labels.astype(np.float64)
+        smoothed: Array = targets * (1 - self.smoothing) + self.smoothing / targets.shape[-1]
+        return smoothed
+
+    def _one_hot(self, labels: Array) -> Array:
+        if not self.classes:
+            raise OptionError(
+                "classes is required, since the source does not name its classes.\n"
+                "Give their number."
+            )
+        if (wrong := (labels < 0) | (labels >= self.classes)).any():
+            raise SampleError(
+                int(wrong.argmax()),
+                f'"{self._label}" is {labels[wrong][0]}, but mixup has the classes 0 to '
+                f"{self.classes - 1}.\nSet its option `classes`, or remap the labels.",
+            )
+        return np.asarray(labels[:, None] == np.arange(self.classes), np.float64)
+
+
+def _is_placed(name: str, value: Array) -> bool:
+    if volumes.is_volume(value):
+        return volumes.holds_classes(name, value)
+    is_plane = value.ndim > 1 and value.dtype != bool and is_mask(name, value)
+    return is_plane or isinstance(value, AnyBoxes | Plane)
+
+
+def _alike(name: str, column: Column) -> Column:
+    if is_numeric(column):
+        return column
+    values = numbers_of(name, column)
+    for position, value in enumerate(values):
+        if value.shape != values[0].shape:
+            raise SampleError(
+                position,
+                f'"{name}" has the shape {value.shape}, and {values[0].shape} elsewhere in the '
+                "batch.\nPut mixup after the transforms that bring all to one size.",
+            )
+    return values
+
+
+def _room_for(values: Column) -> Array:
+    dtype = np.result_type(*{each.dtype for each in values})
+    return buffers.empty((len(values), *values[0].shape), dtype)
+
+
+def _blend(share: float, out: Array, own: Array, other: Array) -> float:
+    if share == 1:
+        out[...] = own
+    elif out.dtype.kind == "f":
+        np.multiply(own, share, out=out)
+        out += other * (1 - share)
+    else:
+        out[...] = as_type(own * np.float32(share) + other * np.float32(1 - share), out.dtype)
+    return share
+
+
+def _paste(share: float, place: list[float], out: Array, own: Array, other: Array) -> float:
+    """Gives the share of the pixels that stay, since the rectangle is cut off at the edges."""
+    out[...] = own
+    pixels, part = channels_last(out), []
+    height, width = pixels.shape[-3:-1]
+    for side, draw in zip((height, width), place, strict=True):
+        middle, half = int(draw * side), int(0.5 * math.sqrt(1 - share) * side)
+        part.append(slice(max(0, middle - half), min(side, middle + half)))
+    rows, across = part
+    pixels[..., rows, across, :] = channels_last(other)[..., rows, across, :]
+    return float(1 - math.prod(each.stop - each.start for each in part) / (height * width))

@@ -1,0 +1,183 @@
+"""The `views` transform: several versions of each sample, from one decoding."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipelines.components.configured import Configured
+from pipelines.components.options import OptionError
+from pipelines.components.registry import register
+from pipelines.core import buffers
+from pipelines.core.columns import as_numbers, copied, is_numeric, is_tensor, taken
+from pipelines.core.declared import RAGGED, Copies, Frames, Plane, Volume, kind_of
+from pipelines.core.deferred import holds_deferred, realised
+from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.errors import SampleError, listed
+from pipelines.core.protocols import BuiltIn, Column, Columns
+from pipelines.core.steps import AmongPositions
+from pipelines.core.work import Work, work_of
+from pipelines.transforms.box_geometry import BoxFields
+from pipelines.transforms.chain import Link
+from pipelines.transforms.declarations import LABELS
+from pipelines.transforms.draws import Draws
+from pipelines.transforms.field_choice import (
+    Fields,
+    has_channels_first,
+    is_mask,
+    named_fields,
+    numeric_fields,
+)
+from pipelines.transforms.tv_geometry import tv_fields
+from pipelines.transforms.undecoded import refuse_undecoded
+from pipelines.transforms.visual_fields import visual_fields
+
+# Pictures are kept at their full size until all their views are made, so a batch goes in parts.
+_VALUES_AT_A_TIME = 32 << 20
+
+
+class View(NamedTuple):
+    copies: int
+    transforms: dict[str, Configured]
+    """By their keys below `transforms`, which their draws depend on."""
+
+
+@register.transform("views")
+class ViewMaker(BuiltIn):
+    """Each `name: {count, transforms}` becomes a field, in place of the picture."""
+
+    takes_deferred = True
+    moves_pixels = True
+    cacheable = False
+
+    def __init__(self, fields: Fields = None, **views: View) -> None:
+        self.fields, self.views = fields, views
+        self._links = {
+            name: [Link(key, each.instance) for key, each in view.transforms.items()]
+            for name, view in views.items()
+        }
+        self.transforms = {key: t for view in views.values() for key, t in view.transforms.items()}
+        self.work = max([Work.NATIVE, *(work_of(t.instance) for t in self.transforms.values())])
+
+    def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        names = (
+            _viewed_fields(columns) if self.fields is None else named_fields(columns, self.fields)
+        )
+        parts: dict[str, list[Column]] = {}
+        for positions in _parts(columns[names[0]]):
+            with AmongPositions(positions):
+                shared: Columns = {
+                    name: _decoded(taken(columns[name], positions)) for name in names
+                }
+                for name, column in self._views_of(shared, draws.of(positions)):
+                    parts.setdefault(name, []).append(column)
+        rest = {name: column for name, column in columns.items() if name not in names}
+        if twice := [name for name in parts if name in rest]:
+            raise OptionError(f"{twice[0]} would replace the field of that name.\nRename the view.")
+        return {name: _joined(each) for name, each in parts.items()} | rest
+
+    def _views_of(self, shared: Columns, draws: Draws) -> Iterator[tuple[str, Column]]:
+        lead = next(iter(shared))
+        for name, (copies, _) in self.views.items():
+            # The copies of a view go through its transforms as one batch.
+            origins, own = np.repeat(np.arange(len(draws.indices)), copies), draws.times(copies)
+            columns: Columns = {
+                field: [copied(column[at]) for at in origins] for field, column in shared.items()
+            }
+            with AmongPositions(origins):
+                for link in self._links[name]:
+                    columns = link(columns, own.named(link.name), len(origins))
+                for field, column in columns.items():
+                    new = name if field == lead else f"{name}_{field}"
+                    yield new, column if copies == 1 else _folded(name, field, column, copies)
+
+
+def _viewed_fields(columns: Columns) -> list[str]:
+    """The picture first, and then what lies on it. Without pictures: sound, or the only array."""
+    boxes, annotations = BoxFields(columns), tv_fields(columns)
+    rest = {name: column for name, column in columns.items() if name not in annotations}
+    arrays = [name for name, first in numeric_fields(rest, None).items() if first.ndim]
+    deferred = [name for name, column in rest.items() if holds_deferred(column)]
+    found = visual_fields(rest, None, required=False) or deferred or arrays[: len(arrays) == 1]
+    if not found:
+        refuse_undecoded(columns, list(columns))
+        raise OptionError(
+            f"fields: none of {listed(columns)} is plainly a picture.\nName those to make views of."
+        )
+    found.sort(key=boxes.unlikeness_to_a_photograph)
+    labels = [LABELS] if annotations and LABELS in columns else []
+    return list(dict.fromkeys([*found, *boxes.boxes, *boxes.per_box, *annotations, *labels]))
+
+
+def _parts(column: Column) -> list[Any]:
+    sizes = [math.prod(each.shape) if isinstance(each, DeferredImage) else 0 for each in column]
+    edges = np.flatnonzero(np.diff(np.cumsum(sizes) // _VALUES_AT_A_TIME)) + 1
+    return np.split(np.arange(len(column)), edges)
+
+
+def _decoded(column: Column) -> list[Any]:
+    """Pictures are decoded now. Of sound, clips and volumes, each view reads just its part."""
+    values = list(column)
+    for position, value in enumerate(values):
+        if isinstance(value, DeferredImage):
+            pixels = value.pixels().view()
+            pixels.flags.writeable = False  # so that a transform that writes gets a copy
+            values[position] = value.with_pixels(pixels)
+    return values
+
+
+def _folded(view: str, field: str, column: Column, copies: int) -> Column:
+    """With the copies of each sample on an axis of their own, or else in a list."""
+    column = realised({field: column})[field]
+    first = as_numbers(column[0])
+    if kind_of(first) in RAGGED:
+        raise OptionError(
+            f'{view}.count is {copies}, but "{field}" differs in length between the copies.\n'
+            "Give each view a name of its own, or leave the boxes out of `fields`."
+        )
+    if not is_numeric(first) and not is_tensor(first):
+        return [list(column[at : at + copies]) for at in range(0, len(column), copies)]
+    if not isinstance(column, np.ndarray):
+        values = [as_numbers(each) for each in column]
+        groups = [values[at : at + copies] for at in range(0, len(values), copies)]
+        for position, value in enumerate(values):
+            if value.shape != values[position - position % copies].shape:
+                raise SampleError(
+                    position,
+                    f'the copies of the view "{view}" differ in shape.\n'
+                    "End its transforms with a crop or a scale to one size.",
+                )
+        return [_as_copies(field, group[0], _stacked(group)) for group in groups]
+    batch: Column = _as_copies(field, first, column.reshape(-1, copies, *first.shape))
+    return batch
+
+
+def _stacked(values: list[Any]) -> Any:
+    if is_tensor(values[0]):  # of a type that NumPy lacks
+        import torch
+
+        return torch.stack(values)
+    return np.stack(values)
+
+
+def _as_copies(field: str, first: Any, stacked: Any) -> Any:
+    """Copies of a picture count as the frames of a clip, which `to_tensor` and `normalize` know."""
+    if is_tensor(first):
+        return stacked
+    if not (is_mask(field, first) or isinstance(first, Plane | Volume)):
+        if first.ndim == 2 and first.dtype == np.uint8:
+            return stacked[..., None].view(Frames)
+        if first.ndim == 3 and (has_channels_first(first) or first.shape[2] <= 4):
+            return stacked.view(Frames)
+    return np.asarray(stacked).view(Copies)
+
+
+def _joined(parts: list[Column]) -> Column:
+    if len(parts) == 1:
+        return parts[0]
+    arrays = [part for part in parts if isinstance(part, np.ndarray)]
+    if len(arrays) < len(parts) or len({(each.shape[1:], each.dtype) for each in arrays}) > 1:
+        return [value for part in parts for value in part]
+    batch = buffers.empty((sum(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
+    return np.concatenate(arrays, out=batch).view(type(arrays[0]))

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+import pipelines
+from pipelines import DataError
+from tests.helpers import loader_of
+from tests.support.detection import (
+    BOXES,
+    HEIGHT,
+    LABELS,
+    WIDTH,
+    assert_boxes_lie_on_their_objects,
+    painted,
+)
+
+OURS = {"scale": {"size": 80}, "random_flip": {"p": 1}, "center_crop": {"size": [40, 56]}}
+THEIRS = v2.Compose(
+    [
+        v2.Resize(80),
+        v2.RandomHorizontalFlip(1),
+        v2.CenterCrop([40, 56]),
+        v2.SanitizeBoundingBoxes(labels_getter=lambda sample: sample[1]["labels"]),
+    ]
+)
+
+
+def boxes_of(count=3, format="XYXY", size=(HEIGHT, WIDTH)):
+    corners = torch.tensor(BOXES[:count]).reshape(-1, 4).float()
+    boxes = tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=size)
+    return v2.functional.convert_bounding_box_format(boxes, new_format=format)
+
+
+def picture(count=3):
+    return tv_tensors.Image(np.stack([painted(BOXES[:count], LABELS[:count])] * 3))
+
+
+@pytest.mark.parametrize("format", ["XYXY", "XYWH", "CXCYWH"])
+def test_a_target_moves_as_under_torchvision(format):
+    masks = tv_tensors.Mask(np.stack([painted() == label for label in LABELS]))
+    target = {"boxes": boxes_of(3, format), "labels": torch.tensor(LABELS), "masks": masks, "id": 7}
+    config = {"transforms": OURS, "loader": {"workers": 0}}
+    (((_, ours),),) = pipelines.build(config, source=[(picture(), target)], collate=list)
+    _, theirs = THEIRS((picture(), target))
+    assert (ours["labels"].tolist(), ours["id"]) == ([2], 7)
+    assert (ours["boxes"].format.name, ours["boxes"].canvas_size) == (format, (40, 56))
+    for name in ("boxes", "masks"):
+        assert type(ours[name]) is type(theirs[name])
+        torch.testing.assert_close(ours[name], theirs[name])
+
+
+def test_boxes_of_any_name_come_as_lists_with_their_labels():
+    samples = [
+        {"image": picture(n), "where": boxes_of(n), "labels": torch.tensor(LABELS[:n]).long()}
+        for n in (3, 0, 1, 3)
+    ]
+    (batch,) = loader_of(samples, {"random_crop": {"size": 24}, "random_flip": {}})
+    assert isinstance(batch["where"], list)
+    found = {"seg": batch["image"][:, 0], "boxes": batch["where"], "labels": batch["labels"]}
+    assert_boxes_lie_on_their_objects(found)
+
+
+def test_a_mask_and_key_points_stay_on_their_pixels():
+    points = tv_tensors.KeyPoints([[30, 20], [25, 17]], canvas_size=(HEIGHT, WIDTH))
+    image = torch.zeros(3, HEIGHT, WIDTH, dtype=torch.uint8)
+    image[:, 20, 30], image[:, 17, 25] = 1, 2
+    chain = {
+        "random_crop": {"size": 36},
+        "random_flip": {},
+        "up": {"type": "random_flip", "vertical": True},
+    }
+    (batch,) = loader_of([(image, tv_tensors.Mask(image[0]), points)] * 12, chain)
+    for pixels, mask, own in zip(*batch, strict=True):
+        assert torch.equal(pixels[0], mask)
+        assert [mask[y, x].item() for x, y in own.long()] == [1, 2]
+
+
+def test_boxes_for_another_size_are_refused():
+    with pytest.raises(DataError, match=r'Sample 0: "boxes" is for a picture of \(9, 9\)'):
+        list(loader_of([{"image": picture(), "boxes": boxes_of(size=(9, 9))}], OURS))
