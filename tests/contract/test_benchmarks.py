@@ -64,3 +64,12 @@ def test_the_benchmarks_of_stores_still_run():
     output = succeeded(python("-m", "benchmarks.stores", *tiny, cwd=ROOT, timeout=380))
     for row in ("WebDataset", "a parallel download", "from a disk", "indexed", "With none"):
         assert row in output
+
+
+@pytest.mark.slow
+def test_the_benchmarks_of_recipes_still_run():
+    tiny = ["--scale", "0.001", "--rounds", "1", "--seconds", "0.001"]
+    jobs = "--jobs", "imagenet-recipe", "multi-crop"
+    output = succeeded(python("-m", "benchmarks", *tiny, *jobs, cwd=ROOT))
+    assert "RandAugment" in output
+    assert "DINO" in output

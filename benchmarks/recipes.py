@@ -1,0 +1,102 @@
+"""Whole picture recipes beside torchvision's transforms, on tensors and on PIL images."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from PIL import Image
+from torch.utils.data import default_collate
+from torchvision.io import ImageReadMode, decode_image
+from torchvision.transforms import InterpolationMode, v2
+
+from benchmarks.harness import OURS, Bench, Result, require_same, steady_race
+from benchmarks.peers import torch_loader
+from benchmarks.pictures import BATCH_SIZE, photos, size
+
+_BICUBIC = InterpolationMode.BICUBIC
+_FLOATS = [
+    v2.ToImage(),
+    v2.ToDtype(torch.float32, scale=True),
+    v2.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225], inplace=True),
+    v2.ToPureTensor(),
+]
+_OPENERS = {
+    "tensors": partial(decode_image, mode=ImageReadMode.RGB),
+    "PIL": lambda path: Image.open(path).convert("RGB"),
+}
+
+
+class _Photos:
+    def __init__(
+        self, paths: list[str], open_file: Callable[[str], Any], fields: Callable[[Any], Any]
+    ) -> None:
+        self._paths, self._open, self._fields = paths, open_file, fields
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return {**self._fields(self._open(self._paths[index])), "label": index}
+
+
+def _race(
+    job: str, bench: Bench, preset: str, fields: Callable[[Any], Any], mixes: bool = False
+) -> Result:
+    folder = photos(bench, large=False)
+    paths = sorted(map(str, folder.glob("*/photo.jpg")))
+    mix = v2.RandomChoice(
+        [v2.MixUp(alpha=0.2, num_classes=len(paths)), v2.CutMix(num_classes=len(paths))]
+    )
+    collate = (lambda samples: mix(default_collate(samples))) if mixes else None
+    source = f"source.path={folder}", "source.label_type=class"
+    arguments = f"dataset={preset}", *source, f"loader.batch_size={BATCH_SIZE}"
+    openers = {
+        OURS: {"": partial(bench.loader, *arguments)},
+        "torchvision": {
+            f"{name}, 2 workers": partial(
+                torch_loader, _Photos(paths, open_file, fields), BATCH_SIZE, 2, collate=collate
+            )
+            for name, open_file in _OPENERS.items()
+        },
+    }
+    shapes = {}
+    for name, settings in openers.items():  # the pixels are random, and tests compare those
+        with next(iter(settings.values()))() as loader:
+            shapes[name] = {field: each.shape for field, each in next(iter(loader)).items()}
+    require_same(job, shapes)
+    return steady_race(job, openers, size, folder, replace(bench, seconds=3 * bench.seconds))
+
+
+def run_imagenet(bench: Bench) -> list[Result]:
+    crop = v2.RandomResizedCrop(224, interpolation=_BICUBIC)
+    erase = v2.RandomErasing(0.25, inplace=True)
+    steps = v2.Compose([crop, v2.RandomHorizontalFlip(), v2.RandAugment(), *_FLOATS, erase])
+    job = "RandAugment, erasing, MixUp and CutMix"
+    return [_race(job, bench, "imagenet_recipe", lambda image: {"image": steps(image)}, True)]
+
+
+def _dino_view(side: int, scale: tuple[float, float], blur: float, solarize: float = 0) -> Any:
+    return v2.Compose(
+        [
+            v2.RandomResizedCrop(side, scale, interpolation=_BICUBIC),
+            v2.RandomHorizontalFlip(),
+            v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.2, 0.1)], 0.8),
+            v2.RandomGrayscale(0.2),
+            v2.RandomApply([v2.GaussianBlur(9)], blur),
+            v2.RandomSolarize(128, solarize),
+            *_FLOATS,
+        ]
+    )
+
+
+def run_multi_crop(bench: Bench) -> list[Result]:
+    first, second = _dino_view(224, (0.4, 1), 1), _dino_view(224, (0.4, 1), 0.1, 0.2)
+    small = _dino_view(96, (0.05, 0.4), 0.5)
+
+    def fields(image: Any) -> dict[str, Any]:
+        local = torch.stack([small(image) for _ in range(8)])
+        return {"global_1": first(image), "global_2": second(image), "local": local}
+
+    return [_race("DINO's 10 views", bench, "multi_crop", fields)]

@@ -1,0 +1,10 @@
+# @package _global_
+# Pictures with boxes in YOLO's layout, cropped at random
+defaults:
+  - override /transforms: detection
+  - override /loader: training
+
+source:
+  type: yolo
+  path: sample://scenes
+loader: {batch_size: 16}

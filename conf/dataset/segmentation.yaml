@@ -1,0 +1,14 @@
+# @package _global_
+# Pictures with masks, scaled and cropped at random
+defaults:
+  - override /transforms: segmentation
+  - override /loader: training
+
+source:
+  type: files
+  root: sample://scenes
+  fields:
+    image: ${split}/images
+    mask: ${split}/masks
+decode: {image: {}, mask: {}}
+loader: {batch_size: 16}

@@ -1,0 +1,6 @@
+# @package _global_
+# Two views of each picture, for SimCLR, MoCo or BYOL
+defaults:
+  - override /source: sample_images
+  - override /transforms: two_views
+  - override /loader: training
