@@ -142,9 +142,8 @@ def make_batching(
 def _by_group(
     field: str, groups: Indices, settings: PlanSettings, selection: Selection, prepass: Prepass
 ) -> Batching:
-    if selection.is_fixed:
-        doubt_small_groups(groups, settings, prepass)
     table = _with_groups(np.ones((1, len(groups)), np.int64), groups)
+    doubt_small_groups(Measured.of(selection, table, 0, is_grouped=True), settings, prepass)
     # Without the short batches, the others come in another order.
     form = "groups={:08x}" + (" tail=drop" if settings.tail == "drop" else "")
     name, planner = LengthsName(form, groups[None]), _ByGroup(settings, selection, table)

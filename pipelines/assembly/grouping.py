@@ -14,11 +14,15 @@ from pipelines.assembly.transforms import Transforms
 from pipelines.core.columns import taken
 from pipelines.core.errors import ConfigError, counted, suggest
 from pipelines.core.protocols import Indices
+from pipelines.decode_step.field_decoder import FieldDecoder
+from pipelines.plan.batchers import Measured
 from pipelines.plan.plan import PlanSettings
 from pipelines.plan.selection import Selection
+from pipelines.plan.subsets import Members
 from pipelines.transforms.cache_point import CachePoint
 
 _OPTION, _SOURCE = "loader.group_by", "_source"
+_SAMPLES_TRIED_TWICE = 64
 
 
 def find_groups(
@@ -39,10 +43,28 @@ def find_groups(
     question = Question("groups", members, steps, measure, realises=False, reads=reads)
     on_bad = partial(prepass.left_out.add, among=len(members))
     name = f"groups {field} {members.digest()}"
+    if any(not isinstance(each.instance, FieldDecoder) for each in steps.values()):
+        _require_steady(prepass, question, field)
     groups: Indices = prepass.table(question, name, numbered, 1, on_bad)[0]
     if groups.max() < 0:
         raise all_are_bad()
     return groups
+
+
+def _require_steady(prepass: Prepass, question: Question, field: str) -> None:
+    """The pass makes the draws of epoch 0, so only a later one would show chance at work."""
+    tried = Members.listed(question.members.spread(_SAMPLES_TRIED_TWICE))
+    values: list[dict[int, object]] = [{}, {}]
+    for epoch, found in enumerate(values):
+        with prepass.run(question._replace(label="", members=tried), epoch) as measurements:
+            for indices, own, _ in measurements:
+                found.update(zip(indices.tolist(), own or (), strict=True))
+    for index, value in values[0].items():
+        if (later := values[1].get(index, value)) != value:
+            raise ConfigError(
+                f'{prepass.source.place_of(index)}: "{field}" is {value} in one epoch and {later} '
+                f"in another, but {_OPTION} plans by it.\nMake it before any random transform."
+            )
 
 
 def _steps_to(
@@ -81,13 +103,14 @@ def _longer_and_longer(
     yield from accumulate(rest, lambda steps, more: steps | more, initial=first)
 
 
-def doubt_small_groups(groups: Indices, settings: PlanSettings, prepass: Prepass) -> None:
-    sizes = np.bincount(groups[groups >= 0])
+def doubt_small_groups(epoch: Measured, settings: PlanSettings, prepass: Prepass) -> None:
+    assert epoch.groups is not None
+    sizes = np.bincount(epoch.groups)
     small = sizes[(sizes > 0) & (sizes < settings.batch_size)]
     if settings.tail == "drop" and len(small):
         prepass.context.doubt(
             f"{_OPTION} has {counted(len(small), 'group')} of less than a batch, whose "
-            f"{counted(int(small.sum()), 'sample')} no epoch will hold, since short batches are "
+            f"{counted(int(small.sum()), 'sample')} never come, since short batches are "
             "dropped.\nPass loader.drop_last=false and sharding.tail=even, or make fewer groups."
         )
     elif 2 * small.sum() > sizes.sum() and len(small) > settings.batch_size:

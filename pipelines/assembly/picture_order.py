@@ -1,33 +1,58 @@
-"""Refuses picture transforms in places where they would take views or volumes for pictures."""
+"""Refuses picture transforms in places where they would quietly do the wrong thing."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from pipelines.components.configured import Configured
 from pipelines.core.errors import ConfigError
 from pipelines.transforms.draws import key_in_config
 from pipelines.transforms.foreign.plain import OnFields
 from pipelines.transforms.geometry import PictureTransform
+from pipelines.transforms.mixup import Mixup
+from pipelines.transforms.tensors import ToTensor
 from pipelines.transforms.views import ViewMaker
 
 
 def refuse_misplaced_pictures(transforms: Mapping[str, Configured]) -> None:
     """One that names its `fields` is taken to mean it."""
-    views = None
+    earlier: dict[str, Any] = {}
     for name, (transform, _) in transforms.items():
         if isinstance(transform, ViewMaker):
-            views = name
             for view in transform.views.values():
                 refuse_misplaced_pictures(view.transforms)
-        elif views and isinstance(transform, PictureTransform | OnFields) and not transform.fields:
+        if cuts_volumes(transform) and not any(map(cuts_volumes, earlier.values())):
+            _refuse_before_volumes(name, earlier)
+        if isinstance(transform, PictureTransform | OnFields) and not transform.fields:
+            _refuse_too_late(name, transform, earlier)
+        earlier[name] = transform
+
+
+def cuts_volumes(transform: Any) -> bool:
+    return isinstance(transform, PictureTransform | ViewMaker) and transform.cuts_volumes
+
+
+def _refuse_before_volumes(crop: str, earlier: dict[str, Any]) -> None:
+    for name, transform in earlier.items():
+        if isinstance(transform, PictureTransform | ToTensor) and not transform.fields:
             raise ConfigError(
-                f'{key_in_config(name)} stands after "{views}", where it cannot treat each view on '
-                f"its own.\nMove it into the `transforms` of each view, or give it before={views}."
+                f"{key_in_config(name)} would take volumes for pictures.\n"
+                f'Put it after the crop in "{crop}", whose three sizes show what they are.'
             )
-    own = {n: t for n, (t, _) in transforms.items() if isinstance(t, PictureTransform)}
-    crop = next((name for name, each in own.items() if each.cuts_volumes), None)
-    first = next((name for name, each in own.items() if name == crop or not each.fields), None)
-    if crop and first and first != crop:
-        raise ConfigError(
-            f"{key_in_config(first)} would take volumes for pictures.\n"
-            f'Put it after "{crop}", whose three sizes show what they are.'
-        )
+
+
+def _refuse_too_late(name: str, transform: Any, earlier: dict[str, Any]) -> None:
+    for other, before in earlier.items():
+        if isinstance(before, ViewMaker):
+            raise ConfigError(
+                f'{key_in_config(name)} stands after "{other}", where it cannot treat each view on '
+                f"its own.\nMove it into the `transforms` of each view, or give it before={other}."
+            )
+        if (
+            isinstance(before, Mixup)
+            and before.cutmix_alpha
+            and getattr(transform, "moves_pixels", 0)
+        ):
+            raise ConfigError(
+                f'{key_in_config(name)} stands after "{other}", whose labels would then no longer '
+                f"match the pixels.\nGive it before={other}."
+            )

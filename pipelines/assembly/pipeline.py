@@ -14,7 +14,7 @@ from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.mix_shares import StageShares
 from pipelines.assembly.mixing import require_same_fields_after
 from pipelines.assembly.ordering import fitted_to, order_of
-from pipelines.assembly.picture_needs import cuts_volumes, give_classes
+from pipelines.assembly.picture_needs import give_classes, reads_patches
 from pipelines.assembly.planning import make_planning
 from pipelines.assembly.prefetching import make_prefetcher, tell_of_costly_order
 from pipelines.assembly.prepass import Prepass
@@ -129,7 +129,7 @@ def assemble(
     collate = make_collate(settings.collate, context) if collate is None else collate
     check_batching(options, plan_settings, named)
     subset = Subset(subset_settings, named, context)
-    context = replace(context, split=files_of, reads_patches=cuts_volumes(named))
+    context = replace(context, split=files_of, reads_patches=reads_patches(named))
     decoding = Decoding(settings.decode, context)
     context = replace(context, decoded_fields=decoding.files_read)
     resolved = make_source(settings.source, source, context)

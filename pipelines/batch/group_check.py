@@ -16,7 +16,8 @@ class GroupCheck:
     def __call__(self, columns: Columns, step: Step) -> Columns:
         """A field that has become tokens or mixed labels since it was grouped by is let through."""
         column = columns.get(self._field, ())
-        values = {each for each in column if isinstance(each, str | int | np.integer | np.bool_)}
+        kinds = str, int, float, np.number, np.bool_
+        values = {each for each in column if isinstance(each, kinds) and each == each}
         if len(values) > 1:
             raise ConfigError(
                 f'loader.group_by: a batch has come out with "{self._field}" as '

@@ -50,7 +50,10 @@ def _inner(name: str, column: Column) -> Any:
     try:
         return stacked(name, column)
     except SampleError as error:
-        reach = "No transform reaches into a field, so make this one of its own first."
+        reach = (
+            "No transform reaches into a field, so make this one of its own first, or use a "
+            "collate function."
+        )
         raise SampleError(error.position, f"{error.message} {reach}") from None
 
 
@@ -167,11 +170,17 @@ def _explain(name: str, shape: tuple[int, ...], other: tuple[int, ...]) -> str:
         "Add the pad transform (transforms.pad.value=0). If there is one, name the field in its "
         "`fields`, and give the step that makes the field `before: pad`."
     )
-    if len(shape) == 3:
+    if len(shape) in (3, 4):
         fix = (
             "Bring pictures to one size with scale and a crop, or add the pad transform. After "
             "aspect_buckets, pass loader.group_by=bucket."
         )
     if len(shape) == 3 and shape[:2] == other[:2]:
-        fix = "Give all pictures the same channels, as source.color does, or add the pad transform."
+        if shape[2] <= 4:
+            fix = (
+                "Give all pictures the same channels, as source.color does, or add the pad "
+                "transform."
+            )
+        else:
+            fix += " The crop of a volume needs three sizes."
     return f'"{name}" has the shape {shape}, and {other} elsewhere in the batch.\n{fix}'

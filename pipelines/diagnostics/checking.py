@@ -35,6 +35,8 @@ class DataCheck:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._asked = instantiate(LoaderSettings, config.get("loader") or {}, "loader")
+        if self._asked.group_by:  # which is left out below, so its own faults would not show
+            assemble(changed(config, loader={"on_error": "skip", "max_bad_share": 1}))
         self._pipeline = _going_through_everything(config)
         self._failure: DataError | None = None
         self.samples, self.doubts = 0, self._pipeline.doubts

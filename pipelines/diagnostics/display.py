@@ -9,7 +9,16 @@ from PIL import Image
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.assembly.source_transforms import for_all_sources
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
-from pipelines.core.declared import Boxes, Declared, Mask, PaddedBoxes, PlanarVolume, Plane, Volume
+from pipelines.core.declared import (
+    Boxes,
+    Copies,
+    Declared,
+    Mask,
+    PaddedBoxes,
+    PlanarVolume,
+    Plane,
+    Volume,
+)
 from pipelines.core.protocols import Array, Sample, unwrapped
 from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.diagnostics.drawing import (
@@ -109,10 +118,16 @@ class Display:
     def _drawn(self, values: Sample) -> tuple[dict[str, Image.Image], dict[str, Rgb]]:
         arrays = {name: each for name, each in values.items() if is_numeric(each) and each.size}
         arrays |= {
-            name: _middle_slice(each, kind, holds_classes(name, each))
+            name: _middle_slice(each, kind, holds_classes(name))
             for name, each in arrays.items()
             if (kind := self._kinds.get(name)) and issubclass(kind, Volume)
         }
+        copies = {
+            name: _copies_to_show(name, arrays.pop(name))
+            for name in list(arrays)
+            if self._kinds.get(name) is Copies and arrays[name].ndim > 2
+        }
+        arrays |= {name: each for name, each in copies.items() if each.ndim == 4}
         masks = {name: each for name, each in arrays.items() if self._is_mask(name, each)}
         pictures = {
             name: self._picture(name, each)
@@ -125,8 +140,7 @@ class Display:
             backdrop = photographs.get(_lead_of(name, photographs))
             if mask.dtype != bool or backdrop:
                 pictures[name] = overlaid(mask, backdrop)
-                numbers = np.unique(mask).astype(int).tolist()
-                legend |= {f"{name} {n}": color_of(n) if n else GREY for n in numbers}
+                legend |= _legend_of(name, mask)
         for name, boxes in self._boxes_in(values).items() if photographs else ():
             lead = _lead_of(name, photographs)
             labels = np.asarray(arrays.get(f"{lead}_labels", arrays.get("labels", ())))
@@ -140,11 +154,20 @@ class Display:
                 pictures[name] = contact_sheet([self._picture(name, each) for each in frames])
             elif name not in pictures and self._is_sound(name, value):
                 pictures[name] = waveform(value)
+        for name, own in copies.items():
+            if own.ndim == 3:
+                under = arrays.get(lead := name.rpartition("_")[0], ())
+                sheet = [
+                    overlaid(own[at], self._picture(lead, under[at]) if len(under) else None)
+                    for at in frames_to_show(len(own))
+                ]
+                pictures[name] = contact_sheet(sheet)
+                legend |= _legend_of(name, own)
         return pictures, legend
 
     def _is_mask(self, name: str, value: Array) -> bool:
         kind = self._kinds.get(name)
-        is_said = kind is Mask or (kind in (Volume, PlanarVolume) and holds_classes(name, value))
+        is_said = kind is Mask or (kind in (Volume, PlanarVolume) and holds_classes(name))
         return value.ndim == 2 and (is_said or is_mask(name, value))
 
     def _boxes_in(self, values: Sample) -> dict[str, Array]:
@@ -222,6 +245,19 @@ def _middle_slice(volume: Array, kind: type[Volume], is_classes: bool) -> Array:
     channel = np.asarray(planar(volume.view(kind))[0])
     middle: Array = channel[len(channel) // 2]
     return middle if is_classes else middle[..., None]
+
+
+def _copies_to_show(name: str, copies: Array) -> Array:
+    """Those of a view, as count x H x W if they are masks, and else with a channel last."""
+    if copies.ndim == 3:
+        return copies if copies.dtype == np.int64 else copies[..., None]
+    kind = PlanarVolume if copies.ndim == 5 and copies.shape[1] <= copies.shape[4] else Volume
+    return np.stack([_middle_slice(each, kind, holds_classes(name)) for each in copies])
+
+
+def _legend_of(name: str, mask: Array) -> dict[str, Rgb]:
+    numbers = np.unique(mask).astype(int).tolist()
+    return {f"{name} {n}": color_of(n) if n else GREY for n in numbers}
 
 
 def _plain(value: Any) -> Any:

@@ -6,6 +6,7 @@ from pipelines.assembly.pipeline import Pipeline
 from pipelines.diagnostics.profiling import HAND_OVER, Profile
 from pipelines.diagnostics.variations import world_of
 from pipelines.storage.remote.wanted import Wanted
+from pipelines.transforms.views import ViewMaker
 from pipelines.workers.timing import COLLATE, DECODE, PLAN, READ, REALISE, RESIZE, stage_of
 
 _TOLERABLE_WAITING = 0.05
@@ -107,6 +108,9 @@ def _cache_override(stage: str, pipeline: Pipeline) -> str | None:
     """A cache step after the stage and before anything random, if there is such a place."""
     links = getattr(pipeline.job.transform, "links", [])
     if len(links) < len(pipeline.transforms) or stage in (COLLATE, PLAN, HAND_OVER):
+        return None
+    has_views = any(isinstance(each.instance, ViewMaker) for each in pipeline.transforms.values())
+    if stage == RESIZE and has_views:  # which resize after any cache step
         return None
     names = [link.name for link in links]
     # Floats would take four times the room.

@@ -10,7 +10,7 @@ from pipelines.core.errors import listed
 from pipelines.core.progress import notice
 from pipelines.core.ranks import Placement
 from pipelines.core.steps import Need, Step
-from pipelines.feeds.feed import Execute, Pass
+from pipelines.feeds.feed import Execute, Pass, position_of
 from pipelines.feeds.planned import Planned
 from pipelines.feeds.position import Position
 
@@ -60,9 +60,16 @@ class WithoutSteps(Planned):
                 )
                 if not start.finished and (after.finished or start.done < after.done):
                     yield _KeptSteps(start, self._steps_until(place, start, before.done), gap)
-                    start = after
+                    start = after if after.finished else self._reaching(place, start, after.done)
         if not start.finished:
             yield _KeptSteps(start, super().steps_from(place, start), range(0))
+
+    def _reaching(self, place: Placement, start: Position, done: int) -> Position:
+        """Along the steps from `start`, which after a resume need not be those of a whole epoch."""
+        plan = self._plan(place, start.epoch)
+        remaining = plan.remaining(start.epoch, start.done, start.recuts)
+        reached = remaining.done_after(self._steps_until(place, start, done))
+        return position_of(start.epoch, reached, plan.layout, remaining.recuts)
 
     def _steps_until(self, place: Placement, start: Position, done: int) -> int:
         remaining = self._plan(place, start.epoch).remaining(start.epoch, start.done, start.recuts)

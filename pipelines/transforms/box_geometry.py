@@ -47,21 +47,27 @@ class BoxFields:
         ]
         self._columns = columns
 
-    def without(self, fields: Fields) -> Fields:
+    def without(self, fields: Fields, others: Sequence[str] = ()) -> Fields:
         """The other ones of the fields that a transform is told to work on."""
-        if fields is None or not self.boxes:
+        if fields is None or not (own := [*self.boxes, *self.per_box, *others]):
             return fields
-        others = [name for name in as_names(fields) if name not in self.boxes + self.per_box]
-        if not others:
+        rest = [name for name in as_names(fields) if name not in own]
+        if not rest:
             raise OptionError("fields names boxes without their picture.\nName that as well.")
-        return others
+        return rest
 
-    def picture_among(self, moved: list[str], fields: Fields) -> str | None:
-        """The one of the moved fields that the boxes lie on, if there are boxes and it is moved."""
-        if not self.boxes:
+    def picture_among(
+        self, moved: list[str], fields: Fields, others: Sequence[str] = ()
+    ) -> str | None:
+        """The one of the moved fields that the boxes lie on, if there are boxes and it is moved.
+
+        `others` are fields that hold boxes in another form.
+        """
+        if not (annotated := [*self.boxes, *others]):
             return None
-        is_told = fields is None or self.boxes[0] in as_names(fields)
-        pictures = moved if is_told else image_fields(self._columns, None, required=False) or moved
+        is_told = fields is None or annotated[0] in as_names(fields)
+        rest = {name: column for name, column in self._columns.items() if name not in others}
+        pictures = moved if is_told else image_fields(rest, None, required=False) or moved
         own = min(pictures, key=self.unlikeness_to_a_photograph)
         return own if own in moved else None
 

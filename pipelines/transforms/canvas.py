@@ -7,7 +7,7 @@ import numpy as np
 
 from pipelines.components.options import OptionError
 from pipelines.core.columns import as_numbers
-from pipelines.core.declared import Plane, Volume, kind_of
+from pipelines.core.declared import Mask, Plane, Volume, kind_of
 from pipelines.core.deferred import realising
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.deferred_video import DeferredVideo
@@ -15,7 +15,7 @@ from pipelines.core.edits import Edit
 from pipelines.core.protocols import Array, Columns
 from pipelines.transforms.box_geometry import BoxFields, Move
 from pipelines.transforms.field_choice import Fields, as_names, has_channels_first, is_mask
-from pipelines.transforms.tv_geometry import moved_tv_fields, tv_fields
+from pipelines.transforms.tv_geometry import is_tv_mask, moved_tv_fields, tv_fields
 from pipelines.transforms.visual_fields import as_video, is_clip, visual_fields
 
 Visual: TypeAlias = DeferredImage | DeferredVideo
@@ -24,18 +24,21 @@ Visual: TypeAlias = DeferredImage | DeferredVideo
 class Canvas:
     def __init__(self, columns: Columns, fields: Fields) -> None:
         _refuse_volumes(columns, fields)
-        self._columns, self._boxes, self._tv_fields = (
-            columns,
-            BoxFields(columns),
-            tv_fields(columns),
-        )
-        rest = {name: each for name, each in columns.items() if name not in self._tv_fields}
-        told = fields and [name for name in as_names(fields) if name not in self._tv_fields]
-        names = visual_fields(rest, self._boxes.without(told or None))
-        self._values = {name: [_visual(name, each) for each in columns[name]] for name in names}
-        self._under_boxes = self._boxes.picture_among(names, fields)
-        if self._tv_fields and not self._under_boxes:
-            self._under_boxes = next(iter(self.photographs()), None)
+        self._columns, self._boxes, annotated = columns, BoxFields(columns), tv_fields(columns)
+        rest = {
+            name: [as_numbers(each).view(Mask) for each in own] if is_tv_mask(own[0]) else own
+            for name, own in columns.items()
+            if name not in annotated
+        }
+        names = visual_fields(rest, self._boxes.without(fields, annotated))
+        self._values = {name: [_visual(name, each) for each in rest[name]] for name in names}
+        # Boxes follow their picture. A field of masks, like any other, must be among `fields`.
+        self._tv_fields = [
+            name
+            for name in annotated
+            if fields is None or name in as_names(fields) or not is_tv_mask(columns[name][0])
+        ]
+        self._under_boxes = self._boxes.picture_among(names, fields, self._tv_fields)
         self._is_told, self._moves = fields is not None, list[Move]()
 
     def sizes(self, position: int) -> dict[str, tuple[int, int]]:

@@ -14,7 +14,7 @@ from pipelines.core.steps import Step
 from pipelines.core.work import Work, work_of
 from pipelines.transforms.declarations import Declarations
 from pipelines.transforms.draws import Draws, key_in_config, not_cacheable
-from pipelines.transforms.lookalikes import tell_of_undeclared_boxes
+from pipelines.transforms.lookalikes import tell_of_undeclared
 
 
 class Chain:
@@ -30,14 +30,11 @@ class Chain:
         self._seed, self._transforms = seed, list(transforms.values())
         self.links: list[Any] = [Link(name, transform) for name, transform in transforms.items()]
         self.work = max(map(work_of, transforms.values()), default=Work.LIGHT)
-        movers = (n for n, each in transforms.items() if getattr(each, "moves_pixels", 0) is True)
-        self._unwatched_mover = next(movers, None)
+        if mover := next((link for link in self.links if link.moves_pixels), None):
+            mover.looks_for_undeclared = True
 
     def __call__(self, columns: Columns, step: Step, seeded: bool) -> Columns:
         for link in self.links:
-            if link.name == self._unwatched_mover:
-                self._unwatched_mover = None
-                tell_of_undeclared_boxes(columns, link.name)
             columns = link(columns, Draws(self._seed, step, link.name, seeded), len(step.indices))
         return columns
 
@@ -63,8 +60,14 @@ class Link:
         is_foreign = isinstance(transform, Adapter)
         self.may_vary = self._takes_rng or is_foreign or not getattr(transform, "cacheable", True)
         """Whether a cache step had better stand before it."""
+        self.moves_pixels = getattr(transform, "moves_pixels", False) is True
+        self.looks_for_undeclared = False
+        """For boxes and masks, in its next batch."""
 
     def __call__(self, columns: Columns, draws: Draws, count: int) -> Columns:
+        if self.looks_for_undeclared:
+            self.looks_for_undeclared = False
+            tell_of_undeclared(columns, self.name, self._transform)
         return self._declarations.kept_through(partial(self._transformed, draws, count), columns)
 
     def _transformed(self, draws: Draws, count: int, columns: Columns) -> Columns:

@@ -35,14 +35,16 @@ class FixedCrop(Geometric):
         mask_fill: int = 0,
         fields: Fields = None,
         channels: volumes.Channels | None = None,
+        fill: float = 0,
     ) -> None:
         self._size: tuple[int, ...] = (size, size) if isinstance(size, int) else size
         self._pad, self._mask_fill, self.fields, self._channels = pad, mask_fill, fields, channels
-        self.cuts_volumes = len(self._size) == 3
+        self._fill, self.cuts_volumes = fill, len(self._size) == 3
         if self.cuts_volumes:
             self.takes_deferred = (DeferredVolume,)
-        elif channels:
-            raise OptionError("channels is for volumes.\nGive three sizes, or leave it out.")
+        elif channels or fill:
+            option = "channels" if channels else "fill"
+            raise OptionError(f"{option} is for volumes.\nGive three sizes, or leave it out.")
 
     def _start(self, spare: int, draws: list[float], axis: int) -> int:
         """Where the crop starts on an axis. `spare` is negative where it overhangs."""
@@ -79,7 +81,7 @@ class FixedCrop(Geometric):
                 starts = self._starts(own.sides, drawn)
             except DataError as error:
                 raise SampleError(position, str(error)) from None
-            patches.append(own.patches(starts, self._size, self._mask_fill, position))
+            patches.append(own.patches(starts, self._size, self._fill, self._mask_fill, position))
         return columns | {name: [each[name] for each in patches] for name in names}
 
 
@@ -105,9 +107,10 @@ class RandomCrop(FixedCrop):
         mask_fill: int = 0,
         fields: Fields = None,
         channels: volumes.Channels | None = None,
+        fill: float = 0,
         padding: Count = 0,
     ) -> None:
-        super().__init__(size, pad, mask_fill, fields, channels)
+        super().__init__(size, pad, mask_fill, fields, channels, fill)
         self._padding, self._draws_needed = padding, len(self._size)
 
     def _start(self, spare: int, draws: list[float], axis: int) -> int:

@@ -45,24 +45,27 @@ class Geometric(PictureTransform):
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         canvas = Canvas(columns, self.fields)
+        photographs = canvas.photographs()
         for position, drawn in enumerate(draws.uniform(self._draws_needed).tolist()):
             try:
-                for name, edits in self._edits_of_each(canvas.sizes(position), drawn).items():
+                sizes = canvas.sizes(position)
+                for name, edits in self._edits_of_each(sizes, photographs, drawn).items():
                     canvas.move(position, name, edits)
             except DataError as error:
                 raise SampleError(position, str(error)) from None
         return canvas.columns()
 
     def _edits_of_each(
-        self, sizes: dict[str, tuple[int, int]], draws: list[float]
+        self, sizes: dict[str, tuple[int, int]], photographs: list[str], draws: list[float]
     ) -> dict[str, tuple[Edit, ...]]:
         if not self._shares_edits:
             return {name: self._edits(*size, draws) for name, size in sizes.items()}
-        height, width = smallest = min(sizes.values())
+        height, width = smallest = min(sizes[name] for name in photographs or sizes)
         larger = {name: size[0] // height for name, size in sizes.items() if size != smallest}
         if any(sizes[name] != (height * each, width * each) for name, each in larger.items()):
             raise DataError(
-                f"one crop cannot fit fields whose sizes differ by no whole factor: {sizes}.\n"
+                f"one crop cannot fit fields of these sizes: {sizes}. Each must be the smallest "
+                "picture's times a whole number.\n"
                 "Scale them to one size first, or choose some with the `fields` option."
             )
         edits = self._edits(height, width, draws)

@@ -54,17 +54,17 @@ class Mixup(BuiltIn):
         fields: Fields = None,
     ) -> None:
         self._alpha = alpha if alpha is not None else 0 if cutmix_alpha else 0.2
-        self._cutmix_alpha, self.smoothing, self._p = cutmix_alpha, smoothing, p
-        self._label, self._fields = label, fields
-        self.classes = classes
-        """Those of the source, unless they are given."""
+        self.cutmix_alpha, self.smoothing, self._p = cutmix_alpha, smoothing, p
+        self.label, self._fields = label, fields
+        self._classes = classes
+        self.source_classes: int | None = None
 
     def types_after(self, types: dict[str, object]) -> dict[str, object]:
-        return {name: kind for name, kind in types.items() if name != self._label}
+        return {name: kind for name, kind in types.items() if name != self.label}
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        targets = self._targets(columns)
         given = {name: _alike(name, columns[name]) for name in self._mixed_fields(columns)}
+        targets = self._targets(columns)
         # Padding repeats take no part, and are their own partners.
         partners, real = np.arange(len(targets)), np.flatnonzero(draws.are_real)
         partners[real] = np.roll(real, 1)
@@ -75,13 +75,13 @@ class Mixup(BuiltIn):
             for out, own, other in zip(mixed[name], values, partners.tolist(), strict=True):
                 share = mix(out, own, values[other])
         labels = share * targets + (1 - share) * targets[partners]
-        return {**columns, **mixed, self._label: labels.astype(np.float32)}
+        return {**columns, **mixed, self.label: labels.astype(np.float32)}
 
     def _drawn(self, rng: np.random.Generator) -> Callable[[Array, Array, Array], float]:
         """It writes a sample, given its own values and its partner's, and returns its own share."""
         chance, kind, *place = rng.random(4).tolist()
-        cuts = bool(self._cutmix_alpha) and (kind < 0.5 or not self._alpha)
-        alpha = self._cutmix_alpha if cuts else self._alpha
+        cuts = bool(self.cutmix_alpha) and (kind < 0.5 or not self._alpha)
+        alpha = self.cutmix_alpha if cuts else self._alpha
         share = rng.beta(alpha, alpha) if alpha and chance < self._p else 1.0
         return partial(_paste, share, place) if cuts else partial(_blend, share)
 
@@ -96,7 +96,7 @@ class Mixup(BuiltIn):
             )
         else:
             names = volumes.declared_among(columns, None) or visual_fields(columns, None)
-        if self._cutmix_alpha:
+        if self.cutmix_alpha:
             if any(firsts[n].ndim not in (2, 3, 4) or volumes.is_volume(firsts[n]) for n in names):
                 raise OptionError("cutmix_alpha is for pictures and clips.\nUse alpha alone.")
             if len({channels_last(firsts[name]).shape[-3:-1] for name in names}) > 1:
@@ -108,44 +108,56 @@ class Mixup(BuiltIn):
 
     def _targets(self, columns: Columns) -> Array:
         """One-hot for class numbers. Vectors, and the floats of a regression, stay as they are."""
-        if self._label not in columns:
+        if self.label not in columns:
             raise OptionError(
-                f'label: there is no field "{self._label}". {suggest(self._label, columns)}'
+                f'label: there is no field "{self.label}". {suggest(self.label, columns)}'
             )
-        if not is_numeric(as_numbers(columns[self._label][0])):
+        if not is_numeric(as_numbers(columns[self.label][0])):
             raise OptionError(
-                f'label: "{self._label}" holds no numbers.\nNumber its classes with remap.'
+                f'label: "{self.label}" holds no numbers.\nNumber its classes with remap.'
             )
-        labels = np.asarray(_alike(self._label, columns[self._label]))
-        if labels.ndim == 1 and labels.dtype.kind == "f":
-            if self.smoothing or self.classes:
-                raise OptionError(
-                    f'label: "{self._label}" holds floats, which are no class numbers.\n'
-                    "Cast it to int64, or leave out smoothing and classes for a regression."
-                )
-            return labels.astype(np.float64)
-        targets = self._one_hot(labels) if labels.ndim == 1 else labels.astype(np.float64)
-        smoothed: Array = targets * (1 - self.smoothing) + self.smoothing / targets.shape[-1]
-        return smoothed
+        labels = np.asarray(_alike(self.label, columns[self.label]))
+        is_whole, classes = labels.dtype.kind != "f", self._classes or self.source_classes
+        if is_whole and labels.shape[1:] == (1,) and (classes or 0) > 1:  # as Keras stores them
+            labels = labels[:, 0]
+        if labels.ndim == 1 and is_whole:
+            labels = self._one_hot(labels, classes)
+        elif cause := self._misfit(labels):
+            raise OptionError(
+                f'label: "{self.label}" {cause}.\nGive a class number and the option `classes`, a '
+                "multi-hot vector, or floats without smoothing and classes."
+            )
+        smoothed: Array = labels * (1 - self.smoothing) + self.smoothing / labels.shape[-1]
+        return smoothed.astype(np.float64)
 
-    def _one_hot(self, labels: Array) -> Array:
-        if not self.classes:
+    def _misfit(self, labels: Array) -> str | None:
+        """Why they cannot be mixed as they are."""
+        if labels.ndim == 1:
+            return "holds floats" if self.smoothing or self._classes else None
+        if labels.ndim > 2 or self._classes not in (None, labels.shape[1]):
+            return f"has the shape {labels.shape[1:]}"
+        if labels.dtype.kind != "f" and not np.isin(labels, (0, 1)).all():
+            return "holds vectors of class numbers"
+        return None
+
+    def _one_hot(self, labels: Array, classes: int | None) -> Array:
+        if not classes:
             raise OptionError(
-                "classes is required, since the source does not name its classes.\n"
+                "classes is required, since the source does not name those of these labels.\n"
                 "Give their number."
             )
-        if (wrong := (labels < 0) | (labels >= self.classes)).any():
+        if (wrong := (labels < 0) | (labels >= classes)).any():
             raise SampleError(
                 int(wrong.argmax()),
-                f'"{self._label}" is {labels[wrong][0]}, but mixup has the classes 0 to '
-                f"{self.classes - 1}.\nSet its option `classes`, or remap the labels.",
+                f'"{self.label}" is {labels[wrong][0]}, but mixup has the classes 0 to '
+                f"{classes - 1}.\nSet its option `classes`, or remap the labels.",
             )
-        return np.asarray(labels[:, None] == np.arange(self.classes), np.float64)
+        return np.asarray(labels[:, None] == np.arange(classes), np.float64)
 
 
 def _is_placed(name: str, value: Array) -> bool:
     if volumes.is_volume(value):
-        return volumes.holds_classes(name, value)
+        return volumes.holds_classes(name)
     is_plane = value.ndim > 1 and value.dtype != bool and is_mask(name, value)
     return is_plane or isinstance(value, AnyBoxes | Plane)
 

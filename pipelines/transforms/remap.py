@@ -40,7 +40,7 @@ class Remap(BuiltIn):
         default: Value | None = None,
         shift: int = 0,
     ) -> None:
-        self._fields = as_names(fields)
+        self.fields = as_names(fields)
         pairs = values.items() if isinstance(values, dict) else zip(values, count())
         self._map = ValueMap(list(pairs), default, shift)
 
@@ -48,10 +48,10 @@ class Remap(BuiltIn):
         return lengths
 
     def types_after(self, types: dict[str, Any]) -> dict[str, Any]:
-        return {name: kind for name, kind in types.items() if name not in self._fields}
+        return {name: kind for name, kind in types.items() if name not in self.fields}
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        names = named_fields(columns, self._fields)
+        names = named_fields(columns, self.fields)
         return columns | {name: self._column(name, columns[name]) for name in names}
 
     def _column(self, name: str, column: Column) -> Column:

@@ -46,13 +46,13 @@ class ToTensor(BuiltIn):
     takes_deferred = DEFERRED_KINDS
 
     def __init__(self, fields: Fields = None) -> None:
-        self._fields = fields
+        self.fields = fields
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        _refuse_copies(columns, self._fields)
-        if names := volumes.declared_among(columns, self._fields):
+        _refuse_copies(columns, self.fields)
+        if names := volumes.declared_among(columns, self.fields):
             return columns | {name: _converted_volumes(name, columns[name]) for name in names}
-        names = visual_fields(columns, self._fields, required=self._fields is not None)
+        names = visual_fields(columns, self.fields, required=self.fields is not None)
         if not names:  # grey pictures without a channel axis, as MNIST is stored
             firsts = numeric_fields(columns, None)
             names = [n for n, v in firsts.items() if v.ndim == 2 and v.dtype == np.uint8]
@@ -112,8 +112,8 @@ def _converted_clips(name: str, clips: list[DeferredVideo]) -> Column:
 
 
 def _converted_volumes(name: str, column: Column) -> Column:
-    if volumes.holds_classes(name, column[0]):
-        return [each.astype(np.int64) for each in column]
+    if volumes.holds_classes(name):
+        return [each if each.dtype.kind == "f" else each.astype(np.int64) for each in column]
     return [
         np.divide(volumes.planar(each), _white(each, position), dtype=np.float32, order="C")
         for position, each in enumerate(column)
@@ -170,7 +170,9 @@ class Normalize(BuiltIn):
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         pictures = image_fields(columns, None, required=False) + declared_clips(columns)
-        pictures += volumes.declared_among(columns, None)
+        pictures += [
+            n for n in volumes.declared_among(columns, None) if not volumes.holds_classes(n)
+        ]
         usual = [name for name in pictures if not _is_single_plane(columns[name][0])] or pictures
         firsts = numeric_fields(columns, self._fields or usual or None)
         if self._fields is None:

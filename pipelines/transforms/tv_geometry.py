@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from pipelines.components.options import OptionError
-from pipelines.core.columns import as_numbers, is_tensor, taken, to_columns, to_samples
-from pipelines.core.declared import Boxes, has_area
+from pipelines.core.columns import as_numbers, is_numeric, is_tensor, taken, to_columns, to_samples
+from pipelines.core.declared import Boxes, PerBox, has_area
 from pipelines.core.edits import edited, size_after
 from pipelines.core.errors import DataError, SampleError
 from pipelines.core.protocols import Array, Columns, Sample
 from pipelines.transforms.box_geometry import Move, moved_boxes, moved_points
 from pipelines.transforms.declarations import LABELS
-from pipelines.transforms.field_choice import is_mask
-from pipelines.transforms.foreign.conversion import is_annotation
 
+FOR_EACH_BOX = (LABELS, "area", "iscrowd")
+"""In a target for torchvision's detectors."""
 # A row of a box in each format, times this matrix, is its xyxy.
 _TO_CORNERS = {
     "XYXY": np.eye(4),
@@ -29,20 +29,30 @@ _TO_CORNERS = {
 
 
 def tv_fields(columns: Columns) -> list[str]:
-    """Those that hold such values, or a dict of them. One that is called a mask is ours already."""
+    """Those in which some sample has such values, or a dict of them, but for plain masks."""
     if "torchvision" not in sys.modules:
         return []
-    firsts = {name: column[0] for name, column in columns.items()}
+    lists = {name: column for name, column in columns.items() if isinstance(column, list)}
+    has_boxes = any(_kind(column[0]) == "BoundingBoxes" for column in lists.values())
+
+    def is_plain_mask(name: str, first: Any) -> bool:
+        if not is_tv_mask(first):
+            return False
+        return first.ndim == 2 or (not has_boxes and (len(first) == 1 or name.endswith("mask")))
+
     return [
         name
-        for name, first in firsts.items()
-        if is_annotation(first)
-        if not (_kind(first) == "Mask" and is_mask(name, as_numbers(first)))
+        for name, column in lists.items()
+        if any(map(_holds_some, column)) and not is_plain_mask(name, column[0])
     ]
 
 
+def is_tv_mask(value: Any) -> bool:
+    return _kind(value) == "Mask"
+
+
 def moved_tv_fields(columns: Columns, names: list[str], moves: Sequence[Move]) -> Columns:
-    own = {name: columns[name] for name in (*names, LABELS) if name in columns}
+    own = {name: columns[name] for name in (*names, *FOR_EACH_BOX) if name in columns}
     samples = to_samples(own, len(moves))
     for position, move in enumerate(moves):
         try:
@@ -53,7 +63,12 @@ def moved_tv_fields(columns: Columns, names: list[str], moves: Sequence[Move]) -
 
 
 def _kind(value: Any) -> str | None:
-    return type(value).__name__ if is_tensor(value) and is_annotation(value) else None
+    name = type(value).__name__
+    return name if name in ("BoundingBoxes", "Mask", "KeyPoints") and is_tensor(value) else None
+
+
+def _holds_some(value: Any) -> bool:
+    return any(map(_holds_some, value.values())) if isinstance(value, dict) else bool(_kind(value))
 
 
 def _moved(values: Sample, move: Move) -> Sample:
@@ -69,7 +84,9 @@ def _moved(values: Sample, move: Move) -> Sample:
     if kept is None or kept.all():
         return moved
     for name, value in moved.items():
-        is_for_each = name == LABELS or (_kind(value) in ("Mask", "KeyPoints") and value.ndim > 2)
+        is_for_each = name in FOR_EACH_BOX or (
+            _kind(value) in ("Mask", "KeyPoints") and value.ndim > 2
+        )
         if is_for_each and np.ndim(value) and len(value) == len(kept):
             moved[name] = _only(value, kept)
     return moved
@@ -131,8 +148,17 @@ def _only(value: Any, kept: Array) -> Any:
 
 def _as_ours(sample: Sample) -> Sample:
     """xyxy boxes with nothing else beside them become declared ones, which are batched as lists."""
-    names = [name for name, value in sample.items() if is_annotation(value)]
-    first = sample[names[0]]
-    if len(names) == 1 and _kind(first) == "BoundingBoxes" and first.format.name == "XYXY":
-        return sample | {names[0]: as_numbers(first).view(Boxes)}
-    return sample
+    found = {name: value for name, value in sample.items() if _holds_some(value)}
+    if len(found) != 1:
+        return sample
+    ((name, first),) = found.items()
+    if _kind(first) != "BoundingBoxes" or first.format.name != "XYXY":
+        return sample
+    items = {
+        other: as_numbers(value).view(PerBox)
+        for other, value in sample.items()
+        if other != name
+        and is_numeric(as_numbers(value))
+        and np.shape(value)[:1] == first.shape[:1]
+    }
+    return sample | items | {name: as_numbers(first).view(Boxes)}

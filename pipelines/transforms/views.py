@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from pipelines.components.configured import Configured
 from pipelines.components.options import OptionError
@@ -18,9 +19,9 @@ from pipelines.core.errors import SampleError, listed
 from pipelines.core.protocols import BuiltIn, Column, Columns
 from pipelines.core.steps import AmongPositions
 from pipelines.core.work import Work, work_of
+from pipelines.transforms import volumes
 from pipelines.transforms.box_geometry import BoxFields
 from pipelines.transforms.chain import Link
-from pipelines.transforms.declarations import LABELS
 from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import (
     Fields,
@@ -29,7 +30,7 @@ from pipelines.transforms.field_choice import (
     named_fields,
     numeric_fields,
 )
-from pipelines.transforms.tv_geometry import tv_fields
+from pipelines.transforms.tv_geometry import FOR_EACH_BOX, is_tv_mask, tv_fields
 from pipelines.transforms.undecoded import refuse_undecoded
 from pipelines.transforms.visual_fields import visual_fields
 
@@ -58,12 +59,12 @@ class ViewMaker(BuiltIn):
             for name, view in views.items()
         }
         self.transforms = {key: t for view in views.values() for key, t in view.transforms.items()}
-        self.work = max([Work.NATIVE, *(work_of(t.instance) for t in self.transforms.values())])
+        made = [each.instance for each in self.transforms.values()]
+        self.cuts_volumes = any(getattr(each, "cuts_volumes", False) is True for each in made)
+        self.work = max([Work.NATIVE, *map(work_of, made)])
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        names = (
-            _viewed_fields(columns) if self.fields is None else named_fields(columns, self.fields)
-        )
+        names = self._viewed_fields(columns)
         parts: dict[str, list[Column]] = {}
         for positions in _parts(columns[names[0]]):
             with AmongPositions(positions):
@@ -77,13 +78,29 @@ class ViewMaker(BuiltIn):
             raise OptionError(f"{twice[0]} would replace the field of that name.\nRename the view.")
         return {name: _joined(each) for name, each in parts.items()} | rest
 
+    def _viewed_fields(self, columns: Columns) -> list[str]:
+        """The picture first, and then what lies on it."""
+        boxes, annotated = BoxFields(columns), tv_fields(columns)
+        if self.fields is not None:
+            names = named_fields(columns, self.fields)
+        elif self.cuts_volumes:
+            names = sorted(volumes.fields_to_cut(columns, None), key=volumes.holds_classes)
+        else:
+            rest = {name: column for name, column in columns.items() if name not in annotated}
+            masks = [name for name, column in rest.items() if is_tv_mask(column[0])]
+            names = sorted(_usual_fields(rest), key=boxes.unlikeness_to_a_photograph) + masks
+        if boxes.picture_among(names, self.fields, annotated):
+            beside = [name for name in FOR_EACH_BOX if annotated and name in columns]
+            names += [*boxes.boxes, *boxes.per_box, *annotated, *beside]
+        return list(dict.fromkeys(names))
+
     def _views_of(self, shared: Columns, draws: Draws) -> Iterator[tuple[str, Column]]:
         lead = next(iter(shared))
         for name, (copies, _) in self.views.items():
             # The copies of a view go through its transforms as one batch.
             origins, own = np.repeat(np.arange(len(draws.indices)), copies), draws.times(copies)
             columns: Columns = {
-                field: [copied(column[at]) for at in origins] for field, column in shared.items()
+                field: [_copy_of(column[at]) for at in origins] for field, column in shared.items()
             }
             with AmongPositions(origins):
                 for link in self._links[name]:
@@ -93,21 +110,24 @@ class ViewMaker(BuiltIn):
                     yield new, column if copies == 1 else _folded(name, field, column, copies)
 
 
-def _viewed_fields(columns: Columns) -> list[str]:
-    """The picture first, and then what lies on it. Without pictures: sound, or the only array."""
-    boxes, annotations = BoxFields(columns), tv_fields(columns)
-    rest = {name: column for name, column in columns.items() if name not in annotations}
-    arrays = [name for name, first in numeric_fields(rest, None).items() if first.ndim]
-    deferred = [name for name, column in rest.items() if holds_deferred(column)]
-    found = visual_fields(rest, None, required=False) or deferred or arrays[: len(arrays) == 1]
-    if not found:
+def _usual_fields(columns: Columns) -> list[str]:
+    """Pictures and masks. Without any: sound, or the only array."""
+    arrays = [name for name, first in numeric_fields(columns, None).items() if first.ndim]
+    deferred = [name for name, column in columns.items() if holds_deferred(column)]
+    found = visual_fields(columns, None, required=False) or deferred
+    if not found and len(arrays) != 1:
         refuse_undecoded(columns, list(columns))
         raise OptionError(
             f"fields: none of {listed(columns)} is plainly a picture.\nName those to make views of."
         )
-    found.sort(key=boxes.unlikeness_to_a_photograph)
-    labels = [LABELS] if annotations and LABELS in columns else []
-    return list(dict.fromkeys([*found, *boxes.boxes, *boxes.per_box, *annotations, *labels]))
+    return found or arrays
+
+
+def _copy_of(value: Any) -> Any:
+    """For a view's own use, since other people's transforms may work in place."""
+    if type(value) is list:
+        return list(map(_copy_of, value))
+    return value.copy() if isinstance(value, Image.Image) else copied(value)
 
 
 def _parts(column: Column) -> list[Any]:
@@ -134,7 +154,7 @@ def _folded(view: str, field: str, column: Column, copies: int) -> Column:
     if kind_of(first) in RAGGED:
         raise OptionError(
             f'{view}.count is {copies}, but "{field}" differs in length between the copies.\n'
-            "Give each view a name of its own, or leave the boxes out of `fields`."
+            "Give each view a name of its own, or drop the boxes with select."
         )
     if not is_numeric(first) and not is_tensor(first):
         return [list(column[at : at + copies]) for at in range(0, len(column), copies)]

@@ -16,7 +16,7 @@ from pipelines.transforms.undecoded import refuse_undecoded
 
 Channels: TypeAlias = Literal["first", "last"]
 
-_CLASS_NUMBERS = ("mask", "label", "labels", "seg", "segmentation")
+_CLASS_NUMBERS = ("mask", "label", "labels", "seg", "segmentation", "gt")
 
 
 def fields_to_cut(columns: Columns, fields: Fields) -> list[str]:
@@ -41,8 +41,9 @@ def is_volume(value: Any) -> bool:
     return kind_of(value) in (Volume, PlanarVolume)
 
 
-def holds_classes(name: str, volume: Array) -> bool:
-    return volume.dtype.kind in "biu" and name.rpartition("_")[2] in _CLASS_NUMBERS
+def holds_classes(name: str) -> bool:
+    """Of any type, since libraries for medical files give floats."""
+    return name.rpartition("_")[2] in _CLASS_NUMBERS
 
 
 def planar(volume: Array) -> Array:
@@ -78,9 +79,9 @@ class SampleVolumes:
             )
 
     def patches(
-        self, starts: list[int], size: tuple[int, ...], mask_fill: int, position: int
+        self, starts: list[int], size: tuple[int, ...], fill: float, mask_fill: int, position: int
     ) -> dict[str, Array]:
-        """What lies outside a volume is 0, or `mask_fill` among class numbers."""
+        """What lies outside a volume is `fill`, or `mask_fill` among class numbers."""
         inside, borders = [], []
         for start, length, side in zip(starts, size, self.sides, strict=True):
             first, stop = min(max(start, 0), side), min(max(start + length, 0), side)
@@ -95,8 +96,13 @@ class SampleVolumes:
             with realising(value, name, position):
                 patch = value.read(tuple(part)) if type(value) is DeferredVolume else value[*part]
             if np.any(widths):
-                fill = mask_fill if holds_classes(name, patch) else 0
-                patch = np.pad(patch, widths, constant_values=_held_by(patch.dtype, fill, name))
+                option, own = ("mask_fill", mask_fill) if holds_classes(name) else ("fill", fill)
+                if patch.dtype.kind != "f" and np.int64(own).astype(patch.dtype) != own:
+                    raise OptionError(
+                        f'{option} is {own:g}, which the {patch.dtype} of "{name}" cannot hold.\n'
+                        "Choose another."
+                    )
+                patch = np.pad(patch, widths, constant_values=own)
             patches[name] = patch.view(PlanarVolume if at else Volume)
         return patches
 
@@ -130,11 +136,3 @@ def _first_axis(
         f'channels: "{name}" has the shape {shape}, which does not show where they are.\n'
         "Set it to first or last."
     )
-
-
-def _held_by(dtype: np.dtype[Any], fill: int, name: str) -> int:
-    if np.array(fill).astype(dtype) != fill:
-        raise OptionError(
-            f'mask_fill is {fill}, which the {dtype} of "{name}" cannot hold.\nChoose another.'
-        )
-    return fill

@@ -45,8 +45,9 @@ def hdf5(
                 "disk.\nCopy the files to one, or give source.path those that hold the data."
             )
         if None in listed:  # never cached, since the other files may have changed
-            listed, linked[number] = with_links(context, files.paths[number], named)
-        found.append({each[0]: DatasetFacts(*each) for each in listed})
+            listed, linked[number] = with_links(context, files.paths[number], named, unit == "file")
+        facts = (DatasetFacts(*each) for each in listed)
+        found.append({each.name: each for each in facts if each.axes or unit == "file"})
     chosen = named or list(found[0])
     counts = []
     for number, place in enumerate(files.locations):

@@ -24,7 +24,7 @@ class RefersToOthers(Exception):
 
 
 def datasets(file: IO[bytes]) -> list[DatasetFacts | None]:
-    """Each dataset that has rows, or `[None]` for a file that refers to others."""
+    """Each dataset, or `[None]` for a file that refers to others."""
     import h5py
 
     try:
@@ -60,20 +60,23 @@ def walk(group: Any, prefix: str, above: list[Any], alone: bool) -> Iterator[Dat
             # First, since HDF5 may look for parts without end to find the shape.
             if alone and (item.is_virtual or item.external):
                 raise RefersToOthers
-            if item.shape:
+            if item.shape is not None:
                 yield _facts_of(name, item)
 
 
 def _facts_of(name: str, dataset: Any) -> DatasetFacts:
     import h5py
 
+    rows = len(dataset) if dataset.shape else 0
     try:
         dtype = dataset.dtype
         labels = h5py.check_enum_dtype(dtype.base) or {}
         members = list(dtype.names or ())
-        return DatasetFacts(name, len(dataset), _kind(dtype), members, labels, "", dataset.ndim)
+        return DatasetFacts(name, rows, _kind(dtype), members, labels, "", dataset.ndim)
     except (TypeError, ValueError) as error:
-        return DatasetFacts(name, len(dataset), "", [], {}, f"has a type that is not read: {error}")
+        return DatasetFacts(
+            name, rows, "", [], {}, f"has a type that is not read: {error}", dataset.ndim
+        )
 
 
 def _kind(dtype: np.dtype[Any]) -> str:

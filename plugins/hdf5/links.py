@@ -148,12 +148,12 @@ class LinkedFiles(NamedTuple):
 
 
 def with_links(
-    context: Context, path: str, named: list[str]
+    context: Context, path: str, named: list[str], with_scalars: bool
 ) -> tuple[list[DatasetFacts], LinkedFiles]:
     try:
         with open_by_path(path) as root:
             found = list(walk(root, "", [root], alone=False))
-            names = [each.name for each in found if not each.fault]
+            names = [each.name for each in found if not each.fault and (each.axes or with_scalars)]
             chosen = [name for name in named if name in names] if named else names
             targets = targets_of(path, {name: root[name] for name in chosen})
             targets.held.clear()

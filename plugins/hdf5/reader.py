@@ -79,7 +79,7 @@ class Hdf5Reader:
                     )
                     continue
                 if self.chosen.by_file:
-                    values = dataset[()][None]
+                    values = dataset[...][None]
                 else:
                     values = np.concatenate([dataset[run] for run in runs])
                 if not values.dtype.names:
@@ -128,7 +128,11 @@ class OpenHdf5:
         root = h5py.File(file) if file else open_by_path(chosen.files.paths[number])
         weakref.finalize(self, _close, root, file)
         self.datasets = {name: root[name] for name in chosen.columns}
-        self.stored = [each for name, each in self.datasets.items() if name not in chosen.volumes]
+        self.stored = [
+            each
+            for name, each in self.datasets.items()
+            if name not in chosen.volumes and each.shape
+        ]
         if linked:
             self.targets = targets_of(place, self.datasets)
             if self.targets.places.keys() != set(linked.places):

@@ -1,7 +1,7 @@
 import pytest
 
 from pipelines import ConfigError, DataError
-from tests.helpers import Arrays, column, loader_of, numbers
+from tests.helpers import Arrays, cli, column, loader_of, numbers
 from tests.support.decoding import manifest
 
 LANGUAGES = ["en", "hi", None, "en", "ko", "hi", None, "en"]
@@ -18,7 +18,7 @@ def with_parity(sample):
 
 
 def with_coin(sample, rng):
-    return sample | {"coin": int(rng.integers(2))}
+    return sample | {"coin": float(rng.integers(2))}
 
 
 def ids(loader):
@@ -50,10 +50,10 @@ def test_a_transform_may_make_the_field_and_bad_samples_are_left_out():
 
 def test_a_field_that_depends_on_chance_is_refused():
     chain = {"coin": {"_target_": f"{__name__}.with_coin"}}
-    loader = loader_of(Arrays(id=range(40)), chain, group_by="coin")
-    loader.set_epoch(1)
-    with pytest.raises(ConfigError, match="depends on chance"):
-        list(loader)
+    with pytest.raises(ConfigError, match=r"in one epoch and [01].0 in another"):
+        loader_of(Arrays(id=range(40)), chain, group_by="coin")
+    with pytest.raises(ConfigError, match="a transform changes it"):
+        list(loader_of(Arrays(coin=[0.0] * 40), chain, group_by="coin"))
 
 
 def test_groups_that_no_epoch_would_hold_are_told_of(capsys):
@@ -76,6 +76,17 @@ def test_groups_that_no_epoch_would_hold_are_told_of(capsys):
 def test_what_cannot_work_is_refused(options, message):
     with pytest.raises(ConfigError, match=message):
         list(numbers(40, **options))
+
+
+def test_a_small_source_of_a_mix_is_told_of_too(capsys):
+    mix = {"type": "mix", "sources": {"a": texts(), "b": texts("b.jsonl", ["de"] * 2)}}
+    loader_of(mix, group_by="_source", batch_size=4, drop_last=True)
+    assert "2 samples never come" in capsys.readouterr().err
+
+
+def test_check_finds_a_field_that_is_missing():
+    result = cli("source=synthetic", "loader.group_by=bucket", "action=check")
+    assert (result.returncode, 'no field "bucket"' in result.stderr) == (2, True)
 
 
 def test_a_stream_is_refused():

@@ -55,7 +55,9 @@ def test_any_chain_of_ranks_and_batch_sizes_gives_each_sample_once(tail, shuffle
             rest = ranks_of(count, size, state, tail, shuffle=shuffle)
             assert rest == [each[cut:] for each in ranks]
         assert len(set(found)) == len(found)
-        assert len(found) == 83 or (tail == "drop" and len(found) > 83 - 4 * 6 - 1 - 3 * 7)
+        # What the last run drops: each group's short batch, and fewer full ones than ranks.
+        left = Counter(GROUPS[number] for number in set(range(83)) - set(found))
+        assert sum(each // size for each in left.values()) < count if tail == "drop" else not left
 
 
 def test_too_few_samples_are_padded_within_their_group():
@@ -92,6 +94,14 @@ def test_a_budget_is_kept_within_groups():
 def test_seeking_and_skipping_steps_keep_the_rest():
     (whole,) = ranks_of(1, 4)
     assert ranks_of(1, 4, skip_steps=[[2, 3]]) == [whole[:2] + whole[4:]]
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 8), (3, 2), (2, 4)])
+def test_skipping_after_a_resume_leaves_out_whole_steps_of_the_resumed_run(count, size):
+    state = ranks_of(1, 4)[0][4][1]
+    (whole, *_), (kept, *_) = (ranks_of(count, size, state, skip_steps=s) for s in (None, [6]))
+    assert [step for step in whole if step in kept] == kept
+    assert 1 <= len(whole) - len(kept) <= 2
 
 
 def test_a_state_of_other_groups_or_a_damaged_one_is_refused():

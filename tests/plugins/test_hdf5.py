@@ -339,3 +339,14 @@ def test_two_fields_of_one_name_are_refused():
     save("a.h5", **{"t": np.zeros(1, [("n", "i2")]), "t.n": [1]})
     with pytest.raises(DataError, match=r'called "t\.n"'):
         read("hdf5", "a.h5")
+
+
+def test_a_file_may_be_one_sample_with_its_single_values():
+    for number in range(2):
+        with h5py.File(f"{number}.h5", "w") as file:
+            file.update(
+                {"x": np.full((2, 3), number), "y": [1, 2, 3], "age": 7 + number, "who": "é"}
+            )
+    (batch,) = loader_of({"type": "hdf5", "path": ".", "unit": "file"})
+    assert (batch["x"].shape, batch["x"][:, 0, 0].tolist()) == ((2, 2, 3), [0, 1])
+    assert (batch["age"].tolist(), batch["who"]) == ([7, 8], ["é"] * 2)

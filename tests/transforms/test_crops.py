@@ -120,5 +120,10 @@ def test_a_pair_keeps_its_factor_through_a_resized_crop():
 
 @pytest.mark.parametrize("shape", [(25, 34), (24, 51), (13, 17)])
 def test_other_sizes_are_refused(shape):
-    with pytest.raises(DataError, match=r"Sample 0: .*no whole factor"):
+    with pytest.raises(DataError, match=r"Sample 0: .*times a whole number"):
         through({"random_crop": {"size": 4}}, low=[noise(12, 17)], high=[noise(*shape)])
+
+
+def test_a_small_mask_does_not_enlarge_the_crop_of_its_picture():
+    with pytest.raises(DataError, match="smallest picture"):
+        through({"center_crop": {"size": 4}}, image=[noise(16, 16)], mask=[np.ones((8, 8), int)])

@@ -82,6 +82,23 @@ def test_vectors_and_regression_targets_are_mixed_as_they_are():
     torch.testing.assert_close(batch["y"], batch["x"])
 
 
+def test_class_numbers_in_a_column_become_one_hot_and_others_are_refused():
+    pictures = [np.zeros((5, 5, 3), np.uint8)] * 2
+    batch = through({"mixup": {"classes": 3, "p": 0}}, image=pictures, label=np.array([[2], [0]]))
+    assert batch["label"].tolist() == [[0, 0, 1], [1, 0, 0]]
+    for labels in ([[2], [0]], [[1, 3], [0, 1]], np.ones((2, 2, 2), int)):
+        with pytest.raises(ConfigError, match=r"transforms\.mixup\.label"):
+            through({"mixup": {}}, image=pictures, label=np.array(labels))
+
+
+def test_remapped_classes_must_be_counted_and_no_crop_may_follow_cutmix():
+    shaded("d/a/0.png", "d/b/1.png", "d/c/2.png")
+    with pytest.raises(ConfigError, match="classes is required"):
+        list(loader_of(images("d"), {"remap": {"fields": "label", "values": {2: 1}}, "mixup": {}}))
+    with pytest.raises(ConfigError, match="before=mixup"):
+        loader_of(images("d"), {"mixup": {"cutmix_alpha": 1}, "center_crop": {"size": 2}})
+
+
 def test_what_it_cannot_mix_is_refused(tmp_path):
     pictures = [np.zeros((5, 5, 3), np.uint8)] * 2
     with pytest.raises(ConfigError, match=r"transforms\.mixup\.classes is required"):

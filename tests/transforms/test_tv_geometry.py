@@ -41,10 +41,11 @@ def picture(count=3):
 def test_a_target_moves_as_under_torchvision(format):
     masks = tv_tensors.Mask(np.stack([painted() == label for label in LABELS]))
     target = {"boxes": boxes_of(3, format), "labels": torch.tensor(LABELS), "masks": masks, "id": 7}
+    target["area"] = torch.tensor([96, 192, 80])
     config = {"transforms": OURS, "loader": {"workers": 0}}
     (((_, ours),),) = pipelines.build(config, source=[(picture(), target)], collate=list)
     _, theirs = THEIRS((picture(), target))
-    assert (ours["labels"].tolist(), ours["id"]) == ([2], 7)
+    assert (ours["labels"].tolist(), ours["area"].tolist(), ours["id"]) == ([2], [192], 7)
     assert (ours["boxes"].format.name, ours["boxes"].canvas_size) == (format, (40, 56))
     for name in ("boxes", "masks"):
         assert type(ours[name]) is type(theirs[name])
@@ -80,3 +81,38 @@ def test_a_mask_and_key_points_stay_on_their_pixels():
 def test_boxes_for_another_size_are_refused():
     with pytest.raises(DataError, match=r'Sample 0: "boxes" is for a picture of \(9, 9\)'):
         list(loader_of([{"image": picture(), "boxes": boxes_of(size=(9, 9))}], OURS))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_target_without_boxes_does_not_hide_the_others(order, capsys):
+    samples = [(picture(), {"image_id": 1}), (picture(), {"image_id": 2, "boxes": boxes_of(1)})]
+    config = {"transforms": {"random_flip": {"p": 1}}, "loader": {"workers": 0}}
+    (batch,) = pipelines.build(config, source=samples[::order], collate=list)
+    assert batch[::order][1][1]["boxes"].tolist() == [[44, 4, 56, 12]]
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("fields", "factor"), [("thumb", 1), ("image", 2), (None, 2)])
+def test_boxes_follow_only_their_own_picture(fields, factor):
+    sample = {"thumb": picture()[:, :20, :20], "image": picture(), "boxes": boxes_of(1)}
+    (batch,) = loader_of([sample], {"scale": {"size": 80, "fields": fields}})
+    assert batch["boxes"][0].tolist() == [[factor * each for each in BOXES[0]]]
+
+
+@pytest.mark.parametrize("planes", [(), (1,)])
+@pytest.mark.parametrize(
+    ("fields", "heights"), [("seg", (40, 80)), ("image", (80, 20)), (None, (80, 80))]
+)
+def test_a_mask_is_a_field_like_any_other(planes, fields, heights):
+    mask = tv_tensors.Mask(painted()[::2, ::2].reshape(*planes, 20, 30) * 9)
+    (batch,) = loader_of(
+        [{"image": picture(), "seg": mask}], {"scale": {"size": 80, "fields": fields}}
+    )
+    assert (batch["image"].shape[-2], batch["seg"].shape[-2]) == heights
+    assert batch["seg"].unique().tolist() == [0, 9, 18, 27]
+
+
+def test_a_video_is_a_clip():
+    clip = tv_tensors.Video(torch.zeros(5, 3, 8, 8, dtype=torch.uint8))
+    (batch,) = loader_of([{"video": clip}], {"scale": {"size": 16}})
+    assert batch["video"].shape == (1, 5, 3, 16, 16)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import simplejpeg
 import torch
+from PIL import Image
 
 from pipelines import ConfigError, DataError
 from pipelines.transforms import views
@@ -77,9 +78,12 @@ def test_to_tensor_and_normalize_may_stand_inside_or_after(count, picture):
     assert_same_batches([through(two_names(CROP, count) | last, **columns)], [inside])
 
 
-def test_each_view_has_its_own_mask_and_boxes(tmp_path):
+@pytest.mark.parametrize("fields", [None, ["image", "seg"], ["image", "seg", "boxes"]])
+def test_each_view_has_its_own_mask_and_boxes(tmp_path, fields):
     view = {"transforms": {"random_crop": {"size": 24}, "random_flip": {}}}
-    (batch,) = scenes(tmp_path, {"views": {"weak": view, "strong": view}, "to_tensor": {}})
+    (batch,) = scenes(
+        tmp_path, {"views": {"weak": view, "strong": view, "fields": fields}, "to_tensor": {}}
+    )
     assert not torch.equal(batch["weak_seg"], batch["strong_seg"])
     for name in ("weak", "strong"):
         own = {field: batch[f"{name}_{field}"] for field in ("seg", "boxes", "labels")}
@@ -87,6 +91,17 @@ def test_each_view_has_its_own_mask_and_boxes(tmp_path):
         assert torch.equal((batch[name][:, 0] * 255).round().long(), own["seg"])
     with pytest.raises(ConfigError, match="a name of its own"):
         list(scenes(tmp_path, {"views": {"weak": view | {"count": 2}}}))
+
+
+def painted_over(sample):
+    sample["image"].paste("red", (0, 0, 9, 9))
+    return sample
+
+
+def test_views_share_no_pil_image():
+    own = {"a": {"transforms": {"paint": {"_target_": f"{__name__}.painted_over"}}}, "b": {}}
+    batch = through({"views": own}, image=[Image.new("RGB", (9, 9))])
+    assert (batch["a"].max(), batch["b"].max()) == (255, 0)
 
 
 def test_other_arrays_have_views_too():

@@ -87,6 +87,22 @@ def test_volumes_of_any_size_work_in_processes_and_views(kind):
     assert torch.equal(expected[0]["image"], expected[0]["image_mask"])
 
 
+def test_the_image_leads_a_view_and_its_classes_follow():
+    batch = through(
+        {"views": {"p": {"count": 2, "transforms": CROP}}}, label=[PLACES], raw=[-PLACES]
+    )
+    assert torch.equal(batch["p"], -batch["p_label"])
+    assert batch["p"].max() <= 0
+
+
+def test_classes_stored_as_floats_are_not_normalised_and_the_fill_is_chosen():
+    crop = {"size": [11, 11, 13], "pad": True, "fill": -1000, "mask_fill": 9}
+    chain = {"center_crop": crop, "to_tensor": {}, "normalize": {"mean": 0, "std": 1000}}
+    batch = through(chain, image=[np.zeros(SIDES)], mask=[np.ones(SIDES)])
+    assert batch["image"][0, 0, :2, 0, 0].tolist() == [-1, 0]
+    assert batch["mask"][0, :2, 0, 0].tolist() == [9, 1]
+
+
 def test_crops_reach_every_place():
     patches = through({"random_crop": {"size": [8, 9, 10]}}, image=[PLACES] * 400)["image"]
     assert patches[:, 0, 0, 0].unique().tolist() == PLACES[:2, :3, :4].ravel().tolist()
@@ -129,6 +145,13 @@ def test_to_tensor_puts_channels_first_and_leaves_classes(cached, cache):
         (CROP, {"image": [PLACES[0]]}, ConfigError, "source.unit=file"),
         (CROP, {"image": [np.stack([PLACES] * 6)]}, ConfigError, "Set it to first or last"),
         ({"random_flip": {}} | CROP, {"image": [PLACES]}, ConfigError, "Put it after"),
+        ({"to_tensor": {}} | CROP, {"image": [PLACES]}, ConfigError, "Put it after"),
+        (
+            FLIPS | {"views": {"a": {"transforms": CROP}}},
+            {"image": [PLACES]},
+            ConfigError,
+            "Put it after",
+        ),
         (CROP | {"scale": {"size": 3}}, {"image": [PLACES]}, ConfigError, "is a volume"),
         ({"random_flip": {"depth": True}}, {"image": [PLACES]}, ConfigError, "is for volumes"),
     ],

@@ -155,3 +155,22 @@ def test_a_volume_is_shown_by_its_middle_slice(act):
     page = Page("b.html")
     assert np.array_equal(page.pictures()[0][..., 0], volume[0, 2])
     assert "label 1" in page.text
+
+
+@pytest.mark.parametrize("size", ["[3,9,9]", "9"])
+def test_the_copies_of_a_view_are_shown_with_their_masks(act, size):
+    shape = (1, 5, 9, 9) if size != "9" else (1, 9, 9, 3)
+    write("image/0.npy", np.full(shape, 200, np.uint8))
+    write("mask/0.npy", np.full(shape if size != "9" else shape[:3], 3, np.uint8))
+    views = f"transforms.views.a={{count:2,transforms:{{center_crop:{{size:{size}}}}}}}"
+    act(
+        "source=npy",
+        "source.fields={image:image,mask:mask}",
+        views,
+        "action=preview",
+        "action.out=b.html",
+    )
+    page = Page("b.html")
+    images, masks = page.pictures()
+    assert (images.shape, masks.shape, images[0, 0, 0]) == ((9, 19, 3), (9, 19, 3), 200)
+    assert "a_mask 3" in page.text
