@@ -43,7 +43,7 @@ Edit = Resize | Crop | Flip | Warp
 
 def size_after(size: tuple[int, int], edits: tuple[Edit, ...]) -> tuple[int, int]:
     for edit in reversed(edits):
-        if isinstance(edit, Resize | Crop):
+        if isinstance(edit, (Resize, Crop)):
             return edit.height, edit.width
     return size
 
@@ -60,7 +60,7 @@ def edited(pixels: Array, edit: Edit, is_mask: bool) -> Array:
     """It may be a view of `pixels`."""
     if isinstance(edit, Flip):
         return np.flip(pixels, edit.axis)
-    if isinstance(edit, Crop | Warp):
+    if isinstance(edit, (Crop, Warp)):
         fill = edit.mask_fill if is_mask else 0
         return _crop(pixels, edit, fill) if isinstance(edit, Crop) else _warp(pixels, edit, fill)
     if pixels.shape[:2] == edit[:2]:

@@ -59,7 +59,8 @@ class Canvas:
     def move(self, position: int, name: str, edits: tuple[Edit, ...]) -> None:
         """Call it for each sample in turn."""
         value = self._values[name][position]
-        self.note(name, Move(value.size, edits))
+        if name == self._under_boxes:
+            self._moves.append(Move(value.size, edits))
         self._values[name][position] = value.then(*edits)
 
     def note(self, name: str, move: Move) -> None:

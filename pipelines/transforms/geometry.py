@@ -58,7 +58,7 @@ class Geometric(PictureTransform):
     def _edits_of_each(
         self, sizes: dict[str, tuple[int, int]], photographs: list[str], draws: list[float]
     ) -> dict[str, tuple[Edit, ...]]:
-        if not self._shares_edits:
+        if len(sizes) == 1 or not self._shares_edits:
             return {name: self._edits(*size, draws) for name, size in sizes.items()}
         height, width = smallest = min(sizes[name] for name in photographs or sizes)
         larger = {name: size[0] // height for name, size in sizes.items() if size != smallest}

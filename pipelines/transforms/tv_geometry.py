@@ -12,6 +12,7 @@ import numpy as np
 from pipelines.components.options import OptionError
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor, taken, to_columns, to_samples
 from pipelines.core.declared import Boxes, PerBox, has_area
+from pipelines.core.deferred_image import holds_images
 from pipelines.core.edits import edited, size_after
 from pipelines.core.errors import DataError, SampleError
 from pipelines.core.protocols import Array, Columns, Sample
@@ -32,7 +33,11 @@ def tv_fields(columns: Columns) -> list[str]:
     """Those in which some sample has such values, or a dict of them, but for plain masks."""
     if "torchvision" not in sys.modules:
         return []
-    lists = {name: column for name, column in columns.items() if isinstance(column, list)}
+    lists = {
+        name: column
+        for name, column in columns.items()
+        if isinstance(column, list) and not holds_images(column)
+    }
     has_boxes = any(_kind(column[0]) == "BoundingBoxes" for column in lists.values())
 
     def is_plain_mask(name: str, first: Any) -> bool:
