@@ -16,6 +16,7 @@ from pipelines.core.number_types import common_type, exact_array
 from pipelines.core.protocols import Array, Column
 from pipelines.core.sample_structure import SampleStructure, Views
 from pipelines.core.sequences import Sequences
+from pipelines.core.tv_values import tv_kind
 
 # Below this, turning each tensor into an array costs more than new memory for the batch.
 _SMALL_TENSOR_BYTES = 32 * 1024
@@ -50,10 +51,9 @@ def _inner(name: str, column: Column) -> Any:
     try:
         return stacked(name, column)
     except SampleError as error:
-        reach = (
-            "No transform reaches into a field, so make this one of its own first, or use a "
-            "collate function."
-        )
+        if tv_kind(column[0]):
+            raise
+        reach = "No transform reaches into a field, so make this one of its own first."
         raise SampleError(error.position, f"{error.message} {reach}") from None
 
 
@@ -94,7 +94,8 @@ def stacked(name: str, column: Column) -> Any:
         return _from_objects(name, column)
     for position, value in enumerate(values):
         if value.shape != values[0].shape:
-            raise SampleError(position, _explain(name, tuple(value.shape), tuple(values[0].shape)))
+            shapes = tuple(value.shape), tuple(values[0].shape)
+            raise SampleError(position, _explain(name, *shapes, bool(tv_kind(column[0]))))
     if any(map(is_tensor, values)):
         return _from_tensors(name, values)
     batch = buffers.empty((len(values), *values[0].shape), common_type(name, values))
@@ -165,22 +166,19 @@ def _from_tensors(name: str, values: list[Any]) -> Any:
     return torch.stack(tensors)
 
 
-def _explain(name: str, shape: tuple[int, ...], other: tuple[int, ...]) -> str:
-    fix = (
-        "Add the pad transform (transforms.pad.value=0). If there is one, name the field in its "
-        "`fields`, and give the step that makes the field `before: pad`."
-    )
-    if len(shape) in (3, 4):
+def _explain(name: str, shape: tuple[int, ...], other: tuple[int, ...], is_tv: bool) -> str:
+    if is_tv:
+        fix = "Batch such tv_tensors with a collate function, such as collate=list."
+    elif len(shape) == 3 and shape[:2] == other[:2] and shape[2] <= 4:
+        fix = "Give all pictures the same channels, as source.color does, or add the pad transform."
+    elif len(shape) in (3, 4):
         fix = (
-            "Bring pictures to one size with scale and a crop, or add the pad transform. After "
-            "aspect_buckets, pass loader.group_by=bucket."
+            "Bring pictures to one size with scale and a crop, or add the pad transform. A volume "
+            "needs a crop of three sizes, and aspect_buckets needs loader.group_by=bucket."
         )
-    if len(shape) == 3 and shape[:2] == other[:2]:
-        if shape[2] <= 4:
-            fix = (
-                "Give all pictures the same channels, as source.color does, or add the pad "
-                "transform."
-            )
-        else:
-            fix += " The crop of a volume needs three sizes."
+    else:
+        fix = (
+            "Add the pad transform (transforms.pad.value=0). If there is one, name the field in "
+            "its `fields`, and give the step that makes the field `before: pad`."
+        )
     return f'"{name}" has the shape {shape}, and {other} elsewhere in the batch.\n{fix}'

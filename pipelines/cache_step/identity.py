@@ -24,7 +24,7 @@ from pipelines.storage.file_set import FileSet
 from pipelines.storage.listing import list_files
 
 # Raise it when a built-in source or transform, or the form of a record, gives other bytes.
-_VERSION = 4
+_VERSION = 5
 _LIBRARIES = ("numpy", "pillow", "simplejpeg", "torch")
 # A column called "output" is not the folder that checkpoints go to.
 _TAKES_NAMES = re.compile(r"(.*_)?(columns?|fields?)|members|names|pairs|types?|fill|only|before")

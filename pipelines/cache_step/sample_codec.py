@@ -27,8 +27,10 @@ from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Array, Sample
 from pipelines.core.sequences import Sequences
+from pipelines.core.tv_values import tv_kind
 
 _WORD = 8
+_TV_FACTS = ("canvas_size", "clamping_mode")
 _LONGEST_JPEG_SIDE = 65_500
 _DECLARED: dict[str, Any] = {
     kind.__name__: kind
@@ -92,6 +94,11 @@ def _as_array(name: str, value: Any) -> tuple[str, Array]:
             kind = "mask planes" if value.channels_first else "mask"
             return kind, pixels.astype(narrowest if narrowest.kind != "f" else np.int64)
         return "planes" if value.channels_first else "image", pixels
+    if kind := tv_kind(value):
+        facts = {"format": value.format.name} if kind == "BoundingBoxes" else {}
+        facts |= {key: getattr(value, key) for key in _TV_FACTS if hasattr(value, key)}
+        parts = {"kind": kind, name + ".values": as_numbers(value), "facts": facts}
+        return "tv", np.frombuffer(encode(parts), np.uint8)
     if isinstance(value, str):
         return "text", np.frombuffer(value.encode(errors="surrogatepass"), np.uint8)
     if isinstance(value, bytes):
@@ -166,6 +173,11 @@ def _as_value(kind: str, array: Array) -> Any:
         return value.view(_DECLARED[declared])
     if kind in ("image", "planes", "mask", "mask planes"):
         return DeferredImage(array.shape, lambda _: array, (), "mask" in kind, "planes" in kind)
+    if kind == "tv":
+        from torchvision import tv_tensors
+
+        name, values, facts = decode(array).values()
+        return getattr(tv_tensors, name)(values, **facts)
     if kind == "jpeg":
         return _from_jpeg(array)
     if kind in ("dict", "tuple", "list"):

@@ -116,18 +116,7 @@ class Display:
         return Shown(pictures, texts, numbers, label, caption, legend, is_padding)
 
     def _drawn(self, values: Sample) -> tuple[dict[str, Image.Image], dict[str, Rgb]]:
-        arrays = {name: each for name, each in values.items() if is_numeric(each) and each.size}
-        arrays |= {
-            name: _middle_slice(each, kind, holds_classes(name))
-            for name, each in arrays.items()
-            if (kind := self._kinds.get(name)) and issubclass(kind, Volume)
-        }
-        copies = {
-            name: _copies_to_show(name, arrays.pop(name))
-            for name in list(arrays)
-            if self._kinds.get(name) is Copies and arrays[name].ndim > 2
-        }
-        arrays |= {name: each for name, each in copies.items() if each.ndim == 4}
+        arrays, copied_masks = self._as_planes(values)
         masks = {name: each for name, each in arrays.items() if self._is_mask(name, each)}
         pictures = {
             name: self._picture(name, each)
@@ -154,16 +143,29 @@ class Display:
                 pictures[name] = contact_sheet([self._picture(name, each) for each in frames])
             elif name not in pictures and self._is_sound(name, value):
                 pictures[name] = waveform(value)
-        for name, own in copies.items():
-            if own.ndim == 3:
-                under = arrays.get(lead := name.rpartition("_")[0], ())
-                sheet = [
-                    overlaid(own[at], self._picture(lead, under[at]) if len(under) else None)
-                    for at in frames_to_show(len(own))
-                ]
-                pictures[name] = contact_sheet(sheet)
-                legend |= _legend_of(name, own)
+        for name, own in copied_masks.items():
+            under = arrays.get(view := name.rpartition("_")[0], ())
+            sheet = [
+                overlaid(own[at], self._picture(view, under[at]) if len(under) else None)
+                for at in frames_to_show(len(own))
+            ]
+            pictures[name] = contact_sheet(sheet)
+            legend |= _legend_of(name, own)
         return pictures, legend
+
+    def _as_planes(self, values: Sample) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The arrays with a slice for each volume, and apart, the masks of views' copies."""
+        arrays, copied_masks = dict[str, Array](), dict[str, Array]()
+        for name, value in values.items():
+            if not (is_numeric(value) and value.size):
+                continue
+            kind = self._kinds.get(name)
+            if kind and issubclass(kind, Volume):
+                value = _middle_slice(value, kind, holds_classes(name))
+            elif kind is Copies and value.ndim > 2:
+                value = _copies_to_show(name, value)
+            (copied_masks if kind is Copies and value.ndim == 3 else arrays)[name] = value
+        return arrays, copied_masks
 
     def _is_mask(self, name: str, value: Array) -> bool:
         kind = self._kinds.get(name)

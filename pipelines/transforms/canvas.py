@@ -13,9 +13,10 @@ from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.deferred_video import DeferredVideo
 from pipelines.core.edits import Edit
 from pipelines.core.protocols import Array, Columns
+from pipelines.core.tv_values import is_tv_mask
 from pipelines.transforms.box_geometry import BoxFields, Move
 from pipelines.transforms.field_choice import Fields, as_names, has_channels_first, is_mask
-from pipelines.transforms.tv_geometry import is_tv_mask, moved_tv_fields, tv_fields
+from pipelines.transforms.tv_geometry import moved_tv_fields, tv_fields
 from pipelines.transforms.visual_fields import as_video, is_clip, visual_fields
 
 Visual: TypeAlias = DeferredImage | DeferredVideo

@@ -10,6 +10,7 @@ from pipelines.core.declared import Declared, Mask, Plane
 from pipelines.core.deferred_image import DeferredImage, holds_images
 from pipelines.core.errors import SampleError, listed, suggest
 from pipelines.core.protocols import Array, Column, Columns
+from pipelines.core.tv_values import tv_kind
 
 Fields: TypeAlias = str | list[str] | None
 
@@ -116,6 +117,7 @@ def image_fields(columns: Columns, fields: Fields, required: bool = True) -> lis
             if first.ndim not in (2, 3) and required:
                 raise OptionError(f'fields: "{name}" has the shape {first.shape} of no picture.')
         return names
+    rest = {n: each for n, each in rest.items() if n.endswith("mask") or not tv_kind(each[0])}
     planes = {n: first for n, first in numeric_fields(rest, None).items() if _may_be_picture(first)}
     found = deferred + [name for name, first in planes.items() if _is_picture(name, first)]
     if not found and required and len(planes) != 1:

@@ -11,9 +11,10 @@ from pipelines.core.declared import Declared, has_area
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.progress import notice
 from pipelines.core.protocols import BuiltIn, Columns
+from pipelines.core.tv_values import is_tv_mask
 from pipelines.transforms.box_geometry import BoxFields
 from pipelines.transforms.foreign.boxes import size_of
-from pipelines.transforms.tv_geometry import is_tv_mask, tv_fields
+from pipelines.transforms.tv_geometry import tv_fields
 
 _BOX_NAME = re.compile(r"(.*[^a-z])?(b|bnd|bounding)?box(es|s)?([^a-z].*)?", re.IGNORECASE)
 _EDGE_NAME = re.compile(r"(.*[._])?x_?min", re.IGNORECASE)

@@ -49,7 +49,7 @@ class ToTensor(BuiltIn):
         self.fields = fields
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
-        _refuse_copies(columns, self.fields)
+        _refuse_copies(columns, self.fields, "to_tensor")
         if names := volumes.declared_among(columns, self.fields):
             return columns | {name: _converted_volumes(name, columns[name]) for name in names}
         names = visual_fields(columns, self.fields, required=self.fields is not None)
@@ -61,13 +61,13 @@ class ToTensor(BuiltIn):
         return columns | {name: _converted(name, columns[name]) for name in names}
 
 
-def _refuse_copies(columns: Columns, fields: Fields) -> None:
+def _refuse_copies(columns: Columns, fields: Fields, transform: str) -> None:
     for name in columns if fields is None else named_fields(columns, fields):
         first = columns[name][0]
         if isinstance(first, Copies) and first.ndim > 2 and first.dtype != np.int64:
             raise OptionError(
                 f'fields: "{name}" holds copies of a view that is no plain picture.\n'
-                "Put to_tensor into the `transforms` of that view."
+                f"Put {transform} into the `transforms` of that view."
             )
 
 
@@ -169,6 +169,7 @@ class Normalize(BuiltIn):
             raise OptionError("std holds 0, and nothing can be divided by that.")
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
+        _refuse_copies(columns, self._fields, "normalize")
         pictures = image_fields(columns, None, required=False) + declared_clips(columns)
         pictures += [
             n for n in volumes.declared_among(columns, None) if not volumes.holds_classes(n)

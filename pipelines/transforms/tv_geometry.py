@@ -1,7 +1,4 @@
-"""Moves the `tv_tensors` of a Dataset's samples with their picture: boxes, masks and key points.
-
-They are told by their classes' names, so that torchvision is never imported for this.
-"""
+"""Moves the `tv_tensors` of a Dataset's samples with their picture: boxes, masks and key points."""
 
 import sys
 from collections.abc import Sequence
@@ -16,11 +13,13 @@ from pipelines.core.deferred_image import holds_images
 from pipelines.core.edits import edited, size_after
 from pipelines.core.errors import DataError, SampleError
 from pipelines.core.protocols import Array, Columns, Sample
+from pipelines.core.tv_values import holds_tv_values, is_tv_mask, tv_kind
 from pipelines.transforms.box_geometry import Move, moved_boxes, moved_points
 from pipelines.transforms.declarations import LABELS
 
 FOR_EACH_BOX = (LABELS, "area", "iscrowd")
-"""In a target for torchvision's detectors."""
+"""In a target for torchvision's detectors, as are the masks."""
+_MASKS = "masks"
 # A row of a box in each format, times this matrix, is its xyxy.
 _TO_CORNERS = {
     "XYXY": np.eye(4),
@@ -38,7 +37,7 @@ def tv_fields(columns: Columns) -> list[str]:
         for name, column in columns.items()
         if isinstance(column, list) and not holds_images(column)
     }
-    has_boxes = any(_kind(column[0]) == "BoundingBoxes" for column in lists.values())
+    has_boxes = any(tv_kind(column[0]) == "BoundingBoxes" for column in lists.values())
 
     def is_plain_mask(name: str, first: Any) -> bool:
         if not is_tv_mask(first):
@@ -48,12 +47,9 @@ def tv_fields(columns: Columns) -> list[str]:
     return [
         name
         for name, column in lists.items()
-        if any(map(_holds_some, column)) and not is_plain_mask(name, column[0])
+        if any(map(holds_tv_values, column)) or (has_boxes and name == _MASKS)
+        if not is_plain_mask(name, column[0])
     ]
-
-
-def is_tv_mask(value: Any) -> bool:
-    return _kind(value) == "Mask"
 
 
 def moved_tv_fields(columns: Columns, names: list[str], moves: Sequence[Move]) -> Columns:
@@ -67,30 +63,23 @@ def moved_tv_fields(columns: Columns, names: list[str], moves: Sequence[Move]) -
     return to_columns(samples)
 
 
-def _kind(value: Any) -> str | None:
-    name = type(value).__name__
-    return name if name in ("BoundingBoxes", "Mask", "KeyPoints") and is_tensor(value) else None
-
-
-def _holds_some(value: Any) -> bool:
-    return any(map(_holds_some, value.values())) if isinstance(value, dict) else bool(_kind(value))
-
-
 def _moved(values: Sample, move: Move) -> Sample:
+    if np.ndim(values.get(_MASKS)) == 3 and "BoundingBoxes" in map(tv_kind, values.values()):
+        values = values | {_MASKS: sys.modules["torchvision.tv_tensors"].Mask(values[_MASKS])}
     moved, kept = dict(values), None
     for name, value in values.items():
         if isinstance(value, dict):
             moved[name] = _moved(value, move)
-        elif _kind(value) == "BoundingBoxes":
+        elif tv_kind(value) == "BoundingBoxes":
             moved[name], own = _boxes(name, value, move)
             kept = own if kept is None else kept
-        elif _kind(value):
-            moved[name] = (_masks if _kind(value) == "Mask" else _points)(name, value, move)
+        elif tv_kind(value):
+            moved[name] = (_masks if tv_kind(value) == "Mask" else _points)(name, value, move)
     if kept is None or kept.all():
         return moved
     for name, value in moved.items():
         is_for_each = name in FOR_EACH_BOX or (
-            _kind(value) in ("Mask", "KeyPoints") and value.ndim > 2
+            tv_kind(value) in ("Mask", "KeyPoints") and value.ndim > 2
         )
         if is_for_each and np.ndim(value) and len(value) == len(kept):
             moved[name] = _only(value, kept)
@@ -148,16 +137,18 @@ def _only(value: Any, kept: Array) -> Any:
     if not is_tensor(value):
         return taken(value, np.flatnonzero(kept))
     items = value[kept.tolist()]
-    return sys.modules["torchvision.tv_tensors"].wrap(items, like=value) if _kind(value) else items
+    return (
+        sys.modules["torchvision.tv_tensors"].wrap(items, like=value) if tv_kind(value) else items
+    )
 
 
 def _as_ours(sample: Sample) -> Sample:
     """xyxy boxes with nothing else beside them become declared ones, which are batched as lists."""
-    found = {name: value for name, value in sample.items() if _holds_some(value)}
+    found = {name: value for name, value in sample.items() if holds_tv_values(value)}
     if len(found) != 1:
         return sample
     ((name, first),) = found.items()
-    if _kind(first) != "BoundingBoxes" or first.format.name != "XYXY":
+    if tv_kind(first) != "BoundingBoxes" or first.format.name != "XYXY":
         return sample
     items = {
         other: as_numbers(value).view(PerBox)

@@ -18,6 +18,7 @@ from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import SampleError, listed
 from pipelines.core.protocols import BuiltIn, Column, Columns
 from pipelines.core.steps import AmongPositions
+from pipelines.core.tv_values import is_tv_mask
 from pipelines.core.work import Work, work_of
 from pipelines.transforms import volumes
 from pipelines.transforms.box_geometry import BoxFields
@@ -30,7 +31,7 @@ from pipelines.transforms.field_choice import (
     named_fields,
     numeric_fields,
 )
-from pipelines.transforms.tv_geometry import FOR_EACH_BOX, is_tv_mask, tv_fields
+from pipelines.transforms.tv_geometry import FOR_EACH_BOX, tv_fields
 from pipelines.transforms.undecoded import refuse_undecoded
 from pipelines.transforms.visual_fields import visual_fields
 

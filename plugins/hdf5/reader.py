@@ -68,15 +68,8 @@ class Hdf5Reader:
             for stored, name in columns.items():
                 dataset = opened.datasets[stored]
                 if stored in self.chosen.volumes:
-                    starts = [()] if self.chosen.by_file else [(row,) for row in wanted.tolist()]
-                    parts.setdefault(name, []).append(
-                        [
-                            DeferredVolume(
-                                dataset.shape[len(at) :], partial(self._patch, number, stored, at)
-                            )
-                            for at in starts
-                        ]
-                    )
+                    volumes = self._volumes(number, stored, dataset.shape, wanted)
+                    parts.setdefault(name, []).append(volumes)
                     continue
                 if self.chosen.by_file:
                     values = dataset[...][None]
@@ -87,6 +80,14 @@ class Hdf5Reader:
                 for member in values.dtype.names or ():
                     parts.setdefault(f"{name}.{member}", []).append(values[member])
         return {name: _joined(each, order) for name, each in parts.items()}
+
+    def _volumes(
+        self, number: int, stored: str, shape: tuple[int, ...], rows: np.ndarray
+    ) -> list[DeferredVolume]:
+        read = partial(self._patch, number, stored)
+        if self.chosen.by_file:
+            return [DeferredVolume(shape, partial(read, ()))]
+        return [DeferredVolume(shape[1:], partial(read, (row,))) for row in rows.tolist()]
 
     def _patch(
         self, number: int, stored: str, row: tuple[int, ...], patch: tuple[slice, ...]

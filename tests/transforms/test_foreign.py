@@ -12,6 +12,7 @@ from torchvision.transforms import v2
 import pipelines
 from pipelines import ConfigError, DataError, on_fields
 from tests.helpers import Arrays, assert_same_batches, column, loader_of, noise
+from tests.support.loaders import through
 
 PICTURES = [noise(24, 32, seed) for seed in range(6)]
 
@@ -172,3 +173,9 @@ def test_albumentations_compose_can_be_written_in_a_config():
     compose = {"_target_": "albumentations.Compose", "transforms": [one_of]}
     [batch] = loader_of([{"image": noise(4, 6)}], {"augment": compose})
     assert np.array_equal(batch["image"][0], noise(4, 6)[:, ::-1])
+
+
+def test_albumentations_gets_its_channels_last_after_to_tensor():
+    flip = {"flip": {"_target_": "albumentations.HorizontalFlip", "p": 1.0}}
+    after = through({"to_tensor": {}} | flip, image=[noise(8, 9)])["image"]
+    assert after.equal(through(flip | {"to_tensor": {}}, image=[noise(8, 9)])["image"])

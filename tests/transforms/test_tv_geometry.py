@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import pipelines
 from pipelines import DataError
-from tests.helpers import loader_of
+from tests.helpers import loader_of, noise
 from tests.support.detection import (
     BOXES,
     HEIGHT,
@@ -116,3 +117,50 @@ def test_a_video_is_a_clip():
     clip = tv_tensors.Video(torch.zeros(5, 3, 8, 8, dtype=torch.uint8))
     (batch,) = loader_of([{"video": clip}], {"scale": {"size": 16}})
     assert batch["video"].shape == (1, 5, 3, 16, 16)
+
+
+def instances(count, kind=tv_tensors.Mask):
+    masks = kind(np.stack([painted() == 1] * count).astype(np.uint8))
+    boxes = tv_tensors.BoundingBoxes([BOXES[0]] * count, format="XYXY", canvas_size=(HEIGHT, WIDTH))
+    points = tv_tensors.KeyPoints(torch.ones(count, 3, 2), canvas_size=(HEIGHT, WIDTH))
+    return {"boxes": boxes, "masks": masks, "points": points}
+
+
+def first_after(chain, sample):
+    config = {"transforms": chain, "loader": {"workers": 0}}
+    return next(iter(pipelines.build(config, source=[sample], collate=list)))[0]
+
+
+@pytest.mark.parametrize("count", [1, 3, 5])
+@pytest.mark.parametrize("kind", [tv_tensors.Mask, torch.as_tensor])
+@pytest.mark.parametrize("cached", [{}, {"cache": {"key": "k"}}])
+def test_any_number_of_masks_follow_and_stay_masks(count, kind, cached, cache):
+    chain = cached | {"random_flip": {"p": 1}, "to_tensor": {}, "normalize": {}}
+    flat = first_after(chain, {"image": picture(), **instances(count, kind)})
+    chain |= {name: {"key": "other"} for name in cached}
+    _, nested = first_after(chain, (picture(), instances(count, kind)))
+    for target in (flat, nested):
+        assert target["masks"].tolist() == [np.fliplr(painted() == 1).tolist()] * count
+        assert target["boxes"].tolist() == [[44, 4, 56, 12]] * count
+        assert target["points"][0, 0].tolist() == [58, 1]
+
+
+@pytest.mark.parametrize(
+    "flip", ["albumentations.HorizontalFlip", "torchvision.transforms.RandomHorizontalFlip"]
+)
+def test_what_would_leave_them_behind_is_refused(flip):
+    with pytest.raises(pipelines.ConfigError, match='not the tv_tensors in "1"'):
+        first_after({"flip": {"_target_": flip}}, (picture(), instances(1)))
+
+
+@pytest.mark.parametrize(
+    ("target", "count"), [("PIL.ImageOps.mirror", 1), ("albumentations.InvertImg", 0)]
+)
+def test_what_may_leave_them_behind_is_told_of(target, count, capsys):
+    first_after({"other": {"_target_": target}}, (Image.fromarray(noise(40, 60)), instances(1)))
+    assert capsys.readouterr().err.count("stay where they are") == count
+
+
+def test_counts_that_differ_ask_for_a_collate_function():
+    with pytest.raises(DataError, match="with a collate function"):
+        list(loader_of([(picture(), instances(count)) for count in (1, 2)]))

@@ -145,6 +145,12 @@ def test_to_tensor_puts_channels_first_and_leaves_classes(cached, cache):
         (CROP, {"image": [PLACES[0]]}, ConfigError, "source.unit=file"),
         (CROP, {"image": [np.stack([PLACES] * 6)]}, ConfigError, "Set it to first or last"),
         ({"random_flip": {}} | CROP, {"image": [PLACES]}, ConfigError, "Put it after"),
+        (
+            {"views": {"a": {"count": 2, "transforms": CROP}}, "normalize": {}},
+            {"image": [PLACES]},
+            ConfigError,
+            "Put normalize into",
+        ),
         ({"to_tensor": {}} | CROP, {"image": [PLACES]}, ConfigError, "Put it after"),
         (
             FLIPS | {"views": {"a": {"transforms": CROP}}},

@@ -8,6 +8,7 @@ from pipelines.core import global_generators
 from pipelines.core.errors import DataError, describe
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Adapter, Columns, Sample
+from pipelines.core.tv_values import holds_tv_values, is_tv_mask
 from pipelines.transforms.field_choice import (
     Fields,
     image_fields,
@@ -24,6 +25,9 @@ from pipelines.transforms.foreign.conversion import (
 class OnFields(Adapter):
     """Each field gets the same global draws, so that a picture and its mask stay aligned."""
 
+    moves_pixels: bool | None = None
+    """None if that is not known."""
+
     def __init__(self, function: Callable[..., Any], fields: Fields, input: Input) -> None:
         self.wrapped = function
         self.fields, self._input = fields, input
@@ -38,23 +42,40 @@ class OnFields(Adapter):
         else:
             names = named_fields(columns, self.fields)
         values = {name: sample[name] for name in names}
+        self._watch_tv_values({n: value for n, value in sample.items() if n not in names})
         if boxes := SampleBoxes.on_one_of(names, sample, self.fields):
             return sample | self._changed_with_boxes(values, boxes)
         return sample | self._changed(values)
+
+    def _watch_tv_values(self, others: Sample) -> None:
+        """Those in the fields that it does not get. Leaving a mask out of `fields` is a choice."""
+        for name, value in others.items():
+            if not holds_tv_values(value) or (self.fields is not None and is_tv_mask(value)):
+                continue
+            if self.moves_pixels:
+                raise OptionError(
+                    f'fields: it moves pixels, and not the tv_tensors in "{name}".\nUse a built-in '
+                    "transform, or one from torchvision.transforms.v2 without `fields`."
+                )
+            if self.moves_pixels is None:
+                self._tell_of_boxes("the picture", name)
+
+    def _tell_of_boxes(self, picture: str, boxes: str) -> None:
+        if not self._has_told_of_boxes:
+            self._has_told_of_boxes = True
+            name = getattr(self.wrapped, "__name__", type(self.wrapped).__name__)
+            notice(
+                f'{name} changes {picture}, and the boxes in "{boxes}" stay where they are.\n'
+                "If it moves pixels, let it take the whole sample and move them too.",
+                any_rank=True,
+            )
 
     def _changed_with_boxes(self, values: Sample, boxes: SampleBoxes) -> Sample:
         """Nothing is known of the function, and a flip cannot be told from a change of colour."""
         changed = self._changed(values)
         if size_of(changed[boxes.picture]) not in (None, boxes.size):
             raise self._leaves_behind(boxes)
-        if not self._has_told_of_boxes:
-            self._has_told_of_boxes = True
-            name = getattr(self.wrapped, "__name__", type(self.wrapped).__name__)
-            notice(
-                f'{name} changes "{boxes.picture}", and the boxes in "{boxes.lead}" stay where '
-                "they are.\nIf it moves pixels, let it take the whole sample and move them too.",
-                any_rank=True,
-            )
+        self._tell_of_boxes(f'"{boxes.picture}"', boxes.lead)
         return changed
 
     def _leaves_behind(self, boxes: SampleBoxes) -> OptionError:

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from pipelines.components.options import OptionError
-from pipelines.core.columns import as_numbers
+from pipelines.core.columns import as_numbers, is_tensor
 from pipelines.core.declared import Boxes, has_area
 from pipelines.core.global_generators import seed_own_generators
 from pipelines.core.protocols import Sample
 from pipelines.transforms.field_choice import (
     Fields,
+    has_channels_first,
 )
 from pipelines.transforms.foreign.boxes import SampleBoxes
 from pipelines.transforms.foreign.conversion import (
     masks_among,
 )
+from pipelines.transforms.foreign.libraries import parts_of
 from pipelines.transforms.foreign.plain import OnFields
 
 
@@ -27,6 +29,9 @@ class OnAlbumentations(OnFields):
     def __init__(self, function: Callable[..., Any], fields: Fields) -> None:
         super().__init__(copy.deepcopy(function), fields, "numpy")  # it may get more targets
         self._for_boxes: Any = None
+        self.moves_pixels = any(
+            "bboxes" in getattr(part, "available_keys", ()) for part in parts_of(function)
+        )
 
     def _geometry_in(self, sample: Sample) -> list[str]:
         processors = getattr(self.wrapped, "processors", {})
@@ -71,10 +76,13 @@ class OnAlbumentations(OnFields):
         given = {name: v if name in beside else as_numbers(v) for name, v in values.items()}
         wide = [name for name in masks if given[name].dtype == np.int64]  # OpenCV has no int64
         given |= {name: given[name].astype(np.int32) for name in wide}
+        planar = [n for n in values if n not in (*beside, *masks) and has_channels_first(given[n])]
+        given |= {name: given[name].transpose(1, 2, 0) for name in planar}
         results = transform(**{keywords[name]: value for name, value in given.items()} | more)
         changed = {name: results[keyword] for name, keyword in keywords.items()}
         changed |= {name: as_numbers(changed[name]).astype(np.int64) for name in wide}
-        return changed, results
+        planar = [name for name in planar if not is_tensor(changed[name])]  # as after ToTensorV2
+        return changed | {name: changed[name].transpose(2, 0, 1) for name in planar}, results
 
 
 def _taking_boxes(transform: Any) -> Any:
