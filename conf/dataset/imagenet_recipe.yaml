@@ -1,5 +1,5 @@
 # @package _global_
-# Class folders under the standard ImageNet recipe: RandAugment, erasing, MixUp, CutMix
+# Labelled pictures with RandAugment, erasing, MixUp and CutMix
 defaults:
   - override /source: sample_images
   - override /transforms: imagenet_recipe

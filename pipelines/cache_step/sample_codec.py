@@ -94,10 +94,10 @@ def _as_array(name: str, value: Any) -> tuple[str, Array]:
             kind = "mask planes" if value.channels_first else "mask"
             return kind, pixels.astype(narrowest if narrowest.kind != "f" else np.int64)
         return "planes" if value.channels_first else "image", pixels
-    if kind := tv_kind(value):
-        facts = {"format": value.format.name} if kind == "BoundingBoxes" else {}
+    if tv := tv_kind(value):
+        facts = {"format": value.format.name} if tv == "BoundingBoxes" else {}
         facts |= {key: getattr(value, key) for key in _TV_FACTS if hasattr(value, key)}
-        parts = {"kind": kind, name + ".values": as_numbers(value), "facts": facts}
+        parts = {"kind": tv, name + ".values": as_numbers(value), "facts": facts}
         return "tv", np.frombuffer(encode(parts), np.uint8)
     if isinstance(value, str):
         return "text", np.frombuffer(value.encode(errors="surrogatepass"), np.uint8)

@@ -29,13 +29,13 @@ def overview() -> str:
     import_plugins([], on_failure=lambda error: notice(str(error)))
     presets = {name: _lines_of(name) for name in Search().options("dataset")}
     layouts = [name for name, lines in presets.items() if any("???" in line for line in lines)]
-    rows = {name: f"  {name:<15}{_summary(lines)}" for name, lines in presets.items()}
+    rows = {name: f"  {name:<16}{_summary(lines)}" for name, lines in presets.items()}
     components = [
         textwrap.fill(
             ", ".join(sorted(registry.factories)),
             80,
-            initial_indent=f"{title:<17}",
-            subsequent_indent=" " * 17,
+            initial_indent=f"{title:<18}",
+            subsequent_indent=" " * 18,
         )
         for title, registry in BY_TITLE.items()
         if registry.factories

@@ -64,7 +64,8 @@ def moved_tv_fields(columns: Columns, names: list[str], moves: Sequence[Move]) -
 
 
 def _moved(values: Sample, move: Move) -> Sample:
-    if np.ndim(values.get(_MASKS)) == 3 and "BoundingBoxes" in map(tv_kind, values.values()):
+    has_masks = getattr(values.get(_MASKS), "ndim", 0) == 3
+    if has_masks and "BoundingBoxes" in map(tv_kind, values.values()):
         values = values | {_MASKS: sys.modules["torchvision.tv_tensors"].Mask(values[_MASKS])}
     moved, kept = dict(values), None
     for name, value in values.items():

@@ -34,7 +34,12 @@ def test_a_format_of_ours_is_trusted_and_one_from_a_plugin_is_not():
     npy = loader_of({"type": "npy", "path": write("a.npy", np.arange(3))}).source
     text = loader_of({"type": "text", "path": write("a.txt", "x")}).source
     shared = {"has_fingerprint", "locates", "reads_ahead", "keeps_files"}
-    assert true_of(npy) == shared | {"is_trusted", "knows_lengths", "reads_fields"}
+    assert true_of(npy) == shared | {
+        "is_trusted",
+        "knows_lengths",
+        "reads_fields",
+        "has_deferred_read",
+    }
     assert true_of(text) == shared | {"knows_folders"}
 
 

@@ -12,7 +12,7 @@ from tests.support.races import Race
 
 SAMPLES = [
     {
-        "image": noise(20, 24, n).astype(np.float32),
+        "image": noise(20, 24, n) / np.float32(255),
         "ids": np.array([*range(1, n + 2), 0]),
         "text": "é" * n,
         "answer": "a" * (n + 1),
@@ -22,6 +22,9 @@ SAMPLES = [
 
 
 OPTIONS = {
+    "aspect_buckets": {"sizes": [(8, 8)], "random": True},
+    "color_jitter": {"brightness": 0.4, "hue": 0.1},
+    "random_scale": {"size": (4, 9)},
     "cast": {"dtype": "float64"},
     "chat": {
         "tokenizer": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -38,8 +41,9 @@ OPTIONS = {
 } | {name: {"size": 8} for name in ("scale", "center_crop", "random_crop", "random_resized_crop")}
 
 
-@pytest.mark.parametrize("name", sorted(set(shipped(TRANSFORMS)) - {"cache"}))
+@pytest.mark.parametrize("name", sorted(set(shipped(TRANSFORMS)) - {"cache", "mixup", "views"}))
 def test_every_shipped_transform_passes(name):
+    """`mixup` depends on its batch, and `views` is made from a config."""
     check_transform(TRANSFORMS.factories[name](**OPTIONS.get(name, {})), SAMPLES)
 
 
