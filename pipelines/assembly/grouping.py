@@ -43,9 +43,9 @@ def find_groups(
     question = Question("groups", members, steps, measure, realises=False, reads=reads)
     on_bad = partial(prepass.left_out.add, among=len(members))
     name = f"groups {field} {members.digest()}"
-    if any(not isinstance(each.instance, FieldDecoder) for each in steps.values()):
-        _require_steady(prepass, question, field)
-    groups: Indices = prepass.table(question, name, numbered, 1, on_bad)[0]
+    groups: Indices = prepass.table(
+        question, name, numbered, 1, on_bad, lambda _: _require_steady(prepass, question, field)
+    )[0]
     if groups.max() < 0:
         raise all_are_bad()
     return groups
@@ -53,6 +53,8 @@ def find_groups(
 
 def _require_steady(prepass: Prepass, question: Question, field: str) -> None:
     """The pass makes the draws of epoch 0, so only a later one would show chance at work."""
+    if all(isinstance(each.instance, FieldDecoder) for each in question.transforms.values()):
+        return
     tried = Members.listed(question.members.spread(_SAMPLES_TRIED_TWICE))
     values: list[dict[int, object]] = [{}, {}]
     for epoch, found in enumerate(values):

@@ -1,11 +1,11 @@
 """What picture transforms and their source must know of each other."""
 
-from pipelines.assembly.picture_order import cuts_volumes
 from pipelines.assembly.source_transforms import for_all_sources
 from pipelines.assembly.transforms import Transforms
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.transforms.mixup import Mixup
 from pipelines.transforms.remap import Remap
+from pipelines.transforms.views import cuts_volumes
 
 
 def reads_patches(transforms: Transforms) -> bool:

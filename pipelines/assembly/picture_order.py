@@ -10,7 +10,7 @@ from pipelines.transforms.foreign.plain import OnFields
 from pipelines.transforms.geometry import PictureTransform
 from pipelines.transforms.mixup import Mixup
 from pipelines.transforms.tensors import ToTensor
-from pipelines.transforms.views import ViewMaker
+from pipelines.transforms.views import ViewMaker, cuts_volumes
 
 
 def refuse_misplaced_pictures(transforms: Mapping[str, Configured]) -> None:
@@ -25,10 +25,6 @@ def refuse_misplaced_pictures(transforms: Mapping[str, Configured]) -> None:
         if isinstance(transform, PictureTransform | OnFields) and not transform.fields:
             _refuse_too_late(name, transform, earlier)
         earlier[name] = transform
-
-
-def cuts_volumes(transform: Any) -> bool:
-    return isinstance(transform, PictureTransform | ViewMaker) and transform.cuts_volumes
 
 
 def _refuse_before_volumes(crop: str, earlier: dict[str, Any]) -> None:
@@ -47,11 +43,7 @@ def _refuse_too_late(name: str, transform: Any, earlier: dict[str, Any]) -> None
                 f'{key_in_config(name)} stands after "{other}", where it cannot treat each view on '
                 f"its own.\nMove it into the `transforms` of each view, or give it before={other}."
             )
-        if (
-            isinstance(before, Mixup)
-            and before.cutmix_alpha
-            and getattr(transform, "moves_pixels", 0)
-        ):
+        if isinstance(before, Mixup) and before.cutmix_alpha and transform.moves_pixels:
             raise ConfigError(
                 f'{key_in_config(name)} stands after "{other}", whose labels would then no longer '
                 f"match the pixels.\nGive it before={other}."

@@ -82,7 +82,7 @@ def _what_rearranges(
     if not isinstance(settings.sharding, Interleaved):
         return "this sharding"
     if options.max_tokens or options.group_by:
-        return "loader.max_tokens" if options.max_tokens else "loader.group_by"
+        return f"loader.{options.planner}"
     return "loader.pack without source.by=tokens" if options.pack and drawn is samples else None
 
 

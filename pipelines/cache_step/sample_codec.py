@@ -88,7 +88,7 @@ def _layout(header: bytes) -> list[tuple[str, str, np.dtype[Any], list[int], int
 
 def _as_array(name: str, value: Any) -> tuple[str, Array]:
     if isinstance(value, DeferredImage):
-        pixels = value._replace(channels_first=False).realise()
+        pixels = value.pixels()
         if value.is_mask:
             narrowest = np.result_type(*map(np.min_scalar_type, (pixels.min(), pixels.max())))
             kind = "mask planes" if value.channels_first else "mask"

@@ -74,16 +74,6 @@ class DeferredVideo:
         video._frame = self._frame.then(*edits)
         return video
 
-    def with_pixels(self, frames: Array) -> "DeferredVideo":
-        """The same kind of clip, with these T x H x W x C frames."""
-        planar = self.channels_first
-        return DeferredVideo.of(frames.transpose(0, 3, 1, 2) if planar else frames, planar)
-
-    def pixels(self) -> Array:
-        """As `realise`, but a plain array with the channels last."""
-        frames = np.asarray(self.realise())
-        return frames.transpose(0, 2, 3, 1) if self.channels_first else frames
-
     def realise(self) -> Array:
         frames = np.empty(self.shape, self.dtype)
         for place, frame in self.frames():

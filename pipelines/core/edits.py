@@ -51,7 +51,8 @@ def size_after(size: tuple[int, int], edits: tuple[Edit, ...]) -> tuple[int, int
 def enlarged(edit: Edit, factor: int) -> Edit:
     """The same crop or resize, for a picture with `factor` times as many pixels a side."""
     if isinstance(edit, Crop):
-        return Crop(*(number * factor for number in edit[:4]), edit.mask_fill)  # type: ignore[call-arg]
+        top, left, height, width = (number * factor for number in edit[:4])
+        return Crop(top, left, height, width, edit.mask_fill)
     assert isinstance(edit, Resize)
     return edit._replace(height=edit.height * factor, width=edit.width * factor)
 

@@ -1,13 +1,12 @@
 """The `mask` decoder."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-import pydantic
 from PIL import Image
 
-from pipelines.components.options import OptionError, Positive
+from pipelines.components.options import Level, OptionError, Positive
 from pipelines.components.registry import register
 from pipelines.core.columns import as_numbers, is_numeric
 from pipelines.core.content import Content
@@ -18,8 +17,6 @@ from pipelines.core.protocols import Array, BuiltIn
 from pipelines.core.work import Work
 from pipelines.decoders.images import MAX_PIXELS, class_numbers, open_mask, open_picture, pixels_of
 from pipelines.decoders.pictures import as_picture
-
-Level = Annotated[int, pydantic.Field(ge=0, le=255)]
 
 _LIST_THE_COLORS = "List the colour of each class in the decoder's option `colors`."
 

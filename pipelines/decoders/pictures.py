@@ -12,6 +12,7 @@ from pipelines.core.columns import as_numbers, is_numeric
 from pipelines.core.content import Content
 from pipelines.core.context import Context
 from pipelines.core.deferred_image import DeferredImage
+from pipelines.core.edits import to_pillow
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import BuiltIn
 from pipelines.core.work import Work
@@ -70,7 +71,7 @@ def as_picture(value: Any) -> Image.Image:
     if not is_numeric(pixels):
         kind = type(value).__name__
     elif pixels.dtype == np.uint8 and pixels.ndim == 3 and pixels.shape[2] <= 4:
-        return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        return to_pillow(pixels)
     elif pixels.dtype in (np.uint8, np.uint16) and pixels.ndim == 2:
         return Image.fromarray(pixels)
     else:

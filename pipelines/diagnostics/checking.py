@@ -63,7 +63,7 @@ class DataCheck:
     def _executor(self) -> Executor:
         job, worker_settings = self._pipeline.job, self._pipeline.worker_settings
         pads = [each for each, _ in self._pipeline.transforms.values() if isinstance(each, Pad)]
-        # Under groups it is written for batches of one, which are not made here.
+        # It may rely on batches of one group, and those made here mix the groups.
         tries_collate = self._pipeline.has_own_collate and not self._asked.group_by
         collate = job.collate if tries_collate else None
         examine = Examiner(self._asked, pads, job.source.capabilities.is_existing, collate)

@@ -19,6 +19,7 @@ from pipelines.core.declared import (
     Plane,
     Volume,
 )
+from pipelines.core.edits import to_pillow
 from pipelines.core.protocols import Array, Sample, unwrapped
 from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.diagnostics.drawing import (
@@ -214,8 +215,7 @@ class Display:
             own = self._of_views.get(name) or self._of_views.get(name.rpartition("_")[0], [])
             levels = self._in_unit_range(pixels, own + self._normalisations) * 255
             pixels = np.nan_to_num(levels).round().astype(np.uint8)
-        picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        return picture.convert("RGB")
+        return to_pillow(pixels).convert("RGB")
 
     def _in_unit_range(self, pixels: Array, normalisations: list[Any]) -> Array:
         values = pixels.astype(np.float64)

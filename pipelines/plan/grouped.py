@@ -5,6 +5,8 @@ are shuffled together. A group's batches always come from the front of its queue
 another batch size can cut what is left anew, given the sizes that the epoch has had so far.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -65,13 +67,13 @@ class GroupedPlan:
 
     def _batches(self, epoch: int, taken: Indices, start: int, size: int) -> "_GroupBatches":
         """Of what is left when so many samples have been `taken` from each queue."""
-        left, queues = self._sizes - taken, self._queues(epoch)
+        left, queues = self._sizes - taken, partial(self._queues, epoch)
         counts = left // size if self._settings.tail == "drop" else -(-left // size)
         groups = np.repeat(np.arange(len(counts)), counts)
         within = (np.arange(len(groups)) - (np.cumsum(counts) - counts)[groups]) * size
         firsts = (np.cumsum(self._sizes) - left)[groups] + within
         if self._settings.order == InOrder():
-            turns = queues[firsts]
+            turns = queues()[firsts]
         else:
             key = key_of(epoch_key(self._settings, epoch), "order", start)
             turns = permute(np.arange(len(groups)), max(1, len(groups)), key)
@@ -87,7 +89,8 @@ class GroupedPlan:
 class _GroupBatches(NamedTuple):
     samples: Measured
     epoch: int
-    queues: Indices
+    queues: Callable[[], Indices]
+    """Counting steps takes no shuffle of the samples."""
     groups: Indices
     firsts: Indices
     """Where each batch starts among the queues."""
@@ -98,6 +101,6 @@ class _GroupBatches(NamedTuple):
     def step(self, start: int, stop: int, repeat: int | None) -> Step:
         batch, count = self.edges.searchsorted(start, "right") - 1, stop - start
         rounds, places = np.divmod(np.arange(max(count, self.filled)), count)
-        positions = self.queues[self.firsts[batch] + start - self.edges[batch] + places]
+        positions = self.queues()[self.firsts[batch] + start - self.edges[batch] + places]
         repeats = None if repeat is None else rounds + repeat * (rounds[-1] + 1)
         return self.samples.step(self.epoch, positions, repeats)

@@ -7,13 +7,14 @@ import numpy as np
 
 from pipelines.components.options import OptionError
 from pipelines.core.columns import as_numbers
-from pipelines.core.declared import Mask, Plane, Volume, kind_of
+from pipelines.core.declared import Mask, Plane
 from pipelines.core.deferred import realising
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.deferred_video import DeferredVideo
 from pipelines.core.edits import Edit
 from pipelines.core.protocols import Array, Columns
 from pipelines.core.tv_values import is_tv_mask
+from pipelines.transforms import volumes
 from pipelines.transforms.box_geometry import BoxFields, Move
 from pipelines.transforms.field_choice import Fields, as_names, has_channels_first, is_mask
 from pipelines.transforms.tv_geometry import moved_tv_fields, tv_fields
@@ -73,12 +74,16 @@ class Canvas:
         """`paint` gets the picture or each frame as H x W (x C), and must not write to it."""
         value = self._values[name][position]
         with realising(value, name, position):
-            pixels = value.pixels()
-        if isinstance(value, DeferredVideo):
-            pixels = np.stack(list(map(paint, pixels))) if len(pixels) else pixels
-        else:
-            pixels = paint(pixels)
-        self._values[name][position] = value.with_pixels(pixels)
+            pixels = (
+                np.asarray(value.realise()) if isinstance(value, DeferredVideo) else value.pixels()
+            )
+        if isinstance(value, DeferredImage):
+            self._values[name][position] = value.with_pixels(paint(pixels))
+        elif len(pixels):
+            axis = 1 if value.channels_first else 3
+            frames = np.stack(list(map(paint, np.moveaxis(pixels, axis, 3))))
+            frames = np.moveaxis(frames, 3, axis)
+            self._values[name][position] = DeferredVideo.of(frames, value.channels_first)
 
     def columns(self, repainted: list[str] | None = None) -> Columns:
         """With `repainted`, nothing has moved, and the other fields stay just as they were."""
@@ -93,12 +98,11 @@ class Canvas:
 
 
 def _refuse_volumes(columns: Columns, fields: Fields) -> None:
-    for name in columns if fields is None else as_names(fields):
-        if name in columns and issubclass(kind_of(columns[name][0]) or object, Volume):
-            raise OptionError(
-                f'fields: "{name}" is a volume, and this transform is for pictures.\n'
-                "Volumes take crops of three sizes, random_flip, to_tensor and normalize."
-            )
+    if names := volumes.declared_among(columns, fields):
+        raise OptionError(
+            f'fields: "{names[0]}" is a volume, and this transform is for pictures.\n'
+            "Volumes take crops of three sizes, random_flip, to_tensor and normalize."
+        )
 
 
 def _is_plane(value: Visual) -> bool:

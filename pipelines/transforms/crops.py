@@ -1,6 +1,5 @@
 """Transforms that cut a part from pictures or volumes, or mirror them."""
 
-import math
 from typing import TypeAlias
 
 from pipelines.components.options import Count, OptionError, Positive, Share
@@ -17,8 +16,7 @@ from pipelines.transforms.geometry import (
     Geometric,
     Size,
     as_pair,
-    between,
-    between_ratios,
+    drawn_sides,
     require_rising,
 )
 
@@ -75,9 +73,8 @@ class FixedCrop(Geometric):
         names, patches = volumes.fields_to_cut(columns, self.fields), []
         for position, drawn in enumerate(draws.uniform(self._draws_needed).tolist()):
             try:
-                own = volumes.SampleVolumes(
-                    {n: columns[n][position] for n in names}, self._channels
-                )
+                values = {name: columns[name][position] for name in names}
+                own = volumes.SampleVolumes(values, self._channels)
                 starts = self._starts(own.sides, drawn)
             except DataError as error:
                 raise SampleError(position, str(error)) from None
@@ -137,10 +134,7 @@ class RandomResizedCrop(Geometric):
         self._scale, self._ratio, self.fields = scale, ratio, fields
 
     def _edits(self, height: int, width: int, draws: list[float]) -> tuple[Edit, ...]:
-        for for_area, for_ratio in zip(draws[2::2], draws[3::2], strict=True):
-            area = height * width * between(self._scale, for_area)
-            ratio = between_ratios(self._ratio, for_ratio)
-            high, wide = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+        for wide, high in drawn_sides(height * width, self._scale, self._ratio, draws[2:]):
             if 0 < high <= height and 0 < wide <= width:
                 top, left = int(draws[0] * (height - high + 1)), int(draws[1] * (width - wide + 1))
                 return Crop(top, left, high, wide), self._resize

@@ -1,6 +1,5 @@
 """The `random_erasing` transform."""
 
-import math
 from typing import Any, Literal
 
 import numpy as np
@@ -13,8 +12,7 @@ from pipelines.transforms.field_choice import Fields
 from pipelines.transforms.geometry import (
     Bounds,
     PictureTransform,
-    between,
-    between_ratios,
+    drawn_sides,
     require_rising,
 )
 from pipelines.transforms.photographs import channels_last, writable_photographs
@@ -51,10 +49,7 @@ class RandomErasing(PictureTransform):
         return columns | pictures
 
     def _rectangle(self, height: int, width: int, draws: list[float]) -> tuple[slice, slice]:
-        for for_area, for_ratio in zip(draws[2::2], draws[3::2], strict=True):
-            area = height * width * between(self._scale, for_area)
-            ratio = between_ratios(self._ratio, for_ratio)
-            high, wide = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+        for high, wide in drawn_sides(height * width, self._scale, self._ratio, draws[2:]):
             if high < height and wide < width:
                 top, left = int(draws[0] * (height - high + 1)), int(draws[1] * (width - wide + 1))
                 return slice(top, top + high), slice(left, left + wide)

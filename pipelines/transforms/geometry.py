@@ -1,5 +1,7 @@
 """What the transforms that resize, crop and flip share. They only note their edits on pictures."""
 
+import math
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import pydantic
@@ -88,6 +90,12 @@ def between(bounds: tuple[float, float], draw: float) -> float:
     return bounds[0] + draw * (bounds[1] - bounds[0])
 
 
-def between_ratios(bounds: tuple[float, float], draw: float) -> float:
-    """As likely to be 2 as 1/2."""
-    return float(bounds[0] * (bounds[1] / bounds[0]) ** draw)
+def drawn_sides(
+    pixels: int, scale: tuple[float, float], ratio: tuple[float, float], draws: list[float]
+) -> Iterator[tuple[int, int]]:
+    """A rectangle for each two draws: `scale` of the pixels, with its first side `ratio` times
+    the second. A ratio is as likely to be 2 as 1/2."""
+    for for_area, for_ratio in zip(draws[::2], draws[1::2], strict=True):
+        area = pixels * between(scale, for_area)
+        drawn = ratio[0] * (ratio[1] / ratio[0]) ** for_ratio
+        yield round(math.sqrt(area * drawn)), round(math.sqrt(area / drawn))

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, TypeAlias
 
 import numpy as np
-import pydantic
 
-from pipelines.components.options import OptionError, Positive, Share
+from pipelines.components.options import NonNegative, OptionError, Positive, Share
 from pipelines.components.registry import register
 from pipelines.core import buffers
 from pipelines.core.columns import as_numbers, is_numeric
@@ -22,15 +20,12 @@ from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import (
     Fields,
     is_mask,
-    named_fields,
     numbers_of,
     numeric_fields,
 )
 from pipelines.transforms.photographs import channels_last
 from pipelines.transforms.tv_geometry import tv_fields
 from pipelines.transforms.visual_fields import visual_fields
-
-Alpha: TypeAlias = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 
 
 @register.transform("mixup")
@@ -45,8 +40,8 @@ class Mixup(BuiltIn):
 
     def __init__(
         self,
-        alpha: Alpha | None = None,
-        cutmix_alpha: Alpha = 0,
+        alpha: NonNegative | None = None,
+        cutmix_alpha: NonNegative = 0,
         smoothing: Share = 0,
         p: Share = 1,
         classes: Positive | None = None,
@@ -88,7 +83,7 @@ class Mixup(BuiltIn):
     def _mixed_fields(self, columns: Columns) -> list[str]:
         firsts = numeric_fields(columns, None)
         if self._fields is not None:
-            names = list(numeric_fields(columns, named_fields(columns, self._fields)))
+            names = list(numeric_fields(columns, self._fields))
         elif placed := tv_fields(columns) + [n for n, v in firsts.items() if _is_placed(n, v)]:
             raise OptionError(
                 f'fields: "{placed[0]}" lies on the picture, and would not be mixed with it.\n'

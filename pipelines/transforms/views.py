@@ -31,6 +31,7 @@ from pipelines.transforms.field_choice import (
     named_fields,
     numeric_fields,
 )
+from pipelines.transforms.geometry import PictureTransform
 from pipelines.transforms.tv_geometry import FOR_EACH_BOX, tv_fields
 from pipelines.transforms.undecoded import refuse_undecoded
 from pipelines.transforms.visual_fields import visual_fields
@@ -61,7 +62,7 @@ class ViewMaker(BuiltIn):
         }
         self.transforms = {key: t for view in views.values() for key, t in view.transforms.items()}
         made = [each.instance for each in self.transforms.values()]
-        self.cuts_volumes = any(getattr(each, "cuts_volumes", False) is True for each in made)
+        self.cuts_volumes: bool = any(map(cuts_volumes, made))
         self.work = max([Work.NATIVE, *map(work_of, made)])
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
@@ -109,6 +110,10 @@ class ViewMaker(BuiltIn):
                 for field, column in columns.items():
                     new = name if field == lead else f"{name}_{field}"
                     yield new, column if copies == 1 else _folded(name, field, column, copies)
+
+
+def cuts_volumes(transform: Any) -> bool:
+    return isinstance(transform, PictureTransform | ViewMaker) and transform.cuts_volumes
 
 
 def _usual_fields(columns: Columns) -> list[str]:

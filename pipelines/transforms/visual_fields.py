@@ -53,11 +53,8 @@ def declared_clips(columns: Columns) -> list[str]:
 def is_clip(value: Any) -> bool:
     if isinstance(value, DeferredVideo):
         return True
-    return (is_numeric(value) or is_tensor(value)) and value.ndim == 4 and _may_be_clip(value)
-
-
-def _may_be_clip(value: Any) -> bool:
-    return kind_of(value) in (None, Frames)
+    is_array = is_numeric(value) or is_tensor(value)
+    return is_array and value.ndim == 4 and kind_of(value) in (None, Frames)
 
 
 def has_planar_frames(clip: Array) -> bool:

@@ -5,16 +5,15 @@ from typing import Annotated, TypeAlias
 
 import pydantic
 
-from pipelines.components.options import OptionError, Share
+from pipelines.components.options import NonNegative, OptionError, Share
 from pipelines.components.registry import register
 from pipelines.transforms.color.operations import applied, enhance, grayscale, solarize, turn_hue
 from pipelines.transforms.color.recoloring import Paint, Recoloring
 from pipelines.transforms.field_choice import Fields
 from pipelines.transforms.geometry import between, require_rising
 
-Factor: TypeAlias = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 Turns: TypeAlias = Annotated[float, pydantic.Field(ge=-0.5, le=0.5)]
-Spread: TypeAlias = Factor | tuple[Factor, Factor] | None
+Spread: TypeAlias = NonNegative | tuple[NonNegative, NonNegative] | None
 
 
 @register.transform("color_jitter")

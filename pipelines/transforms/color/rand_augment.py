@@ -2,13 +2,13 @@
 
 import math
 from functools import partial
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, get_args
 
 import numpy as np
 import pydantic
 from PIL import Image, ImageOps
 
-from pipelines.components.options import Count, OptionError
+from pipelines.components.options import Count, Level, OptionError
 from pipelines.components.registry import register
 from pipelines.core.edits import Matrix, Warp
 from pipelines.core.errors import SampleError
@@ -21,13 +21,12 @@ from pipelines.transforms.draws import Draws
 from pipelines.transforms.field_choice import Fields
 from pipelines.transforms.geometry import PictureTransform
 
-Level: TypeAlias = Annotated[int, pydantic.Field(ge=0, le=255)]
 Choice: TypeAlias = Literal[
     "identity", "shear_x", "shear_y", "translate_x", "translate_y", "rotate", "brightness",
     "saturation", "contrast", "sharpness", "posterize", "solarize", "autocontrast", "equalize",
 ]  # fmt: skip
 
-_ALL: tuple[Choice, ...] = Choice.__args__  # type: ignore[attr-defined]
+_ALL: tuple[Choice, ...] = get_args(Choice)
 _WARPS = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
 _STRONGEST = 30
 

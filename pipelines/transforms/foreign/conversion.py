@@ -7,6 +7,7 @@ from PIL import Image
 
 from pipelines.core.columns import as_numbers, is_numeric, is_tensor
 from pipelines.core.declared import Plane
+from pipelines.core.edits import to_pillow
 from pipelines.core.protocols import Sample
 from pipelines.transforms.field_choice import (
     has_channels_first,
@@ -60,7 +61,7 @@ def as_input(value: Any, input: Input) -> Any:
         return torch.from_numpy(array.copy())
     if array.dtype == np.int64:  # a mask
         array = array.astype(np.int32)
-    return Image.fromarray(array[..., 0] if array.ndim == 3 and array.shape[2] == 1 else array)
+    return to_pillow(array)
 
 
 def like(value: Any, result: Any) -> Any:
