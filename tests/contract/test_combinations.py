@@ -13,7 +13,7 @@ import numpy as np
 import pipelines
 from pipelines import ConfigError
 from tests.helpers import column
-from tests.support.combinations import draw_case, label_of, tokens_of
+from tests.support.combinations import CLASSES, draw_case, label_of, tokens_of
 from tests.support.seeds import seeds
 
 
@@ -157,6 +157,10 @@ def tokens_in(case, ranks):
         assert len(rows) <= options.get("max_rows", 999)
         if field := options.get("group_by"):
             assert len({label_of(n) if field == "label" else n // 100 for n in batch["id"]}) == 1
+        if "kind" in batch:  # after mixup, each real sample weighs 1 among the real rows
+            real = np.array(batch.get("_valid", [True] * len(rows)))
+            kinds = np.bincount(label_of(np.array(batch["id"])[real]), minlength=CLASSES)
+            np.testing.assert_allclose(np.array(batch["kind"])[real].sum(0), kinds, atol=1e-5)
         for row, mask, is_valid in zip(rows, masks, batch.get("_valid", rows), strict=True):
             found.update(token for token, real in zip(row, mask, strict=True) if real and is_valid)
     return found

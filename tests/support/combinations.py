@@ -47,6 +47,11 @@ def with_noise(sample, rng, bad):
     return sample | {"noise": rng.random()}
 
 
+def with_picture(sample):
+    pixels = np.random.default_rng(sample["id"]).integers(0, 256, (9, 9, 3), np.uint8)
+    return sample | {"image": pixels, "kind": label_of(sample["id"])}
+
+
 class First:
     """A decoder that makes a window stand for its first row."""
 
@@ -280,6 +285,11 @@ def draw_case(rng, folder: Path):
     if sometimes(0.25) and "length_of" not in loader:
         config["collate"] = {"type": "causal_lm", "flatten": sometimes()}
         loader["with_index"] = True
+    elif batching == "count" and sometimes(0.5):
+        own = {"random_crop": {"size": 6}, "rand_augment": {}}
+        transforms["picture"] = {"_target_": f"{__name__}.with_picture"}
+        transforms["views"] = {"image": {"count": 2, "transforms": own}}
+        transforms["mixup"] = {"alpha": 1, "cutmix_alpha": 1, "classes": CLASSES, "label": "kind"}
     config |= {"subset": subset, "transforms": transforms, "sharding": sharding, "loader": loader}
     if "shuffle_block" in loader and sometimes(0.6):
         loader["shuffle_block"] = "auto"
