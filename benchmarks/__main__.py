@@ -12,7 +12,11 @@ os.environ["HF_HUB_OFFLINE"] = "1"  # before datasets is imported: nothing here 
 
 from benchmarks import (
     arrays,
+    beyond_memory,
+    cached_pictures,
     existing,
+    hdf5,
+    json_lines,
     language_models,
     many_files,
     media,
@@ -22,6 +26,7 @@ from benchmarks import (
     recipes,
     report,
     scale,
+    shards,
     tables,
     tokens,
 )
@@ -29,10 +34,15 @@ from benchmarks.harness import Bench, log
 
 BESIDE_PEERS = {
     "short-rows": arrays.run_short_rows,
+    "small-batches": arrays.run_small_batches,
     "long-rows": arrays.run_long_rows,
     "cold": arrays.run_cold,
-    "many-files": many_files.run,
+    "beyond-memory": beyond_memory.run,
+    "many-files": many_files.run_first_batch,
+    "many-files-epoch": many_files.run_epoch,
+    "hdf5": hdf5.run,
     "tsv": tables.run,
+    "jsonl": json_lines.run,
     "parquet": parquet.run,
     "tokens": tokens.run,
     "token-files": language_models.run_token_files,
@@ -40,6 +50,11 @@ BESIDE_PEERS = {
     "small-jpeg": pictures.run_small,
     "large-jpeg": pictures.run_large,
     "cached-jpeg": pictures.run_cached,
+    "tar": shards.run,
+    "ffcv-raw": cached_pictures.run_raw,
+    "ffcv-jpeg": cached_pictures.run_jpeg,
+    "resized-crop": recipes.run_resized_crop,
+    "rand-augment": recipes.run_rand_augment,
     "imagenet-recipe": recipes.run_imagenet,
     "multi-crop": recipes.run_multi_crop,
     "wav": media.run_wav,
@@ -60,6 +75,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of the data")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="the length of one timing")
+    parser.add_argument("--photos", type=Path, help="your JPEGs, in place of generated ones")
     parser.add_argument("--chart", type=Path, help="a PNG file to write")
     options = parser.parse_args()
     gc.freeze()  # or each collection between trials would walk all the imported libraries
@@ -67,7 +83,8 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory(prefix="pipelines-benchmarks-") as temporary:
         scratch = (options.scratch or Path(temporary)).resolve()
-        bench = Bench(scratch, options.scale, options.rounds, options.seconds)
+        photos = options.photos and options.photos.resolve()
+        bench = Bench(scratch, options.scale, options.rounds, options.seconds, photos=photos)
         results = []
         for job in filter(RACES.__contains__, options.jobs):
             results += (finished := RACES[job](bench))

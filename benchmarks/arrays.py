@@ -171,6 +171,10 @@ def run_short_rows(bench: Bench) -> list[Result]:
     return [_warm("npy pairs, 512 B rows", bench, short_rows(bench), 256, long=False)]
 
 
+def run_small_batches(bench: Bench) -> list[Result]:
+    return [_warm("npy pairs, 512 B rows, batches of 32", bench, short_rows(bench), 32, long=False)]
+
+
 def run_long_rows(bench: Bench) -> list[Result]:
     return [_warm("npy pairs, 256 KiB rows", bench, long_rows(bench), 32, long=True)]
 

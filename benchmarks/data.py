@@ -2,12 +2,10 @@
 
 import io
 import os
-import shutil
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 
 def write_pairs(folder: Path, files: int, rows: int, width: int) -> None:
@@ -58,32 +56,6 @@ def write_passages(folder: Path, rows: int) -> None:
         file.write("id\ttext\ttitle\n")
         for number, cells in enumerate(islice(cycle(map(passage, range(500_000))), rows)):
             file.write(f"{number}\t{cells}\n")
-
-
-def write_photos(folder: Path, count: int, distinct: int, width: int, height: int) -> None:
-    """Noise whose detail falls with frequency as a photograph's does.
-
-    Small pictures take 2.6 bits a pixel, and large ones, which are smoother, about 2.
-    Each picture has a class folder of its own, so that its label identifies it.
-    """
-    rng = np.random.default_rng(0)
-    slope = 1.45 if width < 1000 else 1.62
-    tall, wide = height + 200, width + 200
-    frequency = np.hypot(np.fft.fftfreq(tall)[:, None], np.fft.rfftfreq(wide)) + 0.004
-    for number in range(count):
-        (folder / str(number)).mkdir(exist_ok=True)
-        if number >= distinct:
-            shutil.copy(folder / str(number % distinct) / "photo.jpg", folder / str(number))
-            continue
-        if number % 64 == 0:
-            phases = np.exp(2j * np.pi * rng.random((3, *frequency.shape)))
-            planes = np.fft.irfft2(phases / frequency ** np.array([slope, 2, 2])[:, None, None])
-            planes *= (np.array([45, 12, 12]) / planes.std(axis=(1, 2)))[:, None, None]
-            values = (planes + 128).clip(0, 255).astype(np.uint8)
-            scene = Image.merge("YCbCr", [Image.fromarray(plane) for plane in values])
-        left, top = rng.integers(0, 200, 2).tolist()
-        photo = scene.crop((left, top, left + width, top + height))
-        photo.save(folder / str(number) / "photo.jpg", quality=85)
 
 
 def evict(folder: Path) -> None:

@@ -31,6 +31,8 @@ class Bench:
     seconds: float
     hand_over: Callable[[str, Trial], None] | None = None
     """If set, it gets our trial of each job, and the peers are not timed."""
+    photos: Path | None = None
+    """The user's JPEGs, in place of those that are like ImageNet's."""
 
     def count(self, full: int, least: int = 1) -> int:
         return max(least, round(full * self.scale))

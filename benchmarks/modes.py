@@ -8,6 +8,7 @@ from typing import Any
 
 from benchmarks import arrays, pictures, tables
 from benchmarks.harness import OURS, Bench, Result, race, steady_rate
+from benchmarks.photos import LARGE, SMALL, photos
 
 _FIXED = {
     "inline": ["loader.workers=0"],
@@ -20,14 +21,14 @@ _FIXED = {
 
 
 def jobs(bench: Bench) -> dict[str, tuple[list[str], Callable[[Any], int]]]:
-    small = pictures.arguments(pictures.photos(bench, large=False))
+    small = pictures.arguments(photos(bench, SMALL))
     return {
         "npy, 512 B rows": (arrays.arguments(arrays.short_rows(bench), 256), arrays.size),
         "npy, 256 KiB rows": (arrays.arguments(arrays.long_rows(bench), 32), arrays.size),
         "TSV, shuffled": (tables.arguments(tables.passages(bench)), tables.size),
         "TSV, in order": (tables.arguments(tables.passages(bench), shuffle=False), tables.size),
         "JPEG 500 x 375": (small, pictures.size),
-        "JPEG 2000 x 1500": (pictures.arguments(pictures.photos(bench, large=True)), pictures.size),
+        "JPEG 2000 x 1500": (pictures.arguments(photos(bench, LARGE)), pictures.size),
         "JPEG, cached": ([*small, pictures.CACHED], pictures.size),
     }
 

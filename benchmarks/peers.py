@@ -7,7 +7,7 @@ from typing import Any
 import datasets
 import grain
 from absl import flags
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
 from benchmarks.harness import Batches, repeating
 
@@ -30,7 +30,7 @@ def torch_loader(
     loader = DataLoader(
         dataset,
         batch_size,
-        shuffle=True,
+        shuffle=not isinstance(dataset, IterableDataset),
         num_workers=workers,
         persistent_workers=workers > 0,
         collate_fn=unchanged if collated else collate,

@@ -19,7 +19,6 @@ from spdl.pipeline import PipelineBuilder
 from torchvision.io import ImageReadMode, decode_image
 from torchvision.transforms import v2
 
-from benchmarks import data
 from benchmarks.harness import (
     LIMIT,
     OURS,
@@ -32,6 +31,7 @@ from benchmarks.harness import (
     steady_race,
 )
 from benchmarks.peers import torch_loader
+from benchmarks.photos import LARGE, LIKE_IMAGENET, Kind, paths_in, photos
 
 BATCH_SIZE = 32
 CACHED = "transforms.cache.before=random_crop"
@@ -39,31 +39,29 @@ CACHED = "transforms.cache.before=random_crop"
 _TOLERANCE = {"torchvision": 0.5, "SPDL": 8.0}
 
 
-def photos(bench: Bench, large: bool) -> Path:
-    name, count, size = ("large", 640, (2000, 1500)) if large else ("small", 4096, (500, 375))
-    counts = bench.count(count, 8), count
-    return bench.folder(f"{name}-photos", lambda folder: data.write_photos(folder, *counts, *size))
-
-
 def arguments(folder: Path) -> list[str]:
-    return ["dataset=images", f"source.path={folder}", f"loader.batch_size={BATCH_SIZE}"]
+    source = f"source.path={folder}", "source.label_type=class"
+    return ["dataset=images", *source, f"loader.batch_size={BATCH_SIZE}"]
 
 
 def size(batch: Any) -> int:
     return len(batch["label"])
 
 
+def scaled_and_cropped(centred: bool) -> Any:
+    crop = v2.CenterCrop(224) if centred else v2.RandomCrop(224)
+    return v2.Compose([v2.Resize(256), crop, v2.ToDtype(torch.float32, scale=True)])
+
+
 class Torchvision:
     def __init__(self, paths: list[str], centred: bool) -> None:
-        crop = v2.CenterCrop(224) if centred else v2.RandomCrop(224)
-        self.paths = paths
-        self.transform = v2.Compose([v2.Resize(256), crop, v2.ToDtype(torch.float32, scale=True)])
+        self.paths, self.transform = paths, scaled_and_cropped(centred)
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        image = decode_image(self.paths[index], ImageReadMode.RGB)
+        image = decode_image(self.paths[index], ImageReadMode.RGB, apply_exif_orientation=True)
         return {"image": self.transform(image), "label": index}
 
 
@@ -101,7 +99,7 @@ def _decoding_alone(paths: list[str]) -> Iterator[Any]:
 def _openers(
     bench: Bench, folder: Path, centred: bool, *extra: str
 ) -> dict[str, dict[str, Opener]]:
-    paths = [str(folder / f"{n}/photo.jpg") for n in range(len(list(folder.glob("*/photo.jpg"))))]
+    paths = paths_in(folder)
     dataset = Torchvision(paths, centred)
     split = f"split={'test' if centred else 'train'}"
     openers: dict[str, dict[str, Opener]] = {
@@ -137,8 +135,8 @@ def _check(job: str, openers: dict[str, dict[str, Opener]]) -> None:
             sys.exit(f"{job}: the pixels of {name} and {OURS} differ by {levels:.2f} levels.")
 
 
-def _race(job: str, bench: Bench, large: bool, keep: Callable[[str], bool], *extra: str) -> Result:
-    folder = photos(bench, large)
+def _race(job: str, bench: Bench, kind: Kind, keep: Callable[[str], bool], *extra: str) -> Result:
+    folder = photos(bench, kind)
     centred, timed = (
         {name: each for name, each in _openers(bench, folder, centre, *extra).items() if keep(name)}
         for centre in (True, False)
@@ -146,18 +144,18 @@ def _race(job: str, bench: Bench, large: bool, keep: Callable[[str], bool], *ext
     _check(job, centred)
     with timed[OURS][""]() as loader:
         sum(map(size, loader))  # a first epoch, which fills the cache step if there is one
-    longer = replace(bench, seconds=bench.seconds * (3 if large else 1.5))
+    longer = replace(bench, seconds=bench.seconds * (3 if kind is LARGE else 1.5))
     return steady_race(job, timed, size, folder, longer)
 
 
 def run_small(bench: Bench) -> list[Result]:
-    return [_race("JPEG 500 x 375", bench, False, lambda _: True)]
+    return [_race("JPEG, scale, crop", bench, LIKE_IMAGENET, lambda _: True)]
 
 
 def run_large(bench: Bench) -> list[Result]:
-    return [_race("JPEG 2000 x 1500", bench, True, lambda _: True)]
+    return [_race("JPEG 2000 x 1500, scale, crop", bench, LARGE, lambda _: True)]
 
 
 def run_cached(bench: Bench) -> list[Result]:
     keep = (OURS, "torchvision").__contains__
-    return [_race("JPEG 500 x 375, cached, second epoch", bench, False, keep, CACHED)]
+    return [_race("JPEG, cached at 256, crop", bench, LIKE_IMAGENET, keep, CACHED)]

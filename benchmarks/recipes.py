@@ -13,7 +13,8 @@ from torchvision.transforms import InterpolationMode, v2
 
 from benchmarks.harness import OURS, Bench, Result, require_same, steady_race
 from benchmarks.peers import torch_loader
-from benchmarks.pictures import BATCH_SIZE, photos, size
+from benchmarks.photos import paths_in, photos
+from benchmarks.pictures import BATCH_SIZE, arguments, size
 
 _BICUBIC = InterpolationMode.BICUBIC
 _FLOATS = [
@@ -42,18 +43,16 @@ class _Photos:
 
 
 def _race(
-    job: str, bench: Bench, preset: str, fields: Callable[[Any], Any], mixes: bool = False
+    job: str, bench: Bench, recipe: list[str], fields: Callable[[Any], Any], mixes: bool = False
 ) -> Result:
-    folder = photos(bench, large=False)
-    paths = sorted(map(str, folder.glob("*/photo.jpg")))
+    folder = photos(bench)
+    paths = paths_in(folder)
     mix = v2.RandomChoice(
         [v2.MixUp(alpha=0.2, num_classes=len(paths)), v2.CutMix(num_classes=len(paths))]
     )
     collate = (lambda samples: mix(default_collate(samples))) if mixes else None
-    source = f"source.path={folder}", "source.label_type=class"
-    arguments = f"dataset={preset}", *source, f"loader.batch_size={BATCH_SIZE}"
     openers = {
-        OURS: {"": partial(bench.loader, *arguments)},
+        OURS: {"": partial(bench.loader, *arguments(folder), *recipe)},
         "torchvision": {
             f"{name}, 2 workers": partial(
                 torch_loader, _Photos(paths, open_file, fields), BATCH_SIZE, 2, collate=collate
@@ -69,12 +68,35 @@ def _race(
     return steady_race(job, openers, size, folder, replace(bench, seconds=3 * bench.seconds))
 
 
+def _recipe(*steps: str) -> list[str]:
+    crop = "random_resized_crop={size: 224}", "random_flip={}"
+    return ["transforms=none", *(f"+transforms.{step}" for step in (*crop, *steps))]
+
+
+def run_resized_crop(bench: Bench) -> list[Result]:
+    steps = v2.Compose([v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), *_FLOATS])
+    job, recipe = "Resized crop, flip, normalise", _recipe("to_tensor={}", "normalize={}")
+    return [_race(job, bench, recipe, lambda image: {"image": steps(image)})]
+
+
+def run_rand_augment(bench: Bench) -> list[Result]:
+    crop, erase = v2.RandomResizedCrop(224), v2.RandomErasing(0.25, inplace=True)
+    steps = v2.Compose([crop, v2.RandomHorizontalFlip(), v2.RandAugment(), *_FLOATS, erase])
+    recipe = _recipe("rand_augment={}", "to_tensor={}", "normalize={}", "random_erasing={p: 0.25}")
+    job = "The same with RandAugment and erasing"
+    return [_race(job, bench, recipe, lambda image: {"image": steps(image)})]
+
+
 def run_imagenet(bench: Bench) -> list[Result]:
     crop = v2.RandomResizedCrop(224, interpolation=_BICUBIC)
     erase = v2.RandomErasing(0.25, inplace=True)
     steps = v2.Compose([crop, v2.RandomHorizontalFlip(), v2.RandAugment(), *_FLOATS, erase])
-    job = "RandAugment, erasing, MixUp and CutMix"
-    return [_race(job, bench, "imagenet_recipe", lambda image: {"image": steps(image)}, True)]
+    job = "The same, bicubic, with MixUp and CutMix"
+    return [
+        _race(
+            job, bench, ["transforms=imagenet_recipe"], lambda image: {"image": steps(image)}, True
+        )
+    ]
 
 
 def _dino_view(side: int, scale: tuple[float, float], blur: float, solarize: float = 0) -> Any:
@@ -99,4 +121,4 @@ def run_multi_crop(bench: Bench) -> list[Result]:
         local = torch.stack([small(image) for _ in range(8)])
         return {"global_1": first(image), "global_2": second(image), "local": local}
 
-    return [_race("DINO's 10 views", bench, "multi_crop", fields)]
+    return [_race("DINO's 10 views", bench, ["transforms=multi_crop"], fields)]

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tarfile
 from collections.abc import Callable, Iterable
 from functools import partial
 from importlib.util import find_spec
@@ -12,14 +11,13 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, Dataset
 from torchvision.io import ImageReadMode, decode_image
-from torchvision.transforms import v2
 
 from benchmarks.harness import OURS, Result, Trial, log, race
-from benchmarks.pictures import BATCH_SIZE, photos
+from benchmarks.photos import SHARDS, SMALL, photos, write_shards
+from benchmarks.pictures import BATCH_SIZE, scaled_and_cropped
 from benchmarks.stores.setting import BUCKET, Setting, apart
 
-SHARDS = 16
-_RECIPE = v2.Compose([v2.Resize(256), v2.RandomCrop(224), v2.ToDtype(torch.float32, scale=True)])
+_RECIPE = scaled_and_cropped(centred=False)
 
 
 def _sample(data: bytes) -> dict[str, Any]:
@@ -119,13 +117,6 @@ def _write_files(paths: list[Path], folder: Path) -> None:
         shutil.copy(path, folder / str(number % 16) / f"{number}.jpg")
 
 
-def _write_shards(paths: list[Path], folder: Path) -> None:
-    for shard in range(min(SHARDS, len(paths))):
-        with tarfile.open(folder / f"{shard}.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
-            for path in paths[shard::SHARDS]:
-                archive.add(path, f"{path.parent.name}.jpg")
-
-
 def _write_litdata(paths: list[Path], folder: Path) -> None:
     from litdata.streaming import Cache
 
@@ -155,7 +146,7 @@ def _with_a_second_try(trial: Trial) -> float:
 
 def run(setting: Setting) -> list[Result]:
     bench, cache = setting.bench, setting.cache
-    paths = sorted(photos(bench, large=False).glob("*/photo.jpg"))
+    paths = sorted(photos(bench, SMALL).glob("*/photo.jpg"))
     epoch = partial(setting.first_epoch, size=_size, samples=len(paths))
 
     def uploaded(name: str, write: Callable[[list[Path], Path], None]) -> str:
@@ -167,7 +158,7 @@ def run(setting: Setting) -> list[Result]:
             for count in counts
         }
 
-    files, shards = uploaded("jpeg-files", _write_files), uploaded("jpeg-shards", _write_shards)
+    files, shards = uploaded("jpeg-files", _write_files), uploaded("jpeg-shards", write_shards)
     recipe = ["dataset=images", f"loader.batch_size={BATCH_SIZE}"]
     of_files = {
         OURS: {"": epoch(lambda: setting.ours(*recipe, f"source.path={files}"))},
@@ -196,6 +187,6 @@ def run(setting: Setting) -> list[Result]:
 
 
 def second_epoch_job(setting: Setting) -> tuple[list[str], Path]:
-    paths = sorted(photos(setting.bench, large=False).glob("*/photo.jpg"))
+    paths = sorted(photos(setting.bench, SMALL).glob("*/photo.jpg"))
     folder = setting.bench.folder("jpeg-files", partial(_write_files, paths))
     return ["dataset=images", f"loader.batch_size={BATCH_SIZE}"], folder

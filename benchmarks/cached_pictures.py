@@ -1,0 +1,112 @@
+"""Pictures cached at 256, then a random resized crop and a flip, as bytes, beside FFCV."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import OURS, Batches, Bench, Opener, Result, log, require_same, steady_race
+from benchmarks.photos import photos
+from benchmarks.pictures import BATCH_SIZE, arguments
+
+_QUALITY = 90
+_SCALED = "transforms=none", "+transforms.scale={size: 256}"
+_AUGMENTED = "+transforms.random_resized_crop={size: 224}", "+transforms.random_flip={}"
+
+
+class _Scaled:
+    """The very pixels that our cache step gets."""
+
+    def __init__(self, bench: Bench, folder: Path) -> None:
+        in_order = *arguments(folder), *_SCALED, "loader.batch_size=1", "loader.shuffle=false"
+        with bench.loader(*in_order) as loader:
+            self._samples = [(b["image"][0].numpy(), int(b["label"][0])) for b in loader]
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        return self._samples[index]
+
+
+def _convert(bench: Bench, pictures: Path, mode: str, folder: Path) -> None:
+    from ffcv.fields import IntField, RGBImageField
+    from ffcv.writer import DatasetWriter
+
+    fields = {"image": RGBImageField(mode, jpeg_quality=_QUALITY), "label": IntField()}
+    writer = DatasetWriter(str(folder / "photos.beton"), fields, num_workers=2)
+    writer.from_indexed_dataset(_Scaled(bench, pictures))
+
+
+def _ffcv(path: Path, threads: int) -> Opener:
+    """Its loader compiles its steps once, so all trials share it."""
+    from ffcv.fields.decoders import IntDecoder, RandomResizedCropRGBImageDecoder
+    from ffcv.loader import Loader, OrderOption
+    from ffcv.transforms import RandomHorizontalFlip, ToTensor
+
+    steps = {
+        "image": [RandomResizedCropRGBImageDecoder((224, 224)), RandomHorizontalFlip(), ToTensor()],
+        "label": [IntDecoder(), ToTensor()],
+    }
+    loader = Loader(
+        str(path), BATCH_SIZE, threads, order=OrderOption.RANDOM, pipelines=steps, drop_last=False
+    )
+
+    @contextmanager
+    def opened() -> Iterator[Batches]:
+        passes = _Passes(loader)
+        yield passes
+        passes.finish()
+
+    return opened
+
+
+class _Passes:
+    def __init__(self, loader: Any) -> None:
+        self._loader, self._current = loader, iter(())
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        self._current = iter(self._loader)
+        return ({"image": image, "label": label} for image, label in self._current)
+
+    def finish(self) -> None:
+        """Its thread would go on beside the next contender."""
+        self._current.close()
+        self._current.join()
+
+
+def _delivered(opener: Opener) -> tuple[list[int], set[Any]]:
+    labels, kinds = [], set()
+    with opener() as loader:
+        for batch in loader:
+            labels += np.ravel(batch["label"]).tolist()
+            kinds.add((batch["image"].shape[1:], batch["image"].dtype))
+    return sorted(labels), kinds
+
+
+def _race(job: str, bench: Bench, cache: str, mode: str) -> Result:
+    folder = photos(bench)
+    ours = *arguments(folder), *_SCALED, f"+transforms.cache={cache}", *_AUGMENTED
+    openers: dict[str, dict[str, Opener]] = {OURS: {"": partial(bench.loader, *ours)}}
+    files = [bench.scratch / "cache/steps"]
+    if find_spec("ffcv"):
+        name = f"ffcv-{mode}-{folder.name}"
+        files.append(bench.folder(name, partial(_convert, bench, folder, mode)))
+        openers["FFCV"] = {"2 threads": _ffcv(files[1] / "photos.beton", 2)}
+    else:
+        log("FFCV is left out, since it is not installed.")
+    require_same(job, {name: _delivered(next(iter(s.values()))) for name, s in openers.items()})
+    return steady_race(job, openers, lambda batch: len(batch["label"]), files, bench)
+
+
+def run_raw(bench: Bench) -> list[Result]:
+    return [_race("Cached at 256, resized crop, flip", bench, "{}", "raw")]
+
+
+def run_jpeg(bench: Bench) -> list[Result]:
+    cache = f"{{format: jpeg, quality: {_QUALITY}}}"
+    return [_race("Cached at 256 as JPEG, resized crop, flip", bench, cache, "jpg")]
