@@ -134,6 +134,7 @@ def _split(name: str) -> tuple[str, str]:
 
 class MemberParser:
     work = "native"
+    gives_new_values = True
 
     def __init__(
         self,

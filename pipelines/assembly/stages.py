@@ -1,6 +1,7 @@
 """The stages that read and transform, split where a cache step stands."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from pipelines.assembly import source_transforms
@@ -67,7 +68,7 @@ def make_stages(
         MixRecords(source.origins, files, point.max_bytes) if capabilities.is_mix else files[0]
     )
     cached_read = CachedReader(read, chain_of(cached, None), records, point.jpeg_quality)
-    return Stages(cached_read, chain, ReadAhead(None))
+    return Stages(cached_read, chain, ReadAhead(partial(cached_read.read_ahead, source.read_ahead)))
 
 
 def _by_source(mix: ResolvedSource, transforms: Transforms, seed: int, context: Context) -> Stages:

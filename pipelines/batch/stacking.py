@@ -20,6 +20,7 @@ from pipelines.core.tv_values import tv_kind
 
 # Below this, turning each tensor into an array costs more than new memory for the batch.
 _SMALL_TENSOR_BYTES = 32 * 1024
+_NUMPY_NUMBERS = {np.int32, np.int64, np.float32, np.float64}
 
 
 class Ragged(list[Any]):
@@ -80,6 +81,8 @@ def stacked(name: str, column: Column) -> Any:
     kinds = set(map(type, column))
     if kinds <= {int, float, bool}:
         return numbers if is_numeric(numbers := exact_array(column)) else column
+    if len(kinds) == 1 and kinds <= _NUMPY_NUMBERS:
+        return np.array(column)
     if kinds == {Sequences}:
         return Sequences(column)
     if not kinds.isdisjoint(RAGGED) and all(kind_of(value) in RAGGED for value in column):

@@ -48,6 +48,11 @@ class CachedReader:
     def unstored(self, indices: Indices) -> Indices:
         return indices[~self._records.has(indices)]
 
+    def read_ahead(self, of_source: Callable[[Indices], None], indices: Indices) -> None:
+        self._records.prefetch(indices)
+        if len(unstored := self.unstored(indices)):
+            of_source(unstored)
+
     def release_files(self) -> None:
         self._records.release_files()
         if hasattr(self._transform, "release_files"):

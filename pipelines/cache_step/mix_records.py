@@ -31,6 +31,10 @@ class MixRecords:
             has[positions] = file.has(inner)
         return has
 
+    def prefetch(self, numbers: Indices) -> None:
+        for file, _, inner in self._by_file(numbers):
+            file.prefetch(inner)
+
     def put(self, numbers: Indices, records: list[Array]) -> None:
         size = sum(map(len, records))
         for file in self._files.values():

@@ -3,7 +3,7 @@
 import json
 import math
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Array, Sample
 from pipelines.core.sequences import Sequences
 from pipelines.core.tv_values import tv_kind
+from pipelines.decoders.jpeg import CHANNELS, decode_jpeg
 
 _WORD = 8
 _TV_FACTS = ("canvas_size", "clamping_mode")
@@ -144,8 +145,9 @@ def _as_jpeg(pixels: Array, quality: int) -> Array:
 
 def _from_jpeg(data: Array) -> DeferredImage:
     height, width, stored, _ = simplejpeg.decode_jpeg_header(data)
-    colors, channels = ("GRAY", 1) if stored == "Gray" else ("RGB", 3)
-    return DeferredImage((height, width, channels), lambda _: simplejpeg.decode_jpeg(data, colors))
+    color = "gray" if stored == "Gray" else "rgb"
+    decode = partial(decode_jpeg, data.tobytes(), color, (height, width))
+    return DeferredImage((height, width, CHANNELS[color]), decode, stops_early=True)
 
 
 def _is_flat(items: tuple[Any, ...]) -> bool:

@@ -1,7 +1,8 @@
 """A picture that is not decoded yet, with the geometry that is to be applied to it.
 
 Sources make these and geometric transforms edit their numbers. Knowing the final size before
-decoding lets a JPEG be decoded at a half, a quarter or an eighth of its own.
+decoding lets a JPEG be decoded at a half, a quarter or an eighth of its own, and only as far down
+as its crop reaches.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipelines.core.declared import Plane
-from pipelines.core.edits import Crop, Edit, Resize, edited, part_resized, size_after
+from pipelines.core.edits import Crop, Edit, Resize, edited, part_resized, rows_needed, size_after
 from pipelines.core.protocols import Array, Column
 
 # A reduced JPEG is box-filtered. With this much left to shrink and this many pixels a side,
@@ -22,7 +23,7 @@ _FEWEST_PIXELS = 256
 class DeferredImage(NamedTuple):
     stored_shape: tuple[int, ...]
     """Before the edits: height, width and, unless it is a single plane, channels."""
-    decode: Callable[[int], Array]
+    decode: Callable[..., Array]
     """Gives H x W x C pixels (a mask: H x W), smaller by 1 or by one of `reductions`."""
     reductions: tuple[int, ...] = ()
     is_mask: bool = False
@@ -31,6 +32,8 @@ class DeferredImage(NamedTuple):
     edits: tuple[Edit, ...] = ()
     declared: type[Plane] | None = None
     """The class of the array that `realise` gives, if that is no plain one."""
+    stops_early: bool = False
+    """Whether `decode` also takes the number of rows that are needed, from the top."""
 
     @classmethod
     def of(cls, pixels: Array) -> "DeferredImage":
@@ -49,12 +52,16 @@ class DeferredImage(NamedTuple):
         return *self.size, *channels
 
     def then(self, *edits: Edit) -> "DeferredImage":
-        return self._replace(edits=self.edits + edits)
+        return self._replace(edits=self.edits + edits) if edits else self
 
     def with_pixels(self, pixels: Array) -> "DeferredImage":
         """The same kind of picture, with these H x W (x C) pixels and no edit pending."""
         return self._replace(
-            stored_shape=pixels.shape, decode=lambda _: pixels, reductions=(), edits=()
+            stored_shape=pixels.shape,
+            decode=lambda _: pixels,
+            reductions=(),
+            edits=(),
+            stops_early=False,
         )
 
     def pixels(self) -> Array:
@@ -62,9 +69,7 @@ class DeferredImage(NamedTuple):
         return np.asarray(self._replace(channels_first=False).realise())
 
     def realise(self) -> Array:
-        pixels, edits = self._decoded()
-        for edit in edits:
-            pixels = edited(pixels, edit, self.is_mask)
+        pixels = edited(*self._decoded(), self.is_mask)
         if self.is_mask:
             pixels = pixels.astype(np.int64)
         pixels = pixels.transpose(2, 0, 1) if self.channels_first else pixels
@@ -72,17 +77,19 @@ class DeferredImage(NamedTuple):
 
     def _decoded(self) -> tuple[Array, tuple[Edit, ...]]:
         """The smallest decoding that the edits allow, and the edits that it still needs."""
+        if not self.reductions:
+            return self._needed_rows(1), self.edits
         height, width = self.stored_shape[:2]
         box, edits = Crop(0, 0, height, width), self.edits
         if edits and isinstance(edits[0], Crop) and _within(edits[0], height, width):
             box, edits = edits[0], edits[1:]
         target = edits[0] if edits else None
         if not isinstance(target, Resize) or target.interpolation == "nearest":
-            return self.decode(1), self.edits
+            return self._needed_rows(1), self.edits
         shrinkage = min(box.height / target.height, box.width / target.width)
         limit = min(shrinkage / _SPARE_DETAIL, min(box.height, box.width) / _FEWEST_PIXELS)
         factor = max((factor for factor in self.reductions if factor <= limit), default=1)
-        pixels = self.decode(factor)
+        pixels = self._needed_rows(factor)
         if factor == 1:
             return pixels, self.edits
         if not any(number % factor for number in box[:4]):
@@ -91,6 +98,11 @@ class DeferredImage(NamedTuple):
         edges = (box.left, box.top, box.left + box.width, box.top + box.height)
         left, top, right, bottom = (edge / factor for edge in edges)
         return part_resized(pixels, (left, top, right, bottom), target), edits[1:]
+
+    def _needed_rows(self, factor: int) -> Array:
+        if not (self.stops_early and self.edits):
+            return self.decode(factor)
+        return self.decode(factor, -(-rows_needed(self.stored_shape[0], self.edits) // factor))
 
 
 def holds_images(column: Column) -> bool:

@@ -1,14 +1,20 @@
 """The geometry that a picture can undergo, and what each edit does to H x W (x C) pixels."""
 
+import math
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image
 
+from pipelines.core import torch_pixels
 from pipelines.core.protocols import Array
 
 Interpolation: TypeAlias = Literal["bilinear", "bicubic", "lanczos", "nearest"]
 Matrix: TypeAlias = tuple[float, float, float, float, float, float]
+
+# The radius of each filter, in pixels of the smaller picture.
+_REACH = {"nearest": 1, "bilinear": 1, "bicubic": 2, "lanczos": 3}
 
 
 class Resize(NamedTuple):
@@ -40,12 +46,28 @@ class Warp(NamedTuple):
 
 Edit = Resize | Crop | Flip | Warp
 
+_MIRROR = Flip(1)
+
 
 def size_after(size: tuple[int, int], edits: tuple[Edit, ...]) -> tuple[int, int]:
     for edit in reversed(edits):
         if isinstance(edit, (Resize, Crop)):
             return edit.height, edit.width
     return size
+
+
+def rows_needed(height: int, edits: tuple[Edit, ...]) -> int:
+    """How many rows from the top of a picture so high can show in the result."""
+    if not edits:
+        return height
+    edit, later = edits[0], edits[1:]
+    if isinstance(edit, Crop):
+        return min(max(edit.top + rows_needed(edit.height, later), 0), height)
+    if isinstance(edit, Resize):
+        scale = height / edit.height
+        reach = _REACH[edit.interpolation] * max(scale, 1)
+        return min(math.ceil(rows_needed(edit.height, later) * scale + reach), height)
+    return rows_needed(height, later) if edit == _MIRROR else height
 
 
 def enlarged(edit: Edit, factor: int) -> Edit:
@@ -57,18 +79,29 @@ def enlarged(edit: Edit, factor: int) -> Edit:
     return edit._replace(height=edit.height * factor, width=edit.width * factor)
 
 
-def edited(pixels: Array, edit: Edit, is_mask: bool) -> Array:
+def edited(pixels: Array, edits: Sequence[Edit], is_mask: bool) -> Array:
     """It may be a view of `pixels`."""
-    if isinstance(edit, Flip):
-        return np.flip(pixels, edit.axis)
-    if isinstance(edit, (Crop, Warp)):
-        fill = edit.mask_fill if is_mask else 0
-        return _crop(pixels, edit, fill) if isinstance(edit, Crop) else _warp(pixels, edit, fill)
-    if pixels.shape[:2] == edit[:2]:
-        return pixels
-    if is_mask or edit.interpolation == "nearest":
-        return _nearest(pixels, edit)
-    return _lanczos(pixels, edit) if edit.interpolation == "lanczos" else _by_torch(pixels, edit)
+    remaining = list(reversed(edits))
+    while remaining:
+        edit = remaining.pop()
+        if isinstance(edit, Flip):
+            pixels = _flip(pixels, edit)
+        elif isinstance(edit, Crop):
+            pixels = _crop(pixels, edit, edit.mask_fill if is_mask else 0)
+        elif isinstance(edit, Warp):
+            pixels = _warp(pixels, edit, edit.mask_fill if is_mask else 0)
+        elif pixels.shape[:2] == edit[:2]:
+            continue
+        elif is_mask or edit.interpolation == "nearest":
+            pixels = _nearest(pixels, edit)
+        elif edit.interpolation == "lanczos":
+            pixels = _lanczos(pixels, edit)
+        elif remaining[-1:] == [_MIRROR]:
+            remaining.pop()
+            pixels = _by_torch(pixels, edit, mirror=True)
+        else:
+            pixels = _by_torch(pixels, edit, mirror=False)
+    return pixels
 
 
 def part_resized(pixels: Array, box: tuple[float, float, float, float], size: Resize) -> Array:
@@ -80,6 +113,13 @@ def part_resized(pixels: Array, box: tuple[float, float, float, float], size: Re
 
 def to_pillow(pixels: Array) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def _flip(pixels: Array, flip: Flip) -> Array:
+    is_picture = pixels.dtype == np.uint8 and pixels.ndim == 3 and pixels.size > 0
+    if flip == _MIRROR and is_picture:
+        return torch_pixels.mirrored(pixels)
+    return np.flip(pixels, flip.axis)
 
 
 def _crop(pixels: Array, crop: Crop, fill: int) -> Array:
@@ -115,18 +155,10 @@ def _nearest(pixels: Array, size: Resize) -> Array:
     return picked
 
 
-def _by_torch(pixels: Array, size: Resize) -> Array:
-    import torch
-
-    exact = pixels.dtype in (np.uint8, np.float32, np.float64)
-    source = np.require(pixels, pixels.dtype if exact else np.float32, ["C", "W"])
-    # A batch of one with channels last is the layout that torch has vector code for.
-    batch = torch.from_numpy(source.reshape(1, *pixels.shape[:2], -1)).permute(0, 3, 1, 2)
-    resized = torch.nn.functional.interpolate(
-        batch, size[:2], mode=size.interpolation, antialias=True
-    )
-    result: Array = resized.numpy()[0].transpose(1, 2, 0).reshape(*size[:2], *pixels.shape[2:])
-    return result if exact else as_type(result, pixels.dtype)
+def _by_torch(pixels: Array, size: Resize, mirror: bool) -> Array:
+    if pixels.dtype in (np.uint8, np.float32, np.float64):
+        return torch_pixels.resized(pixels, size[:2], size.interpolation, mirror)
+    return as_type(_by_torch(pixels.astype(np.float32), size, mirror), pixels.dtype)
 
 
 def _lanczos(pixels: Array, size: Resize) -> Array:

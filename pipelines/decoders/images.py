@@ -15,6 +15,7 @@ from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Array
 from pipelines.decoders.conversion import OWNERS, PLAIN, Alpha, Conversion, FrameChoice, notice_once
+from pipelines.decoders.jpeg import CHANNELS, decode_jpeg, segments_end
 
 Color = Literal["rgb", "gray", "rgba"]
 
@@ -27,7 +28,6 @@ SUFFIXES = (
 # Only these are tried, since some of Pillow's other readers start external programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
 _PILLOW_MODES = {"rgb": "RGB", "gray": "L", "rgba": "RGBA"}
-CHANNELS = {"rgb": 3, "gray": 1, "rgba": 4}
 _METADATA_BYTES = 64 << 20
 _LIST_THE_COLORS = (
     "Pair pictures and masks with the files source, and list the colour of each class: "
@@ -75,14 +75,16 @@ def open_picture(
         return DeferredImage((*upright, CHANNELS[color]), decode)
     _within(max_pixels, size, path)
     # A segment that may hold an orientation starts with this marker.
-    orientation = _orientation(path, data) if b"\xff\xe1" in data[: _segments_end(data)] else 1
+    orientation = _orientation(path, data) if b"\xff\xe1" in data[: segments_end(data)] else 1
     orientation = conversion.turn(orientation, path)
     factors: tuple[int, ...] = (2, 4, 8) if reduce and color != "rgba" else ()
     if orientation != 1:  # a last, partial pixel would end up on the wrong side
         factors = tuple(f for f in factors if not size[0] % f and not size[1] % f)
     decode = partial(_decode_jpeg, path, data, color, size, orientation)
     upright = size[::-1] if orientation in SIDEWAYS else size
-    return DeferredImage((*upright, CHANNELS[color]), decode, factors)
+    return DeferredImage(
+        (*upright, CHANNELS[color]), decode, factors, stops_early=orientation in (1, 2)
+    )
 
 
 def open_mask(
@@ -116,21 +118,17 @@ def _plain_jpeg_size(data: bytes) -> tuple[int, int] | None:
     return None if colorspace in ("CMYK", "YCCK") else (height, width)
 
 
-def _segments_end(data: bytes) -> int:
-    """Where the compressed pixels of a JPEG start."""
-    at = 2
-    while data[at : at + 1] == b"\xff" and data[at + 1 : at + 2] not in (b"\xda", b"\xff"):
-        at += 2 + int.from_bytes(data[at + 2 : at + 4])
-    return at if data[at : at + 2] == b"\xff\xda" else len(data)
-
-
 def _decode_jpeg(
-    path: str, data: bytes, color: Color, size: tuple[int, int], orientation: int, factor: int
+    path: str,
+    data: bytes,
+    color: Color,
+    size: tuple[int, int],
+    orientation: int,
+    factor: int,
+    rows: int | None = None,
 ) -> Array:
-    height, width = (-(-side // factor) for side in size)
     try:
-        least = {"min_height": height, "min_width": width} if factor > 1 else {}
-        pixels: Array = simplejpeg.decode_jpeg(data, color, **least)
+        pixels = decode_jpeg(data, color, size, factor, rows)
     except ValueError:  # Pillow gets past harmless flaws and refuses the rest
         conversion = replace(PLAIN, exif="ignore") if orientation == 1 else PLAIN
         return _decode_any(path, data, color, conversion, factor)

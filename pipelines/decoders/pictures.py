@@ -24,7 +24,8 @@ from pipelines.decoders.conversion import (
     OncePerKind,
     WhiteLevel,
 )
-from pipelines.decoders.images import CHANNELS, MAX_PIXELS, Color, open_picture, pixels_of
+from pipelines.decoders.images import MAX_PIXELS, Color, open_picture, pixels_of
+from pipelines.decoders.jpeg import CHANNELS
 
 
 @register.decoder("image")

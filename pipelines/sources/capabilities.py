@@ -1,6 +1,7 @@
 """What a source can do beyond giving samples by number. It is found out here, once."""
 
 from dataclasses import dataclass
+from inspect import getattr_static
 from typing import Any
 
 from pipelines.core.protocols import Adapter, BuiltIn, optional
@@ -16,6 +17,8 @@ class Capabilities:
     work: Work
     is_trusted: bool
     """It is ours, so its answers need no check and no copy."""
+    gives_new_values: bool
+    """Nothing else refers to what it reads, so that needs no copy."""
     is_existing: bool
     """It adapts other people's object, whose samples get their structure back in a batch."""
     is_stream: bool
@@ -49,6 +52,7 @@ def capabilities_of(source: Any) -> Capabilities:
     return Capabilities(
         work=work_of(source),
         is_trusted=is_trusted,
+        gives_new_values=getattr_static(source, "gives_new_values", False) is True,
         is_existing=isinstance(source, Adapter),
         is_stream=isinstance(source, Stream),
         is_single_pass=isinstance(source, Stream) and source.once,

@@ -151,7 +151,7 @@ class ResolvedSource:
             columns = self.instance.read(indices)
         else:
             columns = self._checked_read(indices)
-            if copy:
+            if copy and not self.capabilities.gives_new_values:
                 columns = {name: owned(column) for name, column in columns.items()}
         return columns
 

@@ -129,6 +129,13 @@ def will_need(address: int, length: int) -> None:
     _madvise(address, length, mmap.MADV_WILLNEED)
 
 
+def will_need_part(mapped: Array, offset: int, length: int) -> None:
+    """Of what `map_file` gave."""
+    start, stop = offset - offset % mmap.PAGESIZE, min(offset + length, len(mapped))
+    if HAS_C_MAPPING and length and start < stop:
+        will_need(mapped.ctypes.data + start, stop - start)
+
+
 def map_file(descriptor: int, size: int, *, writable: bool) -> Array:
     """The first `size` bytes of a file, mapped for as long as any view of them lives."""
     if not size:

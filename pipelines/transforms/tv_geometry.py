@@ -106,9 +106,7 @@ def _boxes(name: str, boxes: Any, move: Move) -> tuple[Any, Array]:
 def _masks(name: str, masks: Any, move: Move) -> Any:
     _require_size(name, masks.shape[-2:], move)
     stated = as_numbers(masks)
-    planes = np.moveaxis(stated, (-2, -1), (0, 1))
-    for edit in move.edits:
-        planes = edited(planes, edit, is_mask=True)
+    planes = edited(np.moveaxis(stated, (-2, -1), (0, 1)), move.edits, is_mask=True)
     return type(masks)(np.moveaxis(planes, (0, 1), (-2, -1)).astype(stated.dtype, order="C"))
 
 

@@ -20,6 +20,7 @@ class PluginSource(FileSource):
     ) -> None:
         super().__init__(files, numbering, facts)
         self.function, self.work = function, getattr(function, "work", None)
+        self.gives_new_values = getattr(function, "gives_new_values", False)
 
     def release_files(self) -> None:
         super().release_files()

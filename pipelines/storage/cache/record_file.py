@@ -17,7 +17,7 @@ from xxhash import xxh3_64_intdigest
 
 from pipelines.core.protocols import Array, Indices
 from pipelines.storage.store import refuse_if_out_of_descriptors
-from pipelines.system.address_space import map_file
+from pipelines.system.address_space import map_file, will_need_part
 from pipelines.system.descriptors import write_at
 
 SLOT_BYTES = 24
@@ -43,7 +43,7 @@ class RecordFile:
         memory, is_being_filled = self._memory()
         if memory is None:
             return [None] * len(numbers)
-        slots = memory[: self._slots_end].view(np.uint64).reshape(-1, 3)[numbers].tolist()
+        slots = self._slots(memory)[numbers].tolist()
         records: list[Array | None] = []
         for number, (offset, length, checksum) in zip(numbers.tolist(), slots, strict=True):
             record = memory[offset : offset + length]
@@ -58,8 +58,18 @@ class RecordFile:
         memory, _ = self._memory()
         if memory is None:
             return np.zeros(len(numbers), bool)
-        has: Array = memory[: self._slots_end].view(np.uint64).reshape(-1, 3)[numbers, 1] > 0
+        has: Array = self._slots(memory)[numbers, 1] > 0
         return has
+
+    def prefetch(self, numbers: Indices) -> None:
+        """Has the system start fetching these records, side by side."""
+        memory, _ = self._memory()
+        if memory is not None:
+            for offset, length, _ in self._slots(memory)[numbers].tolist():
+                will_need_part(memory, offset, length)
+
+    def _slots(self, memory: Array) -> Array:
+        return memory[: self._slots_end].view(np.uint64).reshape(-1, 3)
 
     def release_files(self) -> None:
         self._mapped = None
