@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NoReturn, Self
 
 from pipelines.assembly.pipeline import Pipeline
@@ -10,10 +11,11 @@ from pipelines.batch.skipping import PartialBatch, SkipCount
 from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar, notice
 from pipelines.core.ranks import Placement, RankFinder, is_one_machine
-from pipelines.core.steps import Need, Step
+from pipelines.core.steps import Batches, Need, Step
 from pipelines.feeds.feed import Pass
 from pipelines.feeds.position import Position
 from pipelines.workers.executor import Executor
+from pipelines.workers.merging import merging
 from pipelines.workers.stats import Stats
 from pipelines.workers.timing import TimedExecutor
 
@@ -42,6 +44,7 @@ class Loader:
         self._is_for_causal_lm = pipeline.is_for_causal_lm
         self._delivery = Delivery(pin, device, collated_here=pipeline.gives_arrays)
         self._stats, self._links, self._prefetcher = Stats(), pipeline.links, pipeline.prefetcher
+        self._samples_at_once = pipeline.samples_at_once
         self._fetched_before: dict[str, Any] = {}
         self._position = Position(0)
         self._next = Position(0)
@@ -190,16 +193,17 @@ class Loader:
             )
             self._length_given = None
 
-    def _execute(
-        self, steps: Iterator[Step], blocks: Iterator[Need] | None = None
-    ) -> Iterator[tuple[Step, Any]]:
+    def _execute(self, steps: Iterator[Step], blocks: Iterator[Need] | None = None) -> Batches:
         if self._executor.job.skips and self._ranks.find().world_size > 1:
             # Any batch may turn out to be a stand-in, so all get `_valid`.
             steps = (step.marking_repeats() for step in steps)
+        execute: Callable[[Iterator[Step]], Batches] = self._executor.map
+        if self._samples_at_once:
+            execute = partial(merging, execute, self._samples_at_once)
         if self._prefetcher:
             is_only_machine = is_one_machine(self._ranks.find())
-            return self._prefetcher.run(self._executor.map, steps, blocks, is_only_machine)
-        return self._executor.map(steps)
+            return self._prefetcher.run(execute, steps, blocks, is_only_machine)
+        return execute(steps)
 
     def _without_skipped(
         self, run: Pass, place: Placement, start: Position

@@ -40,6 +40,7 @@ from pipelines.config.settings import (
 )
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError
+from pipelines.core.work import Work
 from pipelines.feeds.feed import Feed
 from pipelines.feeds.planned import Planned
 from pipelines.feeds.streamed import Streamed, StreamSettings
@@ -52,6 +53,7 @@ from pipelines.storage import store_for, with_store
 from pipelines.storage.cache.folder import cache_folder
 from pipelines.storage.remote.links import Links
 from pipelines.storage.settings import StorageSettings
+from pipelines.workers.merging import samples_at_once
 from pipelines.workers.mode_choice import WorkerSettings
 
 
@@ -77,6 +79,8 @@ class Pipeline:
     """Of a mix."""
     kept: int | None = None
     """How many samples the `subset` section keeps, if there is one and that is known."""
+    samples_at_once: int = 0
+    """If set, the batches of about so many samples are made as one."""
 
     @property
     def has_own_collate(self) -> bool:
@@ -177,6 +181,9 @@ def assemble(
 
     job = Job(resolved, read, chain, collator_with(collate), skips, read_ahead, stand_ins)
     job.long_samples = long_samples
+    is_plain = not (named or collate or arrange or options.timeout) and job.work is Work.LIGHT
+    sample_bytes = resolved.capabilities.fixed_sample_bytes
+    at_once = samples_at_once(sample_bytes) if is_plain and sample_bytes else 0
     return Pipeline(
         feed,
         job,
@@ -191,6 +198,7 @@ def assemble(
         prefetcher,
         shares,
         kept,
+        at_once,
     )
 
 

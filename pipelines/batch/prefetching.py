@@ -6,18 +6,16 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice, tee
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pipelines.core.errors import DataError, SampleError
 from pipelines.core.protocols import Access, Indices
-from pipelines.core.steps import Need, Step
+from pipelines.core.steps import Batches, Need, Step
 from pipelines.storage.remote.bookings import Booking, Bookings
 from pipelines.storage.remote.wanted import Wanted, listening
 from pipelines.storage.routing import RoutingStore
-
-Batches = Iterator[tuple[Step, Any]]
 
 _BOOKINGS_AHEAD = 4
 _MOST_SAMPLES_A_BOOKING = 1 << 18

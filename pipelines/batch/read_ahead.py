@@ -9,7 +9,7 @@ from pipelines.core.protocols import Indices
 from pipelines.core.steps import Step
 from pipelines.system.usage import storage_reads
 
-_LONGEST_PAUSE = 256
+_LONGEST_PAUSE = 4096
 
 
 class ReadAhead:

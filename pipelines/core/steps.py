@@ -62,6 +62,10 @@ class Step:
             yield Step(self.epoch, np.array([index]), np.ones(1, np.int64))
 
 
+Batches: TypeAlias = Iterator[tuple[Step, Any]]
+"""Each step with its batch, in order."""
+
+
 class AmongPositions:
     """For work on a part of a batch: a `SampleError` gets its position in the whole batch."""
 

@@ -4,6 +4,8 @@ Saved states point into these orders, so the values must never change.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -24,28 +26,41 @@ def permute(positions: Indices, size: int, key: int) -> Indices:
     width = math.isqrt(size - 1) + 1
     height = -(-size // width)
     round_keys = hashed(key, np.arange(_ROUNDS))
-    values = _feistel(positions.astype(np.uint64), height, width, round_keys)
+    limits = np.array([height, width] * (_ROUNDS // 2), np.uint64)
+    rounds: list[Callable[[Indices], Keys]]
+    if width < len(positions):  # a round has few inputs, so each is worked out once
+        tables = _shifts(round_keys[:, None], limits[:, None], np.arange(width))
+        rounds = [table.take for table in tables]
+    else:
+        rounds = [partial(_shifts, *each) for each in zip(round_keys, limits, strict=True)]
+    values = _feistel(positions.astype(np.uint64), limits, rounds)
     outside = np.flatnonzero(values >= size)
     while len(outside):
-        values[outside] = _feistel(values[outside], height, width, round_keys)
+        values[outside] = _feistel(values[outside], limits, rounds)
         outside = outside[values[outside] >= size]
     return values.view(np.int64)
 
 
-def _feistel(values: Keys, height: int, width: int, round_keys: Keys) -> Keys:
-    left_size, right_size = np.uint64(height), np.uint64(width)
-    left = values // right_size
-    right = values - left * right_size
-    for round_key in round_keys:
-        shifted = hashed(int(round_key), right)
-        shifted >>= _32
-        shifted *= left_size
-        shifted >>= _32
+def _shifts(key: Keys, limit: Keys, halves: Indices) -> Keys:
+    """Each is below `limit`."""
+    shifts = hashed(key, halves)
+    shifts >>= _32
+    shifts *= limit
+    shifts >>= _32
+    return shifts
+
+
+def _feistel(values: Keys, limits: Keys, rounds: list[Callable[[Indices], Keys]]) -> Keys:
+    width = limits[1]
+    left = values // width
+    right = values - left * width
+    for limit, shifts_of in zip(limits, rounds, strict=True):
+        shifted = shifts_of(right.view(np.int64))
         shifted += left
         # Modulo without a division: a difference below zero wraps round and loses.
-        left, right = right, np.minimum(shifted, shifted - left_size)
-        left_size, right_size = right_size, left_size
-    return left * right_size + right
+        left, right = right, np.minimum(shifted, shifted - limit)
+    joined: Keys = left * width + right
+    return joined
 
 
 def permute_each(positions: Indices, sizes: Indices, keys: Keys) -> Indices:

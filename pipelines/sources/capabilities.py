@@ -19,6 +19,8 @@ class Capabilities:
     """It is ours, so its answers need no check and no copy."""
     gives_new_values: bool
     """Nothing else refers to what it reads, so that needs no copy."""
+    fixed_sample_bytes: int | None
+    """Set if each field is an array of numbers, of one type and shape in all samples."""
     is_existing: bool
     """It adapts other people's object, whose samples get their structure back in a batch."""
     is_stream: bool
@@ -53,6 +55,7 @@ def capabilities_of(source: Any) -> Capabilities:
         work=work_of(source),
         is_trusted=is_trusted,
         gives_new_values=getattr_static(source, "gives_new_values", False) is True,
+        fixed_sample_bytes=getattr_static(source, "fixed_sample_bytes", None),
         is_existing=isinstance(source, Adapter),
         is_stream=isinstance(source, Stream),
         is_single_pass=isinstance(source, Stream) and source.once,

@@ -4,6 +4,8 @@ import numpy as np
 
 from pipelines.core.protocols import Indices
 
+_MOST_STRETCHES = 1 << 18
+
 
 class Numbering:
     def __init__(self, file_sizes: Indices) -> None:
@@ -13,6 +15,13 @@ class Numbering:
         self.size = int(self._ends[-1])
         equal = self.file_sizes.min() == self.file_sizes.max()
         self._common_size = int(self.file_sizes[0]) if equal else 0
+        # A stretch of samples that is no longer than any file lies in at most two.
+        shortest = int(self.file_sizes.min())
+        self._stretch_bits = shortest.bit_length() - 1
+        self._file_of_stretch: Indices | None = None
+        if shortest and not equal and self.size >> self._stretch_bits < _MOST_STRETCHES:
+            firsts = np.arange(0, self.size, 1 << self._stretch_bits)
+            self._file_of_stretch = self._ends.searchsorted(firsts, side="right")
 
     def locate(self, indices: Indices) -> tuple[Indices, Indices]:
         """The file and the row within it of each sample."""
@@ -22,6 +31,9 @@ class Numbering:
             return np.zeros(len(indices), np.int64), indices.copy()
         if self._common_size:
             files = indices // self._common_size
+        elif self._file_of_stretch is not None:  # several times as fast as a search
+            files = self._file_of_stretch[indices >> self._stretch_bits]
+            files += indices >= self._ends[files]
         else:
             files = self._ends.searchsorted(indices, side="right")
         return files, indices - self._starts[files]

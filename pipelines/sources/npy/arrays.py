@@ -123,6 +123,11 @@ class Arrays:
                     "write source.fields: {NAME: GLOB, OTHER: GLOB}."
                 )
 
+    @property
+    def has_plain_rows(self) -> bool:
+        """Numbers, of one type and shape in all files."""
+        return self._table is not None and self.dtype.kind in "biufc"
+
     def release_files(self) -> None:
         self._reader.release_files()
 

@@ -143,6 +143,10 @@ class Npy(BuiltIn):
             for arrays in self._fields.values()
         )
         self.work = Work.NATIVE if sample_bytes >= _LONG_SAMPLE_BYTES else Work.LIGHT
+        if self._by_row and all(each.has_plain_rows for each in self._fields.values()):
+            self.fixed_sample_bytes = sum(each.row_bytes for each in self._fields.values()) * (
+                window or 1
+            )
         # The arrays of an npz file share it.
         originals = {each.originals.signature: each.originals for each in self._fields.values()}
         self.facts = {

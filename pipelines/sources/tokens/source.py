@@ -78,6 +78,7 @@ class Tokens(FileSource, BuiltIn):
         if self.windows:
             self._unit = TokenWindows(tokens, self.windows, boundaries)
             facts["tokens left over"] = self.windows.left_over
+            self.fixed_sample_bytes = 8 * self.windows.length * (3 if boundaries else 1)
         elif boundaries:
             self._unit = TokenDocuments(tokens, boundaries, context)
         else:
