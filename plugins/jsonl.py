@@ -3,8 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from pipelines import ConfigError, Context, DataError, Files, field_names, register
@@ -82,6 +84,8 @@ class JsonParser:
         self.new_names = [] if self.columns == list(names.values()) else list(names.values())
         self.types = {name: _number_type(name, kind) for name, kind in types.items()}
         self.is_number: dict[str, bool] | None = None
+        # A filling, or a value within another, may be in several places at once.
+        self.gives_new_values = not fill and not any("." in name for name in names)
 
     def __call__(self, line: str) -> dict[str, Any]:
         record = _object(line)
@@ -96,6 +100,22 @@ class JsonParser:
                 f"Choose the keys with source.columns, or set source.fill.{extra}."
             )
         return dict(zip(self.new_names, sample.values(), strict=True)) if self.new_names else sample
+
+    def parse_batch(self, lines: list[bytes]) -> dict[str, list[Any]] | None:
+        """The same values as line by line. None leaves a fault to be found that way."""
+        if self.is_number is None or (records := _objects(lines)) is None:
+            return None
+        if self.is_complete and not self.is_number.keys() >= set().union(*records):
+            return None
+        columns = [self._column(records, name, kind) for name, kind in self.is_number.items()]
+        return dict(zip(self.new_names or self.is_number, columns, strict=True))
+
+    def _column(self, records: list[dict[str, Any]], name: str, is_number: bool) -> list[Any]:
+        values = [record.get(name) for record in records]
+        kinds = set(map(type, values))
+        if name in self.types or type(None) in kinds or (is_number and not kinds <= _NUMBERS):
+            return [self._value(record, name, is_number) for record in records]
+        return values
 
     def _learn_from(self, record: dict[str, Any]) -> None:
         names = self.columns or list({**record, **self.fill})
@@ -129,7 +149,27 @@ class JsonParser:
 
 
 _ABSENT: Any = ...
-_NESTING = {dict, list}
+_NESTING, _NUMBERS = {dict, list}, {int, float, bool}
+_strict_object = msgspec.json.Decoder(dict).decode
+
+
+def _objects(lines: list[bytes]) -> list[dict[str, Any]] | None:
+    """msgspec is twice as fast as `json`. It refuses NaN, lone surrogates and raw tabs."""
+    records = []
+    for line in lines:
+        try:
+            records.append(_strict_object(line))
+        except (msgspec.MsgspecError, ValueError, RecursionError):
+            try:
+                records.append(_object(line.decode()))
+            except ValueError:
+                return None
+    values = chain.from_iterable(map(dict.values, records))
+    if not _NESTING.isdisjoint(map(type, values)):
+        for record, line in zip(records, lines, strict=True):
+            if line.count(b"{") + line.count(b"[") > MOST_LEVELS and _is_too_deep(record):
+                return None
+    return records
 
 
 def _object(line: str) -> dict[str, Any]:
@@ -150,15 +190,14 @@ def _object(line: str) -> dict[str, Any]:
         raise DataError(
             f"it holds a JSON {type(record).__name__}.\nWrite each sample as an object: {{...}}."
         )
-    if not _NESTING.isdisjoint(map(type, record.values())) and _is_too_deep(record, line):
+    is_nested = not _NESTING.isdisjoint(map(type, record.values()))
+    if is_nested and line.count("{") + line.count("[") > MOST_LEVELS and _is_too_deep(record):
         raise _too_deep()
     return record
 
 
-def _is_too_deep(record: dict[str, Any], line: str) -> bool:
+def _is_too_deep(record: dict[str, Any]) -> bool:
     """Copying and pickling recurse, and would fail or not by the depth of the caller's stack."""
-    if line.count("{") + line.count("[") <= MOST_LEVELS:
-        return False
     level: list[Any] = [record]
     for _ in range(MOST_LEVELS):
         contents = (each.values() if type(each) is dict else each for each in level)

@@ -6,10 +6,12 @@ Without the C library no arena has room, so the files are read, and `map_file` u
 
 import ctypes
 import mmap
+import multiprocessing
 import os
 import threading
 import weakref
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,7 +20,7 @@ import numpy as np
 from pipelines.core.protocols import Array, Indices
 from pipelines.system.forking import in_forked_child
 from pipelines.system.libc import c_function
-from pipelines.system.memory import machine_memory
+from pipelines.system.memory import machine_memory, memory_limit
 
 _RANGE = ctypes.c_void_p, ctypes.c_size_t
 _mmap = c_function(
@@ -32,18 +34,29 @@ _MAP_FIXED = 0x10  # on Linux and macOS alike
 _HUGE_PAGE = 2 << 20
 # Such files start on a huge page, so that the system can map them in such pages.
 _LARGE_FILE_BYTES = 8 * _HUGE_PAGE
+# Reading so much costs little more than opening the file for one row.
+_SMALL_FILE_BYTES = 32 << 10
+_COPY_ALIGNMENT, _SLAB_BYTES = 512, 2 * _HUGE_PAGE
+
+
+def _most_mappings() -> int:
+    try:
+        return int(Path("/proc/sys/vm/max_map_count").read_text())
+    except (OSError, ValueError):
+        return 60_000
 
 
 class _Budget:
     """What this process may still map. Files beyond it are read instead; none is ever evicted.
 
-    Linux allows about 65,000 mappings. Mapping more than fits in memory saves no reads and
-    costs page tables.
+    Linux allows about 65,000 mappings by default. Mapping more than fits in memory saves no reads
+    and costs page tables. Once the mappings are spent, small files are copied into memory.
     """
 
     def __init__(self) -> None:
-        self.mappings = 30_000
+        self.mappings = min(_most_mappings() // 2, 200_000)  # each one slows a fork
         self.bytes = machine_memory()  # where that is unknown, nothing is mapped
+        self.copied_bytes = int(min(memory_limit() / 32, 512 << 20))
         self.new_lock()
         in_forked_child(self.new_lock)
 
@@ -61,6 +74,7 @@ class _Reservation:
     stop: int = 0
     sizes: list[int] = field(default_factory=list)
     """Of the files mapped into it."""
+    slabs: int = 0
 
 
 def _reserve(size: int) -> _Reservation:
@@ -80,9 +94,13 @@ class Arena:
 
     def __init__(self, sizes: Indices) -> None:
         alignments = np.where(sizes >= _LARGE_FILE_BYTES, _HUGE_PAGE, mmap.PAGESIZE)
-        room = min(int((sizes + alignments + mmap.PAGESIZE).sum()), 2 * BUDGET.bytes) + _HUGE_PAGE
+        room = (
+            min(int((sizes + alignments + mmap.PAGESIZE).sum()), 2 * BUDGET.bytes) + 2 * _SLAB_BYTES
+        )
         self._held = _reserve(room)
         self.start = self._next = self._held.start
+        self._slab: Array = np.empty(0, np.uint8)
+        """What is left of the memory for copies."""
         # Not at exit, when other threads may still be reading.
         weakref.finalize(self, _release, self._held).atexit = False
 
@@ -116,6 +134,34 @@ class Arena:
         BUDGET.bytes -= size
         return address
 
+    def memory_for_copy(self, size: int) -> Array | None:
+        """For a small file that cannot be mapped. Call it under `BUDGET.lock`."""
+        if size > _SMALL_FILE_BYTES or (size > len(self._slab) and not self._add_slab()):
+            return None
+        memory, self._slab = self._slab[:size], self._slab[size + -size % _COPY_ALIGNMENT :]
+        return memory
+
+    def _add_slab(self) -> bool:
+        address = self._next + -self._next % _HUGE_PAGE
+        is_worker = multiprocessing.current_process().daemon  # of which each would have its own
+        if (
+            is_worker
+            or BUDGET.copied_bytes < _SLAB_BYTES
+            or address + _SLAB_BYTES > self._held.stop
+        ):
+            return False
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANON | _MAP_FIXED
+        if _mmap(address, _SLAB_BYTES, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0) != address:
+            self._held.stop = self._next
+            return False
+        if hasattr(mmap, "MADV_HUGEPAGE"):
+            _madvise(address, _SLAB_BYTES, mmap.MADV_HUGEPAGE)
+        self._slab = raw_view(data=(address, False), shape=(_SLAB_BYTES,), typestr="|u1")
+        self._next = address + _SLAB_BYTES
+        self._held.slabs += 1
+        BUDGET.copied_bytes -= _SLAB_BYTES
+        return True
+
 
 def _release(held: _Reservation) -> None:
     with BUDGET.lock:
@@ -123,6 +169,7 @@ def _release(held: _Reservation) -> None:
             _munmap(held.start, held.stop - held.start)
         BUDGET.mappings += len(held.sizes)
         BUDGET.bytes += sum(held.sizes)
+        BUDGET.copied_bytes += held.slabs * _SLAB_BYTES
 
 
 def will_need(address: int, length: int) -> None:

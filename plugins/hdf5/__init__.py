@@ -11,9 +11,11 @@ from pipelines import ConfigError, Context, DataError, Files, register
 from .contents import DatasetFacts, datasets
 from .doubts import columns_of_one_split, numbered_like_samples
 from .links import with_links
+from .raw_rows import raw_datasets
 from .reader import Hdf5Files, Hdf5Reader
 
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+LONG_SAMPLE_BYTES = 32 * 1024
 
 
 @register.source("hdf5")
@@ -65,8 +67,15 @@ def hdf5(
     axes = (3, 4) if unit == "file" else (4, 5)
     defers = context.reads_patches and not window
     volumes = {n for n in chosen if defers and found[0][n].axes in axes and not found[0][n].members}
-    reader = Hdf5Reader(Hdf5Files(files, fields, linked, unit == "file", volumes))
+    # Finding every chunk of a remote file would take many requests.
+    is_plain = unit == "row" and not (linked or files.is_remote)
+    raw = raw_datasets(files, found, [n for n in chosen if n not in volumes]) if is_plain else {}
+    reader = Hdf5Reader(Hdf5Files(files, fields, linked, unit == "file", volumes, raw))
     source = files.rows(counts, reader, window=window, stride=stride)
+    if raw.keys() == fields.keys():
+        sample_bytes = sum(each.row_bytes for each in raw.values()) * (window or 1)
+        source.work = "light" if sample_bytes < LONG_SAMPLE_BYTES else "native"
+        source.fixed_sample_bytes, source.gives_new_values = sample_bytes, True
     if linked:  # caches go by the signature, and saved states by the fingerprint, which must stay
         versions = [source.signature(), *(each.signature() for each in linked.values())]
         source.signature = partial(str, hashlib.sha256(ascii(versions).encode()).hexdigest())

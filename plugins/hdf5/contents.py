@@ -1,9 +1,13 @@
 """The datasets that a file holds, and their types."""
 
+import math
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+
+# Their offsets are kept in the index, and in memory.
+MOST_RAW_CHUNKS = 2_000_000
 
 
 class DatasetFacts(NamedTuple):
@@ -17,6 +21,8 @@ class DatasetFacts(NamedTuple):
     fault: str
     """Why it cannot be read, if so."""
     axes: int = 1
+    is_raw: bool = False
+    """Whether its file holds all its values just as NumPy would."""
 
 
 class RefersToOthers(Exception):
@@ -72,11 +78,32 @@ def _facts_of(name: str, dataset: Any) -> DatasetFacts:
         dtype = dataset.dtype
         labels = h5py.check_enum_dtype(dtype.base) or {}
         members = list(dtype.names or ())
-        return DatasetFacts(name, rows, _kind(dtype), members, labels, "", dataset.ndim)
+        return DatasetFacts(
+            name, rows, _kind(dtype), members, labels, "", dataset.ndim, _is_raw(dataset)
+        )
     except (TypeError, ValueError) as error:
         return DatasetFacts(
             name, rows, "", [], {}, f"has a type that is not read: {error}", dataset.ndim
         )
+
+
+def _is_raw(dataset: Any) -> bool:
+    import h5py
+
+    dtype, creation = dataset.dtype, dataset.id.get_create_plist()
+    if dtype.kind not in "biufc" or not dataset.size or creation.get_nfilters():
+        return False
+    if not dataset.id.get_type().equal(h5py.h5t.py_create(dtype, logical=True)):
+        return False  # such as whole numbers of 12 bits, which HDF5 converts
+    if not dataset.chunks:
+        return (
+            dataset.id.get_offset() is not None and dataset.id.get_storage_size() == dataset.nbytes
+        )
+    # Releases of HDF5 differ on whether a chunk's offset counts a user block.
+    if dataset.file.userblock_size or not hasattr(dataset.id, "chunk_iter"):
+        return False
+    chunks = math.prod(-(-a // b) for a, b in zip(dataset.shape, dataset.chunks, strict=True))
+    return chunks <= MOST_RAW_CHUNKS and dataset.id.get_num_chunks() == chunks
 
 
 def _kind(dtype: np.dtype[Any]) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import IO, Any
@@ -12,6 +13,7 @@ from pipelines import DataError, DeferredVolume, Files
 
 from .layout import ranges_of
 from .links import LinkedFiles, open_by_path, targets_of
+from .raw_rows import RawRows
 
 FILES_KEPT_OPEN = 128
 
@@ -27,6 +29,8 @@ class Hdf5Files:
     """Whether a sample is all of a file's datasets, and not a row of each."""
     volumes: set[str]
     """The datasets of which only a crop's patch is to be read."""
+    raw: dict[str, RawRows]
+    """Those that are read without HDF5."""
 
 
 class Hdf5Reader:
@@ -56,7 +60,24 @@ class Hdf5Reader:
     def _read(
         self, numbers: np.ndarray, rows: np.ndarray, columns: dict[str, str]
     ) -> dict[str, Any]:
-        parts: dict[str, list[Any]] = {}
+        raw = self.chosen.raw
+        others = {stored: name for stored, name in columns.items() if stored not in raw}
+        by_hdf5 = self._by_hdf5(numbers, rows, others) if others else {}
+        if not others:
+            for number in set(numbers.tolist()):
+                self.chosen.files.require_unchanged(number)
+        fields: dict[str, Any] = {}
+        for stored, name in columns.items():
+            fields |= {name: raw[stored].read(numbers, rows)} if stored in raw else by_hdf5[name]
+        return fields
+
+    def _by_hdf5(
+        self, numbers: np.ndarray, rows: np.ndarray, columns: dict[str, str]
+    ) -> dict[str, dict[str, Any]]:
+        """The fields of each dataset, which has several if it is of a compound type."""
+        parts: dict[str, dict[str, list[Any]]] = {
+            name: defaultdict(list) for name in columns.values()
+        }
         order, taken = np.empty(len(rows), np.int64), 0
         for number in np.unique(numbers).tolist():
             # Held here, since another thread may drop it from the cache, which would close it.
@@ -69,17 +90,20 @@ class Hdf5Reader:
                 dataset = opened.datasets[stored]
                 if stored in self.chosen.volumes:
                     volumes = self._volumes(number, stored, dataset.shape, wanted)
-                    parts.setdefault(name, []).append(volumes)
+                    parts[name][name].append(volumes)
                     continue
                 if self.chosen.by_file:
                     values = dataset[...][None]
                 else:
                     values = np.concatenate([dataset[run] for run in runs])
                 if not values.dtype.names:
-                    parts.setdefault(name, []).append(values)
+                    parts[name][name].append(values)
                 for member in values.dtype.names or ():
-                    parts.setdefault(f"{name}.{member}", []).append(values[member])
-        return {name: _joined(each, order) for name, each in parts.items()}
+                    parts[name][f"{name}.{member}"].append(values[member])
+        return {
+            name: {field: _joined(each, order) for field, each in own.items()}
+            for name, own in parts.items()
+        }
 
     def _volumes(
         self, number: int, stored: str, shape: tuple[int, ...], rows: np.ndarray
@@ -103,9 +127,10 @@ class Hdf5Reader:
         return _opened(self.chosen, number, os.getpid())
 
     def ranges(self, numbers: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Where these rows lie, so that those of remote files can be fetched ahead."""
+        """Where these rows lie, so that they can be fetched ahead."""
         found = [np.empty((3, 0), np.int64)]
-        for number in np.unique(numbers).tolist():
+        found += [each.ranges(numbers, rows) for each in self.chosen.raw.values()]
+        for number in np.unique(numbers).tolist() if self.chosen.files.is_remote else ():
             own = np.unique(rows[numbers == number])
             for dataset in _opened(self.chosen, number, os.getpid()).stored:
                 starts, stops = ranges_of(

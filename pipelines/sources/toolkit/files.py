@@ -76,7 +76,11 @@ class Files:
         self._use(listing)
 
     def _use(self, listing: Listing) -> None:
-        self._listing, self._files = listing, FileSet(self._store, listing.paths)
+        scattered = self._context.access == "scattered"
+        self._listing, self._files = (
+            listing,
+            FileSet(self._store, listing.paths, scattered=scattered),
+        )
         self._files.take_fingerprint(self._context.cache_dir)
         self.locations = listing.paths
         """Where each file lies, for messages."""
@@ -145,6 +149,11 @@ class Files:
         """The bytes from each start to each stop of the file with each number."""
         return self._files.reader.gather(*self._ranges(numbers, starts, stops))
 
+    def gather_rows(self, numbers: ArrayLike, starts: ArrayLike, length: int) -> Array:
+        """As `gather` for ranges of one length, and faster: a new array with a row for each."""
+        files, firsts, _ = self._ranges(numbers, starts, np.add(starts, length))
+        return self._files.reader.gather_rows(files, firsts, length)
+
     def prefetch(self, numbers: ArrayLike, starts: ArrayLike, stops: ArrayLike) -> None:
         """Starts fetching ranges of remote files that are about to be read, side by side."""
         self._files.reader.fetch_soon(*self._ranges(numbers, starts, stops))
@@ -154,8 +163,8 @@ class Files:
     ) -> tuple[Indices, Indices, Indices]:
         given = (np.array(each, np.int64, ndmin=1) for each in (numbers, starts, stops))
         files, firsts, lasts = np.broadcast_arrays(*given)
-        for number in np.unique(files).tolist():
-            self._number(number)
+        for number in (files.min(), files.max()) if files.size else ():
+            self._number(int(number))
         if (firsts < 0).any() or (lasts < firsts).any():
             raise IndexError("Files.gather takes starts from 0, and stops from each start on.")
         beyond = lasts > self._files.sizes[files]

@@ -1,6 +1,7 @@
 """Samples that are lines or other pieces of text, in files or in a pipe."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import IO, Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from pipelines.core.context import Context
 from pipelines.core.errors import DataError
-from pipelines.core.protocols import Indices, Sample
+from pipelines.core.protocols import Columns, Indices, Sample, optional
 from pipelines.sources.numbering import Numbering
 from pipelines.sources.text_scanning import (
     ScannedFile,
@@ -81,6 +82,13 @@ class Lines(Parsed):
     def _sample(self, data: bytes, note: Any) -> Sample:
         sample: Sample = self.function(_decoded(data))
         return sample
+
+    def _all_at_once(self, records: list[bytes]) -> Columns | None:
+        if records and (parse_batch := optional(self.function, "parse_batch")):
+            with suppress(DataError):  # one by one, the bad line is found and named
+                columns: Columns | None = parse_batch(records)
+                return columns
+        return None
 
     def release_files(self) -> None:
         super().release_files()

@@ -42,6 +42,9 @@ class Parsed(PluginSource):
     def _sample(self, data: bytes, note: Any) -> Sample:
         raise NotImplementedError
 
+    def _all_at_once(self, records: list[bytes]) -> Columns | None:
+        return None
+
     def locate(self, index: int) -> str:
         raise NotImplementedError
 
@@ -49,8 +52,10 @@ class Parsed(PluginSource):
         indices = np.asarray(indices, np.int64)
         files, _ = self._numbering.locate(indices)
         starts, stops, notes = self._spans(indices)
-        samples: list[Sample] = []
         records = self._reader.gather(files, starts, stops)
+        if (columns := self._all_at_once(records)) is not None:
+            return columns
+        samples: list[Sample] = []
         try:
             samples.extend(map(self._sample, records, notes))
             return to_columns(samples)

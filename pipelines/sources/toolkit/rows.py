@@ -25,7 +25,7 @@ class Rows(PluginSource):
         return read(*self._rows_of(indices))
 
     def read_ahead(self, indices: Indices) -> None:
-        if self._files.is_remote and (ranges_of := optional(self.function, "ranges")):
+        if ranges_of := optional(self.function, "ranges"):
             ranges = (np.asarray(each, np.int64) for each in ranges_of(*self._rows_of(indices)))
             self._files.reader.prefetch(*np.broadcast_arrays(*ranges))
             if getattr(self.function, "skips_columns", False) and (wanted := listener()):

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipelines.core import buffers
 from pipelines.core.protocols import Array, Indices
-from pipelines.storage.local.file_reads import opened
+from pipelines.storage.local.file_reads import opened, read_rows
 from pipelines.storage.versions import FileVersions, changed
 from pipelines.system.address_space import BUDGET, Arena, raw_view, will_need
 
@@ -109,8 +109,11 @@ class Mappings:
                 if arena.has_room(size):
                     with opened(self._files, number) as descriptor:
                         base = arena.map(descriptor, size, self._scattered)
-                if base:
-                    will_need(base + _last_page(size), 1)
+                    if base:
+                        will_need(base + _last_page(size), 1)
+                elif (memory := arena.memory_for_copy(size)) is not None:
+                    read_rows(self._files, memory.data, [[number, 0, 0]], size)
+                    base = memory.ctypes.data
                 bases[number] = base
         finally:
             for number, base in bases.items():
