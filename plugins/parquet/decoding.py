@@ -1,7 +1,10 @@
 """Decodes row groups, a few MB at a time."""
 
 import hashlib
+import os
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -80,7 +83,7 @@ class PieceDecoder:
         elif self.chunks:
             self.chunks.fetch_only(number, group)
         try:
-            with self.files.open(number) as opened:
+            with self._opened(number) as opened:
                 file = pyarrow.parquet.ParquetFile(
                     opened,
                     metadata=self._parsed_footers.get(number),
@@ -94,6 +97,19 @@ class PieceDecoder:
                     self.files.require_unchanged(number)
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"{place} cannot be read: {error}\nCopy the file again.") from error
+
+    @contextmanager
+    def _opened(self, number: int) -> Iterator[Any]:
+        """Arrow reads a file of its own without the GIL, and without a copy."""
+        import pyarrow as pa
+
+        with self.files.open(number) as file:
+            if self.files.is_remote:
+                yield file
+                return
+            with pa.OSFile(os.fsencode(self.files.paths[number])) as native:
+                self.files.require_unchanged(number)
+                yield native
 
     def _keep_footer(self, number: int, footer: Any) -> None:
         if number not in (known := self._parsed_footers):
@@ -130,9 +146,16 @@ class PieceDecoder:
 def as_arrow(decoder: PieceDecoder, number: int) -> Iterator[Any]:
     import pyarrow as pa
 
-    yield pa.schema(decoder.kinds).serialize()
-    for first in np.unique(decoder.firsts[decoder.of_file(number)]).tolist():
-        yield from (piece.serialize() for piece in decoder.decode(decoder.of_group(first)))
+    # A writer hands over each column's own memory, which `serialize` would copy.
+    written: list[Any] = []
+    sink = SimpleNamespace(write=written.append, closed=False)
+    with pa.ipc.new_stream(sink, pa.schema(decoder.kinds)) as writer:
+        for first in np.unique(decoder.firsts[decoder.of_file(number)]).tolist():
+            for piece in decoder.decode(decoder.of_group(first)):
+                writer.write_batch(piece)
+                yield from written
+                written.clear()
+    yield from written
 
 
 def group_as_arrow(decoder: PieceDecoder, firsts: np.ndarray, group: int) -> Iterator[Any]:

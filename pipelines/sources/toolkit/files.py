@@ -42,8 +42,10 @@ from pipelines.storage.pipes import Pipe, is_pipe
 from pipelines.storage.remote.decoded_groups import DecodedGroups
 from pipelines.storage.text import uncompressed
 from pipelines.storage.visiting import thread_pool
+from pipelines.system.cores import usable_cores
 
-_COPIES_AT_A_TIME = 4
+_COPIES_AT_A_TIME, _MOST_DECODING_THREADS = 4, 16
+_BYTES_BETWEEN_CHECKS = 1 << 20
 
 
 class Files:
@@ -257,7 +259,7 @@ class Files:
 
         Those of remote files are made in order, so that `make` can fetch ahead.
         """
-        at_a_time = 1 if self.is_remote else _COPIES_AT_A_TIME
+        at_a_time = 1 if self.is_remote else min(max(2, usable_cores()), _MOST_DECODING_THREADS)
         return MappedCopies(self._copies(name, code_version(make), make, at_a_time))
 
     def decoded_groups(
@@ -311,9 +313,13 @@ class Files:
 def _write_chunks(
     make: Callable[[int], Iterable[bytes]], number: int, out: IO[bytes], check_room: RoomCheck
 ) -> None:
+    unchecked = 0
     for chunk in make(number):
-        out.write(chunk)
-        check_room()
+        unchecked += out.write(chunk)
+        if unchecked >= _BYTES_BETWEEN_CHECKS:
+            check_room()
+            unchecked = 0
+    check_room()
 
 
 def _as_tuple(suffixes: Iterable[str]) -> tuple[str, ...]:
