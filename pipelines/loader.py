@@ -12,8 +12,10 @@ from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.progress import bar, notice
 from pipelines.core.ranks import Placement, RankFinder, is_one_machine
 from pipelines.core.steps import Batches, Need, Step
+from pipelines.core.work import Work
 from pipelines.feeds.feed import Pass
 from pipelines.feeds.position import Position
+from pipelines.workers.block_hints import BlockHints
 from pipelines.workers.executor import Executor
 from pipelines.workers.merging import merging
 from pipelines.workers.stats import Stats
@@ -203,6 +205,9 @@ class Loader:
         if self._prefetcher:
             is_only_machine = is_one_machine(self._ranks.find())
             return self._prefetcher.run(execute, steps, blocks, is_only_machine)
+        job = self._executor.job
+        if blocks and job.read_ahead.gives_hints and job.source.capabilities.work < Work.UNKNOWN:
+            return BlockHints(job.read_ahead, blocks).run(execute, steps)
         return execute(steps)
 
     def _without_skipped(

@@ -23,12 +23,18 @@ class ReadAhead:
         self._hint = hint
         self._reads: int | None = None
         self._pause = self._waited = 0
+        self.follows_blocks = False
+        """Whole blocks are being fetched, so their rows need no hints."""
+
+    @property
+    def gives_hints(self) -> bool:
+        return self._hint is not None
 
     def only_for(self, chosen: Callable[[Indices], Indices]) -> "ReadAhead":
         return ReadAhead(self._hint and partial(_hint_some, self._hint, chosen))
 
     def announce(self, step: Step) -> None:
-        if (hint := self._hint) is None:
+        if self._hint is None or self.follows_blocks:
             return
         reads = storage_reads()
         if reads is None or reads != self._reads:
@@ -39,8 +45,12 @@ class ReadAhead:
         else:
             self._pause = min(2 * self._pause + 1, _LONGEST_PAUSE)
         self._waited = 0
+        self.hint_at(step)
+
+    def hint_at(self, step: Step) -> None:
         try:
-            hint(step.indices)
+            if hint := self._hint:
+                hint(step.indices)
         except (DataError, OSError):
             pass  # the read will report it, when its turn has come
         except Exception as error:  # a hint must never fail a pass

@@ -36,6 +36,7 @@ _HUGE_PAGE = 2 << 20
 _LARGE_FILE_BYTES = 8 * _HUGE_PAGE
 # Reading so much costs little more than opening the file for one row.
 _SMALL_FILE_BYTES = 32 << 10
+_MOST_PASSING_BYTES = 4 << 40
 _COPY_ALIGNMENT, _SLAB_BYTES = 512, 2 * _HUGE_PAGE
 
 
@@ -90,13 +91,14 @@ class Arena:
 
     No other memory then lies between them. If a batch's did, NumPy would see it overlap a view
     of all the files, and copy every row twice.
+
+    One that is `passing` ends before its page tables have grown, so its bytes do not count.
     """
 
-    def __init__(self, sizes: Indices) -> None:
+    def __init__(self, sizes: Indices, passing: bool = False) -> None:
+        self._passing, most = passing, _MOST_PASSING_BYTES if passing else 2 * BUDGET.bytes
         alignments = np.where(sizes >= _LARGE_FILE_BYTES, _HUGE_PAGE, mmap.PAGESIZE)
-        room = (
-            min(int((sizes + alignments + mmap.PAGESIZE).sum()), 2 * BUDGET.bytes) + 2 * _SLAB_BYTES
-        )
+        room = min(int((sizes + alignments + mmap.PAGESIZE).sum()), most) + 2 * _SLAB_BYTES
         self._held = _reserve(room)
         self.start = self._next = self._held.start
         self._slab: Array = np.empty(0, np.uint8)
@@ -112,7 +114,7 @@ class Arena:
         return raw_view(data=(self.start, True), shape=(count,), typestr=np.dtype(np.uint64).str)
 
     def has_room(self, size: int) -> bool:
-        within_budget = BUDGET.mappings > 0 and BUDGET.bytes >= size
+        within_budget = BUDGET.mappings > 0 and (self._passing or BUDGET.bytes >= size)
         return within_budget and self._address_for(size) + size + mmap.PAGESIZE <= self._held.stop
 
     def _address_for(self, size: int) -> int:
@@ -129,9 +131,9 @@ class Arena:
         if scattered:  # or a miss reads hundreds of KiB around its row
             _madvise(address, size, mmap.MADV_RANDOM)
         self._next = address + size + -size % mmap.PAGESIZE
-        self._held.sizes.append(size)
+        self._held.sizes.append(0 if self._passing else size)
         BUDGET.mappings -= 1
-        BUDGET.bytes -= size
+        BUDGET.bytes -= self._held.sizes[-1]
         return address
 
     def memory_for_copy(self, size: int) -> Array | None:

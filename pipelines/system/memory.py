@@ -3,6 +3,7 @@
 import math
 import mmap
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +16,14 @@ def machine_memory() -> int:
         return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
     except (AttributeError, ValueError, OSError):
         return 0
+
+
+def page_table_bytes() -> int | None:
+    """Of this process. None where the system does not tell."""
+    with suppress(OSError):
+        if found := re.search(rb"VmPTE:\s*(\d+) kB", Path("/proc/self/status").read_bytes()):
+            return int(found[1]) << 10
+    return None
 
 
 def memory_limit() -> float:

@@ -49,6 +49,11 @@ class ThreadPool:
     def take(self) -> Any:
         return self._pending.popleft().result()
 
+    def forget_finished(self) -> None:
+        """For a job whose answers nobody takes."""
+        while self._pending and self._pending[0].done():
+            self._pending.popleft()
+
     def discard(self) -> None:
         while self._pending:
             self._pending.pop().cancel()

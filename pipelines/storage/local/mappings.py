@@ -28,10 +28,10 @@ class Mappings:
     mark, the last word of that page that is not zero, which is looked at after a copy.
     """
 
-    def __init__(self, files: FileVersions, scattered: bool) -> None:
-        self._files, self._scattered = files, scattered
+    def __init__(self, files: FileVersions, scattered: bool, passing: bool = False) -> None:
+        self._files, self._scattered, self._passing = files, scattered, passing
         self.bases = np.full(len(files.sizes), _UNTRIED, np.int64)
-        self.sizes, self.mapped = files.sizes, 0
+        self.sizes, self.mapped, self.refused = files.sizes, 0, 0
         self._arena: Arena | None = None
         self._mark_places = np.zeros(len(files.sizes), np.int64)
         self._marks = np.zeros(len(files.sizes), np.uint64)
@@ -100,7 +100,7 @@ class Mappings:
     def _map(self, numbers: list[int]) -> None:
         """The last pages of all the files are on their way before the first is waited for."""
         if self._arena is None:
-            self._arena = Arena(self.sizes)
+            self._arena = Arena(self.sizes, self._passing)
             self._words = self._arena.words()
         arena, bases = self._arena, {}
         try:
@@ -121,6 +121,7 @@ class Mappings:
                     self._mark(number, base - arena.start)
                 self.bases[number] = base or _REFUSED
                 self.mapped += bool(base)
+                self.refused += not base
 
     def _mark(self, number: int, distance: int) -> None:
         size = self.sizes.item(number)

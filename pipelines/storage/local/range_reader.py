@@ -18,6 +18,7 @@ from pipelines.core import buffers
 from pipelines.core.protocols import Array, Indices
 from pipelines.storage.local.file_reads import opened, read_range, read_ranges, read_rows
 from pipelines.storage.local.mappings import MappedTable, Mappings
+from pipelines.storage.local.renewal import Renewal
 from pipelines.storage.store import RowTable
 from pipelines.storage.versions import FileVersions
 from pipelines.system import descriptors
@@ -38,16 +39,21 @@ class _Buffered(NamedTuple):
 class LocalReader:
     def __init__(self, files: FileVersions, scattered: bool) -> None:
         self._files, self._scattered = files, scattered
-        self.mappings = Mappings(files, scattered)
+        self._renewal = None if scattered else Renewal.if_needed(files.sizes)
+        self.mappings = Mappings(files, scattered, bool(self._renewal))
         self._buffered = _Buffered(-1, 0, b"")
         self.tables = weakref.WeakSet[_LocalTable]()
 
     def release_files(self) -> None:
         """The old mappings end when the last read that uses them does."""
-        self.mappings = Mappings(self._files, self._scattered)
+        self.mappings = Mappings(self._files, self._scattered, bool(self._renewal))
         self._buffered = _Buffered(-1, 0, b"")
         for table in self.tables:
             table.use(self.mappings)
+
+    def renew_if_due(self) -> None:
+        if self._renewal and self._renewal.is_due(self.mappings):
+            self.release_files()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LocalReader, (self._files, self._scattered)  # addresses mean nothing elsewhere
@@ -94,6 +100,7 @@ class LocalReader:
         if not (length and len(numbers)):
             return np.empty((len(numbers), length), np.uint8)
         if length < _LONGEST_MAPPED_ROW:
+            self.renew_if_due()
             rows, unfilled = self.mappings.gather(numbers, offsets, length)
         else:
             rows = buffers.empty((len(numbers), length), np.uint8)
@@ -145,6 +152,7 @@ class _LocalTable:
 
     def take(self, numbers: Indices, rows: Indices) -> Array:
         if (taken := self._mapped.take(numbers, rows)) is not None:
+            self._reader.renew_if_due()
             return taken
         offsets = self._offsets[numbers] + rows * self._length
         return self._reader.gather_rows(numbers, offsets, self._length)
