@@ -102,6 +102,8 @@ def _is_raw(dataset: Any) -> bool:
     # Releases of HDF5 differ on whether a chunk's offset counts a user block.
     if dataset.file.userblock_size or not hasattr(dataset.id, "chunk_iter"):
         return False
+    if dataset.maxshape[1:] != dataset.shape[1:]:  # HDF5 then gives some chunks a wrong corner
+        return False
     chunks = math.prod(-(-a // b) for a, b in zip(dataset.shape, dataset.chunks, strict=True))
     return chunks <= MOST_RAW_CHUNKS and dataset.id.get_num_chunks() == chunks
 

@@ -1,9 +1,7 @@
 """Decodes row groups, a few MB at a time."""
 
 import hashlib
-import os
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
@@ -83,7 +81,7 @@ class PieceDecoder:
         elif self.chunks:
             self.chunks.fetch_only(number, group)
         try:
-            with self._opened(number) as opened:
+            with self.files.open(number) as opened:
                 file = pyarrow.parquet.ParquetFile(
                     opened,
                     metadata=self._parsed_footers.get(number),
@@ -97,19 +95,6 @@ class PieceDecoder:
                     self.files.require_unchanged(number)
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"{place} cannot be read: {error}\nCopy the file again.") from error
-
-    @contextmanager
-    def _opened(self, number: int) -> Iterator[Any]:
-        """Arrow reads a file of its own without the GIL, and without a copy."""
-        import pyarrow as pa
-
-        with self.files.open(number) as file:
-            if self.files.is_remote:
-                yield file
-                return
-            with pa.OSFile(os.fsencode(self.files.paths[number])) as native:
-                self.files.require_unchanged(number)
-                yield native
 
     def _keep_footer(self, number: int, footer: Any) -> None:
         if number not in (known := self._parsed_footers):

@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 
 import pipelines
 from pipelines import ConfigError, DataError
+from pipelines.batch import read_ahead
 from pipelines.cache_step.sample_codec import encode
 from pipelines.core.deferred_image import DeferredImage
+from pipelines.sources.npy.source import Npy
 from pipelines.storage.cache import record_file as records
 from tests.helpers import Arrays, assert_same_batches, loader_of, write
 from tests.support.cached_pictures import CHAIN, SOURCE, epochs, uncached
@@ -107,3 +110,21 @@ def test_jpegs_are_small_and_a_hit_equals_a_miss(cache, color):
     assert 0 < 1.5 * errors[1] < errors[0] < 8
     picture = DeferredImage.of(exact["image"][0].numpy())
     assert len(encode({"image": picture}, 90)) < len(encode({"image": picture})) / 3
+
+
+@pytest.mark.parametrize("is_mix", [False, True])
+def test_stored_samples_are_read_ahead_in_the_cache_and_others_in_the_source(is_mix, monkeypatch):
+    ranges, asked = [], []
+    monkeypatch.setattr(read_ahead, "storage_reads", lambda: None)
+    monkeypatch.setattr(records, "will_need_part", lambda _, *span: ranges.append(span))
+    monkeypatch.setattr(Npy, "read_ahead", lambda _, indices: asked.extend(indices.tolist()))
+    source = {"type": "npy", "path": write("a.npy", np.arange(8))}
+    source = {"type": "mix", "sources": {"a": source}} if is_mix else source
+    loader = loader_of(source, {"cache": {}}, batch_size=2)
+    stored = next(iter(loader))["data"].tolist()
+    ranges.clear()
+    asked.clear()
+    loader.set_epoch(0)
+    list(loader)
+    assert sorted(asked + stored) == list(range(8))
+    assert sum(length > 0 for _, length in ranges) == 2

@@ -1,10 +1,11 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, python, succeeded
+from tests.helpers import ROOT, noise, python, succeeded, write
 
 
 def test_the_benchmarks_still_run():
@@ -69,7 +70,21 @@ def test_the_benchmarks_of_stores_still_run():
 @pytest.mark.slow
 def test_the_benchmarks_of_recipes_still_run():
     tiny = ["--scale", "0.001", "--rounds", "1", "--seconds", "0.001"]
-    jobs = "--jobs", "imagenet-recipe", "multi-crop"
+    jobs = "--jobs", "resized-crop", "rand-augment", "imagenet-recipe", "multi-crop", "tar"
+    for number in range(3):
+        write(f"mine/{number}.JPG", noise(300, 400, number))
+    mine = "--photos", os.path.abspath("mine"), "--scratch", os.path.abspath("scratch")
+    output = succeeded(python("-m", "benchmarks", *tiny, *mine, *jobs, "ffcv-jpeg", cwd=ROOT))
+    for word in ("normalise", "RandAugment", "MixUp", "DINO", "WebDataset", "as JPEG"):
+        assert word in output
+    read = {path.resolve().name for path in Path("scratch").rglob("photo.jpg")}
+    assert read == {"0.JPG", "1.JPG", "2.JPG"}
+
+
+@pytest.mark.slow
+def test_the_benchmarks_of_rows_still_run():
+    tiny = ["--scale", "0.001", "--rounds", "1", "--seconds", "0.001", "--jobs"]
+    jobs = "small-batches", "many-files-epoch", "beyond-memory", "hdf5", "jsonl"
     output = succeeded(python("-m", "benchmarks", *tiny, *jobs, cwd=ROOT))
-    assert "RandAugment" in output
-    assert "DINO" in output
+    for word in ("batches of 32", "shuffled epoch", "the files in order", "h5py", "JSON Lines"):
+        assert word in output

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from pipelines import ConfigError, DataError, Files
+from pipelines.system import address_space
 from pipelines.testing import check_source
 from tests.helpers import column, loader_of, python, succeeded, write
 from tests.support.loaders import read
@@ -174,7 +175,8 @@ def test_the_user_can_have_the_files_open_too(kind_of_file):
 def test_a_loader_that_is_closed_or_deleted_holds_no_file(kind_of_file):
     def open_files():
         gc.collect()
-        return h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_ALL & ~h5py.h5f.OBJ_DATATYPE)
+        by_hdf5 = h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_ALL & ~h5py.h5f.OBJ_DATATYPE)
+        return by_hdf5 - address_space.BUDGET.mappings
 
     before, loader = open_files(), hdf5_loader()
     for _ in range(2):

@@ -134,3 +134,53 @@ def test_types_follow_renamed_fields_and_transforms_get_the_numbers_as_written()
     config = {"source": source, "loader": {"workers": 0}}
     (batch,) = pipelines.build(config, transforms=[lambda sample: {"n": str(sample["n"])}])
     assert batch["n"] == ["3", "2.5"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "NaN", "-Infinity", "1e999", "-0", "-0.0", "1E2", "0.1", "5e-324", "1.7976931348623157e308",
+        "0.30000000000000004441", "9007199254740993", "18446744073709551616",
+        "-9223372036854775809",
+        "123456789012345678901234567890", '"\\ud800"', '"\\udc00\\ud800"', '"\\ud83d\\ude00"',
+        '"a\\u0000b"', '"raw\ttab"', '"\u2028\x7f"', '{"k": 1, "k": 2}', "[[], {}, null, true]",
+    ],
+)  # fmt: skip
+def test_a_batch_of_lines_has_exactly_the_values_of_pythons_json(value):
+    line = f'{{"v": [{value}], "v2": 1, "v2": "last"}} '
+    source = loader_of({"type": "jsonl", "path": write("a.jsonl", f"{line}\n" * 3)}).source
+    expected = {name: [each] * 3 for name, each in json.loads(line, strict=False).items()}
+    assert ascii(source.read([0, 1, 2])) == ascii(expected)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b'{"n": 1,}', "this is not JSON"),
+        (b'{"n": 1} {"n": 2}', "this is not JSON"),
+        (b"[1]", "it holds a JSON list"),
+        (b'{"n": "1"}', '"n" is "1", but a number'),
+        (b'{"n": null}', '"n" is null, but a number'),
+        (b"{}", 'it has no key "n"'),
+        (b'{"n": 1, "m": 2}', 'it has the key "m"'),
+        (b'{"n": 1, "m": "\xff"}', "this is not UTF-8"),
+        (b'{"n": ' + b"[" * 300 + b"]" * 300 + b"}", "it is nested more than 200"),
+    ],
+    ids=range(9),
+)
+def test_a_bad_line_among_good_ones_is_named(line, cause):
+    path = write("a.jsonl", b'{"n": 0}\n' * 150 + line + b'\n{"n": 0}\n' * 2)
+    with pytest.raises(DataError, match=f"a.jsonl, line 151: {cause}"):
+        list(loader_of({"type": "jsonl", "path": path, "encoding": "utf-8"}, batch_size=64))
+
+
+def test_a_filling_is_no_two_samples_at_once():
+    def append(sample):
+        sample["tags"].append("seen")
+        return sample
+
+    config = {"source": {"type": "jsonl", "path": write("a.jsonl", "{}\n" * 3)}}
+    config["source"]["fill"], config["loader"] = {"tags": ["none"]}, {"workers": 0}
+    assert (
+        next(iter(pipelines.build(config, transforms=[append])))["tags"] == [["none", "seen"]] * 3
+    )

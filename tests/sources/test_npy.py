@@ -37,7 +37,9 @@ def test_pairs_line_up_in_natural_order_across_uneven_and_empty_files():
 
 @pytest.mark.parametrize("width", [1, 128, 10_000])
 @pytest.mark.parametrize("budget", [0, 3, 1000])
-def test_shuffled_rows_are_right_whether_mapped_or_read(width, budget, monkeypatch):
+@pytest.mark.parametrize("copied", [0, 4 << 20, 1 << 30])
+def test_shuffled_rows_are_right_whether_mapped_copied_or_read(width, budget, copied, monkeypatch):
+    monkeypatch.setattr(address_space.BUDGET, "copied_bytes", copied)
     monkeypatch.setattr(address_space.BUDGET, "mappings", budget)
     total = write_pairs([7, 11, 3, 9], width)
     batches = list(loader_of(PAIRS, batch_size=8, shuffle=True, with_index=True))
@@ -227,3 +229,23 @@ def test_a_sample_number_out_of_range_is_refused(index):
     write_pairs([2, 2])
     with pytest.raises(IndexError):
         loader_of(PAIRS).source.read(np.array([index]))
+
+
+@pytest.mark.parametrize(
+    ("workers", "kept"), [({}, True), ({"workers": 1, "mode": "process"}, False)]
+)
+def test_small_files_beyond_the_mappings_are_read_once_but_not_by_each_worker(
+    workers, kept, monkeypatch
+):
+    monkeypatch.setattr(address_space.BUDGET, "mappings", 0)
+    total, before = write_pairs([7, 11, 3]), address_space.BUDGET.copied_bytes
+    with loader_of(PAIRS, shuffle=True, **workers) as loader:
+        assert len(column(loader, "source")) == total
+        shutil.rmtree("source")
+        if kept:
+            assert sorted(column(loader, "source")) == [[n] * 4 for n in range(total)]
+            assert address_space.BUDGET.copied_bytes < before
+        else:
+            with pytest.raises(DataError, match="cannot be read"):
+                list(loader)
+    assert address_space.BUDGET.copied_bytes >= before

@@ -46,3 +46,11 @@ def test_a_plugins_own_attributes_are_not_taken_for_optional_members():
     loader = loader_of(source, {"pad": {}}, max_tokens=4, balance="label", with_index=True)
     assert sorted(column(list(loader), "_index")) == [0, 1]
     assert loader.source is source
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_what_a_source_reads_is_copied_unless_it_is_said_to_be_new(is_new):
+    source = Returns({"x": np.arange(2)})
+    source.gives_new_values = is_new
+    batch = next(iter(loader_of(source)))
+    assert np.shares_memory(batch["x"].numpy(), source.result["x"]) == is_new

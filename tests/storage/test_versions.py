@@ -87,7 +87,7 @@ def test_a_mapped_file_that_is_cut_within_a_page_gives_no_zeros(order, few_files
     monkeypatch.setattr(mappings, "FEW_FILES", few_files)
     path = write("a.npy", np.arange(1, 401).reshape(200, 2).copy(order))
     batches = iter(loader_of({"type": "npy", "path": path}, batch_size=10))
-    next(batches), next(batches)
+    next(batches), next(batches), next(batches)  # as many as have been read
     os.truncate(path, 128 + 30 * 8)
     with pytest.raises(DataError, match=r"a\.npy has changed"):
         next(batches)

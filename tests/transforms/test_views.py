@@ -61,7 +61,9 @@ def test_a_picture_is_decoded_once_even_in_parts(monkeypatch):
         write(f"{number}.jpg", noise(40, 50, number))
     chain = two_names({"random_resized_crop": {"size": 8}, "gaussian_blur": {}, "to_tensor": {}})
     whole, calls, decode = list(loader_of(images("."), chain)), [], simplejpeg.decode_jpeg
-    monkeypatch.setattr(simplejpeg, "decode_jpeg", lambda *a: calls.append(1) or decode(*a))
+    monkeypatch.setattr(
+        simplejpeg, "decode_jpeg", lambda *a, **k: calls.append(1) or decode(*a, **k)
+    )
     monkeypatch.setattr(views, "_VALUES_AT_A_TIME", 13_000)
     assert_same_batches(list(loader_of(images("."), chain)), whole)
     assert len(calls) == 5

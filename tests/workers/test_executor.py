@@ -9,7 +9,7 @@ import torch
 
 import pipelines
 from pipelines import DataError
-from pipelines.workers import executor, pace
+from pipelines.workers import executor, merging, pace
 from pipelines.workers.mode_choice import Choice
 from tests.helpers import assert_same_batches, loader_of, numbers, values, write
 from tests.support.faulty_sources import Faulty
@@ -129,6 +129,7 @@ def test_changing_workers_in_the_middle_of_a_pass_changes_no_batch(monkeypatch):
     }
     monkeypatch.setattr(pace, "_WINDOW_SECONDS", 0)
     monkeypatch.setattr(executor, "reconsider", lambda now, *_: ways[now.mode])
+    monkeypatch.setattr(merging, "_MOST_SAMPLES", 300)
     with pipelines.load("dataset=en_hi", "loader.batch_size=150") as loader:
         batches, modes = zip(
             *((batch, loader._executor.choice.mode) for batch in loader), strict=True

@@ -42,9 +42,8 @@ from pipelines.storage.pipes import Pipe, is_pipe
 from pipelines.storage.remote.decoded_groups import DecodedGroups
 from pipelines.storage.text import uncompressed
 from pipelines.storage.visiting import thread_pool
-from pipelines.system.cores import usable_cores
 
-_COPIES_AT_A_TIME, _MOST_DECODING_THREADS = 4, 16
+_COPIES_AT_A_TIME = 4
 _BYTES_BETWEEN_CHECKS = 1 << 20
 
 
@@ -259,7 +258,7 @@ class Files:
 
         Those of remote files are made in order, so that `make` can fetch ahead.
         """
-        at_a_time = 1 if self.is_remote else min(max(2, usable_cores()), _MOST_DECODING_THREADS)
+        at_a_time = 1 if self.is_remote else _COPIES_AT_A_TIME
         return MappedCopies(self._copies(name, code_version(make), make, at_a_time))
 
     def decoded_groups(

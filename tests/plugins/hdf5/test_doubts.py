@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
-from pipelines import ConfigError, DataError
+from pipelines import ConfigError, DataError, Files
 from pipelines.assembly.pipeline import assemble
 from tests.helpers import column, loader_of
 from tests.support.decoding import decoded
@@ -41,10 +41,10 @@ def test_numbered_arrays_are_doubted_but_numbered_columns_are_not():
 
 
 def test_a_filter_reads_only_its_datasets(monkeypatch):
-    source = saved("a.h5", {"x": np.ones((3, 9)), "y": [0, 1, 1]}, columns={"x": "a", "y": "b"})
-    read, usual = [], h5py.Dataset.__getitem__
-    monkeypatch.setattr(
-        h5py.Dataset, "__getitem__", lambda data, at: read.append(data.name) or usual(data, at)
-    )
+    datasets = {"x": np.ones((3, 9)), "y": [0, 1, 1], "z": ["a", "b", "c"]}
+    source = saved("a.h5", datasets, columns={"x": "a", "y": "b", "z": "c"})
+    read, by_hdf5, raw = [], h5py.Dataset.__getitem__, Files.gather_rows
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", lambda *a: read.append(a) or by_hdf5(*a))
+    monkeypatch.setattr(Files, "gather_rows", lambda *a: read.append(a[-1]) or raw(*a))
     assert len(decoded(source, None, subset={"where": "b == 1"}, batch_size=1)) == 2
-    assert read == ["/y"]
+    assert read == [8]  # the bytes of a row of "y"

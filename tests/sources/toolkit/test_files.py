@@ -127,3 +127,15 @@ def test_a_scan_that_returns_a_dict_is_refused(tmp_path):
     files = Files(Context("train", tmp_path, False), write("a.bin", "x"))
     with pytest.raises(ConfigError, match="the scan returned a dict"):
         files.index(lambda path: {"rows": 3})
+
+
+def test_ranges_of_one_length_are_gathered_as_rows(files):
+    rows = files.gather_rows([2, 0, 0], [1, 2, 0], 2)
+    assert (rows.shape, rows.tobytes(), rows.flags.writeable) == ((3, 2), b"fgcdab", True)
+    assert files.gather_rows([], [], 2).shape == (0, 2)
+    with pytest.raises(DataError, match=r"10\.bin has 3 bytes, so none from 2 to 4"):
+        files.gather_rows([0, 2], 2, 2)
+    with pytest.raises(IndexError, match="There is no file -1"):
+        files.gather_rows([0, -1], 0, 2)
+    with pytest.raises(IndexError, match="stops from each start on"):
+        files.gather_rows([0], 3, -2)

@@ -44,6 +44,7 @@ def test_reads_that_stop_short_are_carried_on(monkeypatch):
         descriptors, "read_into", lambda file, out, at: read_into(file, [out[0][:2]], at)
     )
     monkeypatch.setattr(address_space.BUDGET, "mappings", 0)
+    monkeypatch.setattr(address_space.BUDGET, "copied_bytes", 0)
     reader = FileSet(new_store(), [write("a", "abcdefgh"), write("b", "ABCDEFGH")]).reader
     numbers, starts = np.array([1, 0, 1]), np.array([3, 1, 0])
     assert reader.read(0, 3, 99) == b"defgh"
