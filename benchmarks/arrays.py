@@ -32,6 +32,7 @@ from benchmarks.harness import (
 from benchmarks.peers import grain_loader, hugging_face_batches, torch_loader
 
 SIDES = ("source", "target")
+_TUNED = "DataLoader, hand-tuned"
 
 
 class PerSample:
@@ -101,7 +102,7 @@ def _openers(
         "DataLoader": {
             f"{n} workers": partial(torch_loader, plain, batch_size, n) for n in (0, 2, 8)
         },
-        "DataLoader, hand-tuned": {
+        _TUNED: {
             f"{n} workers": partial(torch_loader, tuned, batch_size, n, True) for n in (0, 2, 8)
         },
         "Grain": {f"{n} threads": partial(grain_loader, plain, batch_size, n) for n in (0, 2, 8)},
@@ -159,8 +160,12 @@ def _delivered(opener: Opener) -> bytes:
     return table[np.argsort(table[:, 0])].tobytes()
 
 
-def _warm(job: str, bench: Bench, folder: Path, batch_size: int, long: bool) -> Result:
+def _warm(
+    job: str, bench: Bench, folder: Path, batch_size: int, long: bool, only: str = ""
+) -> Result:
     openers = _openers(bench, folder, batch_size, long)
+    if bench.hand_over or only:  # an epoch of each slow peer would take minutes to check
+        openers = {name: openers[name] for name in (OURS, only or _TUNED)}
     require_same(
         job, {name: _delivered(next(iter(each.values()))) for name, each in openers.items()}
     )
@@ -172,7 +177,8 @@ def run_short_rows(bench: Bench) -> list[Result]:
 
 
 def run_small_batches(bench: Bench) -> list[Result]:
-    return [_warm("npy pairs, 512 B rows, batches of 32", bench, short_rows(bench), 32, long=False)]
+    job = "npy pairs, 512 B rows, batches of 32"
+    return [_warm(job, bench, short_rows(bench), 32, long=False, only=_TUNED)]
 
 
 def run_long_rows(bench: Bench) -> list[Result]:

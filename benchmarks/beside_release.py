@@ -15,8 +15,11 @@ from pathlib import Path
 from benchmarks.harness import Bench, Trial, spread
 
 ROOT = Path(__file__).resolve().parent.parent
-# The first release has no such section.
-_NEED_DECODE = ("wav", "flac", "clips")
+# The first release lacks a section, a transform or an option of each.
+_NEWER = (
+    "wav", "flac", "clips", "tar", "beyond-memory", "ffcv-jpeg", "rand-augment", "imagenet-recipe",
+    "multi-crop", "token-files",
+)  # fmt: skip
 
 
 class Side:
@@ -51,7 +54,7 @@ def serve(options: argparse.Namespace) -> None:
 
     gc.freeze()
     input()
-    for job in options.jobs or [job for job in RACES if job not in _NEED_DECODE]:
+    for job in options.jobs or [job for job in RACES if job not in _NEWER]:
         RACES[job](Bench(options.scratch, options.scale, 0, options.seconds, hand_over))
     print(file=answers)
 

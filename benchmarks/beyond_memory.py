@@ -1,5 +1,6 @@
 """A cold epoch in blocks over more npy rows than memory holds, beside reading them in order."""
 
+import os
 import time
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,6 @@ import numpy as np
 
 from benchmarks import data
 from benchmarks.harness import OURS, Bench, Result, race, require_same
-from pipelines.system.memory import machine_memory
 
 _ROW_BYTES, _FILE_BYTES = 4096, 256 << 20
 
@@ -32,7 +32,7 @@ def _in_order(folder: Path, samples: int) -> float:
 
 
 def run(bench: Bench) -> list[Result]:
-    total = bench.count(machine_memory() * 5 // 4)
+    total = bench.count(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 5 // 4)
     files, rows = max(2, total // _FILE_BYTES), min(total // 2, _FILE_BYTES) // _ROW_BYTES
     folder = bench.folder("beyond-memory", partial(_write, files, rows))
     job = f"npy, {files * rows * _ROW_BYTES / 1e9:.2g} GB, cold, shuffle_block=auto"

@@ -40,8 +40,7 @@ _TOLERANCE = {"torchvision": 0.5, "SPDL": 8.0}
 
 
 def arguments(folder: Path) -> list[str]:
-    source = f"source.path={folder}", "source.label_type=class"
-    return ["dataset=images", *source, f"loader.batch_size={BATCH_SIZE}"]
+    return ["dataset=images", f"source.path={folder}", f"loader.batch_size={BATCH_SIZE}"]
 
 
 def size(batch: Any) -> int:

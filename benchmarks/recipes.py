@@ -94,7 +94,11 @@ def run_imagenet(bench: Bench) -> list[Result]:
     job = "The same, bicubic, with MixUp and CutMix"
     return [
         _race(
-            job, bench, ["transforms=imagenet_recipe"], lambda image: {"image": steps(image)}, True
+            job,
+            bench,
+            ["transforms=imagenet_recipe", "source.label_type=class"],
+            lambda image: {"image": steps(image)},
+            True,
         )
     ]
 

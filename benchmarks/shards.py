@@ -28,16 +28,23 @@ def _keys(opener: Opener) -> list[str]:
 
 
 def run(bench: Bench) -> list[Result]:
-    job, pictures = "JPEGs in tar shards", photos(bench)
+    return [
+        _race("JPEGs in tar shards", bench),
+        _race("The same with decode: {image: {}}", bench, "+decode={image: {}}"),
+    ]
+
+
+def _race(job: str, bench: Bench, *extra: str) -> Result:
+    pictures = photos(bench)
     write = partial(write_shards, list(map(Path, paths_in(pictures))))
     folder = bench.folder(f"shards-{pictures.name}", write)
     shards = sorted(map(str, folder.glob("*.tar")))
     dataset = webdataset.WebDataset(shards, shardshuffle=SHARDS).shuffle(100).map(_sample)
     source = "source=tar", f"source.path={folder}", "source.fields={image: jpg}"
-    ours = "dataset=images", *source, f"loader.batch_size={BATCH_SIZE}"
+    ours = "dataset=images", *source, f"loader.batch_size={BATCH_SIZE}", *extra
     openers: dict[str, dict[str, Opener]] = {
         OURS: {"": partial(bench.loader, *ours)},
         "WebDataset": {"2 workers": partial(torch_loader, dataset, BATCH_SIZE, 2)},
     }
     require_same(job, {name: _keys(next(iter(each.values()))) for name, each in openers.items()})
-    return [steady_race(job, openers, lambda batch: len(batch["image"]), folder, bench)]
+    return steady_race(job, openers, lambda batch: len(batch["image"]), folder, bench)

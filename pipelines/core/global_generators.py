@@ -73,9 +73,13 @@ class Snapshot:
         now = Snapshot()
         return (
             now._python != self._python
-            or not all(map(np.array_equal, now._numpy, self._numpy))
+            or _comparable(now._numpy) != _comparable(self._numpy)
             or not (self._torch is None or self._torch.equal(now._torch))
         )
+
+
+def _comparable(state: Iterable[Any]) -> list[Any]:
+    return [each.tobytes() if isinstance(each, np.ndarray) else each for each in state]
 
 
 @contextmanager

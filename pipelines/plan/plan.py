@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from pipelines.plan.shares import InTurn, Joined
 from pipelines.plan.tails import NO_RECUTS, Cut, Recuts, cut_shares
 
 # Enough to spread NumPy's cost per call, few enough to stay in the processor's cache.
-_POSITIONS_AT_A_TIME = 8192
+_POSITIONS_AT_A_TIME = 16_384
 
 
 @dataclass(frozen=True)
@@ -135,9 +134,11 @@ class RemainingSteps:
         for positions, ends in self._positions():
             indices, repeats = self._samples(positions)
             indices, laps = self.selection.samples(self.epoch, indices)
-            together = Step(self.epoch, indices, repeats, laps)
-            for start, end in pairwise([0, *ends.tolist()]):
-                yield together.part(slice(start, end))
+            parts = map(slice, [0, *ends[:-1].tolist()], ends.tolist())
+            if repeats is None and laps is None:
+                yield from (Step(self.epoch, indices[part]) for part in parts)
+            else:
+                yield from map(Step(self.epoch, indices, repeats, laps).part, parts)
 
     def blocks(self) -> Iterator[Need] | None:
         """Under lanes: what is left of each block, when these steps first come to it."""
@@ -182,8 +183,8 @@ class RemainingSteps:
         at_a_time = max(1, _POSITIONS_AT_A_TIME // self.cut.batch_size)
         for start in range(0, len(steps), at_a_time):
             some = steps[start : start + at_a_time]
-            batches = [self.cut.batch(step, self.seat) for step in some]
-            sizes = np.array([len(batch) for batch in batches])
+            batches = self.cut.batches(some, self.seat)
+            sizes = np.array(list(map(len, batches)))
             ends = np.cumsum(sizes)
             if self.share.lanes:
                 wholes = map(self._in_epoch, map(self.cut.of_all_seats, some))

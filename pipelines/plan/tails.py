@@ -51,6 +51,14 @@ class Cut:
         stop = start + self.batch_size
         return range(start, min(stop, self.size) if self.tail == "uneven" else stop)
 
+    def batches(self, steps: range, seat: int) -> list[range]:
+        """As `batch` for each step, and quicker where all are full."""
+        stride, size = self.seats * self.batch_size, self.batch_size
+        if steps.stop > min(self.full_steps, self.size // stride):
+            return [self.batch(step, seat) for step in steps]
+        starts = range(steps.start * stride + seat * size, steps.stop * stride, stride)
+        return [range(start, start + size) for start in starts]
+
     def of_all_seats(self, step: int) -> range:
         """The positions of all the batches of a step."""
         return range(self.start(step), self.batch(step, self.seats - 1).stop)

@@ -32,11 +32,11 @@ class Numbering:
         if self._common_size:
             files = indices // self._common_size
         elif self._file_of_stretch is not None:  # several times as fast as a search
-            files = self._file_of_stretch[indices >> self._stretch_bits]
-            files += indices >= self._ends[files]
+            files = self._file_of_stretch.take(indices >> self._stretch_bits)
+            files += indices >= self._ends.take(files)
         else:
             files = self._ends.searchsorted(indices, side="right")
-        return files, indices - self._starts[files]
+        return files, indices - self._starts.take(files)
 
     def locate_one(self, index: int) -> tuple[int, int]:
         files, rows = self.locate(np.array([index], np.int64))

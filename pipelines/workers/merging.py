@@ -28,14 +28,17 @@ def merging(
 ) -> Batches:
     """`execute(steps)`, for a job whose batches are dicts of arrays with a row for each sample."""
     merger = _Merger(steps, most_samples)
-    try:
-        for _, batch in execute(iter(merger)):
-            if type(batch) is not dict:  # some samples were skipped
-                break
-            yield from _split(batch, merger.pending.popleft())
-    except DataError as error:
-        if merger.has_failed or is_outage(error) or len(merger.pending[0]) == 1:
-            raise
+    answers = execute(iter(merger))
+    while True:
+        try:
+            _, batch = next(answers, (None, None))
+        except DataError as error:
+            if merger.has_failed or is_outage(error) or len(merger.pending[0]) == 1:
+                raise
+            break
+        if type(batch) is not dict:  # the pass is over, or some samples were skipped
+            break
+        yield from _split(batch, merger.pending.popleft())
     # One by one, the batches before a fault are delivered, and the fault is that of its own.
     if merger.pending:
         yield from execute(chain(*merger.pending, steps))
