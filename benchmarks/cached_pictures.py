@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import OURS, Batches, Bench, Opener, Result, log, require_same, steady_race
+from benchmarks.harness import (
+    OURS,
+    WORKERS,
+    Batches,
+    Bench,
+    Opener,
+    Result,
+    log,
+    require_same,
+    steady_race,
+)
 from benchmarks.photos import photos
 from benchmarks.pictures import BATCH_SIZE, arguments
 
@@ -96,7 +106,7 @@ def _race(job: str, bench: Bench, cache: str, mode: str) -> Result:
     if find_spec("ffcv"):
         name = f"ffcv-{mode}-{folder.name}"
         files.append(bench.folder(name, partial(_convert, bench, folder, mode)))
-        openers["FFCV"] = {"2 threads": _ffcv(files[1] / "photos.beton", 2)}
+        openers["FFCV"] = {f"{WORKERS} threads": _ffcv(files[1] / "photos.beton", WORKERS)}
     else:
         log("FFCV is left out, since it is not installed.")
     require_same(job, {name: _delivered(next(iter(s.values()))) for name, s in openers.items()})

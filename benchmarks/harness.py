@@ -1,6 +1,7 @@
 """Runs the contenders of a job in turn, and compares their medians."""
 
 import gc
+import os
 import shutil
 import statistics
 import sys
@@ -16,6 +17,8 @@ import pipelines
 
 OURS = "Pipelines"
 LIMIT = "limit"
+WORKERS = min(len(os.sched_getaffinity(0)), 8)
+"""For a peer whose work is bound by the processor. Ours gets at most as many."""
 
 Batches = Iterable[Any]
 Opener = Callable[[], AbstractContextManager[Batches]]

@@ -7,7 +7,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from benchmarks.harness import OURS, Bench, Opener, Result, require_same, steady_race
+from benchmarks.harness import OURS, WORKERS, Bench, Opener, Result, require_same, steady_race
 from benchmarks.peers import torch_loader
 
 _BATCH_SIZE = 256
@@ -61,10 +61,13 @@ def _race(layout: str, bench: Bench) -> Result:
         "h5py in a DataLoader": {
             f"{how}, {workers} workers": partial(peer, kind, workers)
             for how, kind in (("by sample", _PerSample), ("by batch", _PerBatch))
-            for workers in (2, 0)
+            for workers in (WORKERS, 0)
         },
     }
-    require_same(job, {name: _delivered(next(iter(s.values()))) for name, s in openers.items()})
+    checked = {OURS: openers[OURS][""]} | {
+        kind.__name__: partial(peer, kind, WORKERS) for kind in (_PerSample, _PerBatch)
+    }
+    require_same(job, {name: _delivered(opener) for name, opener in checked.items()})
     return steady_race(job, openers, lambda batch: len(batch["y"]), path, bench)
 
 

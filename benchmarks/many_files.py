@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import OURS, Bench, Result, race, require_same, steady_rate, warm
+from benchmarks.harness import OURS, WORKERS, Bench, Result, race, require_same, steady_rate, warm
 from benchmarks.peers import torch_loader
 
 _ROWS, _BATCH_SIZE = 8, 256
@@ -75,8 +75,8 @@ def run_epoch(bench: Bench) -> list[Result]:
         require_same(job, {OURS: sorted(seen.tolist()), "the files": [*range(files * _ROWS)]})
         return rate
 
-    peer = partial(torch_loader, _OpensEach(folder, files), _BATCH_SIZE, 2)
-    theirs = {"2 workers": steady_rate(peer, len, bench.seconds, folder)}
+    peer = partial(torch_loader, _OpensEach(folder, files), _BATCH_SIZE, WORKERS)
+    theirs = {f"{WORKERS} workers": steady_rate(peer, len, bench.seconds, folder)}
     with _few_open_files():
         return [race(job, {OURS: {"": ours}, "np.load in a DataLoader": theirs}, bench)]
 

@@ -22,6 +22,7 @@ from torchvision.transforms import v2
 from benchmarks.harness import (
     LIMIT,
     OURS,
+    WORKERS,
     Bench,
     Opener,
     Result,
@@ -86,11 +87,11 @@ def _decoding_alone(paths: list[str]) -> Iterator[Any]:
     def decode(part: list[str]) -> dict[str, Any]:
         return {"label": [len(simplejpeg.decode_jpeg(Path(path).read_bytes())) for path in part]}
 
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(WORKERS) as pool:
         pending: deque[Any] = deque()
         for start in range(0, len(paths), 8):
             pending.append(pool.submit(decode, paths[start : start + 8]))
-            if len(pending) > 3:
+            if len(pending) >= 2 * WORKERS:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
 
@@ -103,12 +104,14 @@ def _openers(
     split = f"split={'test' if centred else 'train'}"
     openers: dict[str, dict[str, Opener]] = {
         OURS: {"": partial(bench.loader, *arguments(folder), split, *extra)},
-        "torchvision": {"2 workers": partial(torch_loader, dataset, BATCH_SIZE, 2)},
+        "torchvision": {f"{WORKERS} workers": partial(torch_loader, dataset, BATCH_SIZE, WORKERS)},
         "SPDL": {
             f"{n} threads": partial(repeating, partial(_spdl_batches, paths, centred, n))
-            for n in (2, 4)
+            for n in (WORKERS, 2 * WORKERS)
         },
-        LIMIT: {"full decoding, 2 threads": partial(repeating, partial(_decoding_alone, paths))},
+        LIMIT: {
+            f"full decoding, {WORKERS} threads": partial(repeating, partial(_decoding_alone, paths))
+        },
     }
     if not shutil.which("ffmpeg"):
         log("SPDL is left out, since it needs FFmpeg.")

@@ -11,7 +11,7 @@ from torch.utils.data import default_collate
 from torchvision.io import ImageReadMode, decode_image
 from torchvision.transforms import InterpolationMode, v2
 
-from benchmarks.harness import OURS, Bench, Result, require_same, steady_race
+from benchmarks.harness import OURS, WORKERS, Bench, Result, require_same, steady_race
 from benchmarks.peers import torch_loader
 from benchmarks.photos import paths_in, photos
 from benchmarks.pictures import BATCH_SIZE, arguments, size
@@ -54,8 +54,12 @@ def _race(
     openers = {
         OURS: {"": partial(bench.loader, *arguments(folder), *recipe)},
         "torchvision": {
-            f"{name}, 2 workers": partial(
-                torch_loader, _Photos(paths, open_file, fields), BATCH_SIZE, 2, collate=collate
+            f"{name}, {WORKERS} workers": partial(
+                torch_loader,
+                _Photos(paths, open_file, fields),
+                BATCH_SIZE,
+                WORKERS,
+                collate=collate,
             )
             for name, open_file in _OPENERS.items()
         },

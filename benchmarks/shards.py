@@ -8,7 +8,7 @@ import torch
 import webdataset
 from torchvision.io import ImageReadMode, decode_image
 
-from benchmarks.harness import OURS, Bench, Opener, Result, require_same, steady_race
+from benchmarks.harness import OURS, WORKERS, Bench, Opener, Result, require_same, steady_race
 from benchmarks.peers import torch_loader
 from benchmarks.photos import SHARDS, paths_in, photos, write_shards
 from benchmarks.pictures import BATCH_SIZE, scaled_and_cropped
@@ -44,7 +44,7 @@ def _race(job: str, bench: Bench, *extra: str) -> Result:
     ours = "dataset=images", *source, f"loader.batch_size={BATCH_SIZE}", *extra
     openers: dict[str, dict[str, Opener]] = {
         OURS: {"": partial(bench.loader, *ours)},
-        "WebDataset": {"2 workers": partial(torch_loader, dataset, BATCH_SIZE, 2)},
+        "WebDataset": {f"{WORKERS} workers": partial(torch_loader, dataset, BATCH_SIZE, WORKERS)},
     }
     require_same(job, {name: _keys(next(iter(each.values()))) for name, each in openers.items()})
     return steady_race(job, openers, lambda batch: len(batch["image"]), folder, bench)

@@ -207,7 +207,8 @@ class Loader:
             return self._prefetcher.run(execute, steps, blocks, is_only_machine)
         job = self._executor.job
         if blocks and job.read_ahead.gives_hints and job.source.capabilities.work < Work.UNKNOWN:
-            return BlockHints(job.read_ahead, blocks).run(execute, steps)
+            hints = self._executor.block_hints = BlockHints(job.read_ahead, blocks)
+            return hints.run(execute, steps)
         return execute(steps)
 
     def _without_skipped(

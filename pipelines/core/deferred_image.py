@@ -11,7 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pipelines.core.declared import Plane
-from pipelines.core.edits import Crop, Edit, Resize, edited, part_resized, rows_needed, size_after
+from pipelines.core.edits import (
+    Crop,
+    Edit,
+    Resize,
+    edited,
+    filter_reach,
+    part_resized,
+    rows_needed,
+    size_after,
+)
 from pipelines.core.protocols import Array, Column
 
 # A reduced JPEG is box-filtered. With this much left to shrink and this many pixels a side,
@@ -89,9 +98,10 @@ class DeferredImage(NamedTuple):
         shrinkage = min(box.height / target.height, box.width / target.width)
         limit = min(shrinkage / _SPARE_DETAIL, min(box.height, box.width) / _FEWEST_PIXELS)
         factor = max((factor for factor in self.reductions if factor <= limit), default=1)
-        pixels = self._needed_rows(factor)
         if factor == 1:
-            return pixels, self.edits
+            return self._needed_rows(1), self.edits
+        # Under a fractional box, the filter also reads what lies around it.
+        pixels = self._needed_rows(factor, filter_reach(box.height, target))
         if not any(number % factor for number in box[:4]):
             return pixels, (Crop(*(number // factor for number in box[:4])), *edits)
         # Rounding the box would shift the picture, and only Pillow takes a fractional one.
@@ -99,10 +109,11 @@ class DeferredImage(NamedTuple):
         left, top, right, bottom = (edge / factor for edge in edges)
         return part_resized(pixels, (left, top, right, bottom), target), edits[1:]
 
-    def _needed_rows(self, factor: int) -> Array:
+    def _needed_rows(self, factor: int, margin: int = 0) -> Array:
         if not (self.stops_early and self.edits):
             return self.decode(factor)
-        return self.decode(factor, -(-rows_needed(self.stored_shape[0], self.edits) // factor))
+        rows = rows_needed(self.stored_shape[0], self.edits) + margin
+        return self.decode(factor, -(-rows // factor))
 
 
 def holds_images(column: Column) -> bool:

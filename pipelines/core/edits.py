@@ -64,10 +64,14 @@ def rows_needed(height: int, edits: tuple[Edit, ...]) -> int:
     if isinstance(edit, Crop):
         return min(max(edit.top + rows_needed(edit.height, later), 0), height)
     if isinstance(edit, Resize):
-        scale = height / edit.height
-        reach = _REACH[edit.interpolation] * max(scale, 1)
-        return min(math.ceil(rows_needed(edit.height, later) * scale + reach), height)
+        shown = math.ceil(rows_needed(edit.height, later) * height / edit.height)
+        return min(shown + filter_reach(height, edit), height)
     return rows_needed(height, later) if edit == _MIRROR else height
+
+
+def filter_reach(height: int, resize: Resize) -> int:
+    """Over how many rows of a picture so high a resized row blends, to either side."""
+    return math.ceil(_REACH[resize.interpolation] * max(height / resize.height, 1))
 
 
 def enlarged(edit: Edit, factor: int) -> Edit:

@@ -82,9 +82,9 @@ def open_picture(
         factors = tuple(f for f in factors if not size[0] % f and not size[1] % f)
     decode = partial(_decode_jpeg, path, data, color, size, orientation)
     upright = size[::-1] if orientation in SIDEWAYS else size
-    return DeferredImage(
-        (*upright, CHANNELS[color]), decode, factors, stops_early=orientation in (1, 2)
-    )
+    # Stopping early hides stray bytes, for which Pillow would decode, and make grey its own way.
+    stops_early = orientation in (1, 2) and color != "gray"
+    return DeferredImage((*upright, CHANNELS[color]), decode, factors, stops_early=stops_early)
 
 
 def open_mask(

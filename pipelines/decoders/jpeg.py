@@ -31,7 +31,7 @@ def decode_jpeg(
             _decode_into(pixels[:rows], top, color, factor)
             return pixels
         except ValueError as error:
-            # The first flaw is the one reported, so the rows are whole and so is the file.
+            # The first flaw is the one reported, so there is none in these rows, and no cut.
             if _REST_OF_THE_SCAN in str(error):
                 return pixels
     _decode_into(pixels, data, color, factor)
@@ -45,7 +45,7 @@ def _decode_into(pixels: Array, data: bytes | bytearray, color: str, factor: int
 
 
 def _with_height(data: bytes, height: int) -> bytearray | None:
-    """The decoder stops where the header says. None if more markers follow among the pixels."""
+    """The decoder stops where the header says. None if it is progressive or has restarts."""
     offsets = dict(_segments(data))
     frame = next(filter(None, map(offsets.get, _SEQUENTIAL_FRAMES)), None)
     if frame is None or _RESTART_INTERVAL in offsets:

@@ -31,9 +31,13 @@ class BlockHints:
         try:
             yield from execute(self._ahead_of(steps))
         finally:
-            self._read_ahead.follows_blocks = False
-            if self._thread:
-                self._thread.close()
+            self.stop()
+
+    def stop(self) -> None:
+        """A later step would start them again."""
+        self._read_ahead.follows_blocks, thread, self._thread = False, self._thread, None
+        if thread:
+            thread.close()
 
     def _ahead_of(self, steps: Iterator[Step]) -> Iterator[Step]:
         for number, step in enumerate(steps):

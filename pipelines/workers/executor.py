@@ -15,6 +15,7 @@ from pipelines.core.progress import notice
 from pipelines.core.steps import Step
 from pipelines.core.work import Work
 from pipelines.system.interrupts import redeliver_lost_interrupts
+from pipelines.workers.block_hints import BlockHints
 from pipelines.workers.inline import InlinePool
 from pipelines.workers.mode_choice import Choice, WorkerSettings, choose, reconsider
 from pipelines.workers.pace import Pace, Stopwatch
@@ -53,6 +54,8 @@ class Executor:
         self._owner = os.getpid()
         self._choice: Choice | None = None
         self._proposal: Choice | None = None
+        self.block_hints: BlockHints | None = None
+        """Of the latest pass. Their thread ends with the workers."""
         global_generators.claim()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -143,6 +146,8 @@ class Executor:
         )
 
     def close(self) -> None:
+        if self.block_hints:
+            self.block_hints.stop()
         if self._pool:
             self._pool = None
             self._stop()

@@ -31,17 +31,18 @@ def merging(
     answers = execute(iter(merger))
     while True:
         try:
-            _, batch = next(answers, (None, None))
+            _, batch = next(answers)
+        except StopIteration:
+            return
         except DataError as error:
             if merger.has_failed or is_outage(error) or len(merger.pending[0]) == 1:
                 raise
             break
-        if type(batch) is not dict:  # the pass is over, or some samples were skipped
+        if type(batch) is not dict:  # some samples were skipped
             break
         yield from _split(batch, merger.pending.popleft())
     # One by one, the batches before a fault are delivered, and the fault is that of its own.
-    if merger.pending:
-        yield from execute(chain(*merger.pending, steps))
+    yield from execute(chain(*merger.pending, steps))
 
 
 class _Merger:

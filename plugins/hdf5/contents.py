@@ -6,9 +6,6 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-# Their offsets are kept in the index, and in memory.
-MOST_RAW_CHUNKS = 2_000_000
-
 
 class DatasetFacts(NamedTuple):
     name: str
@@ -21,8 +18,8 @@ class DatasetFacts(NamedTuple):
     fault: str
     """Why it cannot be read, if so."""
     axes: int = 1
-    is_raw: bool = False
-    """Whether its file holds all its values just as NumPy would."""
+    raw_chunks: int = 0
+    """How many it has, if they hold its values just as NumPy would. A contiguous one has 1."""
 
 
 class RefersToOthers(Exception):
@@ -79,7 +76,7 @@ def _facts_of(name: str, dataset: Any) -> DatasetFacts:
         labels = h5py.check_enum_dtype(dtype.base) or {}
         members = list(dtype.names or ())
         return DatasetFacts(
-            name, rows, _kind(dtype), members, labels, "", dataset.ndim, _is_raw(dataset)
+            name, rows, _kind(dtype), members, labels, "", dataset.ndim, _raw_chunks(dataset)
         )
     except (TypeError, ValueError) as error:
         return DatasetFacts(
@@ -87,25 +84,23 @@ def _facts_of(name: str, dataset: Any) -> DatasetFacts:
         )
 
 
-def _is_raw(dataset: Any) -> bool:
+def _raw_chunks(dataset: Any) -> int:
     import h5py
 
     dtype, creation = dataset.dtype, dataset.id.get_create_plist()
     if dtype.kind not in "biufc" or not dataset.size or creation.get_nfilters():
-        return False
+        return 0
     if not dataset.id.get_type().equal(h5py.h5t.py_create(dtype, logical=True)):
-        return False  # such as whole numbers of 12 bits, which HDF5 converts
+        return 0  # such as whole numbers of 12 bits, which HDF5 converts
     if not dataset.chunks:
-        return (
-            dataset.id.get_offset() is not None and dataset.id.get_storage_size() == dataset.nbytes
-        )
+        is_written = dataset.id.get_storage_size() == dataset.nbytes
+        return int(is_written and dataset.id.get_offset() is not None)
     # Releases of HDF5 differ on whether a chunk's offset counts a user block.
     if dataset.file.userblock_size or not hasattr(dataset.id, "chunk_iter"):
-        return False
+        return 0
     if dataset.maxshape[1:] != dataset.shape[1:]:  # HDF5 then gives some chunks a wrong corner
-        return False
-    chunks = math.prod(-(-a // b) for a, b in zip(dataset.shape, dataset.chunks, strict=True))
-    return chunks <= MOST_RAW_CHUNKS and dataset.id.get_num_chunks() == chunks
+        return 0
+    return math.prod(-(-a // b) for a, b in zip(dataset.shape, dataset.chunks, strict=True))
 
 
 def _kind(dtype: np.dtype[Any]) -> str:

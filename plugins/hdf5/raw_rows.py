@@ -13,6 +13,9 @@ from pipelines import Files
 
 from .contents import DatasetFacts, walk
 
+# Of all files and datasets together. Their offsets are indexed, and read at every start.
+MOST_CHUNKS = 4_000_000
+
 
 class StoredChunks(NamedTuple):
     name: str
@@ -29,11 +32,12 @@ def stored_chunks(file: IO[bytes]) -> Iterator[StoredChunks]:
 
     with h5py.File(file) as root:
         for facts in walk(root, "", [root], alone=True):
-            if facts.is_raw and facts.rows:
+            if facts.raw_chunks and facts.rows:
                 dataset = root[facts.name]
                 sides = dataset.chunks or dataset.shape
                 offsets = _chunk_offsets(dataset) if dataset.chunks else [dataset.id.get_offset()]
-                yield StoredChunks(facts.name, dataset.dtype.str, dataset.shape, sides, offsets)
+                if len(offsets) == facts.raw_chunks:  # else some were never written
+                    yield StoredChunks(facts.name, dataset.dtype.str, dataset.shape, sides, offsets)
 
 
 def _chunk_offsets(dataset: Any) -> list[int]:
@@ -46,12 +50,14 @@ def raw_datasets(
     files: Files, found: list[dict[str, DatasetFacts]], names: list[str]
 ) -> dict[str, "RawRows"]:
     """Of the datasets with these names, those that are stored alike in all files."""
-    names = [n for n in names if all(own[n].is_raw or not own[n].rows for own in found)]
-    if not names:
+    names = [n for n in names if all(own[n].raw_chunks or not own[n].rows for own in found)]
+    if not names or sum(each.raw_chunks for own in found for each in own.values()) > MOST_CHUNKS:
         return {}
     scanned = [
         {e[0]: StoredChunks(*e) for e in own} for own in files.index(stored_chunks, opened=True)
     ]
+    pairs = list(zip(found, scanned, strict=True))
+    names = [n for n in names if all(n in chunks or not own[n].rows for own, chunks in pairs)]
     stored = {name: [own.get(name) for own in scanned] for name in names}
     return {name: RawRows(files, each) for name, each in stored.items() if _are_alike(each)}
 

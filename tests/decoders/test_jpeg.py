@@ -18,8 +18,8 @@ def jpeg(height=203, width=90, mode="RGB", **options):
     return file.getvalue()
 
 
-def picture(data):
-    return open_picture("a.jpg", data, "rgb", True, MAX_PIXELS)
+def picture(data, color="rgb"):
+    return open_picture("a.jpg", data, color, True, MAX_PIXELS)
 
 
 def decoded_whole(image):
@@ -102,7 +102,18 @@ def test_any_edits_give_the_pixels_of_a_whole_decoding(size, orientation, monkey
         assert np.array_equal(edited.realise(), decoded_whole(edited)), edited.edits
 
 
-def test_a_damaged_file_fares_the_same_wherever_it_is_cropped():
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "lanczos"])
+@pytest.mark.parametrize("side", [8, 32, 96, 170])
+def test_a_crop_of_a_reduced_decoding_shows_no_row_that_was_left_out(method, side, monkeypatch):
+    image = picture(jpeg(2600, 1100, quality=30))
+    monkeypatch.setattr(np, "empty", lambda shape, dtype: np.full(shape, 255, dtype))
+    for box in (Crop(3, 1, 1031, 1027), Crop(8, 8, 1024, 1024), Crop(301, 0, 515, 600)):
+        edited = image.then(box, Resize(side, side, method))
+        assert np.array_equal(edited.realise(), decoded_whole(edited)), box
+
+
+@pytest.mark.parametrize("color", ["rgb", "gray", "rgba"])
+def test_a_damaged_file_fares_the_same_wherever_it_is_cropped(color):
     data, rng, refused = jpeg(quality=90), np.random.default_rng(0), 0
 
     def outcome(realise, image):
@@ -115,7 +126,7 @@ def test_a_damaged_file_fares_the_same_wherever_it_is_cropped():
         at = int(rng.integers(700, len(data)))
         flaw = [b"\xff" + rng.bytes(1), rng.bytes(40), bytes(300)][rng.integers(3)]
         damaged = data[:at] + (flaw + data[at + len(flaw) :] if rng.integers(4) else b"")
-        image = picture(damaged).then(Crop(0, 0, 100, 90))
+        image = picture(damaged, color).then(Crop(0, 0, 100, 90))
         whole = outcome(decoded_whole, image)
         assert outcome(type(image).realise, image) == whole
         refused += isinstance(whole, str)

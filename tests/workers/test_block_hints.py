@@ -1,4 +1,5 @@
 import itertools
+import pickle
 import threading
 
 import numpy as np
@@ -64,12 +65,17 @@ def test_hints_stay_a_few_blocks_ahead_also_after_a_resume():
 
 
 @pytest.mark.usefixtures("cold")
-def test_the_thread_ends_with_a_pass_that_is_left():
+def test_the_thread_ends_with_a_pass_that_is_left_and_with_the_loader():
     before, loader = set(threading.enumerate()), loader_of(Watched(), **BLOCKS)
     loader.source.hints.append(np.arange(1))
     for _ in loader:
         assert set(threading.enumerate()) - before
         break
+    assert set(threading.enumerate()) <= before
+    batches = iter(loader)
+    next(batches)
+    assert pickle.dumps(loader)
+    loader.close()
     assert set(threading.enumerate()) <= before
 
 

@@ -1,3 +1,5 @@
+import sys
+
 import h5py
 import numpy as np
 import pytest
@@ -98,6 +100,21 @@ def test_rows_that_were_never_written_have_the_fill_value(chunks, written):
         x = file.create_dataset("x", (9,), "i8", chunks=chunks, fillvalue=7)
         x[:written] = 1
     assert_gives(np.array([1] * written + [7] * (9 - written)))
+
+
+def test_a_file_with_unwritten_chunks_among_whole_ones_is_no_empty_file():
+    save("1.h5", np.arange(4), chunks=(2,))
+    with h5py.File("2.h5", "w") as file:
+        file.create_dataset("x", (4,), "i8", chunks=(2,), fillvalue=7)[:2] = 5
+    assert_gives(np.array([0, 1, 2, 3, 5, 5, 7, 7]))
+
+
+def test_too_many_chunks_are_left_to_hdf5(read_by_hdf5, monkeypatch):
+    save("a.h5", chunks=(1, 5, 7))
+    raw_rows = sys.modules[type(shuffled().source.function.chosen.raw["x"]).__module__]
+    monkeypatch.setattr(raw_rows, "MOST_CHUNKS", 22)
+    assert_gives(VALUES)
+    assert read_by_hdf5 == {"/x"}
 
 
 def test_numbers_of_an_odd_width_are_converted_by_hdf5():
