@@ -116,6 +116,9 @@ def _openers(
     if not shutil.which("ffmpeg"):
         log("SPDL is left out, since it needs FFmpeg.")
         del openers["SPDL"]
+    elif bench.photos:
+        log("SPDL is left out, since it does not turn pictures as their EXIF data says.")
+        del openers["SPDL"]
     return openers
 
 
@@ -134,7 +137,10 @@ def _check(job: str, openers: dict[str, dict[str, Opener]]) -> None:
     for name in pixels.keys() - {OURS}:
         levels = (pixels[name] - pixels[OURS]).abs().mean().item() * 255
         if levels > _TOLERANCE[name]:
-            sys.exit(f"{job}: the pixels of {name} and {OURS} differ by {levels:.2f} levels.")
+            sys.exit(
+                f"{job}: the pixels of {name} and {OURS} differ by {levels:.2f} levels.\n"
+                "Look at the first eight pictures in the scratch folder."
+            )
 
 
 def _race(job: str, bench: Bench, kind: Kind, keep: Callable[[str], bool], *extra: str) -> Result:

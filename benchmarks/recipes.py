@@ -24,7 +24,7 @@ _FLOATS = [
     v2.ToPureTensor(),
 ]
 _OPENERS = {
-    "tensors": partial(decode_image, mode=ImageReadMode.RGB),
+    "tensors": partial(decode_image, mode=ImageReadMode.RGB, apply_exif_orientation=True),
     "PIL": lambda path: Image.open(path).convert("RGB"),
 }
 

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from inspect import getattr_static
+from numbers import Integral
 from typing import Any
 
+from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Adapter, BuiltIn, optional
 from pipelines.core.work import Work, work_of
 from pipelines.sources.existing.datasets import MapStyleSource
@@ -55,7 +57,7 @@ def capabilities_of(source: Any) -> Capabilities:
         work=work_of(source),
         is_trusted=is_trusted,
         gives_new_values=getattr_static(source, "gives_new_values", False) is True,
-        fixed_sample_bytes=getattr_static(source, "fixed_sample_bytes", None),
+        fixed_sample_bytes=_fixed_sample_bytes(source),
         is_existing=isinstance(source, Adapter),
         is_stream=isinstance(source, Stream),
         is_single_pass=isinstance(source, Stream) and source.once,
@@ -73,3 +75,15 @@ def capabilities_of(source: Any) -> Capabilities:
         reads_ahead=has("read_ahead"),
         keeps_files=has("release_files"),
     )
+
+
+def _fixed_sample_bytes(source: Any) -> int | None:
+    # Statically: a wrapper that forwards attributes may change the samples.
+    size = getattr_static(source, "fixed_sample_bytes", None)
+    size = source.fixed_sample_bytes if isinstance(size, property) else size
+    if size is not None and (not isinstance(size, Integral) or isinstance(size, bool) or size < 0):
+        raise ConfigError(
+            f"{type(source).__name__}.fixed_sample_bytes is {size!r}.\n"
+            "Set it to the bytes of one sample, or to None."
+        )
+    return None if size is None else int(size)

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from pipelines.batch.reading import Reader
 from pipelines.core.columns import as_numbers, is_numeric, to_samples
 from pipelines.core.deferred import realised
 from pipelines.core.errors import ConfigError, DataError, SampleError
-from pipelines.core.protocols import Adapter, Indices, Sample
+from pipelines.core.protocols import Adapter, Indices, Sample, optional
 from pipelines.core.steps import Step
 from pipelines.sources.existing.recognition import adapt
 from pipelines.sources.existing.stream import Stream
 from pipelines.sources.resolved import ResolvedSource
+from pipelines.sources.toolkit.lines import Lines
 from pipelines.testing.findings import Finding, Findings, on_threads, require_same, through_a_pickle
 
 _SAMPLES = 48
@@ -99,9 +101,41 @@ def _check_optional(source: Any, numbers: Indices, samples: list[Sample]) -> Non
         raise Finding("fingerprint() changes from call to call.")
     resolved.place_of(int(numbers[-1]))
     resolved.read_ahead(numbers)
+    if resolved.capabilities.gives_new_values:
+        _check_values_are_new(source, numbers[:1])
+    if resolved.capabilities.fixed_sample_bytes:
+        _check_samples_are_alike(source, numbers)
+    if isinstance(source, Lines) and optional(source.function, "parse_batch"):
+        singly = to_samples(realised(source.read(numbers, singly=True)), len(numbers))
+        require_same(samples, singly, numbers, "from parse_batch, unlike from parse,")
     for field, first in samples[0].items():
         if is_numeric(as_numbers(first)) and np.ndim(first):
             _check_lengths(resolved, field, numbers, samples)
+
+
+def _check_values_are_new(source: Any, number: Indices) -> None:
+    twice, again = source.read(number.repeat(2)), source.read(number)
+    for field, column in twice.items():
+        pairs = [(column, again[field]), *combinations([*column, *again[field]], 2)]
+        if any(_are_shared(*pair) for pair in pairs):
+            raise Finding(f'gives_new_values is set, but samples share the memory of "{field}".')
+
+
+def _are_shared(one: Any, other: Any) -> bool:
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return bool(np.shares_memory(one, other))
+    return isinstance(one, list | dict) and one is other
+
+
+def _check_samples_are_alike(source: Any, numbers: Indices) -> None:
+    reads = [source.read(numbers[at : at + 1]) for at in range(len(numbers))]
+    for field in reads[0]:
+        forms = {(c.dtype, c.shape) if is_numeric(c) else None for c in (r[field] for r in reads)}
+        if len(forms) > 1 or None in forms:
+            raise Finding(
+                f'fixed_sample_bytes is set, but "{field}" is no array of numbers with one type '
+                "and shape."
+            )
 
 
 def _check_lengths(

@@ -115,3 +115,36 @@ def test_a_faulty_source_is_caught_for_its_fault_alone(source, finding):
 
 def test_threads_can_be_left_out():
     check_source(SharesAPosition(), threads=False)
+
+
+class Promising:
+    def __init__(self, column, **promises):
+        self.column, self.own = column, np.zeros((200, 2))
+        vars(self).update(promises)
+
+    def __len__(self):
+        return 9
+
+    def read(self, indices):
+        columns = {
+            "view": lambda: self.own[: len(indices)],
+            "rows": lambda: [self.own[0]] * len(indices),
+            "text": lambda: ["a"] * len(indices),
+            "ragged": lambda: [np.zeros(n) for n in indices],
+        }
+        return {"x": columns[self.column]()}
+
+
+@pytest.mark.parametrize(
+    ("column", "promise"),
+    [
+        ("view", {"gives_new_values": True}),
+        ("rows", {"gives_new_values": True}),
+        ("text", {"fixed_sample_bytes": 8}),
+        ("ragged", {"fixed_sample_bytes": 8}),
+    ],
+)
+def test_a_promise_that_is_not_kept_is_caught(column, promise):
+    check_source(Promising(column))
+    with pytest.raises(AssertionError, match=f'{next(iter(promise))} is set, but .*"x"'):
+        check_source(Promising(column, **promise))

@@ -152,8 +152,10 @@ class Files:
 
     def gather_rows(self, numbers: ArrayLike, starts: ArrayLike, length: int) -> Array:
         """As `gather` for ranges of one length, and faster: a new array with a row for each."""
+        if not isinstance(length, Integral) or length < 0 or (np.asarray(starts) < 0).any():
+            raise IndexError("Files.gather_rows takes starts from 0, and one length for all.")
         files, firsts, _ = self._ranges(numbers, starts, np.add(starts, length))
-        return self._files.reader.gather_rows(files, firsts, length)
+        return self._files.reader.gather_rows(files, firsts, int(length))
 
     def prefetch(self, numbers: ArrayLike, starts: ArrayLike, stops: ArrayLike) -> None:
         """Starts fetching ranges of remote files that are about to be read, side by side."""

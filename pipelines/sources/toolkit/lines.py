@@ -1,7 +1,7 @@
 """Samples that are lines or other pieces of text, in files or in a pipe."""
 
+import reprlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import IO, Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from pipelines.core.context import Context
-from pipelines.core.errors import DataError
+from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.protocols import Columns, Indices, Sample, optional
 from pipelines.sources.numbering import Numbering
 from pipelines.sources.text_scanning import (
@@ -84,11 +84,18 @@ class Lines(Parsed):
         return sample
 
     def _all_at_once(self, records: list[bytes]) -> Columns | None:
-        if records and (parse_batch := optional(self.function, "parse_batch")):
-            with suppress(DataError):  # one by one, the bad line is found and named
-                columns: Columns | None = parse_batch(records)
-                return columns
-        return None
+        if not (records and (parse_batch := optional(self.function, "parse_batch"))):
+            return None
+        try:
+            columns: Columns | None = parse_batch(records)
+        except Exception:  # one by one, the bad line is found and named
+            return None
+        if columns is None or _has_length(columns, len(records)):
+            return columns
+        raise ConfigError(
+            f"parse_batch returned {reprlib.repr(columns)} for {len(records)} lines.\n"
+            "Return None, or a dict from field to an array or a list with an item for each line."
+        )
 
     def release_files(self) -> None:
         super().release_files()
@@ -118,6 +125,11 @@ class PipedLines:
                     if not isinstance(fault, DataError):
                         raise fault from None
                     yield fault
+
+
+def _has_length(columns: object, length: int) -> bool:
+    values = columns.values() if isinstance(columns, dict) else [None]
+    return all(isinstance(each, list | np.ndarray) and len(each) == length for each in values)
 
 
 def _decoded(line: bytes) -> str:

@@ -21,6 +21,7 @@ class PluginSource(FileSource):
         super().__init__(files, numbering, facts)
         self.function, self.work = function, getattr(function, "work", None)
         self.gives_new_values = getattr(function, "gives_new_values", False)
+        self.fixed_sample_bytes = getattr(function, "fixed_sample_bytes", None)
 
     def release_files(self) -> None:
         super().release_files()

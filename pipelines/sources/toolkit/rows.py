@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Columns, Indices, optional
 from pipelines.sources.toolkit.plugin_source import PluginSource
 from pipelines.storage.remote.wanted import listener
@@ -26,7 +27,9 @@ class Rows(PluginSource):
 
     def read_ahead(self, indices: Indices) -> None:
         if ranges_of := optional(self.function, "ranges"):
-            ranges = (np.asarray(each, np.int64) for each in ranges_of(*self._rows_of(indices)))
+            ranges = [np.asarray(each, np.int64) for each in ranges_of(*self._rows_of(indices))]
+            if len(ranges) != 3:
+                raise ConfigError("`ranges` must return three arrays: files, starts and stops.")
             self._files.reader.prefetch(*np.broadcast_arrays(*ranges))
             if getattr(self.function, "skips_columns", False) and (wanted := listener()):
                 wanted.read_in_part.add(self._files.reader)

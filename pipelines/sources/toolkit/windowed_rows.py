@@ -1,6 +1,7 @@
 """Samples that are windows over the rows of files, which a plugin reads as it does single rows."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 from pipelines.core.protocols import Columns, Indices
@@ -16,6 +17,8 @@ class WindowedRows(Rows):
     ) -> None:
         super().__init__(files, Numbering(windows.counts), facts, function)
         self.windows = windows
+        if isinstance(self.fixed_sample_bytes, Integral):  # the plugin has given a row's
+            self.fixed_sample_bytes = int(self.fixed_sample_bytes) * windows.length
 
     def _read_with(self, read: Callable[[Indices, Indices], Columns], indices: Indices) -> Columns:
         rows = read(*self._rows_of(indices))

@@ -137,5 +137,18 @@ def test_ranges_of_one_length_are_gathered_as_rows(files):
         files.gather_rows([0, 2], 2, 2)
     with pytest.raises(IndexError, match="There is no file -1"):
         files.gather_rows([0, -1], 0, 2)
-    with pytest.raises(IndexError, match="stops from each start on"):
-        files.gather_rows([0], 3, -2)
+    for start, length in ((3, -2), (-1, 2), (0, 2.0), (0, np.array([2]))):
+        with pytest.raises(IndexError, match="gather_rows takes starts from 0, and one length"):
+            files.gather_rows([0], start, length)
+
+
+@pytest.mark.parametrize(("window", "expected"), [(None, 8), (2, 16)])
+def test_rows_take_their_fixed_size_from_the_reader(files, window, expected):
+    def read(numbers, rows):
+        return {"row": rows}
+
+    read.fixed_sample_bytes = 8
+    assert files.rows([4, 0, 3], read, window=window).fixed_sample_bytes == expected
+    read.fixed_sample_bytes = "8"
+    with pytest.raises(ConfigError, match="fixed_sample_bytes is '8'"):
+        loader_of(files.rows([4, 0, 3], read, window=window))
