@@ -188,7 +188,7 @@ def check_skipping(case, layout, unbroken, rng, monkeypatch):
 def check_merging(case, layout, epoch, rng, monkeypatch):
     """Without transforms, short rows are read several batches at a time. A timeout stops that."""
     options = case.config["loader"] | {"max_tokens": None, "max_rows": None, "pack": None}
-    bare = case.config | {"transforms": None, "decode": None, "collate": None}
+    bare = case.config | {"transforms": None, "collate": None}
     merged, single = (
         run(replace(case, config=bare | {"loader": each}), layout, epoch, None, rng, monkeypatch)
         for each in (options, options | {"timeout": 60})
@@ -199,7 +199,7 @@ def check_merging(case, layout, epoch, rng, monkeypatch):
 def check(case, rng, monkeypatch):
     epoch, layout = rng.randrange(3), draw_layout(rng)
     expected = expected_tokens(case, epoch, rng, monkeypatch)
-    if case.config["source"].get("type") in ("npy", "hdf5"):
+    if case.config["source"].get("type") in ("npy", "hdf5") and not case.config["decode"]:
         check_merging(case, layout, epoch, rng, monkeypatch)
     if "collate" in case.config:
         check_labels(case, layout, epoch, rng, monkeypatch)
