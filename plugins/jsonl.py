@@ -102,7 +102,7 @@ class JsonParser:
         return dict(zip(self.new_names, sample.values(), strict=True)) if self.new_names else sample
 
     def parse_batch(self, lines: list[bytes]) -> dict[str, list[Any]] | None:
-        """The same values as line by line. None leaves a fault to be found that way."""
+        """The same values as line by line. None, or an error, leaves a fault to be found so."""
         if self.is_number is None or (records := _objects(lines)) is None:
             return None
         if self.is_complete and not self.is_number.keys() >= set().union(*records):
@@ -160,10 +160,7 @@ def _objects(lines: list[bytes]) -> list[dict[str, Any]] | None:
         try:
             records.append(_strict_object(line))
         except (msgspec.MsgspecError, ValueError, RecursionError):
-            try:
-                records.append(_object(line.decode()))
-            except ValueError:
-                return None
+            records.append(_object(line.decode()))
     values = chain.from_iterable(map(dict.values, records))
     if not _NESTING.isdisjoint(map(type, values)):
         for record, line in zip(records, lines, strict=True):

@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 from pipelines.core.ranks import Placement
-from pipelines.core.steps import Need, Step
+from pipelines.core.steps import Batches, Need, Step
 from pipelines.feeds.position import Position, States
 from pipelines.plan.tails import NO_RECUTS, Recuts
 
 
 class Execute(Protocol):
-    def __call__(
-        self, steps: Iterator[Step], blocks: Iterator[Need] | None = None, /
-    ) -> Iterator[tuple[Step, Any]]:
+    def __call__(self, steps: Iterator[Step], blocks: Iterator[Need] | None = None, /) -> Batches:
         """Each step with its batch, in order. `blocks` are what the plan says to fetch ahead."""
 
 

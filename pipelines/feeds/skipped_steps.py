@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pipelines.core.errors import listed
 from pipelines.core.progress import notice
 from pipelines.core.ranks import Placement
-from pipelines.core.steps import Need, Step
+from pipelines.core.steps import Batches, Need, Step
 from pipelines.feeds.feed import Execute, Pass, position_of
 from pipelines.feeds.planned import Planned
 from pipelines.feeds.position import Position
@@ -97,7 +97,7 @@ class WithoutSteps(Planned):
 
 def _first(
     count: int, execute: Execute, steps: Iterator[Step], blocks: Iterator[Need] | None = None
-) -> Iterator[tuple[Step, Any]]:
+) -> Batches:
     return execute(islice(steps, count), blocks)
 
 

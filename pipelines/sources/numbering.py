@@ -13,10 +13,10 @@ class Numbering:
         self._ends = np.cumsum(self.file_sizes)
         self._starts = self._ends - self.file_sizes
         self.size = int(self._ends[-1])
-        equal = self.file_sizes.min() == self.file_sizes.max()
-        self._common_size = int(self.file_sizes[0]) if equal else 0
-        # A stretch of samples that is no longer than any file lies in at most two.
         shortest = int(self.file_sizes.min())
+        equal = shortest == self.file_sizes.max()
+        self._common_size = shortest if equal else 0
+        # A stretch of samples that is no longer than any file lies in at most two.
         self._stretch_bits = shortest.bit_length() - 1
         self._file_of_stretch: Indices | None = None
         if shortest and not equal and self.size >> self._stretch_bits < _MOST_STRETCHES:

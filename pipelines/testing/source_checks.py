@@ -2,6 +2,7 @@
 
 import copy
 import json
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -106,8 +107,11 @@ def _check_optional(source: Any, numbers: Indices, samples: list[Sample]) -> Non
     if resolved.capabilities.fixed_sample_bytes:
         _check_samples_are_alike(source, numbers)
     if isinstance(source, Lines) and optional(source.function, "parse_batch"):
-        singly = to_samples(realised(source.read(numbers, singly=True)), len(numbers))
-        require_same(samples, singly, numbers, "from parse_batch, unlike from parse,")
+        by_line = copy.copy(source)
+        by_line.function = partial(source.function)  # which has no parse_batch
+        require_same(
+            samples, _read(by_line, numbers), numbers, "from parse_batch, unlike from parse,"
+        )
     for field, first in samples[0].items():
         if is_numeric(as_numbers(first)) and np.ndim(first):
             _check_lengths(resolved, field, numbers, samples)

@@ -12,7 +12,7 @@ from pipelines.core import buffers, global_generators
 from pipelines.core.errors import DataError
 from pipelines.core.global_generators import Snapshot
 from pipelines.core.progress import notice
-from pipelines.core.steps import Step
+from pipelines.core.steps import Batches, Step
 from pipelines.core.work import Work
 from pipelines.system.interrupts import redeliver_lost_interrupts
 from pipelines.workers.block_hints import BlockHints
@@ -68,7 +68,7 @@ class Executor:
     def _first_choice(self) -> Choice:
         return choose(self.settings, self.job.work, self.job.draws_globally)
 
-    def map(self, steps: Iterator[Step]) -> Iterator[tuple[Step, Any]]:
+    def map(self, steps: Iterator[Step]) -> Batches:
         """Each step with its batch. The caller must not go on with an earlier map after this."""
         if self._owner != os.getpid():  # forked: the workers belong to the parent
             self._pool, self._choice, self._owner = None, None, os.getpid()

@@ -14,7 +14,7 @@ from pipelines.batch.job import Job
 from pipelines.core.deferred import Kinds, holds_deferred, realised
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.protocols import Array, Columns
-from pipelines.core.steps import Step
+from pipelines.core.steps import Batches, Step
 from pipelines.core.work import work_of
 from pipelines.fetcher.link import seconds_in_calls
 from pipelines.transforms.chain import Link
@@ -163,7 +163,7 @@ class TimedExecutor(Executor):
     def __reduce__(self) -> tuple[Any, ...]:
         return TimedExecutor, (self._untimed, self.settings)
 
-    def map(self, steps: Iterator[Step]) -> Iterator[tuple[Step, Any]]:
+    def map(self, steps: Iterator[Step]) -> Batches:
         log = _Log()
         for step, (batch, spans) in super().map(self._planned(steps, log)):
             for span in (*log.spans, *spans):

@@ -144,9 +144,8 @@ class Npy(BuiltIn):
         )
         self.work = Work.NATIVE if sample_bytes >= _LONG_SAMPLE_BYTES else Work.LIGHT
         if self._by_row and all(each.has_plain_rows for each in self._fields.values()):
-            self.fixed_sample_bytes = sum(each.row_bytes for each in self._fields.values()) * (
-                window or 1
-            )
+            row_bytes = sum(each.row_bytes for each in self._fields.values())
+            self.fixed_sample_bytes = row_bytes * (window or 1)
         # The arrays of an npz file share it.
         originals = {each.originals.signature: each.originals for each in self._fields.values()}
         self.facts = {

@@ -78,10 +78,8 @@ class Files:
 
     def _use(self, listing: Listing) -> None:
         scattered = self._context.access == "scattered"
-        self._listing, self._files = (
-            listing,
-            FileSet(self._store, listing.paths, scattered=scattered),
-        )
+        self._listing = listing
+        self._files = FileSet(self._store, listing.paths, scattered=scattered)
         self._files.take_fingerprint(self._context.cache_dir)
         self.locations = listing.paths
         """Where each file lies, for messages."""

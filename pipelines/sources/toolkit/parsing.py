@@ -48,12 +48,12 @@ class Parsed(PluginSource):
     def locate(self, index: int) -> str:
         raise NotImplementedError
 
-    def read(self, indices: Indices, *, singly: bool = False) -> Columns:
+    def read(self, indices: Indices) -> Columns:
         indices = np.asarray(indices, np.int64)
         files, _ = self._numbering.locate(indices)
         starts, stops, notes = self._spans(indices)
         records = self._reader.gather(files, starts, stops)
-        if not singly and (columns := self._all_at_once(records)) is not None:
+        if (columns := self._all_at_once(records)) is not None:
             return columns
         samples: list[Sample] = []
         try:

@@ -28,9 +28,9 @@ class Renewal:
             return False
         now = page_table_bytes() or 0
         self._least = min(self._least, now)
-        if now - self._least < _MOST_PAGE_TABLE_BYTES and not (
-            mappings.refused and mappings.mapped
-        ):
+        has_grown = now - self._least >= _MOST_PAGE_TABLE_BYTES
+        is_full = mappings.refused and mappings.mapped
+        if not (has_grown or is_full):
             return False
         self._least = now
         return True
