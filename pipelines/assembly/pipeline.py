@@ -27,6 +27,7 @@ from pipelines.batch.causal_lm import CausalLm
 from pipelines.batch.collate import Collator
 from pipelines.batch.job import Job
 from pipelines.batch.packed_rows import Packer
+from pipelines.batch.picture_stacking import realised_for_stacking
 from pipelines.batch.prefetching import Prefetcher
 from pipelines.components.discovery import import_plugins
 from pipelines.components.options import instantiate
@@ -181,6 +182,8 @@ def assemble(
 
     job = Job(resolved, read, chain, collator_with(collate), skips, read_ahead, stand_ins)
     job.long_samples = long_samples
+    if collate is None:
+        job.realise = realised_for_stacking
     is_plain = not (named or collate or arrange or options.timeout) and job.work is Work.LIGHT
     sample_bytes = resolved.capabilities.fixed_sample_bytes
     at_once = samples_at_once(sample_bytes) if is_plain and sample_bytes else 0

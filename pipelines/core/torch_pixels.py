@@ -4,10 +4,7 @@ Each torch call, and the end of each tensor, hands the GIL to another thread. Th
 a small picture's copy, so there are as few as can be.
 """
 
-from types import SimpleNamespace
 from typing import Any
-
-import numpy as np
 
 from pipelines.core.protocols import Array
 
@@ -26,18 +23,13 @@ def mirrored(pixels: Array) -> Array:
 
 
 def _as_batch(pixels: Array) -> Any:
-    """Of one picture with its channels last. It shares a crop's memory, and is only to be read."""
+    """Of one picture with its channels last. NumPy copies a crop faster than torch would."""
     import torch
 
-    has_whole_rows = pixels.dtype == np.uint8 and pixels.strides[0] >= pixels[0].nbytes
-    if not (pixels[0] if has_whole_rows else pixels).flags.c_contiguous:
+    flags = pixels.flags
+    if not (flags.c_contiguous and flags.writeable):  # torch would warn of the second
         pixels = pixels.copy()
-    planes = pixels.reshape(1, *pixels.shape[:2], -1).transpose(0, 3, 1, 2)
-    if not planes.flags.writeable:  # of which torch would warn
-        interface = planes.__array_interface__
-        interface["data"] = interface["data"][0], False
-        planes = np.asarray(SimpleNamespace(__array_interface__=interface, owner=planes))
-    return torch.from_numpy(planes)
+    return torch.from_numpy(pixels.reshape(1, *pixels.shape[:2], -1).transpose(0, 3, 1, 2))
 
 
 def _as_pixels(batch: Any) -> Array:

@@ -87,7 +87,7 @@ def _converted(name: str, column: Column) -> Column:
         fits = pixels.shape == batch.shape[1:]
         all_fit = all_fit and fits
         planes.append(batch[position] if fits else np.empty(pixels.shape, np.float32))
-        np.divide(pixels, _white(pixels, position), out=planes[-1], dtype=np.float32)
+        _write_floats(pixels, planes[-1], position)
     kind = _plane_kind(column[0]) or np.ndarray
     return batch.view(kind) if all_fit and batch is not None else [p.view(kind) for p in planes]
 
@@ -107,8 +107,14 @@ def _converted_clips(name: str, clips: list[DeferredVideo]) -> Column:
         with realising(clip, name, position):
             for place, frame in clip.frames():
                 planes = frame if clip.channels_first else frame.transpose(2, 0, 1)
-                np.divide(planes, _white(frame, position), out=out[place], dtype=np.float32)
+                _write_floats(planes, out[place], position)
     return batch
+
+
+def _write_floats(planes: Array, out: Array, position: int) -> None:
+    if planes.itemsize == 1:  # a copy into planes and a plain pass beat one pass with strides
+        planes = np.ascontiguousarray(planes)
+    np.divide(planes, _white(planes, position), out=out, dtype=np.float32)
 
 
 def _converted_volumes(name: str, column: Column) -> Column:

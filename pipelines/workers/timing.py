@@ -142,8 +142,9 @@ class _TimedJob(Job):
         log = _this_thread.log = _Log()
         return super().run(step), log.spans
 
-    def _realise(self, columns: Columns) -> Columns:
-        return realised(_realised_apart(columns))
+
+def _all_realised(columns: Columns) -> Columns:
+    return realised(_realised_apart(columns))
 
 
 class TimedExecutor(Executor):
@@ -154,7 +155,7 @@ class TimedExecutor(Executor):
         timed = _TimedJob(
             job.source, read, chain, collate, job.skips, job.read_ahead, job.stand_ins
         )
-        timed.long_samples = job.long_samples
+        timed.long_samples, timed.realise = job.long_samples, _all_realised
         super().__init__(timed, settings)
         self._untimed = job
         self.spans: deque[Span] = deque(maxlen=_MOST_SPANS_KEPT)
