@@ -44,7 +44,7 @@ class Loader:
         self._executor = kind(pipeline.job, pipeline.worker_settings)
         pin, device = self._options.pin_memory, self._options.device
         self._is_for_causal_lm = pipeline.is_for_causal_lm
-        self._delivery = Delivery(pin, device, collated_here=pipeline.gives_arrays)
+        self._delivery = Delivery(pin, device, pipeline.gives_arrays, not pipeline.samples_at_once)
         self._stats, self._links, self._prefetcher = Stats(), pipeline.links, pipeline.prefetcher
         self._samples_at_once = pipeline.samples_at_once
         self._fetched_before: dict[str, Any] = {}
@@ -124,7 +124,8 @@ class Loader:
             for taken, batch, position in self._without_skipped(run, place, start):
                 batch = deliver(batch)
                 self._position = position
-                counter.update(taken - counter.n)
+                if shown:
+                    counter.update(taken - counter.n)
                 self._stats.answered()
                 yield batch
                 self._stats.asked()

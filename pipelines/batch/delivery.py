@@ -20,8 +20,10 @@ _TORCH_TYPES = frozenset("?bBhHiIlLqefdFD")
 
 
 class Delivery:
-    def __init__(self, pin_memory: bool, device: str | None, collated_here: bool) -> None:
-        self._collated_here = collated_here
+    def __init__(
+        self, pin_memory: bool, device: str | None, collated_here: bool, types_vary: bool = True
+    ) -> None:
+        self._collated_here, self._types_vary = collated_here, types_vary
         self._wanted = pin_memory, _parse(device)
         self._settled: tuple[bool, torch.device | None] | None = None
         self._watch = TypeWatch()
@@ -30,7 +32,8 @@ class Delivery:
         # Not before the first pass: asking about CUDA would spoil it for a launcher that forks.
         self._settled = self._settled or _within_reach(*self._wanted)
         pin, device = self._settled
-        convert = self._converted if self._collated_here else lambda batch: batch
+        as_tensors = self._watched_as_tensors if self._types_vary else _as_tensors
+        convert = as_tensors if self._collated_here else lambda batch: batch
         if device is not None and device.type == "cuda":
             side = _side_stream(
                 torch.cuda.current_device() if device.index is None else device.index
@@ -42,7 +45,7 @@ class Delivery:
             return lambda batch: changed_within(convert(batch), "pin_memory", _pinned)
         return convert
 
-    def _converted(self, batch: Any) -> Any:
+    def _watched_as_tensors(self, batch: Any) -> Any:
         self._watch.look_at(batch)
         return _as_tensors(batch)
 
@@ -76,13 +79,13 @@ def _within_reach(pin: bool, device: torch.device | None) -> tuple[bool, torch.d
 
 def _as_tensors(value: Any) -> Any:
     """Lists hold what could not be stacked, and an array stays one if torch lacks its type."""
+    if type(value) is dict:
+        return {name: _as_tensors(item) for name, item in value.items()}
     if isinstance(value, np.ndarray):
         if value.dtype.char in _TORCH_TYPES:
             return torch.from_numpy(value)
         # NumPy gives large Python ints a second uint64 type, which torch does not know.
         return torch.from_numpy(value.view(np.uint64)) if value.dtype.char == "Q" else value
-    if type(value) is dict:
-        return {name: _as_tensors(item) for name, item in value.items()}
     if type(value) in (Views, Ragged, Sequences):
         return list(map(_as_tensors, value))
     return rebuilt(value, _as_tensors) if isinstance(value, tuple) else value

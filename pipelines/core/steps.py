@@ -15,8 +15,10 @@ Positions: TypeAlias = list[int] | slice | Indices
 _NO_REPEATS = np.zeros(1, np.int64)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Step:
+    """Never changed once it is made. Freezing it would make each cost three times as much."""
+
     epoch: int
     indices: Indices
     repeats: Indices | None = None
@@ -107,7 +109,7 @@ class Pieces(NamedTuple):
         return is_last
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class PackedStep(Step):
     """Its samples share rows of one width."""
 
@@ -130,7 +132,7 @@ class PackedStep(Step):
         return float(shares.sum() if self.repeats is None else shares[self.repeats == 0].sum())
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class StreamedStep(Step):
     """It carries its samples, since a stream cannot be asked for them again."""
 
