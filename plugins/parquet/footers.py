@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
 from pipelines import ConfigError, DataError
@@ -28,6 +28,9 @@ class Footer(NamedTuple):
     """For each column, where it starts and stops in each row group."""
     place: list[int]
     """The start and stop of what pyarrow reads to get the footer."""
+
+    def stored_bytes(self, group: int, columns: Iterable[str]) -> int:
+        return sum(stop - start for start, stop in (self.chunks[name][group] for name in columns))
 
 
 def read_footer(opened: IO[bytes]) -> Iterator[dict[str, Any]]:

@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import pickle
+import sys
 import uuid
 from pathlib import Path
 
@@ -64,6 +65,26 @@ def test_parquet_decodes_each_row_group_once(parquet_folder, decoded, cache, shu
     assert sorted(got["n"]) == list(range(100))
     assert len(decoded) == 7 + 1  # and the first rows, for the shape of the lists
     assert bool(list(cache.glob("copies/*"))) == (shuffle and not memory_mb)
+
+
+@pytest.mark.parametrize("memory_mb", [256, 0])
+def test_only_small_row_groups_are_read_without_a_buffer(monkeypatch, memory_mb):
+    texts = [os.urandom(1000).hex() for _ in range(60)]
+    with pq.ParquetWriter("a.parquet", pa.schema({"text": pa.string()})) as writer:
+        for part in (texts[:5], texts[5:]):
+            writer.write_table(pa.table({"text": part}))
+    decoder = parquet_loader("a.parquet").source.function.pieces.decoder
+    monkeypatch.setattr(sys.modules[decoder.__module__], "WHOLE_GROUP_BYTES", 50_000)
+    buffers, original = [], pq.ParquetFile.__init__
+
+    def noting(file, *arguments, **options):
+        buffers.extend([options["buffer_size"]] if "metadata" in options else [])
+        original(file, *arguments, **options)
+
+    monkeypatch.setattr(pq.ParquetFile, "__init__", noting)
+    got = read("parquet", "a.parquet", {"shuffle": True}, memory_mb=memory_mb)
+    assert sorted(got["text"]) == sorted(texts)
+    assert sorted(map(bool, buffers)) == [False, True]
 
 
 def test_parquet_faults_are_named(parquet_folder):
