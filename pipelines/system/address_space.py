@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.core.protocols import Array, Indices
+from pipelines.system.descriptors import LONGEST_HINT
 from pipelines.system.forking import in_forked_child
 from pipelines.system.libc import c_function
 from pipelines.system.memory import machine_memory, memory_limit
@@ -175,6 +176,9 @@ def _release(held: _Reservation) -> None:
 
 
 def will_need(address: int, length: int) -> None:
+    while length > LONGEST_HINT:
+        _madvise(address, LONGEST_HINT, mmap.MADV_WILLNEED)
+        address, length = address + LONGEST_HINT, length - LONGEST_HINT
     _madvise(address, length, mmap.MADV_WILLNEED)
 
 

@@ -38,13 +38,17 @@ read_into: Callable[[int, list[memoryview], int], int] = getattr(os, "preadv", _
 
 
 CAN_PREFETCH = hasattr(os, "posix_fadvise")
+LONGEST_HINT = 128 << 10
+"""Linux cuts a hint to the disk's read-ahead or its longest request, which may be this short."""
 
 
 def prefetch(descriptor: int, offset: int, length: int) -> None:
     """Has the system start fetching a range, where it offers that."""
     if CAN_PREFETCH:
         with suppress(OSError):
-            os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_WILLNEED)
+            for done in range(0, length, LONGEST_HINT):
+                part = min(length - done, LONGEST_HINT)
+                os.posix_fadvise(descriptor, offset + done, part, os.POSIX_FADV_WILLNEED)
 
 
 def is_parents_input(descriptor: int) -> bool:

@@ -3,13 +3,19 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
 
 from pipelines.batch.read_ahead import ReadAhead
+from pipelines.core.protocols import Indices
 from pipelines.core.steps import Batches, Need, Step
 from pipelines.system.usage import storage_reads
 from pipelines.workers.threads import ThreadPool
 
 _BLOCKS_AHEAD = 32
+# Working out a hint takes the GIL from the reads dozens of times, however short it is.
+_BLOCKS_A_HINT = 16
 _MOST_BLOCKS_A_STEP = 512
 _SECONDS_BETWEEN_LOOKS, _QUIET_SECONDS = 0.01, 5.0
 
@@ -57,12 +63,20 @@ class BlockHints:
         ahead = self._first_steps
         while ahead and ahead[0] <= step:
             ahead.popleft()
-        for _ in range(_MOST_BLOCKS_A_STEP):
-            if len(ahead) >= _BLOCKS_AHEAD or (block := next(self._blocks, None)) is None:
-                return
+        if len(ahead) >= _BLOCKS_AHEAD:
+            return
+        wanted = []
+        for block in islice(self._blocks, _MOST_BLOCKS_A_STEP):
+            if block.last_step >= step:
+                wanted.append(block.indices)
             if block.first_step > step:
                 ahead.append(block.first_step)
-            if block.last_step >= step:
-                self._thread = self._thread or ThreadPool(self._read_ahead.hint_at, 1)
-                self._thread.submit(Step(0, block.indices))
-                self._thread.forget_finished()
+            if len(ahead) >= _BLOCKS_AHEAD + _BLOCKS_A_HINT:
+                break
+        for first in range(0, len(wanted), _BLOCKS_A_HINT):
+            self._hint_at(np.concatenate(wanted[first : first + _BLOCKS_A_HINT]))
+
+    def _hint_at(self, indices: Indices) -> None:
+        self._thread = self._thread or ThreadPool(self._read_ahead.hint_at, 1)
+        self._thread.submit(Step(0, indices))
+        self._thread.forget_finished()

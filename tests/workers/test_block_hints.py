@@ -51,7 +51,8 @@ def test_each_block_is_hinted_at_once_and_before_its_rows_are_read():
     assert sorted(column(loader_of(source, **BLOCKS), "n")) == list(range(SIZE))
     assert source.unhinted == 0
     assert sorted(np.concatenate(source.hints).tolist()) == list(range(SIZE))
-    assert {len(set(hint // 16)) for hint in source.hints} == {1}
+    assert all(len(hint) <= 16 * 16 for hint in source.hints)
+    assert len(source.hints) < SIZE // 16 / 8
 
 
 @pytest.mark.usefixtures("cold", "at_once")
@@ -61,7 +62,7 @@ def test_hints_stay_a_few_blocks_ahead_also_after_a_resume():
     loader.seek(0, 50)
     next(iter(loader))
     assert source.unhinted == 0
-    assert 256 <= len(source.hints) <= 256 + 3 * 16 + 32
+    assert 256 <= len(set(np.concatenate(source.hints) // 16)) <= 256 + 3 * 16 + 48
 
 
 @pytest.mark.usefixtures("cold")
