@@ -7,8 +7,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from benchmarks.harness import (
     OURS,
     WORKERS,
@@ -17,14 +15,16 @@ from benchmarks.harness import (
     Opener,
     Result,
     log,
-    require_same,
     steady_race,
 )
 from benchmarks.photos import photos
-from benchmarks.pictures import BATCH_SIZE, arguments
+from benchmarks.pictures import BATCH_SIZE, arguments, require_like_pictures, size
 
 _QUALITY = 90
+# FFCV encodes with OpenCV, and decodes with the fast and less exact DCT.
+_TOLERANCE = {"raw": 0.0, "jpg": 2.0}
 _SCALED = "transforms=none", "+transforms.scale={size: 256}"
+_CENTRED = "+transforms.center_crop={size: 224}"
 _AUGMENTED = "+transforms.random_resized_crop={size: 224}", "+transforms.random_flip={}"
 
 
@@ -52,16 +52,18 @@ def _convert(bench: Bench, pictures: Path, mode: str, folder: Path) -> None:
     writer.from_indexed_dataset(_Scaled(bench, pictures))
 
 
-def _ffcv(path: Path, threads: int) -> Opener:
+def _ffcv(path: Path, threads: int, centred: bool) -> Opener:
     """Its loader compiles its steps once, so all trials share it."""
-    from ffcv.fields.decoders import IntDecoder, RandomResizedCropRGBImageDecoder
+    from ffcv.fields import decoders
     from ffcv.loader import Loader, OrderOption
     from ffcv.transforms import RandomHorizontalFlip, ToTensor
 
-    steps = {
-        "image": [RandomResizedCropRGBImageDecoder((224, 224)), RandomHorizontalFlip(), ToTensor()],
-        "label": [IntDecoder(), ToTensor()],
-    }
+    cropping = (
+        [decoders.CenterCropRGBImageDecoder((224, 224), ratio=224 / 256)]
+        if centred
+        else [decoders.RandomResizedCropRGBImageDecoder((224, 224)), RandomHorizontalFlip()]
+    )
+    steps = {"image": [*cropping, ToTensor()], "label": [decoders.IntDecoder(), ToTensor()]}
     loader = Loader(
         str(path), BATCH_SIZE, threads, order=OrderOption.RANDOM, pipelines=steps, drop_last=False
     )
@@ -89,28 +91,22 @@ class _Passes:
         self._current.join()
 
 
-def _delivered(opener: Opener) -> tuple[list[int], set[Any]]:
-    labels, kinds = [], set()
-    with opener() as loader:
-        for batch in loader:
-            labels += np.ravel(batch["label"]).tolist()
-            kinds.add((batch["image"].shape[1:], batch["image"].dtype))
-    return sorted(labels), kinds
-
-
 def _race(job: str, bench: Bench, cache: str, mode: str) -> Result:
     folder = photos(bench)
-    ours = *arguments(folder), *_SCALED, f"+transforms.cache={cache}", *_AUGMENTED
-    openers: dict[str, dict[str, Opener]] = {OURS: {"": partial(bench.loader, *ours)}}
+    ours = partial(bench.loader, *arguments(folder), *_SCALED, f"+transforms.cache={cache}")
+    centred: dict[str, dict[str, Opener]] = {OURS: {"": partial(ours, _CENTRED)}}
+    timed: dict[str, dict[str, Opener]] = {OURS: {"": partial(ours, *_AUGMENTED)}}
     files = [bench.scratch / "cache/steps"]
     if find_spec("ffcv"):
         name = f"ffcv-{mode}-{folder.name}"
         files.append(bench.folder(name, partial(_convert, bench, folder, mode)))
-        openers["FFCV"] = {f"{WORKERS} threads": _ffcv(files[1] / "photos.beton", WORKERS)}
+        for openers in (centred, timed):
+            peer = _ffcv(files[1] / "photos.beton", WORKERS, openers is centred)
+            openers["FFCV"] = {f"{WORKERS} threads": peer}
     else:
         log("FFCV is left out, since it is not installed.")
-    require_same(job, {name: _delivered(next(iter(s.values()))) for name, s in openers.items()})
-    return steady_race(job, openers, lambda batch: len(batch["label"]), files, bench)
+    require_like_pictures(job, centred, tolerance=_TOLERANCE[mode])  # which fills the cache step
+    return steady_race(job, timed, size, files, bench)
 
 
 def run_raw(bench: Bench) -> list[Result]:

@@ -37,7 +37,7 @@ from benchmarks.photos import LARGE, LIKE_IMAGENET, Kind, paths_in, photos
 BATCH_SIZE = 32
 CACHED = "transforms.cache.before=random_crop"
 # Mean levels of 255 that a contender may differ by. FFmpeg scales and converts colour its own way.
-_TOLERANCE = {"torchvision": 0.5, "SPDL": 8.0}
+_TOLERANCE, _TOLERANCE_OF_SPDL = 0.5, 8.0
 
 
 def arguments(folder: Path) -> list[str]:
@@ -122,21 +122,27 @@ def _openers(
     return openers
 
 
-def _check(job: str, openers: dict[str, dict[str, Opener]]) -> None:
+def require_like_pictures(
+    job: str,
+    openers: dict[str, dict[str, Opener]],
+    number: str = "label",
+    tolerance: float = _TOLERANCE,
+) -> None:
     """With a centre crop, all must give each picture once and the first few with like pixels."""
     labels, pixels = {}, {}
     for name in openers.keys() - {LIMIT}:
         labels[name], kept = [], {}
         with next(iter(openers[name].values()))() as loader:
             for batch in loader:
-                numbers = np.asarray(batch["label"]).tolist()
+                numbers = np.ravel(batch[number]).astype(int).tolist()
                 labels[name] += numbers
                 kept |= {n: batch["image"][at].clone() for at, n in enumerate(numbers) if n < 8}
-        pixels[name] = torch.stack([kept[n] for n in sorted(kept)])
+        some = torch.stack([kept[n] for n in sorted(kept)])
+        pixels[name] = some * 255 if some.is_floating_point() else some.float()
     require_same(job, {name: sorted(each) for name, each in labels.items()})
     for name in pixels.keys() - {OURS}:
-        levels = (pixels[name] - pixels[OURS]).abs().mean().item() * 255
-        if levels > _TOLERANCE[name]:
+        levels = (pixels[name] - pixels[OURS]).abs().mean().item()
+        if levels > (_TOLERANCE_OF_SPDL if name == "SPDL" else tolerance):
             sys.exit(
                 f"{job}: the pixels of {name} and {OURS} differ by {levels:.2f} levels.\n"
                 "Look at the first eight pictures in the scratch folder."
@@ -149,7 +155,7 @@ def _race(job: str, bench: Bench, kind: Kind, keep: Callable[[str], bool], *extr
         {name: each for name, each in _openers(bench, folder, centre, *extra).items() if keep(name)}
         for centre in (True, False)
     )
-    _check(job, centred)
+    require_like_pictures(job, centred)
     with timed[OURS][""]() as loader:
         sum(map(size, loader))  # a first epoch, which fills the cache step if there is one
     longer = replace(bench, seconds=bench.seconds * (3 if kind is LARGE else 1.5))
