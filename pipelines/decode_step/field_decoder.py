@@ -7,8 +7,9 @@ from pipelines.components.options import OptionError, parameters_of
 from pipelines.core.columns import to_samples
 from pipelines.core.context import Context
 from pipelines.core.deferred import is_deferred
+from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.errors import ConfigError, DataError, SampleError, describe
-from pipelines.core.protocols import BuiltIn, Column, Columns, Indices, Sample, optional
+from pipelines.core.protocols import Array, BuiltIn, Column, Columns, Indices, Sample, optional
 from pipelines.core.work import work_of
 from pipelines.decode_step.contents import ContentFinder
 from pipelines.decode_step.field_paths import values_at
@@ -86,7 +87,25 @@ class FieldDecoder(BuiltIn):
             failed = f'the decoder of "{self.field}" failed: {describe(error)}'
             cause = str(error) if isinstance(error, DataError) else failed
             raise SampleError(len(decoded), cause) from error
-        return decoded
+        return [
+            self._placed(each, index)
+            if isinstance(each, DeferredImage) and not isinstance(value, str)
+            else each
+            for each, value, index in zip(decoded, values, indices.tolist(), strict=True)
+        ]
+
+    def _placed(self, picture: DeferredImage, index: int) -> DeferredImage:
+        """Damage shows only where a later step needs pixels, and bytes have no path to name."""
+
+        def decode(*arguments: int) -> Array:
+            try:
+                return picture.decode(*arguments)
+            except DataError as error:
+                if (place := self.source.place_of(index)) in str(error):
+                    raise
+                raise DataError(f"{place}: {error}") from error
+
+        return picture._replace(decode=decode)
 
     def _one(self, value: Any, folder: str | None, sample: Sample) -> Any:
         beside = {"sample": sample} if self._call_takes_sample else {}

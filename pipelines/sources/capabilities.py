@@ -11,6 +11,7 @@ from pipelines.core.work import Work, work_of
 from pipelines.sources.existing.datasets import MapStyleSource
 from pipelines.sources.existing.in_memory import TensorDatasetSource
 from pipelines.sources.existing.stream import Stream
+from pipelines.sources.toolkit.plugin_source import PluginSource
 from pipelines.sources.windows import Windows
 
 
@@ -77,13 +78,24 @@ def capabilities_of(source: Any) -> Capabilities:
     )
 
 
+def name_of_read(source: Any) -> str:
+    """As its author knows it."""
+    if isinstance(source, PluginSource):
+        return getattr(source.function, "__name__", _class_name(source))
+    return f"{_class_name(source)}.read"
+
+
+def _class_name(source: Any) -> str:
+    return type(source.function if isinstance(source, PluginSource) else source).__name__
+
+
 def _fixed_sample_bytes(source: Any) -> int | None:
     # Statically: a wrapper that forwards attributes may change the samples.
     size = getattr_static(source, "fixed_sample_bytes", None)
     size = source.fixed_sample_bytes if isinstance(size, property) else size
     if size is not None and (not isinstance(size, Integral) or isinstance(size, bool) or size < 0):
         raise ConfigError(
-            f"{type(source).__name__}.fixed_sample_bytes is {size!r}.\n"
+            f"{_class_name(source)}.fixed_sample_bytes is {size!r}.\n"
             "Set it to the bytes of one sample, or to None."
         )
     return None if size is None else int(size)

@@ -9,8 +9,9 @@ import numpy as np
 from pipelines.core.columns import owned
 from pipelines.core.errors import ConfigError, DataError, SampleError, describe, listed
 from pipelines.core.protocols import Column, Columns, Indices, unwrapped
+from pipelines.core.retrying import may_pass
 from pipelines.core.sample_structure import SampleStructure
-from pipelines.sources.capabilities import capabilities_of
+from pipelines.sources.capabilities import capabilities_of, name_of_read
 from pipelines.sources.existing.datasets import MapStyleSource
 from pipelines.sources.windows import Windows
 
@@ -155,15 +156,39 @@ class ResolvedSource:
                 columns = {name: owned(column) for name, column in columns.items()}
         return columns
 
+    def _foreign_read(self, indices: Indices) -> Columns:
+        columns: Columns = (
+            self.instance.read_narrowed(indices.copy(), list(self._fields))
+            if self._fields
+            else self.instance.read(indices.copy())
+        )
+        return columns
+
+    def _with_place(self, error: DataError, indices: Indices) -> DataError | None:
+        """For an error that names no file: that of the first sample which fails alone."""
+        if not self.capabilities.locates or type(error) is not DataError or may_pass(error):
+            return None
+        places, message = list(map(self.place_of, indices.tolist())), str(error)
+        if any(place.partition(", ")[0] in message for place in places):
+            return None
+        if len(indices) == 1:
+            return DataError(f"{places[0]}: {message}")
+        for at, place in enumerate(places):
+            try:
+                self._foreign_read(indices[at : at + 1])
+            except DataError as own:
+                return DataError(f"{place}: {own}")
+        return None
+
     def _checked_read(self, indices: Indices) -> Columns:
-        name = f"{type(self.original).__name__}.read"
+        name = name_of_read(self.original)
         try:
-            columns: Columns = (
-                self.instance.read_narrowed(indices.copy(), list(self._fields))
-                if self._fields
-                else self.instance.read(indices.copy())
-            )
-        except (ConfigError, DataError, SampleError):
+            columns = self._foreign_read(indices)
+        except DataError as error:
+            if placed := self._with_place(error, indices):
+                raise placed from error
+            raise
+        except (ConfigError, SampleError):
             raise
         except Exception as error:
             raise DataError(

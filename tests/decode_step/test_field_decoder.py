@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -203,3 +204,21 @@ def test_classes_are_those_of_the_decoded_field():
 def test_a_range_of_a_file_is_that_of_its_bytes(start, length):
     stored = StoredContent(new_store(), write("a.bin", b"abcdef"))
     assert stored.read(start, length) == b"abcdef"[start:][:length]
+
+
+@pytest.mark.parametrize("form", [bytes, lambda data: {"bytes": data, "path": "x.jpg"}])
+@pytest.mark.parametrize(
+    "steps",
+    [{}, {"to_tensor": {}}, {"scale": {"size": 8}, "cache": {}}, {"color_jitter": {"hue": 0.1}}],
+)
+def test_damage_that_shows_only_in_the_pixels_has_its_place(form, steps, capsys):
+    whole = Path(write("a.jpg", noise(64, 64))).read_bytes()
+    pictures = [form(data) for data in (whole, whole, whole[:-900])]
+    pq.write_table(pa.table({"image": pictures}), "a.parquet")
+    config = {"source": {"type": "parquet", "path": "a.parquet"}, "decode": {"image": {}}}
+    config |= {"transforms": steps, "loader": {"workers": 0}}
+    with pytest.raises(DataError, match=r"^\S+a\.parquet, row 2: \S+ cannot be decoded"):
+        list(pipelines.build(config))
+    (batch,) = pipelines.build(config, "loader.on_error=skip")
+    assert len(batch["image"]) == 2
+    assert capsys.readouterr().err.count("a.parquet, row 2") == 1

@@ -54,3 +54,40 @@ def test_what_a_source_reads_is_copied_unless_it_is_said_to_be_new(is_new):
     source.gives_new_values = is_new
     batch = next(iter(loader_of(source)))
     assert np.shares_memory(batch["x"].numpy(), source.result["x"]) == is_new
+
+
+class Checksummed:
+    def __init__(self, error):
+        self.error = error
+
+    def __len__(self):
+        return 8
+
+    def locate(self, index):
+        return f"a.rec, row {index}"
+
+    def read(self, indices):
+        if 5 in indices:
+            raise self.error
+        return {"n": indices}
+
+
+class OwnError(DataError):
+    pass
+
+
+@pytest.mark.parametrize("batch_size", [1, 4])
+@pytest.mark.parametrize(
+    ("error", "told"),
+    [
+        (DataError("bad checksum"), "a.rec, row 5: bad checksum"),
+        (DataError("a.rec, byte 40: bad checksum"), "a.rec, byte 40: bad checksum"),
+        (OwnError("bad checksum"), "bad checksum"),
+    ],
+)
+def test_a_plugins_error_gets_a_place_if_it_lacks_one(error, told, batch_size, capsys):
+    with pytest.raises(type(error), match=f"^{told}$"):
+        list(loader_of(Checksummed(error), batch_size=batch_size))
+    loader = loader_of(Checksummed(error), batch_size=batch_size, on_error="skip")
+    assert column(loader, "n") == [0, 1, 2, 3, 4, 6, 7]
+    assert f"Skipped: {told}\n" in capsys.readouterr().err
