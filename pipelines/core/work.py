@@ -2,6 +2,10 @@
 
 import inspect
 from enum import IntEnum
+from functools import cache
+
+from pipelines.core.errors import quoted
+from pipelines.core.progress import notice
 
 
 class Work(IntEnum):
@@ -22,5 +26,16 @@ def work_of(component: object) -> Work:
     # Statically: a wrapper that forwards attributes does more than what it wraps.
     declared = inspect.getattr_static(component, "work", None)
     if isinstance(declared, str):
-        return Work.__members__.get(declared.upper(), Work.UNKNOWN)
+        return _named(declared)
     return declared if isinstance(declared, Work) else Work.UNKNOWN
+
+
+@cache
+def _named(name: str) -> Work:
+    """Not refused, since other people's objects may have such an attribute for their own ends."""
+    if name.upper() not in Work.__members__:
+        notice(
+            f"A component has work = {quoted(name)}, which is ignored: it may run in processes.\n"
+            'Set it to "light", "native" or "waiting".'
+        )
+    return Work.__members__.get(name.upper(), Work.UNKNOWN)

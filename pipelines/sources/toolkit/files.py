@@ -1,10 +1,11 @@
 """The files of a format: listed, indexed once, and read through the store."""
 
+import reprlib
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
-from numbers import Integral
+from numbers import Integral, Real
 from typing import IO, Any, Self
 
 import numpy as np
@@ -150,8 +151,12 @@ class Files:
 
     def gather_rows(self, numbers: ArrayLike, starts: ArrayLike, length: int) -> Array:
         """As `gather` for ranges of one length, and faster: a new array with a row for each."""
-        if not isinstance(length, Integral) or length < 0 or (np.asarray(starts) < 0).any():
-            raise IndexError("Files.gather_rows takes starts from 0, and one length for all.")
+        if not isinstance(length, Integral) or length < 0:
+            raise IndexError(
+                f"Files.gather_rows takes one length for all, not {reprlib.repr(length)}."
+            )
+        if (np.asarray(starts) < 0).any():
+            raise IndexError(f"Files.gather_rows takes starts from 0, not {np.min(starts)}.")
         files, firsts, _ = self._ranges(numbers, starts, np.add(starts, length))
         return self._files.reader.gather_rows(files, firsts, int(length))
 
@@ -228,12 +233,14 @@ class Files:
         With `window`, a sample is that many consecutive rows, and one begins every `stride` rows.
         """
         self._require_files()
-        sizes = np.array(list(counts), np.int64)
-        if sizes.shape != (len(self._files),) or (sizes < 0).any():
+        given = list(counts)
+        are_counts = all(isinstance(each, Real) and each >= 0 and each % 1 == 0 for each in given)
+        if len(given) != len(self._files) or not are_counts:
             raise ConfigError(
-                f"Files.rows needs a count from 0 for each of {len(self._files):,} files.\n"
-                "Give one for each file in its `locations`."
+                f"Files.rows needs a count from 0 for each of {len(self._files):,} files, not "
+                f"{reprlib.repr(given)}.\nGive a whole number for each file in its `locations`."
             )
+        sizes = np.array(given, np.int64)
         if windows := Windows.of(sizes, window, stride, self.locations):
             return WindowedRows(self._files, windows, self.facts, read)
         return Rows(self._files, Numbering(sizes), self.facts, read)

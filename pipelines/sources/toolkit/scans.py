@@ -105,8 +105,21 @@ def scan_files(
 
 
 def _encoded(values: Iterable[Any]) -> list[bytes]:
-    if isinstance(values, Mapping | str | bytes):  # which would give its keys or its letters
+    # These would give their keys or their letters.
+    if isinstance(values, Mapping | str | bytes) or not np.iterable(values):
         raise ConfigError(
-            f"the scan returned a {type(values).__name__}.\nYield each value, or return a list."
+            f"the scan returned {type(values).__name__}.\nYield each value, or return a list."
         )
-    return [json.dumps(value, separators=(",", ":")).encode() for value in values]
+    return [_ENCODER.encode(value).encode() for value in values]
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.char in "?bBhHiIlLqQefdU":
+        return value.tolist()
+    raise ConfigError(
+        f"the scan gave {type(value).__name__}, which JSON cannot hold.\n"
+        "Yield numbers, text, lists and dicts."
+    )
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_as_json)

@@ -1,5 +1,6 @@
 import os
 import pickle
+import re
 import runpy
 import shutil
 
@@ -74,8 +75,11 @@ def test_rows_are_numbered_placed_and_fingerprinted(files):
     assert b"".join(column(loader_of(source), "letter")) == b"abcdefg"
     assert source.locate(5) == f"{files.locations[2]}, row 1"
     assert (source.fingerprint(), source.file_sizes.tolist()) == (files.fingerprint(), [4, 0, 3])
-    with pytest.raises(ConfigError, match="for each of 3 files"):
-        files.rows([4, 3], Letters(files))
+    for counts in ([4, 3], [4, 0, 2.5], [4, 0, -1], [[4], [0], [3]]):
+        with pytest.raises(ConfigError, match=re.escape(f"for each of 3 files, not {counts}")):
+            files.rows(counts, Letters(files))
+    with pytest.raises(ConfigError, match=r"^<lambda> returned list"):
+        list(loader_of(files.rows([4.0, 0, np.int32(3)], lambda numbers, rows: [])))
 
 
 def test_copies_are_made_once_and_can_be_mapped(files):
@@ -123,10 +127,18 @@ def test_partners_in_one_folder_need_suffixes_of_their_own(cache):
     assert names == [["1.wav", "2.wav"], ["1.txt", "2.txt"]]
 
 
-def test_a_scan_that_returns_a_dict_is_refused(tmp_path):
-    files = Files(Context("train", tmp_path, False), write("a.bin", "x"))
-    with pytest.raises(ConfigError, match="the scan returned a dict"):
-        files.index(lambda path: {"rows": 3})
+@pytest.mark.parametrize(
+    ("result", "cause"),
+    [({"rows": 3}, "returned dict"), (3, "returned int"), ([b"x"], "gave bytes, which JSON")],
+)
+def test_a_mistake_in_a_scan_is_not_blamed_on_the_file(files, result, cause):
+    with pytest.raises(ConfigError, match=f"the scan {cause}"):
+        files.index(lambda path: result)
+
+
+def test_a_scan_may_yield_numpy_numbers(files):
+    values = [np.int64(3), {"shape": np.arange(2)}, np.float32(0.5)]
+    assert files.index(lambda path: values) == [[3, {"shape": [0, 1]}, 0.5]] * 3
 
 
 def test_ranges_of_one_length_are_gathered_as_rows(files):
@@ -138,7 +150,7 @@ def test_ranges_of_one_length_are_gathered_as_rows(files):
     with pytest.raises(IndexError, match="There is no file -1"):
         files.gather_rows([0, -1], 0, 2)
     for start, length in ((3, -2), (-1, 2), (0, 2.0), (0, np.array([2]))):
-        with pytest.raises(IndexError, match="gather_rows takes starts from 0, and one length"):
+        with pytest.raises(IndexError, match=r"gather_rows takes .*, not (-|2.0|array)"):
             files.gather_rows([0], start, length)
 
 
