@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.cache_step.mix_records import MixRecords
-from pipelines.cache_step.sample_codec import decode, encode
+from pipelines.cache_step.sample_codec import decode, encode, holds_jpeg
 from pipelines.core import global_generators
 from pipelines.core.columns import require_unmasked, to_columns, to_samples
 from pipelines.core.deferred import realised
@@ -32,6 +32,7 @@ class CachedReader:
     ) -> None:
         self._read, self._transform, self._records = read, transform, records
         self._jpeg_quality, self._full = jpeg_quality, False
+        self._looks_for_jpegs = jpeg_quality is not None
         self.work = max(work_of(read), work_of(transform))
 
     def __call__(self, step: Step, seeded: bool) -> Columns:
@@ -74,6 +75,9 @@ class CachedReader:
         records = [
             np.frombuffer(encode(sample, self._jpeg_quality), np.uint8) for sample in samples
         ]
+        if self._looks_for_jpegs:
+            self._looks_for_jpegs = False
+            _tell_if_no_jpeg(records)
         # On another thread the draw may be the training loop's, or not, so nothing is kept.
         if not (self._full or has_drawn):
             try:
@@ -82,3 +86,11 @@ class CachedReader:
                 self._full = True
                 notice(f"The cache step stores no more samples: {reason}. The rest are made anew.")
         return records
+
+
+def _tell_if_no_jpeg(records: list[Array]) -> None:
+    if not any(map(holds_jpeg, records)):
+        notice(
+            "The cache step has format: jpeg, but got no 8-bit picture, and so makes no JPEG.\n"
+            "Put it after scale and before to_tensor."
+        )

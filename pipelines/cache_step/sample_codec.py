@@ -70,11 +70,18 @@ def encode(sample: Sample, jpeg_quality: int | None = None) -> bytes:
 
 def decode(record: Array) -> Sample:
     """Images stay views of `record` until their pixels are asked for. All else is copied."""
-    length = int.from_bytes(record[:_WORD].data, "little")
     sample = {}
-    for name, kind, dtype, shape, offset in _layout(record[_WORD : _WORD + length].tobytes()):
+    for name, kind, dtype, shape, offset in _layout(_header(record)):
         sample[name] = _as_value(kind, np.ndarray(shape, dtype, record, offset))
     return sample
+
+
+def holds_jpeg(record: Array) -> bool:
+    return any(kind == "jpeg" for _, kind, *_ in _layout(_header(record)))
+
+
+def _header(record: Array) -> bytes:
+    return record[_WORD : _WORD + int.from_bytes(record[:_WORD].data, "little")].tobytes()
 
 
 @lru_cache(4096)

@@ -128,3 +128,12 @@ def test_stored_samples_are_read_ahead_in_the_cache_and_others_in_the_source(is_
     list(loader)
     assert sorted(asked + stored) == list(range(8))
     assert sum(length > 0 for _, length in ranges) == 2
+
+
+@pytest.mark.parametrize("before", [{}, {"to_tensor": {}}])
+def test_a_jpeg_cache_that_gets_no_picture_says_so_once(before, capsys):
+    for name in "ab":
+        write(f"e/{name}.png", photograph(30, 30))
+    chain = before | {"cache": {"format": "jpeg"}}
+    assert len(list(loader_of({"type": "images", "path": "e"}, chain, batch_size=1))) == 2
+    assert capsys.readouterr().err.count("got no 8-bit picture") == len(before)
