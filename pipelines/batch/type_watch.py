@@ -36,11 +36,13 @@ class TypeWatch:
 
 
 def _types(value: Any) -> Any:
-    """Quick to make and to compare."""
+    """Quick to make and to compare. A bare dtype would try to read what it is compared with."""
     if type(value) not in _NESTING:
-        return id(getattr(value, "dtype", type(value)))
+        return type(value), getattr(value, "dtype", None)
     items = value.values() if type(value) is dict else value
-    return [id(item.dtype) if type(item) is np.ndarray else _types(item) for item in items]
+    return [
+        (np.ndarray, each.dtype) if type(each) is np.ndarray else _types(each) for each in items
+    ]
 
 
 def _described(value: Any, name: str) -> Iterator[tuple[str, str]]:
