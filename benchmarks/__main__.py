@@ -72,7 +72,9 @@ def main() -> None:
     everything = [*RACES, "planning", "packing", "memory"]
     parser.add_argument("--jobs", nargs="+", choices=everything, default=everything)
     parser.add_argument("--scratch", type=Path, help="keeps the data; default: a temporary folder")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of the data")
+    parser.add_argument(
+        "--scale", type=float, default=1.0, help="multiplies the data's size; default: 1"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="the length of one timing")
     parser.add_argument("--photos", type=Path, help="your JPEGs, in place of generated ones")

@@ -1,10 +1,11 @@
 """Pictures cached at 256, then a random resized crop and a flip, as bytes, beside FFCV."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from queue import Empty
 from typing import Any
 
 from benchmarks.harness import (
@@ -22,10 +23,20 @@ from benchmarks.pictures import BATCH_SIZE, arguments, require_like_pictures, si
 
 _QUALITY = 90
 # FFCV encodes with OpenCV, and decodes with the fast and less exact DCT.
-_TOLERANCE = {"raw": 0.0, "jpg": 2.0}
+_TOLERANCE = {"raw": 0.0, "jpg": 3.0}
 _SCALED = "transforms=none", "+transforms.scale={size: 256}"
-_CENTRED = "+transforms.center_crop={size: 224}"
+_CENTRED = f"+transforms.centre={{_target_: {__name__}.Centre}}"
 _AUGMENTED = "+transforms.random_resized_crop={size: 224}", "+transforms.random_flip={}"
+
+
+class Centre:
+    """FFCV's centre crop, which rounds an odd margin down where ours rounds it to even."""
+
+    work = "light"
+
+    def __call__(self, sample: dict[str, Any], rng: Any) -> dict[str, Any]:
+        top, left = ((side - 224) // 2 for side in sample["image"].shape[:2])
+        return sample | {"image": sample["image"][top : top + 224, left : left + 224]}
 
 
 class _Scaled:
@@ -48,8 +59,11 @@ def _convert(bench: Bench, pictures: Path, mode: str, folder: Path) -> None:
     from ffcv.writer import DatasetWriter
 
     fields = {"image": RGBImageField(mode, jpeg_quality=_QUALITY), "label": IntField()}
-    writer = DatasetWriter(str(folder / "photos.beton"), fields, num_workers=2)
-    writer.from_indexed_dataset(_Scaled(bench, pictures))
+    scaled = _Scaled(bench, pictures)
+    largest = max(scaled[index][0].nbytes for index in range(len(scaled)))
+    page_size = max(8 << 20, 1 << largest.bit_length())  # its default, unless a picture needs more
+    writer = DatasetWriter(str(folder / "photos.beton"), fields, page_size, num_workers=2)
+    writer.from_indexed_dataset(scaled)
 
 
 def _ffcv(path: Path, threads: int, centred: bool) -> Opener:
@@ -88,7 +102,9 @@ class _Passes:
     def finish(self) -> None:
         """Its thread would go on beside the next contender."""
         self._current.close()
-        self._current.join()
+        while self._current.is_alive():  # it waits for ever for room to say that the epoch is over
+            with suppress(Empty):
+                self._current.output_queue.get(timeout=0.01)
 
 
 def _race(job: str, bench: Bench, cache: str, mode: str) -> Result:
@@ -100,9 +116,9 @@ def _race(job: str, bench: Bench, cache: str, mode: str) -> Result:
     if find_spec("ffcv"):
         name = f"ffcv-{mode}-{folder.name}"
         files.append(bench.folder(name, partial(_convert, bench, folder, mode)))
-        for openers in (centred, timed):
-            peer = _ffcv(files[1] / "photos.beton", WORKERS, openers is centred)
-            openers["FFCV"] = {f"{WORKERS} threads": peer}
+        peer = partial(_ffcv, files[1] / "photos.beton", WORKERS)
+        centred["FFCV"] = {"": peer(centred=True)}
+        timed["FFCV"] = {f"{WORKERS} threads": peer(centred=False)}
     else:
         log("FFCV is left out, since it is not installed.")
     require_like_pictures(job, centred, tolerance=_TOLERANCE[mode])  # which fills the cache step

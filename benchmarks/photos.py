@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, log
 
 SHARDS = 16
 
@@ -35,8 +35,10 @@ def photos(bench: Bench, kind: Kind = LIKE_IMAGENET) -> Path:
     """Each picture has a class folder of its own, so that its label identifies it."""
     count = bench.count(kind.count, 8)
     if bench.photos and kind is LIKE_IMAGENET:
-        name = hashlib.sha256(bytes(bench.photos)).hexdigest()[:8]
-        return bench.folder(f"your-photos-{name}", partial(_link, bench.photos, count))
+        found = _jpegs_in(bench.photos)
+        versions = [(str(path), path.stat().st_mtime_ns) for path in found]
+        name = hashlib.sha256(ascii(versions).encode()).hexdigest()[:8]
+        return bench.folder(f"your-photos-{name}", partial(_link, bench.photos, found, count))
     return bench.folder(f"{kind.name}-photos", partial(_write, kind, count))
 
 
@@ -45,16 +47,33 @@ def paths_in(folder: Path) -> list[str]:
     return [str(folder / f"{n}/photo.jpg") for n in range(len(list(folder.glob("*/photo.jpg"))))]
 
 
-def _link(users: Path, count: int, folder: Path) -> None:
-    found = sorted(p for p in users.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
-    found = [path for path in found if not path.name.startswith(".")]
-    if not found:
-        sys.exit(f"{users} holds no .jpg or .jpeg file.\nGive --photos a folder of JPEGs.")
+def _jpegs_in(users: Path) -> list[Path]:
+    if not users.is_dir():
+        sys.exit(f"{users} is no folder.\nGive --photos a folder of JPEGs.")
+    found = (path for path in users.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    return sorted(path for path in found if path.is_file() and not path.name.startswith("."))
+
+
+def _is_readable(path: Path) -> bool:
+    """The peers cannot skip a bad file."""
+    try:
+        with Image.open(path, formats=["JPEG"]) as picture:
+            picture.load()
+    except (OSError, Image.DecompressionBombError) as error:
+        log(f"{path} is left out: {error}")
+        return False
+    return True
+
+
+def _link(users: Path, found: list[Path], count: int, folder: Path) -> None:
+    chosen = list(filter(_is_readable, found[:: max(1, len(found) // count)][:count]))
+    if not chosen:
+        sys.exit(f"{users} holds no readable .jpg or .jpeg file.\nGive --photos a folder of JPEGs.")
     # Too few are repeated, or the start of an epoch would be all that is timed.
     for number in range(count):
         (link := folder / f"{number}/photo.jpg").parent.mkdir(exist_ok=True)
         link.unlink(missing_ok=True)
-        link.symlink_to(found[number * len(found) // count])
+        link.symlink_to(chosen[number % len(chosen)])
 
 
 def _write(kind: Kind, count: int, folder: Path) -> None:

@@ -19,6 +19,7 @@ from spdl.pipeline import PipelineBuilder
 from torchvision.io import ImageReadMode, decode_image
 from torchvision.transforms import v2
 
+import pipelines
 from benchmarks.harness import (
     LIMIT,
     OURS,
@@ -35,13 +36,15 @@ from benchmarks.peers import torch_loader
 from benchmarks.photos import LARGE, LIKE_IMAGENET, Kind, paths_in, photos
 
 BATCH_SIZE = 32
+# Each picture is a class, which looks like a mistake. The first release lacks the option.
+_LABELS = ["source.label_type=class"] if hasattr(pipelines, "Content") else []
 CACHED = "transforms.cache.before=random_crop"
 # Mean levels of 255 that a contender may differ by. FFmpeg scales and converts colour its own way.
 _TOLERANCE, _TOLERANCE_OF_SPDL = 0.5, 8.0
 
 
 def arguments(folder: Path) -> list[str]:
-    return ["dataset=images", f"source.path={folder}", f"loader.batch_size={BATCH_SIZE}"]
+    return ["dataset=images", f"source.path={folder}", f"loader.batch_size={BATCH_SIZE}", *_LABELS]
 
 
 def size(batch: Any) -> int:
@@ -125,16 +128,19 @@ def _openers(
 def require_like_pictures(
     job: str,
     openers: dict[str, dict[str, Opener]],
-    number: str = "label",
+    field: str = "label",
     tolerance: float = _TOLERANCE,
 ) -> None:
-    """With a centre crop, all must give each picture once and the first few with like pixels."""
+    """With a centre crop, all must give each picture once and the first few with like pixels.
+
+    `field` holds each picture's number. SPDL has a tolerance of its own.
+    """
     labels, pixels = {}, {}
     for name in openers.keys() - {LIMIT}:
         labels[name], kept = [], {}
         with next(iter(openers[name].values()))() as loader:
             for batch in loader:
-                numbers = np.ravel(batch[number]).astype(int).tolist()
+                numbers = np.ravel(batch[field]).astype(int).tolist()
                 labels[name] += numbers
                 kept |= {n: batch["image"][at].clone() for at, n in enumerate(numbers) if n < 8}
         some = torch.stack([kept[n] for n in sorted(kept)])
@@ -142,10 +148,11 @@ def require_like_pictures(
     require_same(job, {name: sorted(each) for name, each in labels.items()})
     for name in pixels.keys() - {OURS}:
         levels = (pixels[name] - pixels[OURS]).abs().mean().item()
-        if levels > (_TOLERANCE_OF_SPDL if name == "SPDL" else tolerance):
+        if levels > (allowed := _TOLERANCE_OF_SPDL if name == "SPDL" else tolerance):
             sys.exit(
-                f"{job}: the pixels of {name} and {OURS} differ by {levels:.2f} levels.\n"
-                "Look at the first eight pictures in the scratch folder."
+                f"{job}: the pixels of {name} and {OURS} differ by {levels:.2f} levels, and "
+                f"{allowed:g} are allowed.\nOne of them reads the first eight pictures otherwise. "
+                "Look at those in the scratch folder."
             )
 
 

@@ -38,7 +38,7 @@ def _race(job: str, bench: Bench, *extra: str) -> Result:
     write = partial(write_shards, list(map(Path, paths_in(pictures))))
     folder = bench.folder(f"shards-{pictures.name}", write)
     centred, timed = (_openers(bench, folder, centre, *extra) for centre in (True, False))
-    require_like_pictures(job, centred, number="__key__")
+    require_like_pictures(job, centred, field="__key__")
     return steady_race(job, timed, lambda batch: len(batch["image"]), folder, bench)
 
 

@@ -73,6 +73,7 @@ def test_the_benchmarks_of_recipes_still_run():
     jobs = "--jobs", "resized-crop", "rand-augment", "imagenet-recipe", "multi-crop", "tar"
     for number in range(3):
         write(f"mine/{number}.JPG", noise(300, 400, number))
+    write("mine/cut.jpg", Path("mine/0.JPG").read_bytes()[:2000])
     mine = "--photos", os.path.abspath("mine"), "--scratch", os.path.abspath("scratch")
     output = succeeded(python("-m", "benchmarks", *tiny, *mine, *jobs, "ffcv-jpeg", cwd=ROOT))
     for word in ("normalise", "RandAugment", "MixUp", "DINO", "WebDataset", "as JPEG"):
