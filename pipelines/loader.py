@@ -44,7 +44,7 @@ class Loader:
         self._executor = kind(pipeline.job, pipeline.worker_settings)
         pin, device = self._options.pin_memory, self._options.device
         self._is_for_causal_lm = pipeline.is_for_causal_lm
-        self._delivery = Delivery(pin, device, pipeline.gives_arrays, not pipeline.samples_at_once)
+        self._delivery = Delivery(pin, device, pipeline.gives_arrays, pipeline.types_may_vary)
         self._stats, self._links, self._prefetcher = Stats(), pipeline.links, pipeline.prefetcher
         self._samples_at_once = pipeline.samples_at_once
         self._fetched_before: dict[str, Any] = {}

@@ -92,6 +92,11 @@ class Pipeline:
         return isinstance(self.collate, CausalLm)
 
     @property
+    def types_may_vary(self) -> bool:
+        """From batch to batch. Batches are made as one only where they cannot."""
+        return not self.samples_at_once
+
+    @property
     def gives_arrays(self) -> bool:
         """Whether the job's batches are ours, with arrays that are still to become tensors."""
         return self.is_for_causal_lm or not self.has_own_collate

@@ -19,7 +19,6 @@ from pipelines.batch.skipping import PartialBatch
 from pipelines.cache_step.identity import Identity, identify
 from pipelines.core import ranks
 from pipelines.core.context import Context
-from pipelines.core.deferred import realised
 from pipelines.core.errors import ConfigError, DataError, first_line, suggest
 from pipelines.core.progress import bar
 from pipelines.core.protocols import Column, Columns, Indices
@@ -236,8 +235,9 @@ class Prepass:
         )
         skips, shown = self.context.skips_bad_samples, self.context.progress and bool(label)
         kind = _JobAmongRanks if skips and (ranks.launched() or ranks.ALONE).world_size > 1 else Job
-        measure, realise = question.stage, realised if question.realises else dict
-        job = kind(source, read, transform, measure, skips, read_ahead, realise=realise)
+        job = kind(source, read, transform, question.stage, skips, read_ahead)
+        if not question.realises:
+            job.realise = None
         executor = Executor(job, self.worker_settings)
         spread, steps = members.spread(STAND_INS), self._steps(question, epoch)
         prefetcher = make_prefetcher(source, transforms, read, spread, "in order", self.context)

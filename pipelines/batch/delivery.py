@@ -21,9 +21,9 @@ _TORCH_TYPES = frozenset("?bBhHiIlLqefdFD")
 
 class Delivery:
     def __init__(
-        self, pin_memory: bool, device: str | None, collated_here: bool, types_vary: bool = True
+        self, pin_memory: bool, device: str | None, collated_here: bool, types_may_vary: bool = True
     ) -> None:
-        self._collated_here, self._types_vary = collated_here, types_vary
+        self._collated_here, self._types_may_vary = collated_here, types_may_vary
         self._wanted = pin_memory, _parse(device)
         self._settled: tuple[bool, torch.device | None] | None = None
         self._watch = TypeWatch()
@@ -32,7 +32,7 @@ class Delivery:
         # Not before the first pass: asking about CUDA would spoil it for a launcher that forks.
         self._settled = self._settled or _within_reach(*self._wanted)
         pin, device = self._settled
-        as_tensors = self._watched_as_tensors if self._types_vary else _as_tensors
+        as_tensors = self._watched_as_tensors if self._types_may_vary else _as_tensors
         convert = as_tensors if self._collated_here else lambda batch: batch
         if device is not None and device.type == "cuda":
             side = _side_stream(

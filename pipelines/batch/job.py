@@ -36,8 +36,8 @@ class Job:
     """Samples of the split, to try in place of a batch in which all are bad."""
     draws_globally: bool = False
     """Whether some code in it is known to draw from the global generators."""
-    realise: Callable[[Columns], Columns] = realised
-    """Makes what the last stage gets in place of deferred values."""
+    realise: Callable[[Columns], Columns] | None = realised
+    """Makes what the last stage gets in place of deferred values. None leaves them."""
     long_samples: LongSamples | None = None
 
     def __post_init__(self) -> None:
@@ -82,7 +82,7 @@ class Job:
                 columns, step = self.long_samples.made(make, step, seeded, may_draw)
             else:
                 columns = self._samples(seeded, step)
-            return self.collate(self.realise(columns), step, seeded)
+            return self.collate(self.realise(columns) if self.realise else columns, step, seeded)
         except SampleError as error:
             place = self.source.place_of(int(step.indices[error.position]))
             raise DataError(f"{place}: {error.message}") from error.__cause__

@@ -73,7 +73,8 @@ def _realised_column(name: str, column: Column, keep: Kinds) -> list[Any]:
     values = list(column)
     for position, value in enumerate(values):
         if is_deferred(value) and not isinstance(value, keep):
-            values[position] = _array_of(value, name, position)
+            array = array_of(value, name, position)
+            values[position] = array if array.flags.writeable else array.copy(order="K")
     return values
 
 
@@ -85,7 +86,7 @@ def realising(value: Deferred, name: str, position: int) -> Iterator[None]:
     except (ConfigError, MemoryError, SampleError):
         raise
     except DataError as error:
-        if isinstance(value, DeferredImage):  # which names its file
+        if isinstance(value, DeferredImage):  # which names its file or its sample
             raise
         raise SampleError(position, str(error)) from error
     except Exception as error:
@@ -93,7 +94,8 @@ def realising(value: Deferred, name: str, position: int) -> Iterator[None]:
         raise SampleError(position, cause) from error
 
 
-def _array_of(value: Deferred, name: str, position: int) -> Array:
+def array_of(value: Deferred, name: str, position: int) -> Array:
+    """It may be read-only."""
     with realising(value, name, position):
         array, shape = value.realise(), tuple(value.shape)
     if not isinstance(array, np.ndarray):
@@ -107,4 +109,4 @@ def _array_of(value: Deferred, name: str, position: int) -> Array:
             f'the {type(value).__name__} in "{name}" gave the shape {array.shape}, not {shape}.\n'
             "Check that its file is whole, and that its `shape` includes its edits.",
         )
-    return array if array.flags.writeable else array.copy(order="K")
+    return array

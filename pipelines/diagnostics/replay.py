@@ -10,6 +10,7 @@ from pipelines.assembly.collate import Collate
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.batch.skipping import PartialBatch
 from pipelines.core.declared import Declared, kind_of
+from pipelines.core.deferred import realised
 from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Columns, Sample
 from pipelines.core.ranks import Placement, RankFinder
@@ -57,7 +58,8 @@ def replay(pipeline: Pipeline, epoch: int | None, step: int) -> Replayed:
     if collate := pipeline.collate:
         job = replace(job, collate=pipeline.collator_with(partial(_noting, given, collate)))
     noting = _NotingKinds(job.collate)
-    job = replace(job, collate=noting, skips=True)  # to show the rest of a batch that fails
+    # Skipping shows the rest of a batch that fails. Stacked pictures would have lost their kinds.
+    job = replace(job, collate=noting, skips=True, realise=realised)
     batch = job(planned)
     skipped: list[str] = []
     if isinstance(batch, PartialBatch):

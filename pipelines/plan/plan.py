@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -137,7 +136,7 @@ class RemainingSteps:
             indices, laps = self.selection.samples(self.epoch, indices)
             parts = map(slice, [0, *ends[:-1].tolist()], ends.tolist())
             if repeats is None and laps is None:
-                yield from map(partial(Step, self.epoch), map(indices.__getitem__, parts))
+                yield from [Step(self.epoch, indices[part]) for part in parts]
             else:
                 yield from map(Step(self.epoch, indices, repeats, laps).part, parts)
 

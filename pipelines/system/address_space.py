@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.core.protocols import Array, Indices
-from pipelines.system.descriptors import LONGEST_HINT
+from pipelines.system.descriptors import hint_parts
 from pipelines.system.forking import in_forked_child
 from pipelines.system.libc import c_function
 from pipelines.system.memory import machine_memory, memory_limit
@@ -176,10 +176,8 @@ def _release(held: _Reservation) -> None:
 
 
 def will_need(address: int, length: int) -> None:
-    while length > LONGEST_HINT:
-        _madvise(address, LONGEST_HINT, mmap.MADV_WILLNEED)
-        address, length = address + LONGEST_HINT, length - LONGEST_HINT
-    _madvise(address, length, mmap.MADV_WILLNEED)
+    for part in hint_parts(address, length):
+        _madvise(*part, mmap.MADV_WILLNEED)
 
 
 def will_need_part(mapped: Array, offset: int, length: int) -> None:

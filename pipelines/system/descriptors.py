@@ -38,17 +38,24 @@ read_into: Callable[[int, list[memoryview], int], int] = getattr(os, "preadv", _
 
 
 CAN_PREFETCH = hasattr(os, "posix_fadvise")
-LONGEST_HINT = 128 << 10
-"""Linux cuts a hint to the disk's read-ahead or its longest request, which may be this short."""
+# Linux cuts a hint to the disk's read-ahead or its longest request, which may be this short.
+_LONGEST_HINT = 128 << 10
+
+
+def hint_parts(start: int, length: int) -> list[tuple[int, int]]:
+    """The start and the length of each."""
+    if length <= _LONGEST_HINT:
+        return [(start, length)]
+    stop = start + length
+    return [(at, min(stop - at, _LONGEST_HINT)) for at in range(start, stop, _LONGEST_HINT)]
 
 
 def prefetch(descriptor: int, offset: int, length: int) -> None:
     """Has the system start fetching a range, where it offers that."""
     if CAN_PREFETCH:
         with suppress(OSError):
-            for done in range(0, length, LONGEST_HINT):
-                part = min(length - done, LONGEST_HINT)
-                os.posix_fadvise(descriptor, offset + done, part, os.POSIX_FADV_WILLNEED)
+            for part in hint_parts(offset, length):
+                os.posix_fadvise(descriptor, *part, os.POSIX_FADV_WILLNEED)
 
 
 def is_parents_input(descriptor: int) -> bool:

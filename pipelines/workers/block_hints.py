@@ -13,7 +13,7 @@ from pipelines.core.steps import Batches, Need, Step
 from pipelines.system.usage import storage_reads
 from pipelines.workers.threads import ThreadPool
 
-_BLOCKS_AHEAD = 32
+_FEWEST_BLOCKS_AHEAD, _MOST_BLOCKS_AHEAD = 32, 48
 # Working out a hint takes the GIL from the reads dozens of times, however short it is.
 _BLOCKS_A_HINT = 16
 _MOST_BLOCKS_A_STEP = 512
@@ -63,7 +63,7 @@ class BlockHints:
         ahead = self._first_steps
         while ahead and ahead[0] <= step:
             ahead.popleft()
-        if len(ahead) >= _BLOCKS_AHEAD:
+        if len(ahead) >= _FEWEST_BLOCKS_AHEAD:
             return
         wanted = []
         for block in islice(self._blocks, _MOST_BLOCKS_A_STEP):
@@ -71,7 +71,7 @@ class BlockHints:
                 wanted.append(block.indices)
             if block.first_step > step:
                 ahead.append(block.first_step)
-            if len(ahead) >= _BLOCKS_AHEAD + _BLOCKS_A_HINT:
+            if len(ahead) >= _MOST_BLOCKS_AHEAD:
                 break
         for first in range(0, len(wanted), _BLOCKS_A_HINT):
             self._hint_at(np.concatenate(wanted[first : first + _BLOCKS_A_HINT]))

@@ -16,6 +16,7 @@ from .plain_types import conformed
 PIECE_BYTES = 4_000_000
 # As stored. A larger row group is read through a buffer, which costs a copy.
 WHOLE_GROUP_BYTES = 32_000_000
+NO_BUFFER = 0
 # As stored. Parsed, they take many times as much.
 KEPT_FOOTER_BYTES = 2_000_000
 # A footer does not show how long text is that repeats, so rows have to limit its pieces.
@@ -36,18 +37,18 @@ class PieceDecoder:
             if kinds.keys() & footer.texts:
                 most = min(most, PIECE_ROWS_WITH_TEXT)
             table += [
-                (number, at, rows, min(most, rows), footer.stored_bytes(at, kinds))
-                for at, rows in enumerate(footer.rows)
-                if rows
+                (number, at, rows, min(most, rows)) for at, rows in enumerate(footer.rows) if rows
             ]
-        numbers, groups, rows, piece_rows, stored = np.array(table, np.int64).reshape(-1, 5).T
+        numbers, groups, rows, piece_rows = np.array(table, np.int64).reshape(-1, 4).T
         counts = -(-rows // piece_rows)
         # For each piece: its file, its row group there, and the first piece of that group.
         self.numbers, self.groups = numbers.repeat(counts), groups.repeat(counts)
         self.firsts = (counts.cumsum() - counts).repeat(counts)
         within = (np.arange(counts.sum()) - self.firsts) * piece_rows.repeat(counts)
         self.starts = np.append((rows.cumsum() - rows).repeat(counts) + within, rows.sum())
-        self._is_read_whole = (stored <= WHOLE_GROUP_BYTES).repeat(counts) & (not files.is_remote)
+        stored = [footers[n].stored_bytes(at, kinds) for n, at in zip(numbers, groups, strict=True)]
+        is_whole = (np.array(stored) <= WHOLE_GROUP_BYTES) & (not files.is_remote)
+        self._buffer_sizes = np.where(is_whole, NO_BUFFER, PIECE_BYTES // 4).repeat(counts)
         self._parsed_footers: dict[int, Any] = {}
         self.chunks = ChunksAhead(files, footers, list(kinds)) if files.is_remote else None
 
@@ -90,7 +91,7 @@ class PieceDecoder:
                 file = pyarrow.parquet.ParquetFile(
                     opened,
                     metadata=self._parsed_footers.get(number),
-                    buffer_size=0 if self._is_read_whole[pieces[0]] else PIECE_BYTES // 4,
+                    buffer_size=self._buffer_sizes.item(pieces[0]),
                     pre_buffer=False,
                 )
                 self._keep_footer(number, file.metadata)

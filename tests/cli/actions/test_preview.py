@@ -49,6 +49,18 @@ def test_a_preview_shows_masks_and_labels(act):
     assert "बिल्ली" in Page("m.html").text
 
 
+def test_a_preview_shows_a_declared_mask_of_any_name(act):
+    write("s/photos/1.png", noise(8, 8))
+    write("s/regions/1.png", np.eye(8, dtype=np.uint8))
+    source = {"type": "files", "root": "s", "fields": {"image": "photos", "parts": "regions"}}
+    write(
+        "s.yaml", json.dumps({"source": source, "decode": {"image": {}, "parts": {"type": "mask"}}})
+    )
+    act("s.yaml", "action=preview", "action.out=m.html")
+    _, mask = Page("m.html").pictures()
+    assert np.array_equal(mask[..., 0] != mask[..., 2], np.eye(8))
+
+
 MARKUP = '</dd><script>alert("नमस्ते 안녕")</script><img src=x>&amp;'
 
 
