@@ -1,4 +1,4 @@
-"""What the system counts: reads from storage, and the room that a file takes."""
+"""What the system counts: reads from storage, sleeps, and the room that a file takes."""
 
 import os
 
@@ -14,6 +14,11 @@ def storage_reads() -> int | None:
         return None
     usage = resource.getrusage(resource.RUSAGE_SELF)
     return usage.ru_inblock + usage.ru_majflt
+
+
+def sleeps() -> int:
+    """How often this process's threads have stopped to wait, for a lock or anything else."""
+    return 0 if resource is None else resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
 
 
 def disk_bytes(status: os.stat_result) -> int:

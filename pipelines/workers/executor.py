@@ -19,6 +19,7 @@ from pipelines.workers.block_hints import BlockHints
 from pipelines.workers.inline import InlinePool
 from pipelines.workers.mode_choice import Choice, WorkerSettings, choose, reconsider
 from pipelines.workers.pace import Pace, Stopwatch
+from pipelines.workers.process_trial import ProcessTrial
 from pipelines.workers.processes import ProcessPool
 from pipelines.workers.threads import ThreadPool
 
@@ -54,6 +55,7 @@ class Executor:
         self._owner = os.getpid()
         self._choice: Choice | None = None
         self._proposal: Choice | None = None
+        self._process_trial = ProcessTrial()
         self.block_hints: BlockHints | None = None
         """Of the latest pass. Their thread ends with the workers."""
         global_generators.claim()
@@ -124,6 +126,8 @@ class Executor:
     def _confirmed(self, pace: Pace) -> Choice | None:
         """A better choice, once two windows in a row have spoken for it."""
         proposal = reconsider(self.choice, self.settings, self.job.work, pace)
+        if proposal == self.choice:
+            proposal = self._process_trial.reconsider(self.choice, self.job.work, pace)
         is_confirmed = proposal == self._proposal and proposal != self.choice
         self._proposal = proposal
         return proposal if is_confirmed else None

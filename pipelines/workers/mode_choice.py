@@ -85,13 +85,13 @@ def reconsider(choice: Choice, settings: WorkerSettings, work: Work, pace: Pace)
             return Choice("thread", 1, "loading can hide behind the training step")
     elif choice.mode == "thread" and work is Work.NATIVE and pace.loading > 0.1 * total:
         most = settings.most_workers(waiting=True)
-        if pace.training_cpu > 0.15 * total and _may_fork():
+        if pace.training_cpu > 0.15 * total and may_fork():
             return Choice("process", choice.workers, "the training loop keeps the GIL from threads")
         if choice.workers < most and pace.process_cpu < 0.5 * choice.workers * total:
             return Choice("thread", most, "reads wait on storage")
     return choice
 
 
-def _may_fork() -> bool:
+def may_fork() -> bool:
     """Spawning would need a main guard that the script has had no reason to have."""
     return start_method() == "fork" and not multiprocessing.current_process().daemon

@@ -3,6 +3,8 @@
 from time import perf_counter, process_time, thread_time
 from typing import NamedTuple
 
+from pipelines.system.usage import sleeps, storage_reads
+
 _WINDOW_SECONDS = 0.2
 _WINDOW_BATCHES = 4
 
@@ -16,6 +18,9 @@ class Pace(NamedTuple):
     training_cpu: float
     process_cpu: float
     """Of all threads."""
+    sleeps: float = 0
+    """How often a thread stopped to wait, for each batch."""
+    reads_storage: bool = False
 
 
 class Stopwatch:
@@ -27,6 +32,7 @@ class Stopwatch:
     def _restart(self, now: float, cpu: float) -> None:
         self._began, self._began_cpu, self._batches = now, cpu, 0
         self._began_process_cpu = process_time()
+        self._sleeps, self._reads = sleeps(), storage_reads()
         self._loading = self._loading_cpu = 0.0
 
     def asked(self) -> None:
@@ -41,13 +47,15 @@ class Stopwatch:
         self._batches += 1
         if now - self._began < _WINDOW_SECONDS or self._batches < _WINDOW_BATCHES:
             return None
-        training = now - self._began - self._loading, cpu - self._began_cpu - self._loading_cpu
-        totals = (
-            self._loading,
-            self._loading_cpu,
-            *training,
-            process_time() - self._began_process_cpu,
+        count = self._batches
+        pace = Pace(
+            loading=self._loading / count,
+            loading_cpu=self._loading_cpu / count,
+            training=(now - self._began - self._loading) / count,
+            training_cpu=(cpu - self._began_cpu - self._loading_cpu) / count,
+            process_cpu=(process_time() - self._began_process_cpu) / count,
+            sleeps=(sleeps() - self._sleeps) / count,
+            reads_storage=storage_reads() != self._reads,
         )
-        pace = Pace(*(total / self._batches for total in totals))
         self._restart(now, cpu)
         return pace
