@@ -9,7 +9,7 @@ from pipelines.workers.mode_choice import Choice, may_fork
 from pipelines.workers.pace import Pace
 
 _REASON = "threads queue for the GIL"
-# For each second on the processor. Two threads that decode photographs sleep a third as often.
+# For each second on the processor. Two threads that decode photographs stay below 1,000.
 _MANY_SLEEPS = 1500
 _WINDOWS_TO_JUDGE, _CLEARLY_SLOWER = 2, 1.1
 
