@@ -74,7 +74,7 @@ class FieldDecoder(BuiltIn):
         count, decoded = len(indices), list[Any]()
         is_needed = self._call_takes_sample or self._from_value_takes_sample
         samples: list[Sample] = to_samples(columns, count) if is_needed else [{}] * count
-        folders = self.folders_of(indices)
+        folders, keys = self.folders_of(indices), columns.get("__key__", [None] * count)
         if not self.takes_values:
             self.finder.fetch_soon(values, folders)
         try:
@@ -86,15 +86,15 @@ class FieldDecoder(BuiltIn):
             refuse_if_out_of_descriptors(error)
             failed = f'the decoder of "{self.field}" failed: {describe(error)}'
             cause = str(error) if isinstance(error, DataError) else failed
-            raise SampleError(len(decoded), cause) from error
+            raise SampleError(len(decoded), _with_key(cause, keys[len(decoded)])) from error
         return [
-            self._placed(each, index)
+            self._placed(each, index, key)
             if isinstance(each, DeferredImage) and not isinstance(value, str)
             else each
-            for each, value, index in zip(decoded, values, indices.tolist(), strict=True)
+            for each, value, index, key in zip(decoded, values, indices.tolist(), keys, strict=True)
         ]
 
-    def _placed(self, picture: DeferredImage, index: int) -> DeferredImage:
+    def _placed(self, picture: DeferredImage, index: int, key: Any) -> DeferredImage:
         """Damage shows only where a later step needs pixels, and bytes have no path to name."""
 
         def decode(*arguments: int) -> Array:
@@ -103,7 +103,7 @@ class FieldDecoder(BuiltIn):
             except DataError as error:
                 if (place := self.source.place_of(index)) in str(error):
                     raise
-                raise DataError(f"{place}: {error}") from error
+                raise DataError(f"{place}: {_with_key(str(error), key)}") from error
 
         return picture._replace(decode=decode)
 
@@ -158,6 +158,11 @@ class FieldDecoder(BuiltIn):
     def release_files(self) -> None:
         if release := optional(self.decoder, "release_files"):
             release()
+
+
+def _with_key(cause: str, key: Any) -> str:
+    """A sample of a tar shard is found by its `__key__`, which its place does not have."""
+    return f"{key}: {cause}" if isinstance(key, str) else cause
 
 
 def _takes_sample(function: Any) -> bool:

@@ -1,4 +1,5 @@
 import os
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -222,3 +223,14 @@ def test_damage_that_shows_only_in_the_pixels_has_its_place(form, steps, capsys)
     (batch,) = pipelines.build(config, "loader.on_error=skip")
     assert len(batch["image"]) == 2
     assert capsys.readouterr().err.count("a.parquet, row 2") == 1
+
+
+@pytest.mark.parametrize("kept", [10, -900])
+def test_a_bad_member_of_a_shard_is_named_by_its_key(kept):
+    whole = Path(write("good.jpg", noise(64, 64))).read_bytes()
+    with tarfile.open("s.tar", "w") as shard:
+        shard.add("good.jpg")
+        shard.add(write("k37.jpg", whole[:kept]))
+    source = {"type": "tar", "path": "s.tar", "fields": {"image": "jpg"}}
+    with pytest.raises(DataError, match=r's\.tar, record 1: k37: "image" cannot be decoded'):
+        list(decoded(source, {"image": {}}))

@@ -177,8 +177,9 @@ class Files:
         if beyond.any():
             at = int(beyond.argmax())
             raise DataError(
-                f"{self.locations[files[at]]} has {self._files.sizes[files[at]]:,} bytes, so none "
-                f"from {firsts[at]:,} to {lasts[at]:,}.\nIf it is cut short, copy it again."
+                f"{self.locations[files[at]]} has {self._files.sizes[files[at]]:,} bytes, but "
+                f"those from {firsts[at]:,} to {lasts[at]:,} are needed.\n"
+                "If it is cut short, copy it again."
             )
         return files, firsts, lasts
 

@@ -35,7 +35,7 @@ def test_a_range_outside_its_file_is_refused(files, wanted):
 
 
 def test_a_file_that_is_too_short_or_no_number_is_named(files):
-    with pytest.raises(DataError, match=r"1\.bin has 4 bytes, so none from 0 to 5"):
+    with pytest.raises(DataError, match=r"1\.bin has 4 bytes, but those from 0 to 5"):
         files.gather(0, 0, 5)
     with pytest.raises(IndexError, match="Files go by number"):
         files.open("1.bin")
@@ -145,7 +145,7 @@ def test_ranges_of_one_length_are_gathered_as_rows(files):
     rows = files.gather_rows([2, 0, 0], [1, 2, 0], 2)
     assert (rows.shape, rows.tobytes(), rows.flags.writeable) == ((3, 2), b"fgcdab", True)
     assert files.gather_rows([], [], 2).shape == (0, 2)
-    with pytest.raises(DataError, match=r"10\.bin has 3 bytes, so none from 2 to 4"):
+    with pytest.raises(DataError, match=r"10\.bin has 3 bytes, but those from 2 to 4"):
         files.gather_rows([0, 2], 2, 2)
     with pytest.raises(IndexError, match="There is no file -1"):
         files.gather_rows([0, -1], 0, 2)
