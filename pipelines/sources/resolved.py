@@ -156,37 +156,28 @@ class ResolvedSource:
                 columns = {name: owned(column) for name, column in columns.items()}
         return columns
 
-    def _foreign_read(self, indices: Indices) -> Columns:
-        columns: Columns = (
-            self.instance.read_narrowed(indices.copy(), list(self._fields))
-            if self._fields
-            else self.instance.read(indices.copy())
-        )
-        return columns
-
-    def _with_place(self, error: DataError, indices: Indices) -> DataError | None:
-        """For an error that names no file: that of the first sample which fails alone."""
+    def _lacks_a_place(self, error: DataError, indices: Indices) -> bool:
+        """Whether a sample is to blame, and the message names the file of none."""
         if not self.capabilities.locates or type(error) is not DataError or may_pass(error):
-            return None
-        places, message = list(map(self.place_of, indices.tolist())), str(error)
-        if any(place.partition(", ")[0] in message for place in places):
-            return None
-        if len(indices) == 1:
-            return DataError(f"{places[0]}: {message}")
-        for at, place in enumerate(places):
-            try:
-                self._foreign_read(indices[at : at + 1])
-            except DataError as own:
-                return DataError(f"{place}: {own}")
-        return None
+            return False
+        files = (self.place_of(index).partition(", ")[0] for index in indices.tolist())
+        return not any(file in str(error) for file in files)
 
     def _checked_read(self, indices: Indices) -> Columns:
         name = name_of_read(self.original)
         try:
-            columns = self._foreign_read(indices)
+            columns: Columns = (
+                self.instance.read_narrowed(indices.copy(), list(self._fields))
+                if self._fields
+                else self.instance.read(indices.copy())
+            )
         except DataError as error:
-            if placed := self._with_place(error, indices):
-                raise placed from error
+            if not self._lacks_a_place(error, indices):
+                raise
+            if len(indices) == 1:
+                raise DataError(f"{self.place_of(int(indices[0]))}: {error}") from error
+            for at in range(len(indices)):  # the first that fails alone raises, with its place
+                self._checked_read(indices[at : at + 1])
             raise
         except (ConfigError, SampleError):
             raise

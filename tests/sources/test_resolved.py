@@ -91,3 +91,12 @@ def test_a_plugins_error_gets_a_place_if_it_lacks_one(error, told, batch_size, c
     loader = loader_of(Checksummed(error), batch_size=batch_size, on_error="skip")
     assert column(loader, "n") == [0, 1, 2, 3, 4, 6, 7]
     assert f"Skipped: {told}\n" in capsys.readouterr().err
+
+
+def test_another_error_met_while_looking_for_the_place_is_a_bad_sample_too():
+    class TwoFaults(Checksummed):
+        def read(self, indices):
+            return super().read(indices) | {"ratio": [1 / (n - 4) for n in indices.tolist()]}
+
+    loader = loader_of(TwoFaults(DataError("bad checksum")), batch_size=4, on_error="skip")
+    assert column(loader, "n") == [0, 1, 2, 3, 6, 7]
