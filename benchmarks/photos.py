@@ -3,7 +3,7 @@
 import hashlib
 import sys
 import tarfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,9 +35,7 @@ def photos(bench: Bench, kind: Kind = LIKE_IMAGENET) -> Path:
     """Each picture has a class folder of its own, so that its label identifies it."""
     count = bench.count(kind.count, 8)
     if bench.photos and kind is LIKE_IMAGENET:
-        found = _jpegs_in(bench.photos)
-        versions = [(str(path), path.stat().st_mtime_ns) for path in found]
-        name = hashlib.sha256(ascii(versions).encode()).hexdigest()[:8]
+        found, name = _jpegs_in(bench.photos)
         return bench.folder(f"your-photos-{name}", partial(_link, bench.photos, found, count))
     return bench.folder(f"{kind.name}-photos", partial(_write, kind, count))
 
@@ -47,11 +45,15 @@ def paths_in(folder: Path) -> list[str]:
     return [str(folder / f"{n}/photo.jpg") for n in range(len(list(folder.glob("*/photo.jpg"))))]
 
 
-def _jpegs_in(users: Path) -> list[Path]:
+@cache
+def _jpegs_in(users: Path) -> tuple[list[Path], str]:
+    """The files, and a name that changes when they do. Listed once for all jobs."""
     if not users.is_dir():
         sys.exit(f"{users} is no folder.\nGive --photos a folder of JPEGs.")
     found = (path for path in users.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
-    return sorted(path for path in found if path.is_file() and not path.name.startswith("."))
+    files = sorted(path for path in found if path.is_file() and not path.name.startswith("."))
+    versions = [(str(path), path.stat().st_mtime_ns) for path in files]
+    return files, hashlib.sha256(ascii(versions).encode()).hexdigest()[:8]
 
 
 def _is_readable(path: Path) -> bool:

@@ -17,7 +17,7 @@ _NO_REPEATS = np.zeros(1, np.int64)
 
 @dataclass(slots=True)
 class Step:
-    """Never changed once it is made. Freezing it would make each cost three times as much."""
+    """Never changed once it is made. It is not frozen, since that slows the making of each."""
 
     epoch: int
     indices: Indices
