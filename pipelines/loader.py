@@ -41,11 +41,11 @@ class Loader:
         self._tail = pipeline.ranks.tail_with(pipeline.options.drop_last)
         self._ranks = RankFinder(pipeline.ranks.rank, pipeline.ranks.world_size)
         kind = TimedExecutor if self._options.timing else Executor
-        self._executor = kind(pipeline.job, pipeline.worker_settings)
+        self._executor = kind(pipeline.job, pipeline.worker_settings, pipeline.prefetcher)
         pin, device = self._options.pin_memory, self._options.device
         self._is_for_causal_lm = pipeline.is_for_causal_lm
         self._delivery = Delivery(pin, device, pipeline.gives_arrays, pipeline.types_may_vary)
-        self._stats, self._links, self._prefetcher = Stats(), pipeline.links, pipeline.prefetcher
+        self._stats, self._links = Stats(), pipeline.links
         self._samples_at_once = pipeline.samples_at_once
         self._fetched_before: dict[str, Any] = {}
         self._position = Position(0)
@@ -162,11 +162,13 @@ class Loader:
 
     def stats(self, reset: bool = False) -> dict[str, Any]:
         """This rank's running figures, since the start or the last `reset`."""
-        mode, workers, reason = self._executor.choice
+        (mode, workers, reason), fetched = self._executor.choice, self._links.figures()
+        if team := self._executor.team:
+            reason, fetched = team.describe() or reason, team.with_fetched(fetched)
         figures = self._stats.figures() | {"mode": mode, "workers": workers, "mode_reason": reason}
         if isinstance(self._executor, TimedExecutor):
             figures["stages"] = self._executor.stage_seconds(reset)
-        fetched, before = self._links.figures(), self._fetched_before
+        before = self._fetched_before
         figures |= {name: total - before.get(name, 0) for name, total in fetched.items()}
         if reset:
             self._stats.reset()
@@ -203,11 +205,12 @@ class Loader:
         execute: Callable[[Iterator[Step]], Batches] = self._executor.map
         if self._samples_at_once:
             execute = partial(merging, execute, self._samples_at_once)
-        if self._prefetcher:
+        if prefetcher := self._executor.prefetcher:
             is_only_machine = is_one_machine(self._ranks.find())
-            return self._prefetcher.run(execute, steps, blocks, is_only_machine)
+            return prefetcher.run(execute, steps, blocks, is_only_machine)
         job = self._executor.job
-        if blocks and job.read_ahead.gives_hints and job.source.capabilities.work < Work.UNKNOWN:
+        reads_here = not self._executor.team and job.source.capabilities.work < Work.UNKNOWN
+        if blocks and job.read_ahead.gives_hints and reads_here:
             hints = self._executor.block_hints = BlockHints(job.read_ahead, blocks)
             return hints.run(execute, steps)
         return execute(steps)

@@ -5,11 +5,13 @@ import pytest
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for news
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # or a search for credentials would end there
+# Ray reads these when it is imported. With the second it binds to loopback, on any system.
+os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 pytest_plugins = [
     f"tests.support.{name}"
-    for name in ("cached_pictures", "command_line", "plugins", "stores", "virtual_time")
+    for name in ("cached_pictures", "cluster", "command_line", "plugins", "stores", "virtual_time")
 ]
 
 

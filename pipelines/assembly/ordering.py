@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipelines.config.settings import LoaderSettings
+from pipelines.plan.blocks import SampleBlocks
 from pipelines.plan.lanes import InLanes
 from pipelines.plan.order import BlockShuffled, InOrder, Order, Shuffled
 from pipelines.plan.row_groups import RowGroups
@@ -32,7 +33,7 @@ def fitted_to(source: ResolvedSource, order: Order) -> Order:
     # Or a source that is added for a later stage would change the order so far.
     is_first = source.instance.first_weights if source.capabilities.is_mix else [True]
     parts = list(zip(source.parts, map(bool, is_first), strict=True))
-    if in_runs := [part for part, first in parts if first and not _is_a_file_each(part)]:
+    if in_runs := [part for part, first in parts if first and not is_a_file_each(part)]:
         order = InLanes.for_data(sum(part.size for part in in_runs), sum(map(_bytes_of, in_runs)))
     row_groups: dict[bool, tuple[RowGroups, ...]] = {True: (), False: ()}
     for start, (part, first) in zip(source.part_starts, parts, strict=False):
@@ -41,7 +42,19 @@ def fitted_to(source: ResolvedSource, order: Order) -> Order:
     return replace(order, row_groups=row_groups[True], later_row_groups=row_groups[False])
 
 
-def _is_a_file_each(source: ResolvedSource) -> bool:
+def blocks_of(source: ResolvedSource) -> SampleBlocks:
+    """Its row groups, or else the blocks that `shuffle_block=auto` would cut."""
+    starts = []
+    for first, part in zip(source.part_starts, source.parts, strict=False):
+        if (sizes := part.row_group_sizes) is not None:
+            starts.append(first + (np.cumsum(sizes) - sizes)[sizes > 0])
+        else:
+            block = InLanes.for_data(part.size, _bytes_of(part)).block
+            starts.append(first + np.arange(0, part.size, block))
+    return SampleBlocks(np.concatenate(starts), sum(map(_bytes_of, source.parts)) / source.size)
+
+
+def is_a_file_each(source: ResolvedSource) -> bool:
     """Neighbours are then no cheaper to read than any others."""
     sizes = getattr(source.instance, "file_sizes", None)
     return sizes is not None and len(sizes) >= source.size

@@ -1,45 +1,37 @@
 """All the parts of a loader, made from a config."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-import pipelines.transforms  # noqa: F401  (importing registers the built-in ones)
-from pipelines.assembly.batching import check_batching, make_batching
-from pipelines.assembly.collate import Collate, make_collate
+from pipelines.assembly.batching import make_batching
+from pipelines.assembly.cluster import actor_options
+from pipelines.assembly.collate import Collate
 from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.mix_shares import StageShares
 from pipelines.assembly.mixing import require_same_fields_after
-from pipelines.assembly.ordering import fitted_to, order_of
-from pipelines.assembly.picture_needs import give_classes, reads_patches
+from pipelines.assembly.parts import GivenObjects, Parts, make_parts
 from pipelines.assembly.planning import make_planning
-from pipelines.assembly.prefetching import make_prefetcher, tell_of_costly_order
+from pipelines.assembly.prefetching import for_workers, make_prefetcher, tell_of_costly_order
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
-from pipelines.assembly.source_transforms import make_source_transforms
 from pipelines.assembly.stages import make_stages
-from pipelines.assembly.subset import Subset, split_of_files
-from pipelines.assembly.transforms import Transforms, field_types_after, make_transforms
+from pipelines.assembly.subset import Subset
+from pipelines.assembly.transforms import Transforms, field_types_after
 from pipelines.batch.causal_lm import CausalLm
 from pipelines.batch.collate import Collator
 from pipelines.batch.job import Job
 from pipelines.batch.packed_rows import Packer
 from pipelines.batch.picture_stacking import realised_for_stacking
 from pipelines.batch.prefetching import Prefetcher
-from pipelines.components.discovery import import_plugins
-from pipelines.components.options import instantiate
-from pipelines.components.registry import SHARDINGS
 from pipelines.config.settings import (
     LoaderSettings,
     ShardingSettings,
-    SubsetSettings,
-    read_settings,
-    take_settings,
 )
-from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError
 from pipelines.core.work import Work
 from pipelines.feeds.feed import Feed
@@ -47,13 +39,9 @@ from pipelines.feeds.planned import Planned
 from pipelines.feeds.streamed import Streamed, StreamSettings
 from pipelines.plan.order import InOrder
 from pipelines.plan.plan import PlanSettings
-from pipelines.plan.sharding import Interleaved
-from pipelines.sources.creation import make_source
 from pipelines.sources.resolved import ResolvedSource
-from pipelines.storage import store_for, with_store
-from pipelines.storage.cache.folder import cache_folder
+from pipelines.storage import store_for
 from pipelines.storage.remote.links import Links
-from pipelines.storage.settings import StorageSettings
 from pipelines.workers.merging import samples_at_once
 from pipelines.workers.mode_choice import WorkerSettings
 
@@ -108,46 +96,23 @@ def assemble(
     transforms: Iterable[Callable[..., Any]] = (),
     collate: Collate | None = None,
 ) -> Pipeline:
-    settings = read_settings(config)
-    options = instantiate(LoaderSettings, settings.loader or {}, "loader")
-    # Whoever sets the budget to null, as for evaluation, means its cap to go with it.
-    if options.max_rows and "max_tokens" not in (settings.loader or {}):
-        raise ConfigError(
-            "loader.max_rows caps the batches of loader.max_tokens, which is not set.\n"
-            "Set that, or use loader.batch_size."
-        )
-    ranks, strategy = take_settings(ShardingSettings, settings.sharding or {}, "sharding")
-    subset_settings = instantiate(SubsetSettings, settings.subset or {}, "subset")
-    files_of = split_of_files(subset_settings, settings.split)
-    import_plugins(settings.plugin_names)
-    seed, order = settings.seed, order_of(options, settings.split)
-    cache_dir, shown = cache_folder(settings.cache_dir), options.progress is not False
-    skips = options.on_error == "skip"
-    context = Context(settings.split, cache_dir, shown, skips, order.access)
-    storage = instantiate(StorageSettings, settings.storage or {}, "storage")
-    context = with_store(context, storage, data_name=ascii((settings.source, settings.split)))
-    worker_settings = WorkerSettings(
-        options.mode, options.workers, options.prefetch, options.timeout
-    )
+    given = GivenObjects(source, [transforms] if callable(transforms) else [*transforms], collate)
+    parts = make_parts(config, given)
+    options, team = parts.options, None
+    if for_actors := actor_options(options):
+        from pipelines.assembly.rebuilding import make_team  # Ray is an extra
 
-    # The source comes last: it may take minutes to index, and a typo should not wait for that.
-    tail = ranks.tail_with(options.drop_last)
-    plan_settings = PlanSettings(
-        seed, order, _sharding(strategy, context), tail, options.batch_size
+        team = make_team(config, given, parts, for_actors)
+    settings = WorkerSettings(
+        options.mode, options.workers, options.prefetch, options.timeout, team
     )
-    named = make_transforms(settings, transforms, context)
-    collate = make_collate(settings.collate, context) if collate is None else collate
-    check_batching(options, plan_settings, named)
-    subset = Subset(subset_settings, named, context)
-    context = replace(context, split=files_of, reads_patches=reads_patches(named))
-    decoding = Decoding(settings.decode, context)
-    context = replace(context, decoded_fields=decoding.files_read)
-    resolved = make_source(settings.source, source, context)
-    own = make_source_transforms(resolved, named, settings.split, context)
-    named = decoding.steps(resolved) | own | named
-    give_classes(named, resolved)
-    plan_settings = replace(plan_settings, order=fitted_to(resolved, order))
+    with team.kept() if team else nullcontext():
+        return _planned(parts, settings)
 
+
+def _planned(parts: Parts, worker_settings: WorkerSettings) -> Pipeline:
+    options, ranks, plan_settings, context, subset, decoding, resolved, own, named, collate = parts
+    seed, skips = plan_settings.seed, context.skips_bad_samples
     feed: Feed
     stand_ins: list[int] = []
     shares: list[StageShares] = []
@@ -173,7 +138,7 @@ def assemble(
         read_ahead = read_ahead.only_for(long_samples.without)
     prefetcher = None
     if isinstance(feed, Planned):
-        spread, access = np.array(stand_ins, np.int64), order.access
+        spread, access = np.array(stand_ins, np.int64), context.access
         prefetcher = make_prefetcher(resolved, named, read, spread, access, context, long_samples)
         if prefetcher:
             tell_of_costly_order(prefetcher, options, len(selection), context)
@@ -203,7 +168,7 @@ def assemble(
         collator_with,
         context.doubts,
         links,
-        prefetcher,
+        for_workers(prefetcher, job, worker_settings),
         shares,
         kept,
         at_once,
@@ -229,13 +194,3 @@ def _streamed(
     shown, skips = options.progress is not False, options.on_error == "skip"
     how = StreamSettings(buffer, options.stream_parts, kept, subset.name_with_filter, shown, skips)
     return Streamed(stream, plan_settings, how, worker_settings)
-
-
-def _sharding(section: dict[str, Any], context: Context) -> Any:
-    sharding = SHARDINGS.create(section, "sharding", context, default="interleaved")
-    if not (isinstance(sharding, Interleaved) or hasattr(sharding, "shares")):
-        raise ConfigError(
-            f"{type(sharding).__name__} is not a sharding strategy.\nGive it a method "
-            "shares(source, world_size) that returns a list of ranges for each rank."
-        )
-    return sharding

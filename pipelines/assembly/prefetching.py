@@ -5,20 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipelines.assembly.ordering import blocks_of, is_a_file_each
 from pipelines.assembly.transforms import Transforms
+from pipelines.batch.job import Job
 from pipelines.batch.long_samples import LongSamples
 from pipelines.batch.prefetching import Prefetcher
 from pipelines.config.settings import LoaderSettings
 from pipelines.core.context import Context
 from pipelines.core.protocols import Access, Indices
 from pipelines.core.urls import is_url
-from pipelines.core.work import Work
+from pipelines.core.work import Work, work_of
 from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.decode_step.named_files import paths_named_by
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.storage import store_for
 from pipelines.storage.remote.bookings import fits
 from pipelines.storage.routing import RoutingStore
+from pipelines.workers.mode_choice import WorkerSettings
 
 _SAMPLES_TRIED = 4
 _SMALL_ROW_BYTES = 64 << 10
@@ -60,6 +63,24 @@ def make_prefetcher(
     # Finding the files that rows name means reading those rows, wherever they lie.
     spread = spread[: _SAMPLES_TRIED if decoders else None]
     return Prefetcher(store, announce, spread, source.size, access)
+
+
+def for_workers(
+    prefetcher: Prefetcher | None, job: Job, settings: WorkerSettings
+) -> Prefetcher | None:
+    """With `blocks`, if actors would otherwise all fetch the same parts of large files."""
+    if not (prefetcher and settings.team) or prefetcher.access == "scattered":
+        return prefetcher
+    assert isinstance(prefetcher.announce, _Announcer)
+    # Reading apart from the batch must give the same, and must be all that fetches.
+    if work_of(job.read) is Work.UNKNOWN or job.long_samples or prefetcher.announce.decoders:
+        return prefetcher
+    if any(map(is_a_file_each, job.source.parts)):
+        return prefetcher
+    wanted = prefetcher._replace(announce=job.source.read_ahead).wanted(prefetcher.spread)
+    if not (wanted.data_bytes or wanted.has_local_copies):
+        return prefetcher
+    return prefetcher._replace(blocks=blocks_of(job.source))
 
 
 def _names_urls(step: object, source: ResolvedSource, spread: Indices) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
-from pipelines.assembly.prefetching import make_prefetcher
+from pipelines.assembly.prefetching import for_workers, make_prefetcher
 from pipelines.assembly.source_transforms import for_all_sources, for_source
 from pipelines.assembly.stages import make_stages
 from pipelines.assembly.transforms import Transforms
@@ -238,10 +238,14 @@ class Prepass:
         job = kind(source, read, transform, question.stage, skips, read_ahead)
         if not question.realises:
             job.realise = None
-        executor = Executor(job, self.worker_settings)
+        settings = self.worker_settings
+        # A few samples are not worth a cluster's start, but only workers may run a Dataset.
+        if settings.team and not (label or source.capabilities.makes_items):
+            settings = replace(settings, workers=0, team=None)
         spread, steps = members.spread(STAND_INS), self._steps(question, epoch)
         prefetcher = make_prefetcher(source, transforms, read, spread, "in order", self.context)
-        answers = prefetcher.run(executor.map, steps) if prefetcher else executor.map(steps)
+        executor = Executor(job, settings, for_workers(prefetcher, job, settings))
+        answers = executor.map_fetching_ahead(steps)
         try:
             with bar(
                 f"Finding {label}", unit="samples", total=len(members), shown=shown, any_rank=True

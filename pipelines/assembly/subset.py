@@ -48,6 +48,11 @@ class Subset:
         self.is_everything = not (settings.splits or settings.limit or self.is_filtered)
 
     @property
+    def predicate(self) -> object:
+        """What `where` has made of its `_target_`, if it has one."""
+        return getattr(self._filter and self._filter.condition, "instance", None)
+
+    @property
     def name(self) -> SubsetName:
         if self.is_everything:
             return SubsetName()

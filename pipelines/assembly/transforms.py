@@ -39,7 +39,7 @@ def make_transforms(settings: Settings, live: Iterable[Any], context: Context) -
         transform = create_transform(name, section, context, settings.split)
         if runs:
             transforms[name] = Configured(transform, section)
-    for number, each in enumerate([live] if callable(live) else live):
+    for number, each in enumerate(live):
         transforms[f"transforms[{number}]"] = Configured(adapted(each), None)
     refuse_uncacheable(transforms)
     refuse_misplaced_pictures(transforms)

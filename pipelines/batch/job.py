@@ -7,6 +7,7 @@ from typing import Any
 
 from pipelines.batch.long_samples import LongSamples
 from pipelines.batch.read_ahead import ReadAhead
+from pipelines.batch.read_parts import ReadPart, read_with
 from pipelines.batch.skipping import without_bad_samples
 from pipelines.core import global_generators
 from pipelines.core.deferred import realised
@@ -39,6 +40,8 @@ class Job:
     realise: Callable[[Columns], Columns] | None = realised
     """Makes what the last stage gets in place of deferred values. None leaves them."""
     long_samples: LongSamples | None = None
+    parts: Sequence[ReadPart] = ()
+    """What other workers have read for the next step."""
 
     def __post_init__(self) -> None:
         self.work = max(map(work_of, (self.read, self.transform, self.collate)))
@@ -93,7 +96,16 @@ class Job:
             ) from error
 
     def _samples(self, seeded: bool, step: Step) -> Columns:
-        return self.transform(self.read(step, seeded), step, seeded)
+        return self.transform(self._read(step, seeded), step, seeded)
+
+    def _read(self, step: Step, seeded: bool) -> Columns:
+        if self.parts:
+            return read_with(self.parts, lambda rest: self.read(rest, seeded), step)
+        return self.read(step, seeded)
+
+    def read_part(self, step: Step) -> ReadPart:
+        """For another worker's `parts`. The first stage must be one that cannot draw."""
+        return ReadPart(step.indices, self.read(step, False))
 
     def release_files(self) -> None:
         self.source.release_files()

@@ -13,6 +13,7 @@ import numpy as np
 from pipelines.core.errors import DataError, SampleError
 from pipelines.core.protocols import Access, Indices
 from pipelines.core.steps import Batches, Need, Step
+from pipelines.plan.blocks import SampleBlocks
 from pipelines.storage.remote.bookings import Booking, Bookings
 from pipelines.storage.remote.wanted import Wanted, listening
 from pipelines.storage.routing import RoutingStore
@@ -33,6 +34,8 @@ class Prefetcher(NamedTuple):
     spread: Indices
     source_size: int
     access: Access
+    blocks: SampleBlocks | None = None
+    """Set if workers on several machines are to share out the reading by these."""
 
     def wanted(self, indices: Indices) -> Wanted:
         # The read will report an error, when its turn has come.
@@ -49,7 +52,7 @@ class Prefetcher(NamedTuple):
     ) -> Batches:
         """`execute(steps)`. Unless the plan names its `blocks`, each step's samples are a need."""
         if blocks is None:
-            steps, blocks = _with_needs(steps)
+            steps, blocks = with_needs(steps)
         takes_all = is_only_machine or self.access == "scattered"
         lookahead = _Lookahead(self, blocks, takes_all)
         del blocks  # once the lookahead has stopped, steps are not to pile up for it
@@ -70,7 +73,7 @@ def _executed(
     yield from execute(steps)
 
 
-def _with_needs(steps: Iterator[Step]) -> tuple[Iterator[Step], Iterator[Need]]:
+def with_needs(steps: Iterator[Step]) -> tuple[Iterator[Step], Iterator[Need]]:
     steps, ahead = tee(steps)
     return steps, (Need(number, number, step.indices) for number, step in enumerate(ahead))
 

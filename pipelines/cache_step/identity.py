@@ -69,13 +69,16 @@ def identify(
 
 
 def records_path(identity: Identity, cache_dir: Path, kind: str) -> Path:
-    """What the same recipe made of older data, or with older code, is removed."""
     family = entry_path(cache_dir, "steps", kind, identity.recipe)
-    path = family.with_suffix("." + identity.contents[:16])
-    for outdated in set(family.parent.glob(f"{family.name}.*")) - {path}:
+    remove_outdated(path := family.with_suffix("." + identity.contents[:16]))
+    return path
+
+
+def remove_outdated(records: Path) -> None:
+    """What the same recipe made of older data, or with older code."""
+    for outdated in set(records.parent.glob(f"{records.stem}.*")) - {records}:
         with suppress(OSError):
             outdated.unlink()
-    return path
 
 
 @cache

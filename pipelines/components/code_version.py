@@ -47,9 +47,9 @@ def code_version(component: Any, targets: Iterable[str] = ()) -> str | None:
 
 def _imported_by(file: Path, text: bytes) -> Iterator[Path]:
     """From its text, since a module may be imported only inside a function, or for a constant."""
-    if not (_is_own(file) or file.is_relative_to(shipped_folder("plugins"))):
+    if not (is_own(file) or file.is_relative_to(shipped_folder("plugins"))):
         return
-    for level, name in _imports(text):
+    for level, name in imports_in(text):
         if not level:
             yield from _own_files(name)
         elif level < len(file.parts):
@@ -57,7 +57,7 @@ def _imported_by(file: Path, text: bytes) -> Iterator[Path]:
 
 
 @lru_cache(256)
-def _imports(text: bytes) -> list[tuple[int, str]]:
+def imports_in(text: bytes) -> list[tuple[int, str]]:
     """Each name that may be a module, after the number of dots before it."""
     found = []
     with suppress(SyntaxError, ValueError):
@@ -79,10 +79,10 @@ def _own_files(name: str) -> Iterator[Path]:
         spec = importlib.util.find_spec(top)
     except (ImportError, ValueError):
         return
-    if spec and spec.has_location and spec.origin and _is_own(Path(spec.origin)):
+    if spec and spec.has_location and spec.origin and is_own(Path(spec.origin)):
         yield Path(spec.origin)
     folders = map(Path, spec.submodule_search_locations or ()) if spec else ()
-    yield from _files_below(list(filter(_is_own, folders)), rest)
+    yield from _files_below(list(filter(is_own, folders)), rest)
 
 
 def _files_below(folders: list[Path], names: list[str]) -> Iterator[Path]:
@@ -95,6 +95,7 @@ def _files_below(folders: list[Path], names: list[str]) -> Iterator[Path]:
 
 
 @lru_cache(1024)
-def _is_own(path: Path) -> bool:
+def is_own(path: Path) -> bool:
+    """Whether it is the user's code, and neither installed nor ours."""
     path = path.resolve()
     return _INSTALLED.isdisjoint(path.parts) and not path.is_relative_to(_PACKAGE)

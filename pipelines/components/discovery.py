@@ -56,9 +56,7 @@ def _installed(search_path: object) -> EntryPoints:
 
 def import_file(path: Path) -> None:
     path = path.resolve()
-    # The path is part of the name, so a plugin called json.py shadows nothing.
-    stem = (path.parent.name if path.stem == "__init__" else path.stem).replace(".", "_")
-    name = f"pipelines_plugin_{stem}_{key_of(ascii(path)) >> 32:08x}"
+    name = _module_name(path)
     if name in sys.modules or any(_is_file_of(each, path) for each in list(sys.modules.values())):
         return
     spec = importlib.util.spec_from_file_location(name, path)
@@ -72,6 +70,29 @@ def import_file(path: Path) -> None:
         del sys.modules[name]
         raise
     imported_files.append(str(path))
+
+
+def _module_name(path: Path) -> str:
+    """The path is part of it, so a plugin called json.py shadows nothing.
+
+    A shipped plugin has one name wherever it is installed, so that machines can exchange pickles.
+    """
+    stem = (path.parent.name if path.stem == "__init__" else path.stem).replace(".", "_")
+    shipped = shipped_folder("plugins")
+    place = path.relative_to(shipped) if path.is_relative_to(shipped) else path
+    return f"pipelines_plugin_{stem}_{key_of(ascii(place)) >> 32:08x}"
+
+
+def modules_of(named: Iterable[str]) -> list[str]:
+    """The names of the modules that `import_plugins` has imported for these."""
+    names, modules = [], list(sys.modules.items())
+    for name in named:
+        if not (path := Path(name).expanduser()).exists():
+            names.append(name)
+            continue
+        for file in map(Path.resolve, _files_in(path)):
+            names += [each for each, module in modules if _is_file_of(module, file)][:1]
+    return names
 
 
 def _is_file_of(module: object, path: Path) -> bool:

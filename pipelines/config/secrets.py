@@ -22,7 +22,7 @@ def printing_without_secrets() -> Iterator[None]:
 
 
 def _hidden(lines: list[str]) -> Iterator[str]:
-    """YAML, with the values under `storage.options` hidden however many lines they take."""
+    """YAML without the values of `storage.options` and of actors' variables, however long."""
     above: list[tuple[int, str]] = []
     hidden_depth = None
     for line in lines:
@@ -35,6 +35,7 @@ def _hidden(lines: list[str]) -> Iterator[str]:
             path = ".".join(name for _, name in above)
             above.append((depth, key[2]))
             is_option = re.search(r"(^|\.)storage\.options($|\.)", path) or path == "options"
-            if is_option and key[3] and key[2] not in PUBLIC_OPTIONS and key[3][:2] != "${":
+            is_secret = (is_option and key[2] not in PUBLIC_OPTIONS) or path.endswith(".env_vars")
+            if is_secret and key[3] and key[3][:2] != "${":
                 line, hidden_depth = f"{key[1]}{key[2]}: '{HIDDEN}'", depth
         yield line

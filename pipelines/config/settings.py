@@ -66,6 +66,7 @@ class LoaderSettings:
     drop_last: bool = False
     workers: Count | Literal["auto"] = "auto"
     mode: Mode = "auto"
+    ray: dict[str, Any] | None = None
     prefetch: Positive | Literal["auto"] = "auto"
     timeout: Seconds | None = None
     on_error: Literal["raise", "skip"] = "raise"

@@ -14,7 +14,7 @@ Columns: TypeAlias = dict[str, Column]
 Sample: TypeAlias = dict[str, Any]
 Tail: TypeAlias = Literal["even", "pad", "drop", "uneven"]
 Access: TypeAlias = Literal["in order", "in blocks", "scattered"]
-Mode: TypeAlias = Literal["auto", "thread", "process"]
+Mode: TypeAlias = Literal["auto", "thread", "process", "ray"]
 
 
 class Source(Protocol):

@@ -97,6 +97,9 @@ class Lookup(BuiltIn):
         # Several samples may get this row, and a transform may work in place.
         return value.copy() if isinstance(value, np.ndarray | list) else value
 
+    def fingerprint(self) -> Any:
+        return self._source.size, self._source.fingerprint()
+
     def signature(self) -> Any:
         return self._index.signature
 

@@ -44,8 +44,7 @@ class DataCheck:
     def __iter__(self) -> Iterator[str]:
         source, executor, agreement = self._pipeline.job.source, self._executor(), _Agreement()
         total, shown = self._pipeline.feed.samples(ALONE, 0), self._asked.progress is not False
-        prefetcher, steps = self._pipeline.prefetcher, self._steps()
-        answers = prefetcher.run(executor.map, steps) if prefetcher else executor.map(steps)
+        answers = executor.map_fetching_ahead(self._steps())
         try:
             with bar("Checking", unit="samples", total=total, shown=shown) as counter:
                 for step, findings in answers:
@@ -72,7 +71,7 @@ class DataCheck:
                 worker_settings, mode="process"
             )  # only findings travel back, so it pays
         checking = _CheckingJob(job.source, job.read, job.transform, examine, False, job.read_ahead)
-        return Executor(checking, worker_settings)
+        return Executor(checking, worker_settings, self._pipeline.prefetcher)
 
     def _steps(self) -> Iterator[Step]:
         """Cheap samples go in larger batches, or handing them out would take longest."""

@@ -36,6 +36,8 @@ class Profile:
     step_time: float
     fetched: dict[str, Any]
     """From stores, the start included."""
+    actors: int = 0
+    """Those that had found room on the cluster."""
 
     @property
     def batch_seconds(self) -> float:
@@ -58,11 +60,13 @@ class Profile:
 
     def lanes(self) -> dict[str, list[Span]]:
         """The training loop first."""
-        lanes: dict[Any, list[Span]] = defaultdict(list, {own_lane(): []})
+        names = {own_lane(): "training loop"}
+        lanes: dict[str, list[Span]] = defaultdict(list, {"training loop": []})
         for span in sorted(self.spans, key=lambda span: (span.start, span.depth)):
-            lanes[span.lane].append(span)
-        names = ["training loop", *(f"worker {number}" for number in range(1, len(lanes)))]
-        return dict(zip(names, lanes.values(), strict=True))
+            # An actor names its threads, since the processes of several machines share numbers.
+            name = span.lane[1] if self.stats["mode"] == "ray" else f"worker {len(names)}"
+            lanes[names.setdefault(span.lane, name)].append(span)
+        return lanes
 
 
 def _epochs_of(loader: Loader, pipeline: Pipeline) -> Iterator[Any]:
@@ -90,6 +94,7 @@ def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: flo
         executor = loader._executor
         assert isinstance(executor, TimedExecutor)
         asked, first = time.perf_counter(), None
+        executor.start_actors()
         for _ in _epochs_of(loader, pipeline):
             answered = note(WAIT, asked)
             if first is None:
@@ -102,9 +107,12 @@ def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: flo
             counter.update()
         counter.total = counter.n
         spans, stats = list(executor.spans), loader.stats()
+        actors = len(executor.team.ready) if executor.team else 0
     if first is None:
         raise ConfigError("This rank has no batch to profile.\nChoose another sharding.rank.")
     fetched = pipeline.links.figures()
+    if executor.team:
+        fetched = executor.team.with_fetched(fetched)
     everything = [*first[0], *spans, *own]
     if not stats["batches"]:
         spans, stats = first
@@ -113,7 +121,8 @@ def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: flo
         training = stats["seconds"] - stats["waiting_seconds"]
         overrun = training - stats["batches"] * (step_time + _USUAL_OVERSLEEP_SECONDS)
         stats["waiting_share"] += max(0.0, overrun) / stats["seconds"]
-    return Profile(stats, _stages(spans, stats), everything, own[0].seconds, step_time, fetched)
+    stages = _stages(spans, stats)
+    return Profile(stats, stages, everything, own[0].seconds, step_time, fetched, actors)
 
 
 def _stages(spans: list[Span], stats: dict[str, Any]) -> list[StageTime]:

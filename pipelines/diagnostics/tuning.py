@@ -86,8 +86,11 @@ class Tuner:
         """
         executor, stats = Executor(self._pipeline.job, settings), Stats()
         try:
+            executor.start_actors()
             mode, workers, _ = executor.choice
-            for _ in executor.map(islice(self._steps, workers if mode == "process" else 0)):
+            for _ in executor.map(
+                islice(self._steps, workers if mode in ("process", "ray") else 0)
+            ):
                 pass  # lets each worker start
             stats.reset()
             end = time.perf_counter() + self._turn * _FEEDING_SHARE

@@ -85,23 +85,50 @@ def _advice(profile: Profile, pipeline: Pipeline, cores: int) -> str:
     if steps and steps < workers:
         size = max(1, pipeline.options.batch_size * steps // workers)
         return f"try loader.batch_size={size}, since an epoch has fewer batches than workers"
-    if busy < 0.5 * min(max(1, workers), cores):  # the workers sleep
-        needed = (
-            profile.batch_seconds / profile.step_time * 1.25 if profile.step_time else 4 * workers
-        )
+    if mode == "ray":
+        return _cluster_advice(profile)
+    sleeps = busy < 0.5 * min(max(1, workers), cores)
+    if sleeps:
         if workers < _MOST_WORKERS:
-            return (
-                f"try loader.workers={min(_MOST_WORKERS, max(math.ceil(needed), 2 * workers, 8))}"
-            )
+            return f"try loader.workers={min(_MOST_WORKERS, max(_workers_needed(profile), 8))}"
         is_scattered = pipeline.options.shuffle and not pipeline.options.shuffle_block
         if profile.slowest.name == READ and is_scattered:
             return "try loader.shuffle_block=256, to seek less"
     elif workers < cores:
         advice = f"try loader.workers={cores}"
         return f"{advice} loader.mode=process" if mode == "inline" else advice
+    elsewhere = ""
+    if not sleeps and profile.slowest.name not in (PLAN, HAND_OVER):
+        elsewhere = f"loader.mode=ray loader.workers={_workers_needed(profile)}"
     if not is_stream and (override := _cache_override(profile.slowest.name, pipeline)):
-        return f"try {override}, to do it only once"
+        return f"try {override}, to do it only once" + (
+            f", or {elsewhere}, to use other machines' cores" if elsewhere else ""
+        )
+    if elsewhere:
+        return f"this machine's cores are the limit, so try {elsewhere}, or make it cheaper"
     return "more workers will not help on this machine, so it has to get cheaper"
+
+
+def _workers_needed(profile: Profile) -> int:
+    workers: int = max(1, profile.stats["workers"])
+    if not profile.step_time:
+        return 4 * workers
+    return max(math.ceil(profile.batch_seconds / profile.step_time * 1.25), 2 * workers)
+
+
+def _cluster_advice(profile: Profile) -> str:
+    stats = profile.stats
+    working = profile.batch_seconds * stats["batches"] / stats["seconds"]
+    if working < _BLAMED_SHARE * profile.actors:
+        return (
+            "the actors are mostly idle, so sending the batches is the limit. Keep pictures as "
+            "uint8 until they are on the device, raise loader.batch_size, or try loader.mode=auto"
+        )
+    if profile.actors < stats["workers"]:
+        return (
+            f"the cluster has room for {profile.actors} of {stats['workers']} actors, so add nodes"
+        )
+    return f"try loader.workers={_workers_needed(profile)}"
 
 
 def _cache_override(stage: str, pipeline: Pipeline) -> str | None:

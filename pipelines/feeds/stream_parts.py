@@ -15,6 +15,7 @@ from pipelines.core.global_generators import Snapshot
 from pipelines.core.hashing import key_of
 from pipelines.core.progress import notice
 from pipelines.sources.existing.stream import Stream
+from pipelines.system.cores import usable_cores
 from pipelines.system.interrupts import Overdue, can_limit_time, time_limit
 from pipelines.workers.executor import close_own
 from pipelines.workers.mode_choice import WorkerSettings
@@ -97,6 +98,8 @@ class StreamParts:
         if self._stream.once or multiprocessing.current_process().daemon:
             return 0
         wanted = 0 if self._workers.mode == "thread" else self._workers.most_workers(waiting=True)
+        if self._workers.mode == "ray":  # its workers are elsewhere, but a stream is read here
+            wanted = min(wanted, usable_cores())
         # Ranks that share a stream must give it the same draws, and only a process can from here.
         needed = int(is_shared and not global_generators.may_touch())
         return min(parts, max(wanted, needed))

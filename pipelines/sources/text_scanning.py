@@ -61,7 +61,7 @@ def index_text(
                 file.count_up_to(file.size)
         return facts
 
-    path = entry_path(context.cache_dir, "index", kind, text.paths.buffer + options)
+    path = entry_path(context.cache_dir, "index", kind, text.name + options)
     return cached_index(
         path, f"{version} {text.signature}", build, mapped=True, shared=text.store.shared
     )

@@ -52,6 +52,8 @@ class FileSet:
         table = np.stack([self.sizes, self.versions.versions, self.versions.revisions], axis=1)
         self.signature = hashlib.sha256(self.paths.buffer + table.tobytes()).hexdigest()
         """Changes whenever one of the files does."""
+        self.name = self.paths.buffer
+        """For the names of its indexes. It is the same whatever the cache folder."""
         self._fingerprint: str | None = None
         self._is_cached_whole = False
         """Remote files that the probes would cover with little between them are fetched at once."""
@@ -116,7 +118,7 @@ class FileSet:
         self._is_cached_whole = bool(self.is_remote and is_small)
         cache_dir = cache_dir or (self.store.cache_dir if self.is_remote else None)
         if cache_dir and not is_small:
-            path = entry_path(cache_dir, "index", "probes", self.paths.buffer)
+            path = entry_path(cache_dir, "index", "probes", self.name)
             index = cached_index(path, self.signature, self._probe, shared=self.store.shared)
         else:
             index = index_in_memory(self._probe)

@@ -7,6 +7,7 @@ from typing import IO
 from urllib.parse import unquote
 
 from pipelines.core.urls import is_url
+from pipelines.storage.index_sharing import IndexSharing
 from pipelines.storage.local.local_store import LocalStore
 from pipelines.storage.remote.links import Links
 from pipelines.storage.remote.remote_reader import RemoteReader
@@ -25,7 +26,7 @@ class RoutingStore:
         self.cache_dir, self.links = cache_dir, Links(settings.for_fetcher(cache_dir, data_name))
         self._local, self.remote = LocalStore(), RemoteStore(self.links, progress)
         place = settings.index_dir and self.absolute(settings.index_dir)
-        self.shared = SharedIndexes(place, self.links) if place else None
+        self.shared = SharedIndexes(place, self.links) if place else IndexSharing()
 
     @property
     def cache_bytes(self) -> int:
@@ -91,6 +92,7 @@ class RoutingStore:
 
     def reader(self, files: FileVersions, scattered: bool) -> RangeReader:
         if files.paths.has_urls:
+            self.remote.note_in_use(files)
             return RemoteReader(self.remote.source, files, scattered)
         return self._local.reader(files, scattered)
 

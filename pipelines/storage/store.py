@@ -16,7 +16,7 @@ from pipelines.core.retrying import is_out_of_descriptors
 from pipelines.storage.versions import FileVersions, Stat
 
 if TYPE_CHECKING:
-    from pipelines.storage.remote.shared_indexes import SharedIndexes
+    from pipelines.storage.index_sharing import IndexSharing
 
 Kind: TypeAlias = Literal["file", "folder"]
 
@@ -82,7 +82,7 @@ class Store(Protocol):
     """Where files lie. Every store also takes local paths, as cached copies stand in for files."""
 
     cache_dir: Path
-    shared: "SharedIndexes | None"
+    shared: "IndexSharing"
 
     @property
     def cache_bytes(self) -> int:

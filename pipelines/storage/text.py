@@ -74,7 +74,7 @@ def _forms(files: FileSet, are_text: bool) -> list[tuple[bool, str | None]]:
     if not files.is_remote:
         return list(map(form_of, range(len(files))))
     # Or each start would cost a request for each file.
-    path = entry_path(files.store.cache_dir, "index", "forms", files.paths.buffer + bytes(are_text))
+    path = entry_path(files.store.cache_dir, "index", "forms", files.name + bytes(are_text))
     return list(cached_index(path, files.signature, build, shared=files.store.shared).facts)
 
 

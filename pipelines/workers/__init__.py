@@ -1,1 +1,1 @@
-"""Where a job runs: inline, on threads or in processes. Batches keep their order."""
+"""Where a job runs: inline, on threads, in processes or on a cluster. Batches keep their order."""

@@ -5,9 +5,10 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from pipelines.batch.job import Job
+from pipelines.batch.prefetching import Prefetcher
 from pipelines.core import buffers, global_generators
 from pipelines.core.errors import DataError
 from pipelines.core.global_generators import Snapshot
@@ -22,6 +23,9 @@ from pipelines.workers.pace import Pace, Stopwatch
 from pipelines.workers.process_trial import ProcessTrial
 from pipelines.workers.processes import ProcessPool
 from pipelines.workers.threads import ThreadPool
+
+if TYPE_CHECKING:
+    from pipelines.workers.cluster.pool import ActorPool, ActorPrefetcher
 
 
 class Pool(Protocol):
@@ -49,8 +53,17 @@ _POOLS: dict[str, Callable[[Job, int, float | None], Pool]] = {
 
 
 class Executor:
-    def __init__(self, job: Job, settings: WorkerSettings) -> None:
-        self.job, self.settings = job, settings
+    def __init__(
+        self, job: Job, settings: WorkerSettings, prefetcher: Prefetcher | None = None
+    ) -> None:
+        self.job, self.settings, self._given_prefetcher = job, settings, prefetcher
+        self.team = settings.team if self._first_choice().mode == "ray" else None
+        self.prefetcher: Prefetcher | ActorPrefetcher | None = prefetcher
+        """What the caller is to `run` its passes with, if the job reads remote files."""
+        if self.team and prefetcher:
+            from pipelines.workers.cluster import pool  # Ray is an extra
+
+            self.prefetcher = pool.ActorPrefetcher(prefetcher)
         self._pool: Pool | None = None
         self._owner = os.getpid()
         self._choice: Choice | None = None
@@ -61,11 +74,12 @@ class Executor:
         global_generators.claim()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Executor, (self.job, self.settings)
+        return Executor, (self.job, self.settings, self._given_prefetcher)
 
     @property
     def choice(self) -> Choice:
-        return self._choice or self._first_choice()
+        choice = self._choice or self._first_choice()
+        return choice._replace(workers=self.team.size) if self.team else choice
 
     def _first_choice(self) -> Choice:
         return choose(self.settings, self.job.work, self.job.draws_globally)
@@ -94,6 +108,15 @@ class Executor:
             yield step, batch
             if stopwatch:
                 stopwatch.asked()
+
+    def start_actors(self) -> None:
+        """For a timing. A pass begins as soon as the first is ready."""
+        if self.team:
+            self._switch_to(self._first_choice())
+            cast("ActorPool", self._pool).start(whole_team=True)
+
+    def map_fetching_ahead(self, steps: Iterator[Step]) -> Batches:
+        return self.prefetcher.run(self.map, steps) if self.prefetcher else self.map(steps)
 
     def _leave_threads_if_it_draws(self, steps: Iterator[Step], pending: deque[Step]) -> None:
         """The training loop waits for the first batch, so any draw until then is a worker's."""
@@ -137,11 +160,19 @@ class Executor:
             self.close()
         self._choice = choice
         if self._pool is None:
-            self._pool = _POOLS[choice.mode](self.job, choice.workers, self.settings.timeout)
+            self._pool = self._new_pool(choice)
             self._stop = weakref.finalize(self, close_own, [self._pool], os.getpid())
         self._pool.discard()
         for step in pending:
             self._pool.submit(step)
+
+    def _new_pool(self, choice: Choice) -> Pool:
+        if self.team:
+            from pipelines.workers.cluster import pool
+
+            assert not isinstance(self.prefetcher, Prefetcher)
+            return pool.ActorPool(self.job, self.team, self.prefetcher)
+        return _POOLS[choice.mode](self.job, choice.workers, self.settings.timeout)
 
     def _timed_out(self, step: Step, timeout: float | None) -> DataError:
         return DataError(

@@ -5,13 +5,16 @@ A batch is a pure function of its step, so the choice may change in the middle o
 
 import multiprocessing
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pipelines.core.protocols import Mode
 from pipelines.core.work import Work
 from pipelines.system.cores import usable_cores
 from pipelines.system.forking import start_method
 from pipelines.workers.pace import Pace
+
+if TYPE_CHECKING:
+    from pipelines.workers.cluster.team import ActorTeam
 
 _WORKERS_FOR_WAITING = 8
 _MOST_AUTO_WORKERS = 16
@@ -20,7 +23,7 @@ _WORTH_MANY_THREADS_SECONDS = 0.001
 
 
 class Choice(NamedTuple):
-    mode: Literal["inline", "thread", "process"]
+    mode: Literal["inline", "thread", "process", "ray"]
     workers: int
     reason: str
 
@@ -33,6 +36,8 @@ class WorkerSettings:
     workers: int | Literal["auto"]
     prefetch: int | Literal["auto"]
     timeout: float | None
+    team: "ActorTeam | None" = None
+    """Under `mode` ray. It has no actors until a job runs."""
 
     @property
     def adaptive(self) -> bool:

@@ -43,8 +43,8 @@ class Failure(NamedTuple):
         except Exception:
             return cls(DataError(describe(error)), trace)
 
-    def reraise(self) -> NoReturn:
-        raise self.error from RuntimeError(f"In a worker process:\n{self.trace}")
+    def reraise(self, where: str = "a worker process") -> NoReturn:
+        raise self.error from RuntimeError(f"In {where}:\n{self.trace}")
 
 
 class PickledJob:
@@ -86,7 +86,7 @@ def serve(pickled_job: PickledJob, connection: Connection, parents_end: Connecti
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # not a handler inherited from a trainer
     if parents_end:
         parents_end.close()
-    _use_one_thread()
+    use_one_thread()
     global_generators.set_may_touch(True)
     if parents_end:
         progress.reset_lock()
@@ -106,7 +106,7 @@ def serve(pickled_job: PickledJob, connection: Connection, parents_end: Connecti
             del answer
 
 
-def _use_one_thread() -> None:
+def use_one_thread() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"  # for a torch that is imported later
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)

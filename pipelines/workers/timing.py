@@ -7,10 +7,12 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from time import perf_counter, thread_time
+from time import perf_counter, thread_time, time
 from typing import Any, NamedTuple
 
 from pipelines.batch.job import Job
+from pipelines.batch.prefetching import Prefetcher
+from pipelines.batch.read_parts import ReadPart
 from pipelines.core.deferred import Kinds, holds_deferred, realised
 from pipelines.core.deferred_image import DeferredImage
 from pipelines.core.protocols import Array, Columns
@@ -25,6 +27,7 @@ READ, DECODE, RESIZE, COLLATE, PLAN = "read", "decode", "resize and crop", "coll
 REALISE = "realise"
 
 _MOST_SPANS_KEPT = 200_000
+_SAME_MACHINE_SECONDS = 1.0
 _this_thread = threading.local()
 
 
@@ -33,7 +36,7 @@ class Span(NamedTuple):
     lane: tuple[int, str]
     """The process and the thread."""
     start: float
-    """By `perf_counter`, which all processes of a machine share."""
+    """By `perf_counter` on the loader's machine, which all its processes share."""
     stop: float
     seconds: float
     """Without the spans inside it."""
@@ -94,11 +97,6 @@ class _TimedStage:
         return _timed(self._stage, self._call, *arguments)
 
 
-class _TimedReading(_TimedStage):
-    def __call__(self, *arguments: Any) -> Columns:
-        return _with_timed_pictures(super().__call__(*arguments))
-
-
 def _with_timed_pictures(columns: Columns) -> Columns:
     """Pictures are decoded by whichever stage first needs pixels, which is not to blame for it."""
     return {
@@ -138,9 +136,31 @@ class _TimedLink:
 
 
 class _TimedJob(Job):
+    clock_offset: float
+    """That of the loader's machine."""
+
     def run(self, step: Step) -> tuple[Any, list[Span]]:
         log = _this_thread.log = _Log()
-        return super().run(step), log.spans
+        batch = super().run(step)
+        return batch, [*(span for part in self.parts for span in part.spans), *self._of(log)]
+
+    def read_part(self, step: Step) -> ReadPart:
+        log = _Log()
+        part: ReadPart = log.time(READ, super().read_part, step)
+        return part._replace(spans=self._of(log))
+
+    def _read(self, step: Step, seeded: bool) -> Columns:
+        return _with_timed_pictures(_timed(READ, super()._read, step, seeded))
+
+    def _of(self, log: _Log) -> list[Span]:
+        """Its spans, by the clock of the loader's machine."""
+        if abs(shift := _clock_offset() - self.clock_offset) < _SAME_MACHINE_SECONDS:
+            return log.spans
+        return [s._replace(start=s.start + shift, stop=s.stop + shift) for s in log.spans]
+
+
+def _clock_offset() -> float:
+    return time() - perf_counter()
 
 
 def _all_realised(columns: Columns) -> Columns:
@@ -148,21 +168,24 @@ def _all_realised(columns: Columns) -> Columns:
 
 
 class TimedExecutor(Executor):
-    def __init__(self, job: Job, settings: WorkerSettings) -> None:
+    def __init__(
+        self, job: Job, settings: WorkerSettings, prefetcher: Prefetcher | None = None
+    ) -> None:
         chain: Any = copy.copy(job.transform)
         chain.links = list(map(_TimedLink, chain.links))
-        read, collate = _TimedReading(READ, job.read), _TimedStage(COLLATE, job.collate)
+        collate = _TimedStage(COLLATE, job.collate)
         timed = _TimedJob(
-            job.source, read, chain, collate, job.skips, job.read_ahead, job.stand_ins
+            job.source, job.read, chain, collate, job.skips, job.read_ahead, job.stand_ins
         )
         timed.long_samples, timed.realise = job.long_samples, _all_realised
-        super().__init__(timed, settings)
+        timed.clock_offset = _clock_offset()
+        super().__init__(timed, settings, prefetcher)
         self._untimed = job
         self.spans: deque[Span] = deque(maxlen=_MOST_SPANS_KEPT)
         self._seconds: dict[str, float] = defaultdict(float)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TimedExecutor, (self._untimed, self.settings)
+        return TimedExecutor, (self._untimed, self.settings, self._given_prefetcher)
 
     def map(self, steps: Iterator[Step]) -> Batches:
         log = _Log()

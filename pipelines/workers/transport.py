@@ -43,12 +43,12 @@ def pickled(value: Any, in_band: Callable[[pickle.PickleBuffer], bool] | None = 
     pickler = pickle.Pickler(out, 5, buffer_callback=in_band)
     if torch := sys.modules.get("torch"):
         # Tensors of newer types, such as uint16, have such a storage, whose pickle cannot be read.
-        pickler.dispatch_table = copyreg.dispatch_table | {torch.UntypedStorage: _reduce_storage}
+        pickler.dispatch_table = copyreg.dispatch_table | {torch.UntypedStorage: reduce_storage}
     pickler.dump(value)
     return out.getvalue()
 
 
-def _reduce_storage(storage: Any) -> tuple[Any, ...]:
+def reduce_storage(storage: Any) -> tuple[Any, ...]:
     torch = sys.modules["torch"]
     return _storage_of, (torch.empty(0, dtype=torch.uint8).set_(storage.cpu()).numpy(),)
 

@@ -35,7 +35,7 @@ def freeze_within_a_message(sender, parts):
 @pytest.mark.parametrize(
     "fault",
     [
-        (process_main, "_use_one_thread", freeze),
+        (process_main, "use_one_thread", freeze),
         (transport.Sender, "send", freeze_within_a_message),
     ],
 )

@@ -82,9 +82,7 @@ class Arrays:
             out.write(np.array(table, np.int64).T.tobytes())
             return list(numbers)
 
-        path = entry_path(
-            context.cache_dir, "index", "npy", files.paths.buffer + ascii(member).encode()
-        )
+        path = entry_path(context.cache_dir, "index", "npy", files.name + ascii(member).encode())
         index = cached_index(
             path, f"{_INDEX_VERSION} {files.signature}", build, shared=files.store.shared
         )

@@ -74,7 +74,7 @@ class TokenDocuments:
             return counts
 
         recipe = ascii((self.name, [each.str for each in tokens.types_in_use])).encode()
-        path = entry_path(context.cache_dir, "index", "tokens", files.paths.buffer + recipe)
+        path = entry_path(context.cache_dir, "index", "tokens", files.name + recipe)
         signature = f"{_INDEX_VERSION} {tokens.signature}"
         self._index = cached_index(path, signature, build, mapped=True, shared=files.store.shared)
         self.counts = np.array(self._index.facts, np.int64)

@@ -96,7 +96,7 @@ def scan_files(
     if code is None:
         return ScannedValues(index_in_memory(build))
     name = f"{scan.__module__}.{scan.__qualname__}".encode()
-    path = entry_path(context.cache_dir, "index", "format", readable.paths.buffer + name)
+    path = entry_path(context.cache_dir, "index", "format", readable.name + name)
     return ScannedValues(
         cached_index(
             path, f"{code} {readable.signature}", build, mapped=True, shared=files.store.shared

@@ -147,6 +147,7 @@ def with_copies(
     readable.versions.probes = probes[[number not in copies for number in probes[:, 0].tolist()]]
     contents = [originals.signature, *(copy.contents for copy in copies.values())]
     readable.signature = hashlib.sha256(" ".join(contents).encode()).hexdigest()
+    readable.name = originals.name + ascii([(n, copy.how) for n, copy in copies.items()]).encode()
     return readable
 
 

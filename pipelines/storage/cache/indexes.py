@@ -17,7 +17,7 @@ from pipelines.core.errors import DataError
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Indices
 from pipelines.storage.cache.making import found_or_made
-from pipelines.storage.remote.shared_indexes import SharedIndexes
+from pipelines.storage.index_sharing import IndexSharing
 from pipelines.storage.store import refuse_if_out_of_descriptors
 from pipelines.system.address_space import map_file
 
@@ -51,7 +51,11 @@ class _IndexEntry(NamedTuple):
     signature: str
     build: Builder
     mapped: bool
-    shared: SharedIndexes | None
+    shared: IndexSharing | None
+
+    @property
+    def shared_name(self) -> str:
+        return f"{self.path.name}-{hashlib.sha256(self.signature.encode()).hexdigest()[:24]}"
 
 
 class _MappedIndex(Index):
@@ -82,7 +86,7 @@ def cached_index(
     signature: str,
     build: Builder,
     mapped: bool = False,
-    shared: SharedIndexes | None = None,
+    shared: IndexSharing | None = None,
 ) -> Index:
     """The index at `path`, built first if it is absent, damaged or of another `signature`.
 
@@ -90,6 +94,8 @@ def cached_index(
     One that is `shared` is built only if no other machine has done so.
     """
     entry = _IndexEntry(path, signature, build, mapped, shared)
+    if shared:
+        shared.in_use[entry.shared_name] = path
     try:
         return found_or_made(path, lambda: _open(entry), lambda draft: _make(entry, draft))
     except OSError as error:
@@ -109,8 +115,7 @@ def index_in_memory(build: Builder) -> Index:
 
 def _make(entry: _IndexEntry, draft: Path) -> Index | None:
     if entry.shared:
-        name = f"{entry.path.name}-{hashlib.sha256(entry.signature.encode()).hexdigest()[:24]}"
-        fetched = entry._replace(path=draft)
+        name, fetched = entry.shared_name, entry._replace(path=draft)
         entry.shared.obtain(name, draft, lambda: bool(_open(fetched)), lambda: _write(entry, draft))
     else:
         _write(entry, draft)

@@ -31,6 +31,11 @@ def fits(store: "RoutingStore", spread: Wanted) -> bool:
     return 0 < spread.data_bytes <= _USABLE_SHARE * store.links.cache_limit
 
 
+def bytes_to_fetch_ahead(store: "RoutingStore") -> int:
+    share = int(store.links.cache_limit * _SHARE_AHEAD) or _AHEAD_IN_MEMORY_BYTES
+    return min(max(share, _LEAST_AHEAD_BYTES), _MOST_AHEAD_BYTES)
+
+
 class Bookings:
     """`spread` is what a few from all over the data's `samples` need.
 
@@ -42,9 +47,7 @@ class Bookings:
         self, store: "RoutingStore", spread: Wanted, samples: int, takes_all: bool
     ) -> None:
         self._remote, self._links, self.data_bytes = store.remote, store.links, spread.data_bytes
-        share = int(self._links.cache_limit * _SHARE_AHEAD) or _AHEAD_IN_MEMORY_BYTES
-        self.budget = min(max(share, _LEAST_AHEAD_BYTES), _MOST_AHEAD_BYTES)
-        """The bytes to fetch ahead."""
+        self.budget = bytes_to_fetch_ahead(store)
         self._tickets: set[Hashable] = {lasting := new_ticket()}
         self._lasting, self._needs_more = lasting, bool(spread.urls or spread.read_in_part)
         """Whether some samples lie outside the large pieces."""

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -81,6 +81,13 @@ class Listings:
         self._asked, self._listed_at = Counter[str](), dict[str, float]()
         self._origins: set[str] = set()
         """Those that have answered."""
+
+    def known(self) -> tuple[Any, ...]:
+        """For `adopt` on another machine."""
+        return self._folders, self._parts, self._heads, self._kinds, self._origins
+
+    def adopt(self, known: tuple[Any, ...]) -> None:
+        self._folders, self._parts, self._heads, self._kinds, self._origins = known
 
     def has_met(self, url: str) -> bool:
         return split_origin(url)[0] in self._origins

@@ -7,14 +7,14 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import IO
 
-from pipelines.core.urls import is_web, split_origin, unsigned
+from pipelines.core.urls import is_url, is_web, split_origin, unsigned
 from pipelines.fetcher.objects import Object, Range, Ranges
 from pipelines.storage.remote.links import Links
 from pipelines.storage.remote.listings import Listings
 from pipelines.storage.remote.remote_bytes import RemoteBytes
 from pipelines.storage.remote.remote_file import open_remote
 from pipelines.storage.store import Entry, Kind, too_large
-from pipelines.storage.versions import Stat
+from pipelines.storage.versions import FileVersions, Stat
 from pipelines.system.descriptors import open_for_reading, read_at
 
 _Ranges = list[Range]
@@ -29,6 +29,13 @@ class RemoteStore:
             Listings(links, progress),
             RemoteBytes(links),
         )
+        self.some_in_use: dict[str, None] = {}
+        """A few URLs of each set of files, by which another machine can check what it sees."""
+
+    def note_in_use(self, files: FileVersions) -> None:
+        count = len(files.paths)
+        paths = (files.paths[number] for number in (0, count // 2, count - 1))
+        self.some_in_use |= dict.fromkeys(filter(is_url, paths))
 
     def absolute(self, url: str) -> str:
         """Without its secrets, which only the fetcher is told."""

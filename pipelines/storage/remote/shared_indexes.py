@@ -11,16 +11,18 @@ from pathlib import Path
 from pipelines.core.errors import ConfigError, DataError, first_line, is_outage
 from pipelines.core.progress import notice
 from pipelines.core.urls import is_url
+from pipelines.storage.index_sharing import IndexSharing
 from pipelines.storage.remote.links import Links
 
 _SETTLING_SECONDS, _POLL_SECONDS = 0.3, 1.0
 _BEAT_SECONDS, _STALLED_SECONDS = 3.0, 20.0
 
 
-class SharedIndexes:
+class SharedIndexes(IndexSharing):
     """A builder keeps rewriting a marker beside the index. If two build, only time is lost."""
 
     def __init__(self, place: str, links: Links) -> None:
+        super().__init__()
         self._place, self._links = place, links
 
     def obtain(

@@ -1,0 +1,1 @@
+"""Workers that are actors of a Ray cluster. It is imported only under `loader.mode=ray`."""

@@ -1,0 +1,138 @@
+"""Gives each block of a remote source to one actor, which fetches and reads it for all.
+
+A batch mixes samples of many blocks, so its maker gets them from their owners. An owner keeps its
+blocks from epoch to epoch, and with them what its node has cached.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from pipelines.core.protocols import Indices
+from pipelines.core.steps import Batches, Need, Step
+from pipelines.plan.blocks import SampleBlocks
+from pipelines.workers.cluster.actor_handle import ActorHandle
+
+_BOOKINGS_AHEAD, _MOST_SAMPLES_A_BOOKING = 4, 1 << 18
+_LEAST_LATE_SECONDS, _LATE_AFTER_PACES, _ASSUMED_SECONDS, _REST_SECONDS = 2.0, 4, 5.0, 60.0
+
+
+class _HeldSamples(NamedTuple):
+    first_step: int
+    last_step: int
+    indices: Indices
+
+
+class BlockOwners:
+    """`budget` is the bytes to fetch ahead."""
+
+    def __init__(self, blocks: SampleBlocks, budget: int) -> None:
+        self._blocks = blocks
+        self._samples_ahead = max(1, int(budget / max(1.0, blocks.sample_bytes)))
+        self._seats: list[ActorHandle | None] = []
+        """Who reads for each seat of the team. An empty seat's blocks are shared out."""
+        self._owners: list[ActorHandle] = []
+        self._tickets = count()
+        self._held: dict[Hashable, _HeldSamples] = {}
+        self._unsent: list[Hashable] = []
+        self._ended: list[Hashable] = []
+        self._resting: dict[ActorHandle, float] = {}
+        self._longest_read = 0.0
+
+    def run(
+        self,
+        execute: Callable[[Iterator[Step]], Batches],
+        steps: Iterator[Step],
+        needs: Iterator[Need],
+    ) -> Batches:
+        try:
+            for number, answer in enumerate(execute(self._ahead_of(steps, needs))):
+                self._end([t for t, each in self._held.items() if each.last_step <= number])
+                yield answer
+        finally:
+            self._end(list(self._held))
+
+    def _ahead_of(self, steps: Iterator[Step], needs: Iterator[Need]) -> Iterator[Step]:
+        need, samples = next(needs, None), 1
+        most = min(_MOST_SAMPLES_A_BOOKING, self._samples_ahead // _BOOKINGS_AHEAD)
+        for number, step in enumerate(steps):
+            while need and (need.first_step <= number or not self._has_enough(number)):
+                some, size = list[Need](), 0
+                while need and size < samples:
+                    some.append(need)
+                    size, need = size + len(need.indices), next(needs, None)
+                last, indices = max(n.last_step for n in some), [n.indices for n in some]
+                self._hold(_HeldSamples(some[0].first_step, last, np.concatenate(indices)))
+                samples = max(1, min(4 * size, most))
+            yield step
+
+    def _has_enough(self, step: int) -> bool:
+        later = [len(each.indices) for each in self._held.values() if each.first_step > step]
+        return len(later) >= 4 * _BOOKINGS_AHEAD or sum(later) >= self._samples_ahead
+
+    def _hold(self, samples: _HeldSamples) -> None:
+        self._held[ticket := next(self._tickets)] = samples
+        self._unsent.append(ticket)
+
+    def _end(self, tickets: list[Hashable]) -> None:
+        for ticket in tickets:
+            del self._held[ticket]
+        self._ended += tickets
+
+    def update(self, ready: list[ActorHandle], team_size: int) -> None:
+        """Tells the owners what to fetch. If they have changed, they are told of everything."""
+        owners, former = self._reliable(ready), self._owners
+        if owners != former or team_size != len(self._seats):
+            seated = {each.seat: each for each in owners}
+            self._owners, self._seats = owners, [seated.get(seat) for seat in range(team_size)]
+            held = list(self._held.values())
+            self._end(list(self._held))
+            for samples in held:
+                self._hold(samples)
+        if not (self._unsent or self._ended):
+            return
+        wanted: dict[ActorHandle, dict[Hashable, Indices]] = defaultdict(dict)
+        for ticket in filter(self._held.__contains__, self._unsent):
+            indices = self._held[ticket].indices
+            for owner, positions in self.shares_of(indices):
+                wanted[owner][ticket] = indices[positions]
+        for actor in ready:
+            if self._ended or actor in wanted:
+                actor.remote.fetch_ahead.remote(wanted[actor], self._ended)
+        self._unsent, self._ended = [], []
+
+    def shares_of(self, indices: Indices) -> list[tuple[ActorHandle, Indices]]:
+        """Each owner of some of these samples, with their positions."""
+        turns, seats = np.divmod(self._blocks.numbers_of(indices), len(self._seats))
+        numbers = np.array([self._owners.index(each) if each else -1 for each in self._seats])[
+            seats
+        ]
+        numbers = np.where(numbers < 0, turns % len(self._owners), numbers)
+        present = np.flatnonzero(np.bincount(numbers)).tolist()
+        return [(self._owners[each], np.flatnonzero(numbers == each)) for each in present]
+
+    def owns_any(self, actor: ActorHandle) -> bool:
+        return actor in self._owners
+
+    def _reliable(self, ready: list[ActorHandle]) -> list[ActorHandle]:
+        """One that keeps all the others waiting gives up its blocks for a while."""
+        now = time.monotonic()
+        paces = (max(each.reads.durations, default=0) for each in self._owners)
+        self._longest_read = max([self._longest_read, *paces])
+        late = max(
+            _LEAST_LATE_SECONDS, _LATE_AFTER_PACES * (self._longest_read or _ASSUMED_SECONDS)
+        )
+        busy = [each for each in self._owners if each.reads.calls]
+        if len(busy) < len(self._owners):
+            slow = [each for each in busy if each.reads.busy_for(now) > late]
+            self._resting |= dict.fromkeys(slow, now + _REST_SECONDS)
+        for actor, until in list(self._resting.items()):
+            if actor.is_dead or (now > until and not actor.reads.calls):
+                del self._resting[actor]
+                actor.reads.forget_pace()
+        working = [each for each in ready if each not in self._resting]
+        return sorted(working or ready, key=lambda each: each.seat)

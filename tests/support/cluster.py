@@ -1,0 +1,1 @@
+"""Fixtures for loaders whose workers are Ray actors."""
