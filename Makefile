@@ -7,11 +7,13 @@ run: .venv/.installed
 	$(BIN)/python run.py dataset=en_hi loader.workers=8
 
 test: .venv/.installed-dev .venv/transformers-4.57
-	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow'
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow and not cluster'
+	$(BIN)/pytest -q -m 'not slow and cluster'
 
 .PHONY: test-slow
 test-slow: .venv/.installed-dev
-	$(BIN)/pytest -q -n 2 -m slow
+	$(BIN)/pytest -q -n 2 -m 'slow and not cluster'
+	$(BIN)/pytest -q -m 'slow and cluster'
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

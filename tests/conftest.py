@@ -15,9 +15,14 @@ pytest_plugins = [
 ]
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The longest go first, or one worker would still be at them when the other has finished."""
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker("cluster")
     items.sort(key=lambda item: not ("benchmarks" in item.name or "trainers" in item.path.name))
+    items.sort(key=lambda item: "cluster" in item.fixturenames)  # it changes the whole process
 
 
 @pytest.fixture(autouse=True)

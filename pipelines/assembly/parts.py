@@ -85,7 +85,7 @@ def make_parts(
     prepare(store_for(context))
 
     # The source comes last: it may take minutes to index, and a typo should not wait for that.
-    actor_options(options)
+    context = replace(context, is_on_cluster=actor_options(options) is not None)
     tail, sharding = ranks.tail_with(options.drop_last), _sharding(strategy, context)
     plan = PlanSettings(settings.seed, order, sharding, tail, options.batch_size)
     named = make_transforms(settings, given.transforms, context)

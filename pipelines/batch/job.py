@@ -42,6 +42,8 @@ class Job:
     long_samples: LongSamples | None = None
     parts: Sequence[ReadPart] = ()
     """What other workers have read for the next step."""
+    is_no_samples_fault: Callable[[DataError], bool] | None = None
+    """Says which further errors are the machine's, and so are not skipped."""
 
     def __post_init__(self) -> None:
         self.work = max(map(work_of, (self.read, self.transform, self.collate)))
@@ -75,7 +77,7 @@ class Job:
     def _attempt(self, step: Step, seeded: bool) -> Any:
         if self.skips:
             make = partial(retried, self._make, seeded)
-            return without_bad_samples(make, step, self.stand_ins)
+            return without_bad_samples(make, step, self.stand_ins, self.is_no_samples_fault)
         return retried(self._make, seeded, step)
 
     def _make(self, seeded: bool, step: Step) -> Any:

@@ -23,6 +23,8 @@ class Context:
     """Those that the `decode` section reads as files. A source is to leave them undecoded."""
     reads_patches: bool = field(default=False, kw_only=True)
     """Whether a transform crops volumes, so that a source had better give `DeferredVolume`s."""
+    is_on_cluster: bool = field(default=False, kw_only=True)
+    """Whether several machines share out the reading, so that none should fetch on by itself."""
     doubts: list[str] = field(default_factory=list, compare=False, repr=False)
     source_key: str = field(default="source", compare=False, repr=False)
     """Where in the config the source stands that doubts are about."""

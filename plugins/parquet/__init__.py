@@ -61,7 +61,10 @@ def parquet(
     pieces: KeptPieces | StreamedPieces
     reader: type[ParquetReader]
     is_slow_to_fetch = is_large or decoder.estimated_bytes > BYTES_AHEAD
-    if is_slow_to_fetch and context.access == "in blocks" and files.cache_bytes:
+    is_by_group = context.access == "in blocks" or (
+        context.access == "in order" and context.is_on_cluster
+    )
+    if is_slow_to_fetch and is_by_group and files.cache_bytes:
         pieces, reader = StreamedPieces(decoder), RowGroupReader
     else:
         if is_large and context.access != "in order":

@@ -40,7 +40,7 @@ def first_rows(files: Files, footers: list[Footer], kinds: dict[str, Any]) -> di
         return {}
     decoder = PieceDecoder(files, footers[: with_rows[0] + 1], open_ended)
     try:
-        with closing(decoder.decode(decoder.of_group(0))) as pieces:
+        with closing(decoder.decode(decoder.of_group(0), reads_on=False)) as pieces:
             return dict(zip(open_ended, next(pieces).slice(0, 1000).columns, strict=True))
     except DataError as error:
         if getattr(error.__cause__, "errno", None):  # it may pass, and must not decide a type

@@ -46,7 +46,7 @@ def test_a_dict_may_hold_paths_and_refer_to_the_split():
         ("dataset=en_hi loader.batch_size=0", "greater than 0"),
         ("dataset=en_hi loader.batch_size=true", "should be a number"),
         ("dataset=en_hi loader.workers=0,2", "loader.workers is '0,2'.*--multirun"),
-        ("dataset=en_hi loader.mode=threads", "'auto', 'thread' or 'process'"),
+        ("dataset=en_hi loader.mode=threads", "'auto', 'thread', 'process' or 'ray'"),
         ("dataset=images transforms.scale.size=[1,x]", "transforms.scale.size holds 'x'"),
         ("dataset=images transforms.scale=3", "transforms holds 3"),
         ("dataset=en_hi transforms=scale", "transforms.scale.size is required"),

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -9,6 +10,7 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 import pipelines
 from pipelines import ConfigError
@@ -118,9 +120,11 @@ def expected_tokens(case, epoch, rng, monkeypatch):
     return Counter({t: draws[n] for n in draws.keys() - case.bad for t in tokens_of(n)})
 
 
-def run(case, layout, epoch, state, rng, monkeypatch):
+def run(case, layout, epoch, state, rng, monkeypatch, workers=None):
     """For each rank, its batches with the state after each."""
-    workers = rng.choice([{"workers": 0}] * 6 + [{"mode": "thread"}, {"mode": "process"}])
+    workers = workers or rng.choice(
+        [{"workers": 0}] * 6 + [{"mode": "thread"}, {"mode": "process"}]
+    )
     options = case.config["loader"] | {"batch_size": layout.batch_size, "workers": 2} | workers
     ranks = []
     with (
@@ -227,6 +231,36 @@ def check(case, rng, monkeypatch):
         assert delivered <= expected
         # No step has more than 4 ranks of 5 rows of 40 tokens. Whole files may leave more over.
         assert (expected - delivered).total() < 800 or "type" in case.config["sharding"]
+
+
+def in_bucket(value, folder, url):
+    if isinstance(value, dict):
+        return {key: in_bucket(each, folder, url) for key, each in value.items()}
+    if isinstance(value, list):
+        return [in_bucket(each, folder, url) for each in value]
+    return value.replace(str(folder), url) if isinstance(value, str) else value
+
+
+def test_actors_give_every_rank_the_same_batches_and_states(cluster, s3, tmp_path, monkeypatch):
+    checked = 0
+    for seed in seeds(8):
+        rng, folder = random.Random(seed), tmp_path / str(seed)
+        case, layout = draw_case(rng, folder), draw_layout(rng)
+        if rng.random() < 0.7:
+            url = s3.bucket.upload(folder, f"{s3.prefix}/{seed}")
+            storage = {"storage": {"options": {"endpoint": s3.url}}}
+            case = replace(case, config=in_bucket(case.config, folder, url) | storage)
+        # The actors go first, or the passes before training would find their answers cached.
+        try:
+            found = run(case, layout, 1, None, rng, monkeypatch, {"mode": "ray"})
+        except ConfigError as error:
+            with pytest.raises(ConfigError, match=re.escape(str(error))):
+                run(case, layout, 1, None, rng, monkeypatch, {"workers": 0})
+            continue
+        case = replace(case, config=case.config | {"cache_dir": str(folder / "cache")})
+        assert found == run(case, layout, 1, None, rng, monkeypatch, {"workers": 0}), seed
+        checked += 1
+    assert checked
 
 
 def test_every_sample_comes_once_and_every_resume_is_exact(tmp_path, monkeypatch):

@@ -122,3 +122,28 @@ def test_workers_are_no_cure_for_a_slow_hand_over(virtual_time):
     assert "try loader.batch_size=128," in verdict(slow, pipeline, cores=2)
     pinned = assemble({"source": {"type": "synthetic"}, "loader": {"pin_memory": True}})
     assert "batch_size" not in verdict(slow, pinned, cores=2)
+
+
+def test_a_cluster_is_recommended_where_the_cores_are_the_limit(virtual_time):
+    def spin(sample):
+        virtual_time.work(0.04)
+        return sample
+
+    config = {"source": {"type": "synthetic"}, "loader": {"batch_size": 1, "workers": 0}}
+    pipeline = assemble(config, None, [spin])
+    found = profile(pipeline, 0.0048, 10, 10)
+    assert "mode=ray" not in verdict(found, pipeline, cores=2)
+    found.stats.update(mode="process", workers=1)
+    assert "or loader.mode=ray loader.workers=11," in verdict(found, pipeline, cores=1)
+
+
+@pytest.mark.parametrize(
+    ("actors", "advice"),
+    [(1, "room for 1 of 2 actors, so add nodes"), (2, "loader.workers=8"), (9, "mostly idle")],
+)
+def test_the_advice_on_a_cluster_goes_by_how_busy_its_actors_are(virtual_time, actors, advice):
+    config = {"source": {"type": "synthetic"}, "loader": {"batch_size": 1, "workers": 0}}
+    pipeline = assemble(config, None, [Planted(0.04)])
+    found = replace(profile(pipeline, 0, 10, 10), actors=actors)
+    found.stats.update(mode="ray", workers=2, seconds=found.stats["seconds"] / 2)
+    assert advice in verdict(found, pipeline, cores=2)

@@ -39,7 +39,7 @@ class RayCluster:
         import ray.cluster_utils
 
         self._folder, self._store_bytes, self._added = folder, store_bytes, 0
-        self._cluster = ray.cluster_utils.Cluster(enable_token_auth=False, shutdown_at_exit=False)
+        self._cluster = ray.cluster_utils.Cluster(shutdown_at_exit=False)
         stack.callback(self._cluster.shutdown)
         self._cluster.add_node(
             num_cpus=0,
@@ -49,13 +49,13 @@ class RayCluster:
         )
         self.address, self.nodes = self._cluster.address, {}
 
-    def add(self, name, cpus=1, **variables):
-        """Its workers find their node's name in NODE. `loader.ray.resources` can ask for it."""
+    def add(self, name, cpus=1, shared=None):
+        """Its workers find its name in NODE. `shared` is a resource that a test can ask for."""
         self.nodes[name] = self._cluster.add_node(
             num_cpus=cpus,
-            resources={name: 100},
+            resources={shared: 1} if shared else {},
             object_store_memory=self._store_bytes,
-            env_vars={"NODE": name, "PIPELINES_CACHE": str(self.cache_of(name)), **variables},
+            env_vars={"NODE": name, "PIPELINES_CACHE": str(self.cache_of(name))},
         )
 
     def remove(self, name):
@@ -82,7 +82,6 @@ def ray_cluster(store_bytes=200 << 20):
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": f"{url}/usage",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_AUTH_MODE": "disabled",
             "AWS_ENDPOINT_URL": url,
             **VARIABLES,
             **dict.fromkeys(["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"], url),

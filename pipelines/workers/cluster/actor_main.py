@@ -16,6 +16,7 @@ from pipelines.core import global_generators
 from pipelines.core.errors import DataError
 from pipelines.core.protocols import Indices
 from pipelines.storage.remote.bookings import Booking, Bookings
+from pipelines.workers.cluster.failures import lacks_a_package, unfit_node
 from pipelines.workers.cluster.pickling import Pickled, SharedParts, pickled_answer
 from pipelines.workers.cluster.software import installed
 from pipelines.workers.process_main import Failure, use_one_thread
@@ -58,7 +59,7 @@ class BatchActor:
             with redirect_stderr(io.StringIO()):  # the trainer has shown the same notices
                 self._shared = rebuild(borrow)
         except Exception as error:
-            return Failure.of(error)
+            return unfit_node(error, self._node)
         use_one_thread()
         return None
 
@@ -70,7 +71,8 @@ class BatchActor:
             try:
                 self._job, self._prefetcher = self._shared.unpickled(job)
             except Exception as error:
-                return Failure.of(error)
+                return unfit_node(error, self._node)
+            self._job.is_no_samples_fault = lacks_a_package
         return None
 
     def make(self, step: Pickled, *parts: Pickled | None) -> ActorAnswer:
@@ -80,7 +82,8 @@ class BatchActor:
             self._job.parts = [self._shared.unpickled(part) for part in parts if part]
             batch = pickled_answer(self._job(step.writable().value()))
         except Exception as error:
-            batch = pickled_answer(Failure.of(error))
+            is_unfit = lacks_a_package(error)
+            batch = pickled_answer(unfit_node(error, self._node) if is_unfit else Failure.of(error))
         self._job.parts = ()
         return ActorAnswer(batch, self._shared.store.links.figures())
 

@@ -1,7 +1,6 @@
 """What to say when an actor cannot get to work."""
 
 import re
-from typing import NoReturn
 
 from pipelines.core.errors import ConfigError, DataError, first_line
 from pipelines.workers.process_main import Failure
@@ -11,19 +10,26 @@ _SHARE = (
     "Every node needs the data, and any other file that the config names, in a bucket or at the "
     "same path. It uses its own credentials, or those of storage.options."
 )
-_MISSING_PACKAGE = re.compile(r"ModuleNotFoundError|ImportError|No module named|pip install")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
-def cannot_build(failure: Failure, node: str) -> NoReturn:
+def lacks_a_package(error: BaseException) -> bool:
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, ImportError):
+        cause = cause.__cause__ or cause.__context__
+    return cause is not None or (isinstance(error, ConfigError) and "pip install" in str(error))
+
+
+def unfit_node(error: Exception, node: str) -> Failure:
     """The trainer has built the same config, so the error's own advice would mislead."""
-    error = failure.error
     is_ours = isinstance(error, ConfigError | DataError)
     cause = first_line(str(error)) if is_ours else f"{type(error).__name__}: {error}."
-    fix = _INSTALL if _MISSING_PACKAGE.search(f"{cause} {error}") else _SHARE
+    lead = f"The Ray node {node} cannot make this loader's batches: {cause}"
     kind = DataError if isinstance(error, DataError) else ConfigError
-    refusal = kind(f"The Ray node {node} cannot make this loader's batches: {cause}\n{fix}")
-    Failure(refusal, failure.trace).reraise("a Ray actor")
+    refusal = (
+        ConfigError(f"{lead}\n{_INSTALL}") if lacks_a_package(error) else kind(f"{lead}\n{_SHARE}")
+    )
+    return Failure.of(error)._replace(error=refusal)
 
 
 def cannot_start(error: BaseException) -> ConfigError:

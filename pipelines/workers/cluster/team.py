@@ -21,7 +21,7 @@ from pipelines.core.ranks import launched
 from pipelines.workers.cluster.actor_handle import ActorHandle, Call, CallResult
 from pipelines.workers.cluster.actor_main import Rebuild
 from pipelines.workers.cluster.connection import connect, connection
-from pipelines.workers.cluster.failures import cannot_build, cannot_start, died_while_starting
+from pipelines.workers.cluster.failures import cannot_start, died_while_starting
 from pipelines.workers.cluster.options import ActorOptions
 from pipelines.workers.cluster.pickling import SharedParts
 from pipelines.workers.cluster.software import require_same_software
@@ -184,7 +184,7 @@ class ActorTeam:
 
     def _built(self, actor: ActorHandle, job: object, failure: Failure | None) -> None:
         if failure:
-            cannot_build(failure, str(actor.node))
+            failure.reraise("a Ray actor")
         if job:
             actor.job, self._deaths_at_start = job, 0
 

@@ -1,0 +1,36 @@
+import pytest
+
+from pipelines import ConfigError
+from pipelines.workers.cluster.options import ActorOptions
+from tests.support.cluster import on_actors
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"num_cpu": 2}, 'loader.ray.num_cpu is not an option. Did you mean "num_cpus"'),
+        ({"lifetime": "detached"}, "loader.ray.lifetime is not an option"),
+        ({"num_cpus": -1}, "loader.ray: .*num_cpus"),
+        ({"resources": {"CPU": 1}}, "loader.ray: .*CPU"),
+        ({"runtime_env": {"env_vars": {"A": 1}}}, "loader.ray: .*env_vars"),
+        ({"patience": "long"}, "loader.ray.patience"),
+    ],
+)
+def test_wrong_options_are_refused_before_the_source_is_read(options, message):
+    with pytest.raises(ConfigError, match=message):
+        on_actors({"source": {"type": "npy", "path": "absent"}}, ray=options)
+
+
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [({}, 3), ({"num_cpus": 0.1}, 30), ({"num_cpus": 0}, 3), ({"resources": {"disk": 2}}, 2)],
+)
+def test_the_scarcest_resource_decides_how_many_actors_fit(options, count):
+    assert ActorOptions(options).actors_within({"CPU": 3, "disk": 5}) == count
+
+
+def test_the_actors_variables_are_not_printed(act):
+    variable = "loader.ray.runtime_env.env_vars.HF_TOKEN=hf_s3cr3t"
+    printed = act("source=synthetic", variable, "--cfg", "job")
+    assert "HF_TOKEN" in printed
+    assert "s3cr3t" not in printed
