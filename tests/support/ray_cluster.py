@@ -33,21 +33,22 @@ class _Sink(BaseHTTPRequestHandler):
 
 
 class RayCluster:
-    """The trainer is on the head, which has no CPU. Each other node has its own cache folder."""
+    """The trainer is on the head, and each other node has its own cache folder."""
 
-    def __init__(self, folder, stack, store_bytes):
+    def __init__(self, folder, stack, store_bytes, head_cpus):
         import ray.cluster_utils
 
         self._folder, self._store_bytes, self._added = folder, store_bytes, 0
         self._cluster = ray.cluster_utils.Cluster(shutdown_at_exit=False)
         stack.callback(self._cluster.shutdown)
         self._cluster.add_node(
-            num_cpus=0,
+            num_cpus=head_cpus,
             include_dashboard=False,
             object_store_memory=store_bytes,
             _system_config=_HEALTH_CHECKS,
         )
         self.address, self.nodes = self._cluster.address, {}
+        self.head_raylet = self._cluster.head_node.all_processes["raylet"][0].process.pid
 
     def add(self, name, cpus=1, shared=None):
         """Its workers find its name in NODE. `shared` is a resource that a test can ask for."""
@@ -66,7 +67,7 @@ class RayCluster:
 
 
 @contextmanager
-def ray_cluster(store_bytes=200 << 20):
+def ray_cluster(store_bytes=200 << 20, head_cpus=0):
     with ExitStack() as stack:
         # Short, since the paths of sockets lie in it.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
@@ -91,7 +92,7 @@ def ray_cluster(store_bytes=200 << 20):
         import ray
 
         assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported too early."
-        cluster = RayCluster(folder, stack, store_bytes)
+        cluster = RayCluster(folder, stack, store_bytes, head_cpus)
         os.environ["RAY_ADDRESS"] = cluster.address
         stack.callback(ray.shutdown)
         yield cluster
