@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import pipelines.transforms  # noqa: F401  (importing registers the built-in ones)
 from pipelines.assembly.batching import check_batching
-from pipelines.assembly.cluster import actor_options
 from pipelines.assembly.collate import Collate, make_collate
 from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.ordering import fitted_to, order_of
@@ -19,6 +18,7 @@ from pipelines.components.options import instantiate
 from pipelines.components.registry import SHARDINGS
 from pipelines.config.settings import (
     LoaderSettings,
+    Settings,
     ShardingSettings,
     SubsetSettings,
     read_settings,
@@ -59,13 +59,7 @@ class Parts(NamedTuple):
     collate: Collate | None
 
 
-def make_parts(
-    config: Mapping[str, Any],
-    given: GivenObjects,
-    prepare: Callable[[RoutingStore], None] = lambda store: None,
-) -> Parts:
-    """`prepare` gets the store before anything has used it."""
-    settings = read_settings(config)
+def loader_settings(settings: Settings) -> LoaderSettings:
     options = instantiate(LoaderSettings, settings.loader or {}, "loader")
     # Whoever sets the budget to null, as for evaluation, means its cap to go with it.
     if options.max_rows and "max_tokens" not in (settings.loader or {}):
@@ -73,6 +67,17 @@ def make_parts(
             "loader.max_rows caps the batches of loader.max_tokens, which is not set.\n"
             "Set that, or use loader.batch_size."
         )
+    return options
+
+
+def make_parts(
+    config: Mapping[str, Any],
+    given: GivenObjects,
+    prepare: Callable[[RoutingStore], None] = lambda store: None,
+) -> Parts:
+    """`prepare` gets the store once the plugins are imported, and before any component is made."""
+    settings = read_settings(config)
+    options = loader_settings(settings)
     ranks, strategy = take_settings(ShardingSettings, settings.sharding or {}, "sharding")
     subset_settings = instantiate(SubsetSettings, settings.subset or {}, "subset")
     files_of = split_of_files(subset_settings, settings.split)
@@ -80,12 +85,12 @@ def make_parts(
     order = order_of(options, settings.split)
     cache_dir, shown = cache_folder(settings.cache_dir), options.progress is not False
     context = Context(settings.split, cache_dir, shown, options.on_error == "skip", order.access)
+    context = replace(context, is_on_cluster=options.uses_cluster)
     storage = instantiate(StorageSettings, settings.storage or {}, "storage")
     context = with_store(context, storage, data_name=ascii((settings.source, settings.split)))
     prepare(store_for(context))
 
     # The source comes last: it may take minutes to index, and a typo should not wait for that.
-    context = replace(context, is_on_cluster=actor_options(options) is not None)
     tail, sharding = ranks.tail_with(options.drop_last), _sharding(strategy, context)
     plan = PlanSettings(settings.seed, order, sharding, tail, options.batch_size)
     named = make_transforms(settings, given.transforms, context)

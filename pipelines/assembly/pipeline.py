@@ -1,20 +1,19 @@
 """All the parts of a loader, made from a config."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pipelines.assembly.batching import make_batching
-from pipelines.assembly.cluster import actor_options
 from pipelines.assembly.collate import Collate
 from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
 from pipelines.assembly.mix_shares import StageShares
 from pipelines.assembly.mixing import require_same_fields_after
-from pipelines.assembly.parts import GivenObjects, Parts, make_parts
+from pipelines.assembly.parts import GivenObjects, Parts, loader_settings, make_parts
 from pipelines.assembly.planning import make_planning
 from pipelines.assembly.prefetching import for_workers, make_prefetcher, tell_of_costly_order
 from pipelines.assembly.prepass import Prepass
@@ -31,6 +30,7 @@ from pipelines.batch.prefetching import Prefetcher
 from pipelines.config.settings import (
     LoaderSettings,
     ShardingSettings,
+    read_settings,
 )
 from pipelines.core.errors import ConfigError
 from pipelines.core.work import Work
@@ -44,6 +44,9 @@ from pipelines.storage import store_for
 from pipelines.storage.remote.links import Links
 from pipelines.workers.merging import samples_at_once
 from pipelines.workers.mode_choice import WorkerSettings
+
+if TYPE_CHECKING:
+    from pipelines.workers.cluster.team import ActorTeam
 
 
 @dataclass(frozen=True)
@@ -97,22 +100,26 @@ def assemble(
     collate: Collate | None = None,
 ) -> Pipeline:
     given = GivenObjects(source, [transforms] if callable(transforms) else [*transforms], collate)
-    parts = make_parts(config, given)
-    options, team = parts.options, None
-    if for_actors := actor_options(options):
-        from pipelines.assembly.rebuilding import make_team  # Ray is an extra
+    if not loader_settings(read_settings(config)).uses_cluster:
+        return _planned(make_parts(config, given), None)
+    if find_spec("ray") is None:
+        raise ConfigError('loader.mode=ray needs Ray.\npip install "batch-pipelines[ray]"')
+    from pipelines.assembly.rebuilding import make_with_team
 
-        team = make_team(config, given, parts, for_actors)
-    settings = WorkerSettings(
+    parts, team = make_with_team(config, given)
+    with team.kept():
+        return _planned(parts, team)
+
+
+def _planned(parts: Parts, team: "ActorTeam | None") -> Pipeline:
+    options, plan_settings, context = parts.options, parts.plan_settings, parts.context
+    resolved, subset, decoding = parts.source, parts.subset, parts.decoding
+    own, named, collate = parts.own_transforms, parts.transforms, parts.collate
+    seed, skips = plan_settings.seed, context.skips_bad_samples
+    worker_settings = WorkerSettings(
         options.mode, options.workers, options.prefetch, options.timeout, team
     )
-    with team.kept() if team else nullcontext():
-        return _planned(parts, settings)
 
-
-def _planned(parts: Parts, worker_settings: WorkerSettings) -> Pipeline:
-    options, ranks, plan_settings, context, subset, decoding, resolved, own, named, collate = parts
-    seed, skips = plan_settings.seed, context.skips_bad_samples
     feed: Feed
     stand_ins: list[int] = []
     shares: list[StageShares] = []
@@ -162,7 +169,7 @@ def _planned(parts: Parts, worker_settings: WorkerSettings) -> Pipeline:
         job,
         worker_settings,
         options,
-        ranks,
+        parts.ranks,
         named,
         collate,
         collator_with,

@@ -7,58 +7,71 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 from pipelines.assembly.comparing import fingerprints_of, require_same
-from pipelines.assembly.parts import GivenObjects, Parts, make_parts
+from pipelines.assembly.parts import GivenObjects, Parts, loader_settings, make_parts
 from pipelines.assembly.source_transforms import for_all_sources
 from pipelines.batch.causal_lm import CausalLm
-from pipelines.components.discovery import import_plugins, modules_of
-from pipelines.components.own_code import TopModule, make_importable, own_modules
+from pipelines.components.discovery import modules_of
+from pipelines.components.own_code import SCRIPTS, TopModule, make_importable, own_modules
 from pipelines.components.registry import BY_TITLE
 from pipelines.components.shipped import is_shipped
 from pipelines.config.settings import read_settings
 from pipelines.core.errors import ConfigError, DataError
+from pipelines.core.global_generators import Snapshot
 from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.storage import store_for
+from pipelines.storage.cache.folder import cache_folder, entry_path
+from pipelines.storage.cache.making import found_or_made
 from pipelines.storage.index_sharing import BorrowedIndexes
 from pipelines.storage.remote.snapshot import StoreSnapshot
 from pipelines.storage.routing import RoutingStore
 from pipelines.workers.cluster.actor_main import Borrow
 from pipelines.workers.cluster.options import ActorOptions
 from pipelines.workers.cluster.pickling import Pickled, SharedParts, pickled
+from pipelines.workers.cluster.room import ClusterRoom
 from pipelines.workers.cluster.team import ActorTeam
 
 
-def make_team(
-    config: Mapping[str, Any], given: GivenObjects, parts: Parts, options: ActorOptions
-) -> ActorTeam:
-    workers, world_size = parts.options.workers, parts.ranks.world_size
-    blueprint = Blueprint(config, given, parts)
-    return ActorTeam(blueprint, options, workers, world_size, parts.context.progress)
+def make_with_team(config: Mapping[str, Any], given: GivenObjects) -> tuple[Parts, ActorTeam]:
+    options = ActorOptions(loader_settings(read_settings(config)).ray or {})
+    blueprint = Blueprint(config, given)
+    parts = blueprint.parts
+    room = ClusterRoom(options, parts.options.workers, parts.ranks.world_size)
+    return parts, ActorTeam(blueprint, room, parts.context.progress)
 
 
 class Blueprint:
     """The trainer's side."""
 
-    def __init__(self, config: Mapping[str, Any], given: GivenObjects, parts: Parts) -> None:
-        self._config, self._given, self._parts = dict(config), given, parts
-        self._plugins, self._folder = modules_of(read_settings(config).plugin_names), os.getcwd()
-        self._code = own_modules(self._plugins)
-        """As it was imported, since the user may go on editing while the training runs."""
+    def __init__(self, config: Mapping[str, Any], given: GivenObjects) -> None:
+        self._config, self._given, self._folder = dict(config), given, os.getcwd()
+        self.parts = parts = make_parts(config, given, self._note_generators)
+        self._plugins = modules_of(read_settings(config).plugin_names)
+        self._code = own_modules()
+        """Read now, since the user may go on editing while the training runs."""
         self._fingerprints = fingerprints_of(parts)
         self.index_files = dict(store_for(parts.context).shared.in_use)
         """Taken now, since actors have no use for what the passes before training find."""
+        objects = [given.source, given.collate, *given.transforms]
+        is_given = any(each is not None for each in objects)
+        is_given |= any(part.options is None for part in parts.source.parts)
+        is_named = "_target_" in _words_in(config) or _components_named_in(config)[0]
+        self.has_users_code = bool(is_given or is_named)
+
+    def _note_generators(self, _: RoutingStore) -> None:
+        """A Dataset may shuffle its files as it is made, and must do so alike on every actor."""
+        self._generators = Snapshot()
 
     @property
     def shared(self) -> SharedParts:
-        return _shared(self._parts)
+        return _shared(self.parts)
 
     def recipe(self) -> "RebuildRecipe":
-        config, given, source = self._config, self._given, self._parts.source
+        config, given, source = self._config, self._given, self.parts.source
         if source.capabilities.is_stream:
             config = config | {"source": None}
             given = given._replace(source=_StreamElsewhere(source.classes))
@@ -70,9 +83,15 @@ class Blueprint:
                 f"{error}.\nHave it open files and connections when it is first called, or name "
                 "it in the config with _target_, so that each actor makes its own."
             ) from error
-        snapshot = StoreSnapshot.of(store_for(self._parts.context).remote)
+        snapshot = StoreSnapshot.of(store_for(self.parts.context).remote)
         return RebuildRecipe(
-            self._code, self._plugins, objects, self._folder, pickled(snapshot), self._fingerprints
+            self._folder,
+            config.get("cache_dir"),
+            self._code,
+            self._plugins,
+            objects,
+            pickled((snapshot, self._generators if self.has_users_code else None)),
+            self._fingerprints,
         )
 
 
@@ -99,46 +118,61 @@ class _StreamElsewhere:
 class RebuildRecipe:
     """The actor's side."""
 
+    folder: str
+    cache_dir: str | None
     code: list[TopModule]
     plugins: list[str]
     objects: Pickled
     """They can be unpickled only once the code is in place."""
-    folder: str
-    snapshot: Pickled
+    snapshots: Pickled
     fingerprints: dict[str, str]
 
     def __call__(self, borrow: Borrow) -> SharedParts:
         with suppress(OSError):  # relative paths start there
             os.chdir(self.folder)
-        make_importable(self.code, cache(lambda: Path(mkdtemp(prefix="pipelines-code-"))))
-        import_plugins([])
+        cache_dir = _own_cache(self.cache_dir)
+        make_importable(self.code, partial(_copy_in, cache_dir))
         for name in self.plugins:
-            if name != "__main__":
+            if name not in SCRIPTS:
                 importlib.import_module(name)
         config, given, registered, of_script = self.objects.writable().value()
         for (title, name), factory in registered.items():
             BY_TITLE[title].factories[name] = factory
         vars(sys.modules["__main__"]).update(of_script)
-        snapshot: StoreSnapshot = self.snapshot.writable().value()
-        config = config | {"plugins": None, "cache_dir": _own_cache(config.get("cache_dir"))}
-        parts = make_parts(config, given, partial(_prepare, snapshot, borrow))
+        snapshot, generators = self.snapshots.writable().value()
+        config = config | {"plugins": None, "cache_dir": str(cache_dir)}
+        parts = make_parts(config, given, partial(_prepare, snapshot, generators, borrow))
         if changed := snapshot.changed_files(store_for(parts.context).remote):
             raise DataError(f"its {changed[0]} is not the file that the trainer has indexed.")
         require_same(fingerprints_of(parts), self.fingerprints)
         return _shared(parts)
 
 
-def _prepare(snapshot: StoreSnapshot, borrow: Borrow, store: RoutingStore) -> None:
+def _prepare(
+    snapshot: StoreSnapshot, generators: Snapshot | None, borrow: Borrow, store: RoutingStore
+) -> None:
+    if generators:
+        generators.restore()
     snapshot.restore(store.remote)
     store.shared = BorrowedIndexes(borrow, store.shared)
 
 
-def _own_cache(configured: str | None) -> str | None:
+def _own_cache(configured: str | None) -> Path:
     """A node's own variable wins over the config, whose folder the node need not have."""
-    if not configured or os.environ.get("PIPELINES_CACHE"):
-        return None
-    folder = Path(configured).expanduser().absolute()
-    return configured if os.access(folder if folder.exists() else folder.parent, os.W_OK) else None
+    folder = cache_folder(None if os.environ.get("PIPELINES_CACHE") else configured)
+    is_writable = os.access(folder if folder.exists() else folder.parent, os.W_OK)
+    return folder if is_writable else cache_folder(None)
+
+
+def _copy_in(cache_dir: Path, module: TopModule) -> Path:
+    folder = entry_path(cache_dir, "copies", "code", ascii(module).encode())
+
+    def make(draft: Path) -> Path:
+        module.write_to(draft)
+        return draft.rename(folder)
+
+    found_or_made(folder, lambda: folder if folder.exists() else None, make)
+    return module.place_within(folder)
 
 
 def _shared(parts: Parts) -> SharedParts:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pipelines.batch.long_samples import LongSamples
 from pipelines.batch.read_ahead import ReadAhead
-from pipelines.batch.read_parts import ReadPart, read_with
+from pipelines.batch.read_parts import ReadPart, draws_in, read_with
 from pipelines.batch.skipping import without_bad_samples
 from pipelines.core import global_generators
 from pipelines.core.deferred import realised
@@ -42,8 +42,8 @@ class Job:
     long_samples: LongSamples | None = None
     parts: Sequence[ReadPart] = ()
     """What other workers have read for the next step."""
-    is_no_samples_fault: Callable[[DataError], bool] | None = None
-    """Says which further errors are the machine's, and so are not skipped."""
+    on_error: Callable[[DataError], None] | None = None
+    """Is shown each error, also one that is then skipped."""
 
     def __post_init__(self) -> None:
         self.work = max(map(work_of, (self.read, self.transform, self.collate)))
@@ -76,9 +76,16 @@ class Job:
 
     def _attempt(self, step: Step, seeded: bool) -> Any:
         if self.skips:
-            make = partial(retried, self._make, seeded)
-            return without_bad_samples(make, step, self.stand_ins, self.is_no_samples_fault)
-        return retried(self._make, seeded, step)
+            return without_bad_samples(partial(self._retried, seeded), step, self.stand_ins)
+        return self._retried(seeded, step)
+
+    def _retried(self, seeded: bool, step: Step) -> Any:
+        try:
+            return retried(self._make, seeded, step)
+        except DataError as error:
+            if self.on_error:
+                self.on_error(error)
+            raise
 
     def _make(self, seeded: bool, step: Step) -> Any:
         try:
@@ -107,7 +114,7 @@ class Job:
 
     def read_part(self, step: Step) -> ReadPart:
         """For another worker's `parts`. The first stage must be one that cannot draw."""
-        return ReadPart(step.indices, self.read(step, False))
+        return ReadPart(draws_in(step), self.read(step, False))
 
     def release_files(self) -> None:
         self.source.release_files()

@@ -6,15 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipelines.core.columns import merged, owned, taken
+from pipelines.core.hashing import Keys
 from pipelines.core.protocols import Columns, Indices
 from pipelines.core.steps import AmongPositions, Step
 
 
 class ReadPart(NamedTuple):
-    indices: Indices
+    draws: Keys
     columns: Columns
     spans: Sequence[Any] = ()
     """Of a job that is timed."""
+
+
+def draws_in(step: Step) -> Keys:
+    """Names each sample and its turn. A mix's source may crop it otherwise when it comes again."""
+    return step.keys(0)
 
 
 def read_with(parts: Sequence[ReadPart], read: Callable[[Step], Columns], step: Step) -> Columns:
@@ -23,10 +29,11 @@ def read_with(parts: Sequence[ReadPart], read: Callable[[Step], Columns], step: 
     The parts are left unchanged, since a step that skips bad samples is made several times.
     """
     pieces, places, is_lacking = [], [], np.ones(len(step.indices), bool)
+    draws = draws_in(step)
     for part in parts:
-        order = np.argsort(part.indices)
-        rows = order[np.minimum(part.indices[order].searchsorted(step.indices), len(order) - 1)]
-        if len(found := np.flatnonzero(is_lacking & (part.indices[rows] == step.indices))):
+        order = np.argsort(part.draws)
+        rows = order[np.minimum(part.draws[order].searchsorted(draws), len(order) - 1)]
+        if len(found := np.flatnonzero(is_lacking & (part.draws[rows] == draws))):
             is_lacking[found] = False
             pieces.append({n: _rows_of(each, rows[found]) for n, each in part.columns.items()})
             places.append(found)

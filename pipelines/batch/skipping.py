@@ -25,37 +25,30 @@ class PartialBatch(NamedTuple):
     """The samples in `batch`."""
 
 
-def without_bad_samples(
-    make: Callable[[Step], Any],
-    step: Step,
-    spares: Sequence[int],
-    is_fatal: Callable[[DataError], bool] | None = None,
-) -> Any:
+def without_bad_samples(make: Callable[[Step], Any], step: Step, spares: Sequence[int]) -> Any:
     """A sample is bad if it fails alone, so the result does not depend on its company."""
     try:
         return make(step)
     except DataError as error:
         if is_outage(error):
             raise
-        causes = [_cause(make, step.part([at]), is_fatal) for at in range(len(step.indices))]
+        causes = [_cause(make, step.part([at])) for at in range(len(step.indices))]
     good = [at for at, cause in enumerate(causes) if cause is None]
     real = np.ones(len(causes), bool) if step.repeats is None else step.repeats == 0
     reported = [cause for cause, counts in zip(causes, real, strict=True) if cause and counts]
     if good:
         return PartialBatch(make(step.part(good)), reported, False, step.part(good))
     for repeat in () if step.repeats is None else step.stand_ins(spares):
-        if _cause(make, repeat, is_fatal) is None:
+        if _cause(make, repeat) is None:
             return PartialBatch(make(repeat), reported, True, repeat)
     return PartialBatch(None, reported, True, step.part([]))
 
 
-def _cause(
-    make: Callable[[Step], Any], step: Step, is_fatal: Callable[[DataError], bool] | None
-) -> str | None:
+def _cause(make: Callable[[Step], Any], step: Step) -> str | None:
     try:
         make(step)
     except DataError as error:
-        if is_out_of_descriptors(error) or is_outage(error) or (is_fatal and is_fatal(error)):
+        if is_out_of_descriptors(error) or is_outage(error):
             raise
         return str(error)
     return None

@@ -14,6 +14,7 @@ from pipelines.core.errors import ConfigError, describe
 from pipelines.core.hashing import key_of
 
 ENTRY_POINT_GROUP = "pipelines.plugins"
+PLUGIN_PREFIX = "pipelines_plugin_"
 
 imported_files: list[str] = []
 """Plugins imported by path, which a spawned worker cannot find by their module names."""
@@ -23,9 +24,7 @@ def import_plugins(
     named: Iterable[str], on_failure: Callable[[ConfigError], None] | None = None
 ) -> None:
     """Imports the shipped plugins, the installed ones, and the named files, folders or modules."""
-    shipped = shipped_folder("plugins")
-    packages = sorted(shipped.glob("*/__init__.py"))
-    imports = [partial(import_file, path) for path in [*_files_in(shipped), *packages]]
+    imports = [partial(import_file, path) for path in _shipped_files()]
     imports += [partial(_guarded, each.value, each.load) for each in _installed(_search_path())]
     for name in named:
         path = Path(name).expanduser()
@@ -42,6 +41,11 @@ def import_plugins(
             if on_failure is None:
                 raise
             on_failure(error)
+
+
+def _shipped_files() -> list[Path]:
+    shipped = shipped_folder("plugins")
+    return [*_files_in(shipped), *sorted(shipped.glob("*/__init__.py"))]
 
 
 def _search_path() -> tuple[tuple[str, int], ...]:
@@ -80,13 +84,13 @@ def _module_name(path: Path) -> str:
     stem = (path.parent.name if path.stem == "__init__" else path.stem).replace(".", "_")
     shipped = shipped_folder("plugins")
     place = path.relative_to(shipped) if path.is_relative_to(shipped) else path
-    return f"pipelines_plugin_{stem}_{key_of(ascii(place)) >> 32:08x}"
+    return f"{PLUGIN_PREFIX}{stem}_{key_of(ascii(place)) >> 32:08x}"
 
 
 def modules_of(named: Iterable[str]) -> list[str]:
-    """The names of the modules that `import_plugins` has imported for these."""
+    """The names of the modules that `import_plugins` has imported, but for the installed ones."""
     names, modules = [], list(sys.modules.items())
-    for name in named:
+    for name in [*map(str, _shipped_files()), *named]:
         if not (path := Path(name).expanduser()).exists():
             names.append(name)
             continue

@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from itertools import accumulate
@@ -11,9 +11,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipelines.components.code_version import imports_in, is_own
+from pipelines.components.discovery import PLUGIN_PREFIX
 from pipelines.components.shipped import shipped_folder
 
-_SCRIPTS = ("__main__", "__mp_main__")
+SCRIPTS = ("__main__", "__mp_main__")
+"""A spawned process runs the script again under the second name."""
+_ROOT_OF_COPIES = "trainer-root"
 
 
 class TopModule(NamedTuple):
@@ -30,26 +33,33 @@ class TopModule(NamedTuple):
             return all((place / path).read_bytes() == text for path, text in self.texts.items())
         return False
 
-    def written_to(self, folder: Path) -> Path:
-        place = folder / self.name / self.place.name
+    def place_within(self, folder: Path) -> Path:
+        """It ends in the original's path, by which the user knows it in a traceback."""
+        return folder.joinpath(_ROOT_OF_COPIES, *self.place.parts[1:])
+
+    def write_to(self, folder: Path) -> None:
         for path, text in self.texts.items():
-            (place / path).parent.mkdir(parents=True, exist_ok=True)
-            (place / path).write_bytes(text)
-        return place
+            (file := self.place_within(folder) / path).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(text)
 
 
-def own_modules(plugins: Iterable[str]) -> list[TopModule]:
-    """Those that are imported or that one of these names in an import, and all the `plugins`."""
+def original_path(path: str) -> str:
+    """For one beside the copy of a module. Any other stays."""
+    return path.rpartition(f"{os.sep}{_ROOT_OF_COPIES}")[2]
+
+
+def own_modules() -> list[TopModule]:
+    """Plugin files, the user's imported modules, and those that one of these may import later."""
     tops: dict[str, TopModule] = {}
-    names, tried, plugins = list(sys.modules), set(), set(plugins)
+    names, tried = list(sys.modules), set()
     while names:
         if (name := names.pop()) in tried or name.partition(".")[0] in sys.stdlib_module_names:
             continue
         tried.add(name)
-        if name in _SCRIPTS:  # it would run again, so pickles hold its objects whole
+        if name in SCRIPTS:  # it would run again, so pickles hold its objects whole
             with suppress(OSError, AttributeError, TypeError):
                 names += _imported_by("", Path(sys.modules[name].__file__ or "").read_bytes())
-        elif (file := _own_file(name, name in plugins)) and (place := _place_of(name, file)):
+        elif (file := _own_file(name)) and (place := _place_of(name, file)):
             top_name, text = name.partition(".")[0], file.read_bytes()
             top = tops.setdefault(top_name, TopModule(top_name, place, {}))
             if top.place == place:
@@ -60,32 +70,31 @@ def own_modules(plugins: Iterable[str]) -> list[TopModule]:
     return list(tops.values())
 
 
-def make_importable(modules: list[TopModule], new_folder: Callable[[], Path]) -> None:
+def make_importable(modules: list[TopModule], copy: Callable[[TopModule], Path]) -> None:
     """Equal files on this machine are preferred to copies, since data may lie beside them."""
     places = {}
     for module in modules:
         spec = PathFinder.find_spec(module.name)
         found = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-        equal = filter(module.lies_at, [module.place, *map(Path, found)])
-        places[module.name] = next(equal, None) or module.written_to(new_folder())
+        shipped = shipped_folder("plugins") / module.place.name
+        equal = filter(module.lies_at, [shipped, module.place, *map(Path, found)])
+        places[module.name] = next(equal, None) or copy(module)
     sys.meta_path.insert(0, _ModuleFinder(places))
 
 
-def _own_file(name: str, is_plugin: bool) -> Path | None:
+def _own_file(name: str) -> Path | None:
     if name in sys.modules:
         file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
     else:
         file = (spec := _spec_of(name)) and spec.origin
     if not (isinstance(file, str) and file.endswith(".py") and os.path.isabs(file)):
         return None
-    if is_plugin and name.startswith("pipelines_plugin_"):
-        return Path(file)
+    if name.startswith(PLUGIN_PREFIX):
+        return Path(file) if os.path.isfile(file) else None
     # The first two spare resolving the thousands of paths of installed modules.
     if "-packages" in file or file.startswith(os.path.dirname(os.__file__)):
         return None
-    path = Path(file)
-    is_ours = path.is_relative_to(shipped_folder("plugins"))
-    return path if is_own(path) and not is_ours and path.is_file() else None
+    return Path(file) if is_own(Path(file)) and os.path.isfile(file) else None
 
 
 def _spec_of(name: str) -> ModuleSpec | None:

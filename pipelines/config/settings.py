@@ -105,6 +105,10 @@ class LoaderSettings:
         return [range(first, last + 1) for first, last in pairs]
 
     @property
+    def uses_cluster(self) -> bool:
+        return self.mode == "ray" and self.workers != 0
+
+    @property
     def planner(self) -> str | None:
         """The option, if any, for which the plan must know of every sample beforehand."""
         return next((n for n in ("max_tokens", "pack", "group_by") if getattr(self, n)), None)

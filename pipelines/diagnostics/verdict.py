@@ -128,7 +128,7 @@ def _cluster_advice(profile: Profile) -> str:
         return (
             f"the cluster has room for {profile.actors} of {stats['workers']} actors, so add nodes"
         )
-    return f"try loader.workers={_workers_needed(profile)}"
+    return f"try loader.workers={_workers_needed(profile)}, with nodes enough for them"
 
 
 def _cache_override(stage: str, pipeline: Pipeline) -> str | None:

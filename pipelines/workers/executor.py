@@ -79,7 +79,7 @@ class Executor:
     @property
     def choice(self) -> Choice:
         choice = self._choice or self._first_choice()
-        return choice._replace(workers=self.team.size) if self.team else choice
+        return choice._replace(workers=self.team.size or choice.workers) if self.team else choice
 
     def _first_choice(self) -> Choice:
         return choose(self.settings, self.job.work, self.job.draws_globally)

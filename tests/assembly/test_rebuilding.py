@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import sys
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 from pipelines import ConfigError, DataError
-from tests.helpers import assert_same_batches, column, noise, write
+from tests.helpers import ROOT, assert_same_batches, column, noise, python, succeeded, write
 from tests.support.cluster import batches_of_all, counting, inline, on_actors, with_maker
 from tests.support.proxy import refusal
 
@@ -134,7 +135,7 @@ def test_a_changed_object_and_a_node_without_access_are_refused(cluster, s3):
         list(loader)
     loader = on_actors(config)
     s3.fault = lambda request: refusal(403, "AccessDenied")
-    with pytest.raises(DataError, match=REFUSAL + r".*\n.*its own credentials"):
+    with pytest.raises(DataError, match=REFUSAL + r".*\n.*endpoint or credentials"):
         list(loader)
 
 
@@ -142,3 +143,84 @@ def test_an_object_that_cannot_travel_is_named(cluster):
     lock = threading.Lock()
     with pytest.raises(ConfigError, match=r"cannot be sent to a Ray actor: .*lock.*\n.*_target_"):
         list(on_actors(counting(8), transforms=[lambda sample: lock and sample]))
+
+
+@pytest.mark.parametrize("on_error", ["skip", "raise"])
+def test_a_file_that_only_the_trainer_has_is_named_with_the_node(cluster, on_error):
+    # Each process finds its own open files there.
+    with open(write("private", "x")) as file:
+        private = f"/proc/self/fd/{os.dup2(file.fileno(), 987)}"
+
+    paths = [{3: "absent", 6: private}.get(number, "private") for number in range(8)]
+    rows = "".join(f"{number},{path}\n" for number, path in enumerate(paths))
+    source = {
+        "type": "csv",
+        "path": write("a.csv", f"value,text\n{rows}"),
+        "types": {"value": "int"},
+    }
+    config = counting(8, workers=1, on_error=on_error) | {"source": source, "decode": {"text": {}}}
+    loader = on_actors(config)
+    with loader, contextlib.ExitStack() as stack:
+        stack.callback(os.close, 987)
+        if on_error == "skip":
+            assert next(iter(loader))["value"].tolist() == [0, 1, 2]
+        loader.seek(0, 1)
+        with pytest.raises(
+            DataError, match=f"node .* cannot read {private}, which this machine can"
+        ):
+            list(loader)
+
+
+SHUFFLING = """
+import random
+
+FACTOR = 1
+
+class Shuffled:
+    def __init__(self):
+        self.items = random.sample(range(100), 20)
+
+    def __len__(self):
+        return len(self.items)
+
+    def __getitem__(self, index):
+        return {"item": self.items[index], "scaled": FACTOR * index}
+"""
+
+
+def test_a_dataset_draws_alike_as_it_is_made_and_state_that_actors_lack_is_told(
+    cluster, monkeypatch, capfd
+):
+    write("shuffling_dataset.py", SHUFFLING)
+    monkeypatch.syspath_prepend(".")
+    config = {"source": {"_target_": "shuffling_dataset.Shuffled"}, "loader": {"workers": 1}}
+    with on_actors(config, ray={"compare": True}) as loader:
+        assert column(loader, "item") == loader.source.items
+        assert "differs" not in capfd.readouterr().err
+        loader.close()
+        sys.modules.pop("shuffling_dataset").FACTOR = 10
+        list(loader)
+    assert 'differs from the one that this machine makes, in "scaled".' in capfd.readouterr().err
+
+
+EXTRA = """
+@pipelines.register.transform("negated")
+class Negated:
+    def __call__(self, sample):
+        return {"value": -sample["value"]}
+"""
+WITH_EXTRA = """
+import sys
+sys.path.insert(0, {!r})
+import pipelines
+overrides = "source=synthetic source.size=2 transforms=negated loader.mode=ray loader.workers=1"
+print(next(iter(pipelines.load(*overrides.split())))["value"].tolist())
+"""
+
+
+def test_a_plugin_beside_the_shipped_ones_travels(cluster, tmp_path):
+    for name in ("pipelines", "plugins", "conf"):
+        shutil.copytree(ROOT / name, tmp_path / "checkout" / name)
+    write("checkout/plugins/extra.py", "import pipelines\n" + EXTRA)
+    script = write("elsewhere/train.py", WITH_EXTRA.format(str(tmp_path / "checkout")))
+    assert succeeded(python(script)).split() == ["[0,", "-1]"]

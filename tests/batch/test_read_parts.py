@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from pipelines.assembly.pipeline import assemble
-from pipelines.batch.read_parts import ReadPart, read_with
+from pipelines.batch.read_parts import ReadPart, draws_in, read_with
 from pipelines.core.columns import digest
 from pipelines.core.errors import SampleError
 from pipelines.core.steps import Step
-from tests.helpers import write
+from tests.helpers import noise, write
 from tests.support.every_format import FORMATS, write_every_format
 
 
@@ -41,7 +41,10 @@ def test_a_batch_of_parts_is_the_batch_that_one_read_gives(kind):
 
 
 def test_only_what_no_part_has_is_read_and_its_fault_keeps_its_position():
-    part, asked = ReadPart(np.array([7, 3]), {"rows": [np.array([7]), np.array([3, 3])]}), []
+    part, asked = (
+        ReadPart(draws_in(Step(0, np.array([7, 3]))), {"rows": [np.array([7]), np.array([3, 3])]}),
+        [],
+    )
 
     def read(step):
         asked.extend(step.indices.tolist())
@@ -59,5 +62,16 @@ def test_only_what_no_part_has_is_read_and_its_fault_keeps_its_position():
 
 
 def test_parts_with_other_fields_leave_the_answer_to_the_source():
-    parts = [ReadPart(np.array([n]), {name: [n]}) for n, name in enumerate("ab")]
+    parts = [ReadPart(draws_in(Step(0, np.array([n]))), {name: [n]}) for n, name in enumerate("ab")]
     assert read_with(parts, lambda step: {"own": [1, 2]}, Step(0, np.arange(2))) == {"own": [1, 2]}
+
+
+def test_a_sample_that_comes_twice_keeps_the_draws_of_each_turn():
+    path = write("a.npy", np.stack([noise(16, 16, seed) for seed in range(2)]))
+    own = {"type": "npy", "path": path, "transforms": {"random_crop": {"size": 4}}}
+    job = assemble({"source": {"type": "mix", "sources": {"a": own}}}).job
+    step = Step(0, np.array([1, 1, 1]), repeats=np.array([0, 0, 1]), laps=np.array([0, 1, 1]))
+    expected, _ = job.run(step).values()
+    assert len({crop.tobytes() for crop in expected}) == 3
+    job.parts = [job.read_part(step)]
+    np.testing.assert_array_equal(next(iter(job.run(step).values())), expected)

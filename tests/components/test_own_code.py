@@ -1,6 +1,7 @@
 import os
 import shutil
 
+from pipelines.components.own_code import original_path
 from tests.helpers import python, succeeded, write
 
 COLLECT = """
@@ -8,14 +9,18 @@ import pickle, sys
 sys.path.insert(0, "lib")
 import single, space.inner
 from pipelines.components.own_code import own_modules
-modules = own_modules([])
+modules = own_modules()
 pickle.dump(modules, open("modules", "wb"))
 print(*sorted(each.name for each in modules))
 """
 USE = """
 import os, pathlib, pickle
 from pipelines.components.own_code import make_importable
-make_importable(pickle.load(open("modules", "rb")), lambda: pathlib.Path("copies").absolute())
+def copy(module, folder=pathlib.Path("copies").absolute()):
+    module.write_to(folder)
+    return module.place_within(folder)
+
+make_importable(pickle.load(open("modules", "rb")), copy)
 import single, space.inner
 print(single.late(), space.inner.VALUE, os.path.relpath(single.__file__))
 """
@@ -37,4 +42,6 @@ def test_equal_files_are_used_where_they_lie_and_others_are_copied():
     assert found.split() == ["1", "2", "installed/single.py"]
 
     shutil.rmtree("installed")
-    assert succeeded(python("-c", USE)).split() == ["1", "2", "copies/single/single.py"]
+    *values, copy = succeeded(python("-c", USE)).split()
+    assert (values, copy[:7]) == (["1", "2"], "copies/")
+    assert original_path(copy) == os.path.abspath("lib/single.py")

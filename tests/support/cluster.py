@@ -38,7 +38,9 @@ def until(condition, failure="It did not happen"):
 
 
 def on_actors(config, *overrides, ray=None, **objects):
-    loader = {"mode": "ray", "workers": 2, "progress": False, "ray": ray}
+    """The tests' transforms tell where they ran, so their batches are not compared unless asked."""
+    loader = {"mode": "ray", "workers": 2, "progress": False}
+    loader["ray"] = {"compare": False} | (ray or {})
     config = config | {"loader": loader | config.get("loader", {})}
     return pipelines.build(config, *overrides, **objects)
 

@@ -12,7 +12,7 @@ from pipelines.system import usage
 
 SECTIONS = {
     "index": "row offsets, headers, lengths",
-    "copies": "unpacked files",
+    "copies": "unpacked files, code sent to actors",
     "steps": "cache steps, rows of long samples",
     "samples": "the presets' sample data",
     REMOTE_SECTION: "bytes fetched from stores",

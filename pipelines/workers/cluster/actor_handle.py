@@ -18,11 +18,28 @@ from pipelines.workers.cluster.actor_main import ActorAnswer
 class Call:
     actor: "ActorHandle"
     queue: "CallQueue"
-    on_answer: Callable[[Any], None]
-    on_death: Callable[[], None] | None = None
-    """For when the actor's process dies in this very call."""
+    on_answer: Callable[[Any], None] | None
+    on_failure: Callable[[BaseException], None] | None = None
+    """For when this very call may be to blame for its loss."""
     sent: float = field(default_factory=time.monotonic)
+    is_answered: bool = False
     is_lost: bool = False
+
+    def answer(self, value: Any) -> None:
+        on_answer, self.is_answered = self.on_answer, True
+        self._end()
+        if on_answer:
+            on_answer(value)
+
+    def lose(self, blamed_for: BaseException | None = None) -> None:
+        on_failure, self.is_lost = self.on_failure, True
+        self._end()
+        if blamed_for and on_failure:
+            on_failure(blamed_for)
+
+    def _end(self) -> None:
+        """They refer to its step, and that cycle would keep the samples until a collection."""
+        self.on_answer = self.on_failure = None
 
 
 class CallResult(NamedTuple):
@@ -72,6 +89,8 @@ class ActorHandle:
         """The one that it has loaded."""
         self.is_dead = False
         self.fetched: dict[str, Any] = {}
+        self.bookings: list[tuple[int, Call]] = []
+        """The tickets under which it fetches for those calls."""
 
     def expect(self, reference: Any, call: Call) -> Call:
         call.queue.calls.append(call)
@@ -82,7 +101,7 @@ class ActorHandle:
     def kill(self, is_connected: bool) -> None:
         self.is_dead = True
         for call in (*self.batches.calls, *self.reads.calls):
-            call.is_lost = True
+            call.lose()
         if is_connected:  # or Ray would start a cluster in which to look for it
             with suppress(Exception):
                 ray.kill(self.remote)

@@ -12,11 +12,12 @@ import ray
 
 from pipelines.batch.job import Job
 from pipelines.batch.prefetching import Prefetcher
+from pipelines.components.own_code import original_path
 from pipelines.core import global_generators
-from pipelines.core.errors import DataError
+from pipelines.core.errors import ConfigError, DataError
 from pipelines.core.protocols import Indices
 from pipelines.storage.remote.bookings import Booking, Bookings
-from pipelines.workers.cluster.failures import lacks_a_package, unfit_node
+from pipelines.workers.cluster.failures import lacks_a_package, missing_files, unfit_node
 from pipelines.workers.cluster.pickling import Pickled, SharedParts, pickled_answer
 from pipelines.workers.cluster.software import installed
 from pipelines.workers.process_main import Failure, use_one_thread
@@ -32,6 +33,8 @@ class ActorAnswer(NamedTuple):
     batch: Pickled
     fetched: dict[str, Any]
     """From stores, since the actor began."""
+    missing_files: list[str]
+    """Those for which samples have failed."""
 
 
 class BatchActor:
@@ -43,6 +46,7 @@ class BatchActor:
         self._bookings: Bookings | None = None
         self._booked: dict[Hashable, Booking] = {}
         self._lock = threading.Lock()
+        self._missing: list[str] = []
 
     def introduce(self) -> tuple[str, str, dict[str, str]]:
         return self._node, ray.get_runtime_context().get_node_id(), installed()
@@ -72,20 +76,33 @@ class BatchActor:
                 self._job, self._prefetcher = self._shared.unpickled(job)
             except Exception as error:
                 return unfit_node(error, self._node)
-            self._job.is_no_samples_fault = lacks_a_package
+            self._job.on_error = self._look_at
         return None
 
     def make(self, step: Pickled, *parts: Pickled | None) -> ActorAnswer:
         threading.current_thread().name = self._name
         global_generators.set_may_touch(True)
+        self._missing = []
         try:
             self._job.parts = [self._shared.unpickled(part) for part in parts if part]
             batch = pickled_answer(self._job(step.writable().value()))
-        except Exception as error:
+        except SystemExit:  # which ends the actor, as it would a worker process
+            raise
+        except BaseException as error:  # a Rust library's panic is no `Exception`
+            self._note_missing(error)
             is_unfit = lacks_a_package(error)
             batch = pickled_answer(unfit_node(error, self._node) if is_unfit else Failure.of(error))
         self._job.parts = ()
-        return ActorAnswer(batch, self._shared.store.links.figures())
+        return ActorAnswer(batch, self._shared.store.links.figures(), self._missing)
+
+    def _look_at(self, error: DataError) -> None:
+        """Before the job skips a sample for it."""
+        if lacks_a_package(error):
+            raise ConfigError(str(error)) from error
+        self._note_missing(error)
+
+    def _note_missing(self, error: BaseException) -> None:
+        self._missing += map(original_path, missing_files(error))
 
     @ray.method(concurrency_group=READS, num_returns=2)  # type: ignore[untyped-decorator]
     def read(self, step: Pickled) -> tuple[dict[str, Any], Pickled | None]:

@@ -49,12 +49,10 @@ class BlockOwners:
         steps: Iterator[Step],
         needs: Iterator[Need],
     ) -> Batches:
-        try:
-            for number, answer in enumerate(execute(self._ahead_of(steps, needs))):
-                self._end([t for t, each in self._held.items() if each.last_step <= number])
-                yield answer
-        finally:
-            self._end(list(self._held))
+        self._end(list(self._held))  # of a pass that was left early
+        for number, answer in enumerate(execute(self._ahead_of(steps, needs))):
+            self._end([t for t, each in self._held.items() if each.last_step <= number])
+            yield answer
 
     def _ahead_of(self, steps: Iterator[Step], needs: Iterator[Need]) -> Iterator[Step]:
         need, samples = next(needs, None), 1
@@ -108,10 +106,8 @@ class BlockOwners:
     def shares_of(self, indices: Indices) -> list[tuple[ActorHandle, Indices]]:
         """Each owner of some of these samples, with their positions."""
         turns, seats = np.divmod(self._blocks.numbers_of(indices), len(self._seats))
-        numbers = np.array([self._owners.index(each) if each else -1 for each in self._seats])[
-            seats
-        ]
-        numbers = np.where(numbers < 0, turns % len(self._owners), numbers)
+        of_seats = np.array([self._owners.index(each) if each else -1 for each in self._seats])
+        numbers = np.where(of_seats[seats] < 0, turns % len(self._owners), of_seats[seats])
         present = np.flatnonzero(np.bincount(numbers)).tolist()
         return [(self._owners[each], np.flatnonzero(numbers == each)) for each in present]
 

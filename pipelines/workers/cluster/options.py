@@ -1,5 +1,6 @@
 """`loader.ray`, and how many actors with those options a cluster can hold."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -23,18 +24,20 @@ _USUAL = {"num_cpus": 1, "scheduling_strategy": "SPREAD"}
 
 
 @dataclass(frozen=True)
-class _Waiting:
+class _OwnOptions:
     patience: Seconds = 60.0
+    compare: bool = True
 
 
 class ActorOptions:
     def __init__(self, section: Mapping[str, Any]) -> None:
-        waiting, given = take_settings(_Waiting, section, "loader.ray")
-        self.patience = waiting.patience
-        """For how many seconds the cluster may have no room for a single actor."""
+        own, given = take_settings(_OwnOptions, section, "loader.ray")
+        self.patience, self.compare = own.patience, own.compare
         if unknown := [key for key in given if key not in _OF_RAY]:
-            known = suggest(unknown[0], [*_OF_RAY, "patience"])
+            known = suggest(unknown[0], [*_OF_RAY, "patience", "compare"])
             raise ConfigError(f"loader.ray.{unknown[0]} is not an option. {known}")
+        if isinstance(environment := given.get("runtime_env"), dict):
+            given["runtime_env"] = _with_text_variables(environment)
         self._given = _USUAL | {key: value for key, value in given.items() if value is not None}
         try:
             self.actor_class()
@@ -59,6 +62,9 @@ class ActorOptions:
         needs = self.needs or {"CPU": 1}
         return math.floor(min(resources.get(name, 0) / each for name, each in needs.items()) + 1e-9)
 
+    def short_of(self, resources: Mapping[str, float]) -> set[str]:
+        return {name for name, each in self.needs.items() if resources.get(name, 0) < each}
+
     def capacity(self) -> int:
         """Beside placement groups, which hold the ranks of Ray Train."""
         reserved: dict[str, Counter[str]] = {}
@@ -80,4 +86,13 @@ class ActorOptions:
             f"{free.get(name, 0):g} of {total.get(name, 0):g} {name}" for name in needs or ["CPU"]
         )
         where = f" on a node that fits its {' and '.join(sorted(placing))}" if placing else ""
-        return f"Each needs {asked}{where}, and the cluster has {found} free."
+        split = "" if self.capacity() or self.short_of(total) else ", but no node has that much"
+        return f"Each needs {asked}{where}, and the cluster has {found} free{split}."
+
+
+def _with_text_variables(environment: dict[str, Any]) -> dict[str, Any]:
+    """A config reads the 1 of `HF_HUB_OFFLINE=1` as a number."""
+    if not isinstance(variables := environment.get("env_vars"), dict):
+        return environment
+    texts = {n: json.dumps(each) for n, each in variables.items() if isinstance(each, int | float)}
+    return environment | {"env_vars": variables | texts}

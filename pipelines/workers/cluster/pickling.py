@@ -3,16 +3,17 @@
 import io
 import pickle
 import sys
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial, reduce
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from ray.cloudpickle import CloudPickler
+from ray.cloudpickle import CloudPickler, register_pickle_by_value, unregister_pickle_by_value
 
 from pipelines.cache_step.identity import remove_outdated
+from pipelines.components.own_code import SCRIPTS
 from pipelines.core import buffers
 from pipelines.core.protocols import Array
 from pipelines.storage.cache.record_file import RecordFile
@@ -21,6 +22,8 @@ from pipelines.storage.versions import FileVersions
 from pipelines.workers.transport import reduce_storage
 
 _LARGE_BYTES = 16 << 10
+_SENT_CLASSES: dict[str, type] = {}
+_RECEIVED_CLASSES: set[str] = set()
 
 
 class Pickled(NamedTuple):
@@ -28,15 +31,18 @@ class Pickled(NamedTuple):
 
     head: bytes
     arrays: list[Array]
+    script_classes: tuple[str, ...] = ()
+    """The names of those that it holds whole."""
 
     def writable(self) -> "Pickled":
         """Those in the object store are read-only, and take up its room."""
         copies = [buffers.empty(each.shape, np.uint8) for each in self.arrays]
         for copy, array in zip(copies, self.arrays, strict=True):
             np.copyto(copy, array)
-        return Pickled(self.head, copies)
+        return self._replace(arrays=copies)
 
     def value(self) -> Any:
+        _RECEIVED_CLASSES.update(self.script_classes)
         return pickle.loads(self.head, buffers=self.arrays)
 
 
@@ -101,12 +107,37 @@ def _dumped(new_pickler: Callable[..., "_TensorPickler"], value: Any) -> Pickled
         arrays.append(np.frombuffer(buffer.raw(), np.uint8))
         return False
 
-    new_pickler(out, 5, buffer_callback=is_small).dump(value)
-    return Pickled(out.getvalue(), arrays)
+    pickler = new_pickler(out, 5, buffer_callback=is_small)
+    with _spawned_script_by_value():
+        pickler.dump(value)
+    return Pickled(out.getvalue(), arrays, pickler.script_classes)
+
+
+@contextmanager
+def _spawned_script_by_value() -> Iterator[None]:
+    """cloudpickle knows a script only as `__main__`."""
+    script = sys.modules["__main__"]
+    if script.__name__ == "__main__":
+        yield
+        return
+    register_pickle_by_value(script)
+    try:
+        yield
+    finally:
+        unregister_pickle_by_value(script)
+
+
+def _is_scripts_class(value: Any) -> bool:
+    return isinstance(value, type) and value.__module__ in SCRIPTS and "<" not in value.__qualname__
 
 
 class _TensorPickler(CloudPickler):  # type: ignore[misc]
+    script_classes: tuple[str, ...] = ()
+
     def reducer_override(self, value: Any) -> Any:
+        if _is_scripts_class(value):
+            _SENT_CLASSES[value.__qualname__] = value
+            self.script_classes += (value.__qualname__,)
         if (torch := sys.modules.get("torch")) and type(value) is torch.UntypedStorage:
             return reduce_storage(value)
         return super().reducer_override(value)
@@ -125,13 +156,10 @@ class _AnswerPickler(_TensorPickler):
     """Names the script's classes. Sent back whole, they would replace the originals' methods."""
 
     def reducer_override(self, value: Any) -> Any:
-        is_scripts = isinstance(value, type) and value.__module__ == "__main__"
-        if is_scripts and "<" not in value.__qualname__:
-            return _from_script, (value.__qualname__,)
+        if _is_scripts_class(value) and value.__qualname__ in _RECEIVED_CLASSES:
+            return _sent_class, (value.__qualname__,)
         return super().reducer_override(value)
 
 
-def _from_script(name: str) -> Any:
-    with suppress(AttributeError):
-        return reduce(getattr, name.split("."), sys.modules["__main__"])
-    raise pickle.UnpicklingError(f"The script has no class {name}, which a batch holds.")
+def _sent_class(name: str) -> type:
+    return _SENT_CLASSES[name]

@@ -16,8 +16,8 @@ _LIBRARIES = ("numpy", "torch", "pillow", "simplejpeg", "av", "soundfile", "soxr
 @cache
 def installed() -> dict[str, str]:
     """Plain values, which any release can read."""
-    folders = Path(__file__).resolve().parents[2], shipped_folder("plugins")
-    files = {file for folder in folders for file in folder.rglob("*.py")}
+    package, plugins = Path(__file__).resolve().parents[2], shipped_folder("plugins")
+    files = (file for file in package.rglob("*.py") if plugins not in file.parents)  # those travel
     digests = sorted(hashlib.sha256(file.read_bytes()).digest() for file in files)
     found = {_OURS: hashlib.sha256(b"".join(digests)).hexdigest()}
     for name in _LIBRARIES:

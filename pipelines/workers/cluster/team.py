@@ -7,28 +7,31 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import ray
-from ray.exceptions import ActorDiedError, RayActorError, RayTaskError
+from ray.exceptions import (
+    ActorDiedError,
+    ObjectLostError,
+    OutOfMemoryError,
+    RayActorError,
+    RayTaskError,
+)
 
-from pipelines.core.errors import ConfigError, counted
+from pipelines.core.errors import counted
 from pipelines.core.progress import notice
-from pipelines.core.ranks import launched
 from pipelines.workers.cluster.actor_handle import ActorHandle, Call, CallResult
 from pipelines.workers.cluster.actor_main import Rebuild
 from pipelines.workers.cluster.connection import connect, connection
 from pipelines.workers.cluster.failures import cannot_start, died_while_starting
-from pipelines.workers.cluster.options import ActorOptions
 from pipelines.workers.cluster.pickling import SharedParts
+from pipelines.workers.cluster.room import ClusterRoom
 from pipelines.workers.cluster.software import require_same_software
 from pipelines.workers.process_main import Failure
 
-_MOST_AUTO_ACTORS = 32
-_SECONDS_BETWEEN_COUNTS, _SECONDS_BEFORE_TELLING = 3.0, 10.0
+_SECONDS_BETWEEN_LOOKS = 3.0
 _MOST_DEATHS_AT_START = 3
 _INDEX_CHUNK_BYTES = 64 << 20
 _TEAMS: "weakref.WeakSet[ActorTeam]" = weakref.WeakSet()
@@ -36,6 +39,7 @@ _TEAMS: "weakref.WeakSet[ActorTeam]" = weakref.WeakSet()
 
 class Rebuildable(Protocol):
     index_files: dict[str, Path]
+    has_users_code: bool
 
     @property
     def shared(self) -> SharedParts: ...
@@ -46,25 +50,17 @@ class Rebuildable(Protocol):
 class ActorTeam:
     """Its actors run while it is `kept`, so one start serves all the passes before training."""
 
-    def __init__(
-        self,
-        blueprint: Rebuildable,
-        options: ActorOptions,
-        workers: int | Literal["auto"],
-        world_size: int | None,
-        shows_progress: bool,
-    ) -> None:
-        self._blueprint, self._options, self.shows_progress = blueprint, options, shows_progress
-        self._workers, self._world_size = workers, world_size
-        self.size = 0 if workers == "auto" else workers
-        """How many actors it asks for."""
-        self._keepers, self._told, self._fetched = 0, set[str](), Counter[str]()
+    def __init__(self, blueprint: Rebuildable, room: ClusterRoom, shows_progress: bool) -> None:
+        self.blueprint, self.room, self.shows_progress = blueprint, room, shows_progress
+        self._keepers = 0
+        self._told_of: set[str] = set()
+        self._fetched = Counter[str]()
+        """By the actors that have ended."""
         self._forget_actors()
         _TEAMS.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        counts = self._workers, self._world_size
-        return ActorTeam, (self._blueprint, self._options, *counts, self.shows_progress)
+        return ActorTeam, (self.blueprint, self.room, self.shows_progress)
 
     def _forget_actors(self) -> None:
         self._actors: dict[int, ActorHandle] = {}
@@ -73,9 +69,7 @@ class ActorTeam:
         self._job: Any = None
         self._recipe: Any = None
         self._indexes: dict[str, list[Any]] = {}
-        self._deaths_at_start = self._capacity = 0
-        self._next_count = 0.0
-        self._lacking_since: float | None = None
+        self._deaths_at_start, self._next_look = 0, 0.0
 
     @contextmanager
     def kept(self) -> Iterator[None]:
@@ -85,12 +79,16 @@ class ActorTeam:
         finally:
             self._keepers -= 1
             if not self._keepers:
-                self.dismiss()
+                self._dismiss()
 
-    def dismiss(self) -> None:
+    def _dismiss(self) -> None:
         for actor in list(self._actors.values()):
             self._remove(actor)
         self._forget_actors()
+
+    @property
+    def size(self) -> int:
+        return self.room.size
 
     @property
     def ready(self) -> list[ActorHandle]:
@@ -99,7 +97,7 @@ class ActorTeam:
     @property
     def is_starting(self) -> bool:
         """Whether more actors are about to be ready."""
-        return len(self.ready) < min(self.size, self._capacity)
+        return len(self.ready) < min(self.size, self.room.capacity)
 
     @property
     def is_connected(self) -> bool:
@@ -119,49 +117,41 @@ class ActorTeam:
     def load(self, job: Any) -> None:
         """Gives every actor the job, in place of any earlier one."""
         if not self.is_connected:
-            self.dismiss()
+            self._dismiss()
             self._connect()
-        self._job = ray.put(self._blueprint.shared.pickled(job))
+        self._job = ray.put(self.blueprint.shared.pickled(job))
         for actor in self._actors.values():
             if actor.node:
                 self._send_job(actor)
 
     def _connect(self) -> None:
         connect()
-        self._recipe = ray.put(self._blueprint.recipe())
+        self._recipe = ray.put(self.blueprint.recipe())
         self._indexes = dict(self._lent_indexes())
-        self._connection, self._actor_class = (
-            (os.getpid(), connection()),
-            self._options.actor_class(),
-        )
+        self._actor_class = self.room.options.actor_class()
+        self._connection = os.getpid(), connection()
 
     def _lent_indexes(self) -> Iterator[tuple[str, list[Any]]]:
-        for name, path in self._blueprint.index_files.items():
+        for name, path in self.blueprint.index_files.items():
             with suppress(OSError), open(path, "rb") as file:  # or the actors build it
                 yield name, list(map(ray.put, iter(partial(file.read, _INDEX_CHUNK_BYTES), b"")))
 
     def attend(self, seconds: float) -> None:
         """Handles the answers that have come, or the first that comes within so long."""
-        if (now := time.monotonic()) >= self._next_count:
-            self._next_count = now + _SECONDS_BETWEEN_COUNTS
-            self._count()
-            self._look_at_room(now)
-        for seat in range(self.size) if len(self._actors) < self.size else ():
-            if seat not in self._actors:
-                self._start(seat)
         with suppress(Empty):
             result = self._results.get(timeout=seconds)
             while True:
                 self._handle(result)
                 result = self._results.get_nowait()
-
-    def _count(self) -> None:
-        if self._workers == "auto" or len(self.ready) < self.size:
-            self._capacity = self._options.capacity()
-        if self._workers == "auto":
-            place = launched()
-            share = self._capacity // (self._world_size or (place.world_size if place else 1))
-            self.size = max(self.size, 1, min(share, _MOST_AUTO_ACTORS))
+        if (now := time.monotonic()) >= self._next_look:
+            # However long the loader has rested, that was no wait for room.
+            waited = _SECONDS_BETWEEN_LOOKS if self._next_look and self._actors else 0.0
+            self._next_look = now + _SECONDS_BETWEEN_LOOKS
+            placed = sum(each.node is not None for each in self._actors.values())
+            self.room.look(waited, placed, self._take_from_others)
+        if len(self._actors) < self.size:
+            for seat in sorted(set(range(self.size)) - self._actors.keys()):
+                self._start(seat)
 
     def _start(self, seat: int) -> None:
         actor = ActorHandle(seat, self._actor_class.remote(seat + 1), self._results)
@@ -171,7 +161,7 @@ class ActorTeam:
 
     def _introduced(self, actor: ActorHandle, answer: tuple[str, str, dict[str, str]]) -> None:
         actor.node, actor.node_id, software = answer
-        require_same_software(software, actor.node, self._told)
+        require_same_software(software, actor.node, self._told_of)
         built = actor.remote.build.remote(self._recipe, self._indexes)
         actor.expect(built, Call(actor, actor.setup, partial(self._built, actor, None)))
         self._send_job(actor)
@@ -194,31 +184,32 @@ class ActorTeam:
             return
         if error is None:
             call.queue.finish(result)
-            call.on_answer(result.value)
+            call.answer(result.value)
         elif call.queue is actor.setup and _is_lasting(error):
             raise cannot_start(error) from error
-        elif isinstance(error, RayTaskError | ray.exceptions.ObjectLostError):
+        elif isinstance(error, RayTaskError | ObjectLostError):
             # Its answer, or a part that it was given, was on a node that has gone.
             call.queue.finish(result)
-            call.is_lost = True
+            call.lose(error)
         else:
             self._replace(actor, error)
 
     def _replace(self, actor: ActorHandle, error: BaseException) -> None:
         alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
-        is_crash = isinstance(error, ActorDiedError) and actor.node_id in alive | {None}
-        running = [call for each in (actor.batches, actor.reads) for call in islice(each.calls, 1)]
+        is_crash = isinstance(error, ActorDiedError | OutOfMemoryError)
+        is_crash &= actor.node_id is None or actor.node_id in alive
+        if is_crash:
+            for queue in (actor.batches, actor.reads):
+                if queue.calls:
+                    queue.calls[0].lose(error)
         self._remove(actor)
-        self._next_count = 0.0
         if is_crash and actor.job is None:
             self._deaths_at_start += 1
             if self._deaths_at_start >= _MOST_DEATHS_AT_START * self.size:
                 raise died_while_starting(error) from error
-        for call in running if is_crash else ():
-            if call.on_death:
-                call.on_death()
         if actor.node:
             how = "has died" if is_crash else "is out of reach"
+            how = "has run out of memory" if isinstance(error, OutOfMemoryError) else how
             notice(
                 f"A Ray actor on {actor.node} {how}. Others redo its batches, and a new one starts "
                 "when there is room.",
@@ -228,59 +219,28 @@ class ActorTeam:
     def _remove(self, actor: ActorHandle) -> None:
         self._fetched.update(actor.fetched)
         self._actors.pop(actor.seat, None)
+        self.room.start_waiting_anew()
         actor.kill(self.is_connected)
 
-    def _look_at_room(self, now: float) -> None:
-        placed = sum(each.node is not None for each in self._actors.values())
-        if placed == self.size or (placed and "partial" in self._told):
-            self._lacking_since = None
-            return
-        self._lacking_since = self._lacking_since or now
-        waited = now - self._lacking_since
-        is_full = not self._options.actors_within(ray.available_resources())
-        if not placed and waited and is_full and self._take_room_from_others():
-            self._lacking_since = now
-        elif not placed and waited > self._options.patience:
-            raise ConfigError(
-                f"No Ray actor has started in {self._options.patience:g} s. "
-                f"{self._options.describe_room()}\nAdd nodes, lower loader.workers for the other "
-                "ranks and loaders, or ask for less in loader.ray. If nodes are on their way, "
-                "raise loader.ray.patience."
-            )
-        elif waited > _SECONDS_BEFORE_TELLING and (is_full or not placed):
-            self._tell_of_room(placed)
-
-    def _tell_of_room(self, placed: int) -> None:
-        if (kind := "partial" if placed else "none") not in self._told:
-            self._told.add(kind)
-            lead = f"Only {placed} of {self.size} Ray actors have" if placed else "No Ray actor has"
-            rest = "The others start when there is room." if placed else "Waiting for room."
-            notice(f"{lead} started. {self._options.describe_room()} {rest}", any_rank=True)
-
-    def _take_room_from_others(self) -> bool:
+    def _take_from_others(self) -> int:
         """As a validation loader must, where the training loader has filled the cluster."""
+        short = self.room.options.short_of(ray.available_resources())
         others = [team for team in _TEAMS if team is not self and team.is_connected]
-        if not (donor := max(others, key=lambda team: len(team.ready), default=None)):
-            return False
-        if not (running := donor.ready):
-            return False
+        donors = [team for team in others if short <= team.room.options.needs.keys()]
+        donor = max(donors, key=lambda team: len(team.ready), default=None)
+        if donor is None or not (running := donor.ready):
+            return 0
+        for team in others:  # or the actors that they are waiting for would get the room first
+            for actor in [each for each in team._actors.values() if not each.node]:
+                team._remove(actor)
         given = running[-min(self.size, max(1, len(running) // 2)) :]
-        # Those that wait for room would get it first.
-        waiting = [(t, a) for t in others for a in t._actors.values() if not a.node]
-        for team, actor in [*waiting, *((donor, each) for each in given)]:
-            team._remove(actor)
-        if "taken" not in self._told:
-            self._told.add("taken")
-            notice(
-                f"The Ray cluster is full, so another loader gives {counted(len(given), 'actor')} "
-                "up to this one.\nTo spare the restarts, lower loader.workers.",
-                any_rank=True,
-            )
-        return True
+        for actor in given:
+            donor._remove(actor)
+        return len(given)
 
 
 def _is_lasting(error: BaseException) -> bool:
     """Whether another actor would fail to start in the same way."""
     if isinstance(error, RayActorError):
         return bool(getattr(error, "actor_init_failed", False))
-    return not isinstance(error, ray.exceptions.OutOfMemoryError)
+    return not isinstance(error, OutOfMemoryError)

@@ -1,8 +1,10 @@
+import os
+
 import pytest
 
 from pipelines import ConfigError
 from pipelines.workers.cluster.options import ActorOptions
-from tests.support.cluster import on_actors
+from tests.support.cluster import counting, on_actors
 
 
 @pytest.mark.parametrize(
@@ -12,7 +14,7 @@ from tests.support.cluster import on_actors
         ({"lifetime": "detached"}, "loader.ray.lifetime is not an option"),
         ({"num_cpus": -1}, "loader.ray: .*num_cpus"),
         ({"resources": {"CPU": 1}}, "loader.ray: .*CPU"),
-        ({"runtime_env": {"env_vars": {"A": 1}}}, "loader.ray: .*env_vars"),
+        ({"runtime_env": {"env_vars": {"A": [1]}}}, "loader.ray: .*env_vars"),
         ({"patience": "long"}, "loader.ray.patience"),
     ],
 )
@@ -27,6 +29,12 @@ def test_wrong_options_are_refused_before_the_source_is_read(options, message):
 )
 def test_the_scarcest_resource_decides_how_many_actors_fit(options, count):
     assert ActorOptions(options).actors_within({"CPU": 3, "disk": 5}) == count
+
+
+def test_a_number_is_a_variables_text(cluster):
+    config, options = counting(1, workers=1), {"runtime_env": {"env_vars": {"DEPTH": 3}}}
+    with on_actors(config, ray=options, collate=lambda _: os.environ["DEPTH"]) as loader:
+        assert list(loader) == ["3"]
 
 
 def test_the_actors_variables_are_not_printed(act):

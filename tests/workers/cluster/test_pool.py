@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import time
@@ -9,6 +10,7 @@ import torch
 
 import pipelines
 from pipelines import DataError
+from pipelines.core.steps import StreamedStep
 from tests.helpers import assert_same_batches, column, noise, write
 from tests.support.cluster import (
     batches_of_all,
@@ -117,16 +119,21 @@ def test_errors_come_in_their_turn_and_a_timeout_names_the_samples(cluster):
     def troubled(sample):
         if sample["value"] == 9:
             raise KeyError("no such word")
+        if sample["value"] == 17:
+            raise type("PanicException", (BaseException,), {})("in Rust")
         if sample["value"] == 13:
             time.sleep(600)
         return sample
 
-    with on_actors(counting(16, timeout=3), transforms=[troubled]) as loader:
+    with on_actors(counting(20, timeout=3, prefetch=1), transforms=[troubled]) as loader:
         batches = iter(loader)
         assert column([next(batches), next(batches)], "value") == list(range(8))
         with pytest.raises(DataError, match="no such word") as raised:
             next(batches)
         assert "In a Ray actor on" in str(raised.value.__cause__)
+        loader.seek(0, 4)
+        with pytest.raises(DataError, match="PanicException: in Rust"):
+            next(iter(loader))
         loader.seek(0, 3)
         with pytest.raises(DataError, match="Waited 3 seconds for the samples 12, 13"):
             list(loader)
@@ -143,13 +150,22 @@ def test_a_sample_that_kills_every_actor_is_named(cluster):
     assert values == list(range(8))
 
 
-def test_a_stream_is_read_here_and_transformed_there(cluster):
+def test_a_stream_is_read_here_and_transformed_there_and_no_step_is_kept(cluster):
     def samples():
         yield from ({"value": number} for number in range(22))
 
-    loader = {"loader": {"batch_size": 4}}
-    with on_actors(loader, source=samples(), transforms=[with_maker]) as loader:
-        batches = list(loader)
+    def steps_alive():
+        return sum(type(each) is StreamedStep for each in gc.get_objects())
+
+    config = {"loader": {"batch_size": 4, "workers": 1}}
+    with on_actors(config, source=samples(), transforms=[with_maker]) as loader:
+        gc.collect()
+        gc.disable()
+        try:
+            before, batches = steps_alive(), list(loader)
+            assert steps_alive() <= before + 1
+        finally:
+            gc.enable()
     assert column(batches, "value") == list(range(22))
     assert set(column(batches, "node")) <= {"a", "b"}
 

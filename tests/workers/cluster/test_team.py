@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pipelines import ConfigError
-from pipelines.workers.cluster import team
+from pipelines.workers.cluster import room, team
 from tests.helpers import ROOT, column, on_loopback, python, succeeded, torchrun, write
 from tests.support.cluster import (
     batches_of_all,
@@ -24,8 +24,8 @@ from tests.support.cluster import (
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(team, "_SECONDS_BETWEEN_COUNTS", 0.2)
-    monkeypatch.setattr(team, "_SECONDS_BEFORE_TELLING", 0.0)
+    monkeypatch.setattr(team, "_SECONDS_BETWEEN_LOOKS", 0.2)
+    monkeypatch.setattr(room, "_SECONDS_BEFORE_TELLING", 0.0)
 
 
 def test_actors_last_from_pass_to_pass_and_end_with_the_loader(cluster):
@@ -87,10 +87,13 @@ def test_a_scripts_own_components_travel_and_its_actors_end_when_it_is_killed(cl
 
 
 def test_no_room_for_any_actor_is_an_error(cluster, impatient, capfd):
-    loader = on_actors(counting(8), ray={"num_cpus": 3, "patience": 1})
-    with pytest.raises(ConfigError, match=r"started in 1 s. Each needs 3 CPU, .* has 4 of 4 CPU"):
-        list(loader)
-    assert "Waiting for room" in capfd.readouterr().err
+    message = r"started in 1 s. Each needs 3 CPU, .* 3 of 4 CPU free, but no node has that much"
+    with on_actors(counting(8, workers=1), transforms=[with_maker]) as other:
+        actors = batches_of_all(other, 1)
+        with pytest.raises(ConfigError, match=message):
+            list(on_actors(counting(8), ray={"num_cpus": 3, "patience": 1}))
+        assert batches_of_all(other, 1) == actors
+    assert "No Ray actor has started yet" in capfd.readouterr().err
 
 
 def test_a_loader_makes_do_with_fewer_actors_and_shares_them_with_another(
@@ -162,15 +165,29 @@ def test_a_package_that_a_node_lacks_is_named_and_no_sample_is_skipped_for_it(
 
 
 RANK = """
-import json, sys
+import json, os, sys, typing
 from pathlib import Path
-from tests.support.cluster import counting, on_actors, with_maker
+from tests.support.cluster import counting, on_actors
+
+class Batch(typing.NamedTuple):
+    values: list
+    pid: int
+
+def gathered(samples):
+    return Batch([int(each["value"]) for each in samples], os.getpid())
+
+def spawned(rank):
+    import torch.distributed
+
+    torch.distributed.init_process_group("gloo", rank=rank, world_size=2)
+    train({"folder": ".", "ray": {"num_cpus": 2}, "workers": "auto"})
 
 def train(config):
     import torch.distributed
 
-    with on_actors(counting(40, workers="auto"), ray=config["ray"], transforms=[with_maker]) as own:
-        seen = [(batch["value"].tolist(), int(batch["pid"][0])) for batch in own]
+    loader = counting(40, workers=config["workers"])
+    with on_actors(loader, ray=config["ray"], collate=gathered) as own:
+        seen = [(batch.values, batch.pid) for batch in own if type(batch) is Batch]
         seen = [seen, own.stats()["workers"]]
         Path(config["folder"], f"rank-{torch.distributed.get_rank()}").write_text(json.dumps(seen))
         torch.distributed.barrier()
@@ -179,21 +196,29 @@ if sys.argv[1] == "torchrun":
     import torch.distributed
 
     torch.distributed.init_process_group("gloo")
-    train({"folder": ".", "ray": {"num_cpus": 2}})
+    train({"folder": ".", "ray": {"num_cpus": 2}, "workers": 2})
+elif sys.argv[1] == "spawn":
+    import torch.multiprocessing
+
+    if __name__ == "__main__":
+        torch.multiprocessing.spawn(spawned, nprocs=2)
 else:
     from ray.train import RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
     TorchTrainer(
         train,
-        train_loop_config={"folder": str(Path.cwd()), "ray": None},
+        train_loop_config={"folder": str(Path.cwd()), "ray": None, "workers": "auto"},
         scaling_config=ScalingConfig(num_workers=2),
         run_config=RunConfig(storage_path=str(Path.cwd())),
     ).fit()
 """
 
 
-@pytest.mark.parametrize("launcher", ["torchrun", pytest.param("train", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "launcher",
+    ["torchrun", *(pytest.param(each, marks=pytest.mark.slow) for each in ("train", "spawn"))],
+)
 def test_each_rank_has_actors_of_its_own(cluster, launcher):
     run = torchrun if launcher == "torchrun" else python
     succeeded(run(write("rank.py", RANK), launcher, env=on_loopback() | {"PYTHONPATH": str(ROOT)}))
