@@ -39,7 +39,7 @@ class RayCluster:
         import ray.cluster_utils
 
         self._folder, self._store_bytes, self._added = folder, store_bytes, 0
-        self._cluster = ray.cluster_utils.Cluster(shutdown_at_exit=False)
+        self._cluster = ray.cluster_utils.Cluster()
         stack.callback(self._cluster.shutdown)
         self._cluster.add_node(
             num_cpus=head_cpus,

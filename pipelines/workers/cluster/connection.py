@@ -1,5 +1,6 @@
 """Joins a Ray cluster that is running. Left to itself, Ray would start one."""
 
+import gc
 import os
 import signal
 import socket
@@ -11,6 +12,7 @@ from urllib.parse import urlsplit
 import ray
 
 from pipelines.core.errors import ConfigError, first_line
+from pipelines.system.forking import in_forked_child
 
 _SECONDS_TO_ANSWER = 10.0
 _CLIENT_PORT = 10001
@@ -35,6 +37,10 @@ def connect() -> None:
             "loader.mode is ray, but this process was forked from one that uses Ray, which Ray "
             "does not allow.\nStart the ranks with torchrun or by spawning."
         )
+    if _joined_by is None:
+        # A child that collects one of Ray's objects writes to its parent's connection, which then
+        # hangs. Streams, other loaders and the comparison of a first batch all fork.
+        in_forked_child(gc.freeze)
     _joined_by = os.getpid()
 
 

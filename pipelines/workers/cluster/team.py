@@ -117,15 +117,15 @@ class ActorTeam:
     def load(self, job: Any) -> None:
         """Gives every actor the job, in place of any earlier one."""
         if not self.is_connected:
+            connect()
             self._dismiss()
-            self._connect()
+            self._prepare()
         self._job = ray.put(self.blueprint.shared.pickled(job))
         for actor in self._actors.values():
             if actor.node:
                 self._send_job(actor)
 
-    def _connect(self) -> None:
-        connect()
+    def _prepare(self) -> None:
         self._recipe = ray.put(self.blueprint.recipe())
         self._indexes = dict(self._lent_indexes())
         self._actor_class = self.room.options.actor_class()

@@ -1,9 +1,11 @@
+import gc
+import os
 import sys
 
 import pytest
 
 from pipelines import ConfigError
-from tests.helpers import column, free_port
+from tests.helpers import column, free_port, write
 from tests.support.cluster import counting, on_actors
 
 
@@ -40,3 +42,26 @@ def test_ray_is_needed_only_where_there_are_workers(monkeypatch):
     assert column(on_actors(counting(8, workers=0)), "value") == list(range(8))
     with pytest.raises(ConfigError, match=r"pip install \"batch-pipelines\[ray\]\""):
         on_actors({"source": {"type": "npy", "path": "absent"}})
+
+
+def test_a_forked_worker_collects_none_of_rays_objects(cluster):
+    class Garbage:
+        """Stands for an actor's handle, whose end would be sent over the parent's connection."""
+
+        def __del__(self):
+            write(f"collected-by/{os.getpid()}", "")
+
+    with on_actors(counting(4, workers=1)) as loader:
+        list(loader)
+    gc.disable()
+    try:
+        cycle = Garbage()
+        cycle.itself = cycle
+        del cycle
+        config = counting(4, workers=1, mode="process")
+        with on_actors(config, collate=lambda _: gc.collect()) as loader:
+            list(loader)
+    finally:
+        gc.enable()
+    gc.collect()
+    assert os.listdir("collected-by") == [str(os.getpid())]
