@@ -15,7 +15,6 @@ from pipelines.core.errors import ConfigError, first_line
 from pipelines.system.forking import in_forked_child
 
 _SECONDS_TO_ANSWER = 10.0
-_CLIENT_PORT = 10001
 _FIX = (
     "Start one with `ray start --head`, and set RAY_ADDRESS to its HOST:PORT or call ray.init() "
     "first. To load on this machine, pass loader.mode=auto."
@@ -65,10 +64,9 @@ def _require_answer(address: str) -> None:
 
         address = canonicalize_bootstrap_address(address) or address
     place = urlsplit(address if "://" in address else f"//{address}")
-    port = place.port or (_CLIENT_PORT if place.scheme == "ray" else None)
-    if place.scheme not in ("", "ray") or not (place.hostname and port):
+    if place.scheme or not (place.hostname and place.port):
         raise ValueError("it is not the HOST:PORT of a head node")
-    socket.create_connection((place.hostname, port), _SECONDS_TO_ANSWER).close()
+    socket.create_connection((place.hostname, place.port), _SECONDS_TO_ANSWER).close()
 
 
 @contextmanager
