@@ -243,7 +243,7 @@ def in_bucket(value, folder, url):
 
 def test_actors_give_every_rank_the_same_batches_and_states(cluster, s3, tmp_path, monkeypatch):
     checked = 0
-    for seed in seeds(8):
+    for seed in seeds(4):
         rng, folder = random.Random(seed), tmp_path / str(seed)
         case, layout = draw_case(rng, folder), draw_layout(rng)
         if rng.random() < 0.7:

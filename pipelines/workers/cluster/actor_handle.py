@@ -89,8 +89,8 @@ class ActorHandle:
         """The one that it has loaded."""
         self.is_dead = False
         self.fetched: dict[str, Any] = {}
-        self.bookings: list[tuple[int, Call]] = []
-        """The tickets under which it fetches for those calls."""
+        self.tickets: dict[Call, int] = {}
+        """Under which it fetches the bytes for those calls."""
 
     def expect(self, reference: Any, call: Call) -> Call:
         call.queue.calls.append(call)

@@ -108,10 +108,10 @@ class ActorPool:
         team.load((self._job, self._prefetcher and self._prefetcher.original))
         if self._tasks and not self._has_started and self._is_worth_comparing():
             self._local_batch = LocalBatch(self._job, self._tasks[0].step)
-        with bar_if_slow("Starting Ray actors", unit="actors", shown=team.shows_progress) as count:
+        with bar_if_slow("Starting Ray actors", unit="actors", shown=team.shows_progress) as add:
             while not running or (team.is_starting and (whole_team or self._owners)):
                 team.attend(_SECONDS_BETWEEN_LOOKS)
-                count(len(team.ready) - running)
+                add(len(team.ready) - running)
                 if running := len(team.ready):
                     first_ready = min(first_ready, time.monotonic())
                     if time.monotonic() - first_ready > _SECONDS_FOR_THE_REST_TO_START:
@@ -190,12 +190,9 @@ class ActorPool:
             actor, actor.batches, partial(_answered, task, actor), partial(self._failed, task)
         )
         if self._prefetcher and not self._owners:  # it fetches these while it makes another batch
-            ended = [ticket for ticket, each in actor.bookings if each not in actor.batches.calls]
-            ticket = next(self._tickets)
-            actor.bookings = [
-                *(each for each in actor.bookings if each[0] not in ended),
-                (ticket, call),
-            ]
+            over = [each for each in actor.tickets if each not in actor.batches.calls]
+            ended = [actor.tickets.pop(each) for each in over]
+            ticket = actor.tickets[call] = next(self._tickets)
             actor.remote.fetch_ahead.remote({ticket: task.step.indices}, ended)
         parts = [read.reference for read in task.reads]
         task.makes.append(actor.expect(actor.remote.make.remote(pickled(task.step), *parts), call))

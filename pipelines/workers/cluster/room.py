@@ -20,7 +20,7 @@ class ClusterRoom:
     ) -> None:
         self.options, self._workers, self._world_size = options, workers, world_size
         self.size = 0
-        """How many actors to ask for. It never shrinks."""
+        """How many actors to ask for. It does not shrink while they run."""
         self.capacity = 0
         self._told: set[str] = set()
         self._lacking = self._running = 0.0

@@ -85,6 +85,7 @@ class ActorTeam:
         for actor in list(self._actors.values()):
             self._remove(actor)
         self._forget_actors()
+        self.room.size = 0  # a launcher may have made this process one of several ranks by then
 
     @property
     def size(self) -> int:
@@ -169,6 +170,7 @@ class ActorTeam:
     def _send_job(self, actor: ActorHandle) -> None:
         loaded = partial(self._built, actor, self._job)
         actor.expect(actor.remote.load.remote(self._job), Call(actor, actor.setup, loaded))
+        actor.tickets.clear()
         actor.batches.forget_pace()
         actor.reads.forget_pace()
 

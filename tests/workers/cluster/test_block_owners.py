@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from tests.support.cluster import batches_of_all, inline, on_actors, with_maker
 from tests.support.stores import cached_bytes
 
 ROWS = 8192
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 def write_rows(kind):
@@ -36,8 +38,8 @@ def in_bucket(s3, source, **loader):
     ("source", "order"),
     [
         ({"type": "npy"}, {"shuffle": True, "shuffle_block": "auto"}),
-        ({"type": "npy"}, {"shuffle": True, "shuffle_block": 256, "shuffle_window": 4}),
-        ({"type": "parquet", "memory_mb": 0}, {"shuffle": True, "shuffle_block": "auto"}),
+        slow({"type": "npy"}, {"shuffle": True, "shuffle_block": 256, "shuffle_window": 4}),
+        slow({"type": "parquet", "memory_mb": 0}, {"shuffle": True, "shuffle_block": "auto"}),
         ({"type": "parquet", "memory_mb": 0}, {}),
     ],
     ids=["npy in lanes", "npy in blocks", "parquet in lanes", "parquet in order"],

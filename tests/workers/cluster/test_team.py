@@ -127,6 +127,16 @@ def test_auto_takes_a_ranks_share_of_the_cluster_as_it_grows(cluster, impatient)
         assert loader.stats()["workers"] == 2
 
 
+def test_actors_that_start_again_are_counted_for_the_ranks_of_that_time(cluster, monkeypatch):
+    with on_actors(counting(8, workers="auto"), ray={"num_cpus": 2}) as loader:
+        for ranks, actors in (("1", 2), ("2", 1)):
+            monkeypatch.setenv("RANK", "0")
+            monkeypatch.setenv("WORLD_SIZE", ranks)
+            list(loader)
+            assert loader.stats()["workers"] == actors
+            loader.close()
+
+
 def test_a_loader_outlives_its_connection(cluster):
     import ray
 
