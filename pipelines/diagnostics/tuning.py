@@ -88,9 +88,8 @@ class Tuner:
         try:
             executor.start_actors()
             mode, workers, _ = executor.choice
-            for _ in executor.map(
-                islice(self._steps, workers if mode in ("process", "ray") else 0)
-            ):
+            first_steps = islice(self._steps, workers if mode in ("process", "ray") else 0)
+            for _ in executor.map(first_steps):
                 pass  # lets each worker start
             stats.reset()
             end = time.perf_counter() + self._turn * _FEEDING_SHARE

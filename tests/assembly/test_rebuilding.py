@@ -72,6 +72,7 @@ def test_an_actor_needs_neither_the_users_files_nor_the_trainers_cache_and_build
     assert "beside" not in sys.modules
 
 
+@pytest.mark.slow
 def test_a_table_and_its_lookup_are_indexed_by_the_trainer_alone(cluster, s3):
     rows = 40_000
     write(
@@ -218,6 +219,7 @@ print(next(iter(pipelines.load(*overrides.split())))["value"].tolist())
 """
 
 
+@pytest.mark.slow
 def test_a_plugin_beside_the_shipped_ones_travels(cluster, tmp_path):
     for name in ("pipelines", "plugins", "conf"):
         shutil.copytree(ROOT / name, tmp_path / "checkout" / name)

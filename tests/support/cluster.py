@@ -27,6 +27,7 @@ def cluster(cluster_backend):
     import ray
 
     if ray.is_initialized():
+        until(lambda: sum(node["Alive"] for node in ray.nodes()) == 3, "A node is left")
         until(lambda: ray.available_resources().get("CPU") == 4, "An actor is left")
 
 

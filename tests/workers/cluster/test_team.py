@@ -127,6 +127,7 @@ def test_auto_takes_a_ranks_share_of_the_cluster_as_it_grows(cluster, impatient)
         assert loader.stats()["workers"] == 2
 
 
+@pytest.mark.slow
 def test_actors_that_start_again_are_counted_for_the_ranks_of_that_time(cluster, monkeypatch):
     with on_actors(counting(8, workers="auto"), ray={"num_cpus": 2}) as loader:
         for ranks, actors in (("1", 2), ("2", 1)):
@@ -137,6 +138,7 @@ def test_actors_that_start_again_are_counted_for_the_ranks_of_that_time(cluster,
             loader.close()
 
 
+@pytest.mark.slow
 def test_a_loader_outlives_its_connection(cluster):
     import ray
 
