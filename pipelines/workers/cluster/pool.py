@@ -158,8 +158,9 @@ class ActorPool:
                 continue
             if any(call.is_lost for call in task.makes):
                 task.makes = [call for call in task.makes if not call.is_lost]
-                task.reads = task.reads if task.makes else []
-            if self._owners and not task.makes and not self._is_read(task, self._owners):
+                task.reads = []
+            # Also for a second maker, since the parts may have been on a node that has gone.
+            if self._owners and not self._is_read(task, self._owners):
                 continue
             if task.makes:
                 actor = dealer.second_actor([call.actor for call in task.makes])
