@@ -2,8 +2,9 @@
 
 import sys
 import threading
+import weakref
 from datetime import timedelta
-from functools import cache
+from functools import partial
 from typing import Any
 
 from pipelines.core.columns import digest
@@ -13,15 +14,16 @@ from pipelines.core.ranks import Placement
 
 _SECONDS_BEFORE_A_NOTICE = 60.0
 
+# Only torch holds the groups, so that `destroy_process_group` ends their threads. One of those
+# that is still letting go of a tensor when Python exits aborts the process.
+_side_groups: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDictionary()
+
 
 class RollCall:
     """The ranks of a stream that is not `divided` must agree. Others may end at different steps."""
 
     def __init__(self, name: str, divided: bool, until_all_end: bool) -> None:
-        import torch.distributed as distributed
-
         self._name, self._divided, self._until_all_end = name, divided, until_all_end
-        self._group = _with_notice(_side_group, distributed.group.WORLD)
 
     @staticmethod
     def is_possible(place: Placement) -> bool:
@@ -61,16 +63,23 @@ class RollCall:
         import torch.distributed as distributed
 
         said = torch.tensor([(-int(number), int(number)) for number in numbers])
-        _with_notice(distributed.all_reduce, said, distributed.ReduceOp.MAX, self._group)
+        _with_notice(distributed.all_reduce, said, distributed.ReduceOp.MAX, _side_group())
         return [(-least, most) for least, most in said.tolist()]
 
 
-@cache
-def _side_group(world: Any) -> Any:
+def _side_group() -> Any:
     """On the CPU and apart from the training loop's collectives, whatever their back end."""
     import torch.distributed as distributed
 
-    return distributed.new_group(backend="gloo", timeout=timedelta(minutes=30))
+    if (world := distributed.group.WORLD) is None:
+        raise DataError(
+            "The process group was destroyed while the ranks went through a stream.\n"
+            "Call destroy_process_group after the last batch."
+        )
+    if world not in _side_groups:
+        new_group = partial(distributed.new_group, backend="gloo", timeout=timedelta(minutes=30))
+        _side_groups[world] = weakref.ref(_with_notice(new_group))
+    return _side_groups[world]()
 
 
 def _with_notice(collective: Any, *arguments: Any) -> Any:

@@ -245,3 +245,26 @@ def test_ranks_with_unequal_streams_stay_in_step_or_all_fail():
     for rank in (short, long):
         assert "start with different samples" in rank["secretly sharded"]
         assert "end at different points" in rank["longer"]
+
+
+LEAVING = """
+import weakref, torch.distributed as dist, pipelines
+from torch.distributed.distributed_c10d import _world
+dist.init_process_group("gloo")
+config = {"loader": {"batch_size": 2, "progress": False}}
+loader = pipelines.build(config, source=lambda: ({"value": n} for n in range(16)))
+assert len(list(loader)) == 4
+next(batches := iter(loader))
+groups = [weakref.ref(group) for group in _world.pg_map]
+dist.destroy_process_group()
+assert [group() for group in groups] == [None, None]
+try:
+    next(batches)
+except pipelines.DataError as error:
+    print(error)
+"""
+
+
+def test_a_stream_keeps_no_process_group_alive_whose_threads_could_abort_the_exit():
+    printed = succeeded(torchrun(write("leaving.py", LEAVING)))
+    assert printed.count("The process group was destroyed") == 2
