@@ -62,6 +62,24 @@ def test_the_nodes_together_fetch_the_data_once(cluster, s3, source, order):
     assert_same_batches(batches, inline(config))
 
 
+def test_a_cache_step_is_full_after_one_epoch_where_blocks_have_owners(cluster, s3):
+    write("data/0.npy", np.random.default_rng(0).integers(0, 256, (1024, 64, 64, 3), np.uint8))
+    config = in_bucket(s3, {"type": "npy"}, batch_size=64, shuffle=True, shuffle_block="auto")
+    config["transforms"] = {"scale": {"size": 32}, "cache": {}}
+
+    def kept():
+        folders = (cluster.cache_of(name) / "steps" for name in "ab")
+        return sum(path.stat().st_size for each in folders for path in each.rglob("*"))
+
+    before = kept()
+    with on_actors(config) as loader:
+        assert_same_batches(list(loader), inline(config))
+        after_one = kept()
+        assert after_one - before >= 1024 * 32 * 32 * 3
+        list(loader)
+        assert kept() == after_one
+
+
 def test_the_blocks_of_a_lost_node_and_of_a_frozen_actor_go_to_the_others(cluster, s3):
     write_rows("npy")
     for name in "cde":
