@@ -15,7 +15,11 @@ from pipelines.assembly.mix_shares import StageShares
 from pipelines.assembly.mixing import require_same_fields_after
 from pipelines.assembly.parts import GivenObjects, Parts, loader_settings, make_parts
 from pipelines.assembly.planning import make_planning
-from pipelines.assembly.prefetching import for_workers, make_prefetcher, tell_of_costly_order
+from pipelines.assembly.prefetching import (
+    make_prefetcher,
+    tell_of_costly_order,
+    with_blocks_for_actors,
+)
 from pipelines.assembly.prepass import Prepass
 from pipelines.assembly.sampling import make_selection
 from pipelines.assembly.stages import make_stages
@@ -175,7 +179,7 @@ def _planned(parts: Parts, team: "ActorTeam | None") -> Pipeline:
         collator_with,
         context.doubts,
         links,
-        for_workers(prefetcher, job, worker_settings),
+        with_blocks_for_actors(prefetcher, job, worker_settings),
         shares,
         kept,
         at_once,

@@ -65,7 +65,7 @@ def make_prefetcher(
     return Prefetcher(store, announce, spread, source.size, access)
 
 
-def for_workers(
+def with_blocks_for_actors(
     prefetcher: Prefetcher | None, job: Job, settings: WorkerSettings
 ) -> Prefetcher | None:
     """With `blocks`, if actors would otherwise all fetch the same parts of large files."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.left_out import LeftOut
-from pipelines.assembly.prefetching import for_workers, make_prefetcher
+from pipelines.assembly.prefetching import make_prefetcher, with_blocks_for_actors
 from pipelines.assembly.source_transforms import for_all_sources, for_source
 from pipelines.assembly.stages import make_stages
 from pipelines.assembly.transforms import Transforms
@@ -244,7 +244,7 @@ class Prepass:
             settings = replace(settings, workers=0, team=None)
         spread, steps = members.spread(STAND_INS), self._steps(question, epoch)
         prefetcher = make_prefetcher(source, transforms, read, spread, "in order", self.context)
-        executor = Executor(job, settings, for_workers(prefetcher, job, settings))
+        executor = Executor(job, settings, with_blocks_for_actors(prefetcher, job, settings))
         answers = executor.map_fetching_ahead(steps)
         try:
             with bar(

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipelines.assembly.comparing import fingerprints_of, require_same
+from pipelines.assembly.fingerprints import fingerprints_of, require_same
 from pipelines.assembly.parts import GivenObjects, Parts, loader_settings, make_parts
 from pipelines.assembly.source_transforms import for_all_sources
 from pipelines.batch.causal_lm import CausalLm
@@ -25,7 +25,7 @@ from pipelines.core.global_generators import Snapshot
 from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.storage import store_for
 from pipelines.storage.cache.folder import cache_folder, entry_path
-from pipelines.storage.cache.making import found_or_made
+from pipelines.storage.cache.making import folder_made
 from pipelines.storage.index_sharing import BorrowedIndexes
 from pipelines.storage.remote.snapshot import StoreSnapshot
 from pipelines.storage.routing import RoutingStore
@@ -166,13 +166,7 @@ def _own_cache(configured: str | None) -> Path:
 
 def _copy_in(cache_dir: Path, module: TopModule) -> Path:
     folder = entry_path(cache_dir, "copies", "code", ascii(module).encode())
-
-    def make(draft: Path) -> Path:
-        module.write_to(draft)
-        return draft.rename(folder)
-
-    found_or_made(folder, lambda: folder if folder.exists() else None, make)
-    return module.place_within(folder)
+    return module.place_within(folder_made(folder, module.write_to))
 
 
 def _shared(parts: Parts) -> SharedParts:

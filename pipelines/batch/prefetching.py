@@ -5,11 +5,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice, tee
+from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
+from pipelines.batch.needs import (
+    BOOKINGS_AHEAD,
+    MOST_BOOKINGS_AHEAD,
+    MOST_SAMPLES_A_BOOKING,
+    UpcomingNeeds,
+    with_needs,
+)
 from pipelines.core.errors import DataError, SampleError
 from pipelines.core.protocols import Access, Indices
 from pipelines.core.steps import Batches, Need, Step
@@ -18,8 +23,6 @@ from pipelines.storage.remote.bookings import Booking, Bookings
 from pipelines.storage.remote.wanted import Wanted, listening
 from pipelines.storage.routing import RoutingStore
 
-_BOOKINGS_AHEAD = 4
-_MOST_SAMPLES_A_BOOKING = 1 << 18
 _MOST_REQUESTS_A_BOOKING = 512
 _SECONDS_AT_A_TIME = 0.05
 _LONGEST_PAUSE_SECONDS = 30.0
@@ -73,11 +76,6 @@ def _executed(
     yield from execute(steps)
 
 
-def with_needs(steps: Iterator[Step]) -> tuple[Iterator[Step], Iterator[Need]]:
-    steps, ahead = tee(steps)
-    return steps, (Need(number, number, step.indices) for number, step in enumerate(ahead))
-
-
 class _Booked(NamedTuple):
     first_step: int
     last_step: int
@@ -88,8 +86,7 @@ class _Lookahead:
     """Books what is due, and beyond that a few more bookings of a size that the cache can spare."""
 
     def __init__(self, prefetcher: Prefetcher, needs: Iterator[Need], takes_all: bool) -> None:
-        self._prefetcher, self._needs = prefetcher, needs
-        self._next = next(needs, None)
+        self._prefetcher, self._needs = prefetcher, UpcomingNeeds(needs)
         spread = prefetcher.wanted(prefetcher.spread)
         self._bookings = Bookings(prefetcher.store, spread, prefetcher.source_size, takes_all)
         self._booked: deque[_Booked] = deque()
@@ -104,7 +101,7 @@ class _Lookahead:
 
     def ahead_of(self, steps: Iterator[Step]) -> Iterator[Step]:
         for self._submitted, step in enumerate(steps):
-            if self._next and not self.is_held_back:
+            if self._needs and not self.is_held_back:
                 self._top_up()
             yield step
 
@@ -135,8 +132,8 @@ class _Lookahead:
 
     def _top_up(self) -> None:
         deadline = time.monotonic() + _SECONDS_AT_A_TIME
-        while self._next:
-            if self._next.first_step > self._submitted and (
+        while self._needs:
+            if self._needs.first_step > self._submitted and (
                 self._has_enough() or time.monotonic() > deadline
             ):
                 return
@@ -144,33 +141,28 @@ class _Lookahead:
 
     def _has_enough(self) -> bool:
         later = [each.booking for each in self._booked if each.first_step > self._submitted]
-        return len(later) >= 4 * _BOOKINGS_AHEAD or (
+        return len(later) >= MOST_BOOKINGS_AHEAD or (
             sum(each.bytes for each in later) >= self._bookings.budget
-            or sum(each.requests for each in later) >= _BOOKINGS_AHEAD * _MOST_REQUESTS_A_BOOKING
+            or sum(each.requests for each in later) >= BOOKINGS_AHEAD * _MOST_REQUESTS_A_BOOKING
         )
 
     def _book(self) -> None:
-        needs, samples = list[Need](), 0
-        while self._next and samples < self._samples:
-            needs.append(self._next)
-            samples += len(self._next.indices)
-            self._next = next(self._needs, None)
-        wanted = self._prefetcher.wanted(np.concatenate([need.indices for need in needs]))
+        need = self._needs.take(self._samples)
+        wanted, samples = self._prefetcher.wanted(need.indices), len(need.indices)
         booking = self._bookings.book(wanted, samples)
-        last_step = max(need.last_step for need in needs)
-        self._booked.append(_Booked(needs[0].first_step, last_step, booking))
+        self._booked.append(_Booked(need.first_step, need.last_step, booking))
         growth = min(
-            self._bookings.budget / _BOOKINGS_AHEAD / max(1, booking.bytes),
+            self._bookings.budget / BOOKINGS_AHEAD / max(1, booking.bytes),
             _MOST_REQUESTS_A_BOOKING / max(1, booking.requests),
             16,
         )
-        self._samples = min(max(1, int(samples * growth)), _MOST_SAMPLES_A_BOOKING)
+        self._samples = min(max(1, int(samples * growth)), MOST_SAMPLES_A_BOOKING)
         is_local = (
             wanted.is_all_local and self._prefetcher.wanted(self._prefetcher.spread).is_all_local
         )
-        if self._next and (is_local or self._bookings.has_booked_all):
-            self._hits_from = self._next.first_step
+        if self._needs and (is_local or self._bookings.has_booked_all):
+            self._hits_from = self._needs.first_step
             self._stop()
 
     def _stop(self) -> None:
-        self._next, self._needs = None, iter(())
+        self._needs = UpcomingNeeds(iter(()))

@@ -51,7 +51,7 @@ class _IndexEntry(NamedTuple):
     signature: str
     build: Builder
     mapped: bool
-    shared: IndexSharing | None
+    shared: IndexSharing
 
     @property
     def shared_name(self) -> str:
@@ -93,9 +93,8 @@ def cached_index(
     If `mapped`, a large one is not read into memory, and its owner must call `release_files`.
     One that is `shared` is built only if no other machine has done so.
     """
-    entry = _IndexEntry(path, signature, build, mapped, shared)
-    if shared:
-        shared.in_use[entry.shared_name] = path
+    entry = _IndexEntry(path, signature, build, mapped, shared or IndexSharing())
+    entry.shared.in_use[entry.shared_name] = path
     try:
         return found_or_made(path, lambda: _open(entry), lambda draft: _make(entry, draft))
     except OSError as error:
@@ -114,11 +113,8 @@ def index_in_memory(build: Builder) -> Index:
 
 
 def _make(entry: _IndexEntry, draft: Path) -> Index | None:
-    if entry.shared:
-        name, fetched = entry.shared_name, entry._replace(path=draft)
-        entry.shared.obtain(name, draft, lambda: bool(_open(fetched)), lambda: _write(entry, draft))
-    else:
-        _write(entry, draft)
+    name, fetched = entry.shared_name, entry._replace(path=draft)
+    entry.shared.obtain(name, draft, lambda: bool(_open(fetched)), lambda: _write(entry, draft))
     # On a network drive, replacing an equal index would take it from those who have mapped it.
     if index := _open(entry):
         return index

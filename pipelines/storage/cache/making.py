@@ -49,6 +49,16 @@ def found_or_made(entry: Path, find: Callable[[], T | None], make: Callable[[Pat
     raise OSError(errno.ENOENT, "something keeps removing its files")
 
 
+def folder_made(entry: Path, write: Callable[[Path], None]) -> Path:
+    """For an entry that is a folder, which `write(draft)` creates and fills."""
+
+    def make(draft: Path) -> Path:
+        write(draft)
+        return draft.rename(entry)
+
+    return found_or_made(entry, lambda: entry if entry.exists() else None, make)
+
+
 @contextmanager
 def _turn(entry: Path, find: Callable[[], object]) -> Iterator[None]:
     lock = filelock.FileLock(f"{entry}.lock")

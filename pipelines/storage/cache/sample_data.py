@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from pipelines.core.errors import ConfigError, suggest
 from pipelines.core.progress import notice
 from pipelines.storage.cache.folder import entry_path
-from pipelines.storage.cache.making import found_or_made
+from pipelines.storage.cache.making import folder_made
 
 PREFIX = "sample://"
 _VERSION = b"1"
@@ -36,13 +36,12 @@ def _provide(name: str, option: str, cache_dir: Path, where: str) -> Path:
     write, layout = _SETS[name]
     folder = entry_path(cache_dir, "samples", name, _VERSION)
 
-    def make(draft: Path) -> Path:
+    def fill(draft: Path) -> None:
         draft.mkdir()
         write(draft, np.random.default_rng(0))
-        return draft.rename(folder)
 
     try:
-        found_or_made(folder, lambda: folder if folder.exists() else None, make)
+        folder_made(folder, fill)
     except OSError as error:
         raise ConfigError(
             f"The sample data cannot be written to {folder}: {error.strerror}.\n"

@@ -8,23 +8,21 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
+from pipelines.batch.needs import (
+    BOOKINGS_AHEAD,
+    MOST_BOOKINGS_AHEAD,
+    MOST_SAMPLES_A_BOOKING,
+    UpcomingNeeds,
+)
 from pipelines.core.protocols import Indices
 from pipelines.core.steps import Batches, Need, Step
 from pipelines.plan.blocks import SampleBlocks
 from pipelines.workers.cluster.actor_handle import ActorHandle
 
-_BOOKINGS_AHEAD, _MOST_SAMPLES_A_BOOKING = 4, 1 << 18
 _LEAST_LATE_SECONDS, _LATE_AFTER_PACES, _ASSUMED_SECONDS, _REST_SECONDS = 2.0, 4, 5.0, 60.0
-
-
-class _HeldSamples(NamedTuple):
-    first_step: int
-    last_step: int
-    indices: Indices
 
 
 class BlockOwners:
@@ -37,7 +35,7 @@ class BlockOwners:
         """Who reads for each seat of the team. An empty seat's blocks are shared out."""
         self._owners: list[ActorHandle] = []
         self._tickets = count()
-        self._held: dict[Hashable, _HeldSamples] = {}
+        self._held: dict[Hashable, Need] = {}
         self._unsent: list[Hashable] = []
         self._ended: list[Hashable] = []
         self._resting: dict[ActorHandle, float] = {}
@@ -55,25 +53,20 @@ class BlockOwners:
             yield answer
 
     def _ahead_of(self, steps: Iterator[Step], needs: Iterator[Need]) -> Iterator[Step]:
-        need, samples = next(needs, None), 1
-        most = min(_MOST_SAMPLES_A_BOOKING, self._samples_ahead // _BOOKINGS_AHEAD)
+        upcoming, samples = UpcomingNeeds(needs), 1
+        most = min(MOST_SAMPLES_A_BOOKING, self._samples_ahead // BOOKINGS_AHEAD)
         for number, step in enumerate(steps):
-            while need and (need.first_step <= number or not self._has_enough(number)):
-                some, size = list[Need](), 0
-                while need and size < samples:
-                    some.append(need)
-                    size, need = size + len(need.indices), next(needs, None)
-                last, indices = max(n.last_step for n in some), [n.indices for n in some]
-                self._hold(_HeldSamples(some[0].first_step, last, np.concatenate(indices)))
-                samples = max(1, min(4 * size, most))
+            while upcoming and (upcoming.first_step <= number or not self._has_enough(number)):
+                self._hold(need := upcoming.take(samples))
+                samples = max(1, min(4 * len(need.indices), most))
             yield step
 
     def _has_enough(self, step: int) -> bool:
         later = [len(each.indices) for each in self._held.values() if each.first_step > step]
-        return len(later) >= 4 * _BOOKINGS_AHEAD or sum(later) >= self._samples_ahead
+        return len(later) >= MOST_BOOKINGS_AHEAD or sum(later) >= self._samples_ahead
 
-    def _hold(self, samples: _HeldSamples) -> None:
-        self._held[ticket := next(self._tickets)] = samples
+    def _hold(self, need: Need) -> None:
+        self._held[ticket := next(self._tickets)] = need
         self._unsent.append(ticket)
 
     def _end(self, tickets: list[Hashable]) -> None:
@@ -89,8 +82,8 @@ class BlockOwners:
             self._owners, self._seats = owners, [seated.get(seat) for seat in range(team_size)]
             held = list(self._held.values())
             self._end(list(self._held))
-            for samples in held:
-                self._hold(samples)
+            for need in held:
+                self._hold(need)
         if not (self._unsent or self._ended):
             return
         wanted: dict[ActorHandle, dict[Hashable, Indices]] = defaultdict(dict)

@@ -14,16 +14,17 @@ from ray.exceptions import ObjectLostError, RayTaskError
 
 from pipelines.batch.collate import Collator
 from pipelines.batch.job import Job
-from pipelines.batch.prefetching import Prefetcher, with_needs
+from pipelines.batch.needs import with_needs
+from pipelines.batch.prefetching import Prefetcher
 from pipelines.core.progress import bar_if_slow
 from pipelines.core.steps import Batches, Need, Step
 from pipelines.storage.remote.bookings import bytes_to_fetch_ahead
 from pipelines.workers.cluster.actor_handle import ActorHandle, Call
 from pipelines.workers.cluster.actor_main import ActorAnswer
 from pipelines.workers.cluster.block_owners import BlockOwners
-from pipelines.workers.cluster.comparison import LocalBatch
 from pipelines.workers.cluster.dealing import Dealer
 from pipelines.workers.cluster.failures import keeps_failing, require_absent_here
+from pipelines.workers.cluster.local_batch import LocalBatch
 from pipelines.workers.cluster.pickling import pickled
 from pipelines.workers.cluster.team import ActorTeam
 from pipelines.workers.mode_choice import may_fork
