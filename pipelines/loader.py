@@ -164,7 +164,7 @@ class Loader:
         """This rank's running figures, since the start or the last `reset`."""
         (mode, workers, reason), fetched = self._executor.choice, self._links.figures()
         if team := self._executor.team:
-            reason, fetched = team.describe() or reason, team.with_fetched(fetched)
+            reason, fetched = team.describe(), team.with_fetched(fetched)
         figures = self._stats.figures() | {"mode": mode, "workers": workers, "mode_reason": reason}
         if isinstance(self._executor, TimedExecutor):
             figures["stages"] = self._executor.stage_seconds(reset)

@@ -37,6 +37,7 @@ from pipelines.config.settings import (
     read_settings,
 )
 from pipelines.core.errors import ConfigError
+from pipelines.core.progress import notice
 from pipelines.core.work import Work
 from pipelines.feeds.feed import Feed
 from pipelines.feeds.planned import Planned
@@ -104,7 +105,13 @@ def assemble(
     collate: Collate | None = None,
 ) -> Pipeline:
     given = GivenObjects(source, [transforms] if callable(transforms) else [*transforms], collate)
-    if not loader_settings(read_settings(config)).uses_cluster:
+    options = loader_settings(read_settings(config))
+    if not options.uses_cluster:
+        if options.ray and options.workers != 0:
+            notice(
+                f"loader.ray is set, but loader.mode is {options.mode}, so this machine makes the "
+                "batches.\nPass loader.mode=ray to use the cluster."
+            )
         return _planned(make_parts(config, given), None)
     if find_spec("ray") is None:
         raise ConfigError('loader.mode=ray needs Ray.\npip install "batch-pipelines[ray]"')

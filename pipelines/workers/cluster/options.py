@@ -3,15 +3,18 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import ray
+from ray.exceptions import RuntimeEnvSetupError
+from ray.runtime_env import RuntimeEnv
 
 from pipelines.components.options import Seconds
 from pipelines.config.settings import take_settings
-from pipelines.core.errors import ConfigError, first_line, suggest
+from pipelines.core.errors import ConfigError, first_line, quoted, suggest
 from pipelines.workers.cluster.actor_main import READS, BatchActor
 
 # The others would name an actor, let it outlive the loader, or change how it is called.
@@ -29,22 +32,38 @@ class _OwnOptions:
     compare: bool = True
 
 
+@contextmanager
+def blaming_options() -> Iterator[None]:
+    """Ray checks some options when they are set, and others only when an actor is made."""
+    try:
+        yield
+    except (TypeError, ValueError, RuntimeEnvSetupError) as error:
+        raise ConfigError(
+            f"loader.ray: {first_line(str(error))}\nSee Ray's options for actors."
+        ) from None
+
+
 class ActorOptions:
     def __init__(self, section: Mapping[str, Any]) -> None:
         own, given = take_settings(_OwnOptions, section, "loader.ray")
         self.patience, self.compare = own.patience, own.compare
-        if unknown := [key for key in given if key not in _OF_RAY]:
-            known = suggest(unknown[0], [*_OF_RAY, "patience", "compare"])
-            raise ConfigError(f"loader.ray.{unknown[0]} is not an option. {known}")
+        if isinstance(given.get("memory"), str):
+            raise ConfigError(
+                f"loader.ray.memory is {quoted(given['memory'])}.\n"
+                "Give a number of bytes, such as 2000000000."
+            )
+        if "address" in given:
+            raise ConfigError(
+                "loader.ray.address is not an option.\nSet RAY_ADDRESS, or call ray.init() first."
+            )
+        _require_known(given, [*_OF_RAY, "patience", "compare"], "loader.ray")
         if isinstance(environment := given.get("runtime_env"), dict):
+            # Ray would pass over a misspelt one.
+            _require_known(environment, sorted(RuntimeEnv.known_fields), "loader.ray.runtime_env")
             given["runtime_env"] = _with_text_variables(environment)
         self._given = _USUAL | {key: value for key, value in given.items() if value is not None}
-        try:
+        with blaming_options():
             self.actor_class()
-        except (TypeError, ValueError) as error:
-            raise ConfigError(
-                f"loader.ray: {first_line(str(error))}\nSee Ray's options for actors."
-            ) from None
 
     def actor_class(self) -> Any:
         return ray.remote(concurrency_groups={READS: 1})(BatchActor).options(**self._given)
@@ -85,9 +104,14 @@ class ActorOptions:
         found = ", ".join(
             f"{free.get(name, 0):g} of {total.get(name, 0):g} {name}" for name in needs or ["CPU"]
         )
-        where = f" on a node that fits its {' and '.join(sorted(placing))}" if placing else ""
+        where = f" that fits its {' and '.join(sorted(placing))}" if placing else ""
         split = "" if self.capacity() or self.short_of(total) else ", but no node has that much"
-        return f"Each needs {asked}{where}, and the cluster has {found} free{split}."
+        return f"Each needs {asked} on one node{where}, and the cluster has {found} free{split}."
+
+
+def _require_known(given: Iterable[str], known: list[str], section: str) -> None:
+    if unknown := [key for key in given if key not in known]:
+        raise ConfigError(f"{section}.{unknown[0]} is not an option. {suggest(unknown[0], known)}")
 
 
 def _with_text_variables(environment: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,10 @@
-"""How many actors a loader asks for, and what it does when the cluster has no room for them."""
+"""How many actors a loader asks for, and what it does when the cluster has no room for them.
 
-from collections.abc import Callable
+Ray gives a CPU that comes free to any actor that waits. So the loaders of a rank together ask for
+no more than the rank's share, and what one of them gives up cannot go to another rank.
+"""
+
+from collections import Counter
 from typing import Literal
 
 import ray
@@ -11,7 +15,11 @@ from pipelines.core.ranks import launched
 from pipelines.workers.cluster.options import ActorOptions
 
 _MOST_AUTO_ACTORS = 32
-_SECONDS_BEFORE_TELLING, _SECONDS_BEFORE_ASKING_FOR_MORE = 10.0, 30.0
+_SECONDS_BEFORE_TELLING, _SECONDS_BEFORE_TAKING_BACK = 10.0, 30.0
+_TAKEN = (
+    "The Ray cluster has no room for the actors of all loaders, so they take turns.\n"
+    "To spare the restarts, set loader.workers so that all fit."
+)
 
 
 class ClusterRoom:
@@ -20,31 +28,89 @@ class ClusterRoom:
     ) -> None:
         self.options, self._workers, self._world_size = options, workers, world_size
         self.size = 0
-        """How many actors to ask for. It does not shrink while they run."""
+        """How many actors to ask for. It shrinks only in favour of another loader."""
         self.capacity = 0
+        self.is_alone = False
+        """Whether no other loader of this process has been at work since the last look."""
         self._told: set[str] = set()
-        self._lacking = self._running = 0.0
+        self._lacking = self._seconds_alone = 0.0
 
-    def look(self, seconds: float, placed: int, take_from_others: Callable[[], int]) -> None:
-        """`placed` actors have found room. The loader has been at work for `seconds` more."""
+    def look(self, seconds: float, placed: int, others: "dict[ClusterRoom, int]") -> None:
+        """The loader has been at work for `seconds` more, and `placed` actors have found room.
+
+        `others` has that count for this process's other loaders, whose sizes this may lower.
+        """
+        self._seconds_alone = self._seconds_alone + seconds if self.is_alone else 0.0
+        self.is_alone = True
         if self.size and placed >= self.size and self.size == self._workers:
             self._lacking = 0.0
             return
         self.capacity = self.options.capacity()
-        is_full = not self.options.actors_within(ray.available_resources())
-        self._lacking = self._lacking + seconds if placed < self.size else 0.0
-        self._running = self._running + seconds if placed else 0.0
-        self.size = max(self.size, self._share(is_full))
-        if placed:
-            if self._lacking > _SECONDS_BEFORE_TELLING and is_full and self.capacity < self.size:
-                self._tell_of_room("some", f"Only {placed} of {self.size} Ray actors have started.")
-        elif self._lacking and is_full and self.capacity and (taken := take_from_others()):
-            self._lacking = 0.0
+        self._lacking = self._lacking + seconds if placed < max(1, self.size) else 0.0
+        needs = self.options.needs.keys()
+        rivals = {room: count for room, count in others.items() if needs & room.options.needs}
+        self.size = max(self.size, self._claim(list(rivals)))
+        quiet_for = _SECONDS_BEFORE_TELLING if self.capacity < self.size else self.options.patience
+        if not placed:
+            self._wait_for_first(rivals)
+        elif self._lacking > quiet_for:
+            self._tell_of_room("some", f"Only {placed} of {self.size} Ray actors have started.")
+
+    def start_waiting_anew(self) -> None:
+        self._lacking = 0.0
+
+    @property
+    def _ranks(self) -> int:
+        """Processes that get the same samples, as in tensor parallelism, each have actors too."""
+        place = launched()
+        return max(self._world_size or 1, place.world_size if place else 1)
+
+    @property
+    def _share(self) -> int:
+        return max(1, self.capacity // self._ranks)
+
+    def _claim(self, rivals: "list[ClusterRoom]") -> int:
+        """How many actors this loader may have, once the others have given up their surplus."""
+        wanted = _MOST_AUTO_ACTORS if self._workers == "auto" else self._workers
+        if self._workers != "auto" and self._ranks == 1 and not (rivals and self.capacity):
+            return wanted  # those that wait take nobody's room, and let an autoscaler know
+        if self._workers != "auto" and self._share < wanted and self._ranks > 1:
             self._tell(
-                "taken",
-                f"The Ray cluster is full, so another loader gives {counted(taken, 'actor')} up to "
-                "this one.\nTo spare their restarts, leave room for the actors of both.",
+                "shared",
+                f"The Ray cluster has room for {counted(self.capacity, 'actor')}, so each of "
+                f"{self._ranks} ranks starts {self._share} of its {wanted}. More start as nodes "
+                "join.",
             )
+        wanted = min(wanted, self._share)
+        if not (rivals and self.capacity):
+            return wanted
+        total = ray.cluster_resources()
+        while (room := self._room_beside(rivals, total)) < wanted:
+            donor = max(rivals, key=lambda each: each.size)
+            if not self._may_take_from(donor, max(room, self.size)):
+                break
+            donor.size -= 1
+            self._tell("taken", _TAKEN)
+        return min(wanted, room)
+
+    def _room_beside(self, rivals: "list[ClusterRoom]", total: dict[str, float]) -> int:
+        if not any(each.size for each in rivals):
+            return self._share
+        left = Counter({name: amount / self._ranks for name, amount in total.items()})
+        for each in rivals:
+            left.subtract({name: need * each.size for name, need in each.options.needs.items()})
+        # The totals include what is left over on each node, which no such actor can use.
+        alike = sum(each.size for each in rivals if each.options.needs == self.options.needs)
+        return max(0, min(self._share - alike, self.options.actors_within(left)))
+
+    def _may_take_from(self, donor: "ClusterRoom", own: int) -> bool:
+        if donor.size <= 1:  # two loaders that work at once would take it from each other for ever
+            return not own and self._seconds_alone > 0
+        return not own or donor.size > own + 1 or self._seconds_alone > _SECONDS_BEFORE_TAKING_BACK
+
+    def _wait_for_first(self, rivals: "dict[ClusterRoom, int]") -> None:
+        if self._lacking > self.options.patience / 2 and self._take_by_force(rivals):
+            self._lacking = 0.0
         elif self._lacking > self.options.patience:
             raise ConfigError(
                 f"No Ray actor has started in {self.options.patience:g} s. "
@@ -55,31 +121,24 @@ class ClusterRoom:
         elif self._lacking > _SECONDS_BEFORE_TELLING:
             self._tell_of_room("none", "No Ray actor has started yet.")
 
-    def start_waiting_anew(self) -> None:
-        self._lacking = 0.0
-
-    def _share(self, is_full: bool) -> int:
-        """The first rank must not take the room of all."""
-        place = launched()
-        ranks = self._world_size or (place.world_size if place else 1)
-        share = max(1, self.capacity // ranks)
-        if self._workers == "auto":
-            return min(share, _MOST_AUTO_ACTORS)
-        # Once all have theirs, asking for more takes nothing away, and lets an autoscaler know.
-        has_settled = is_full and self._running > _SECONDS_BEFORE_ASKING_FOR_MORE
-        if ranks == 1 or share >= self._workers or has_settled:
-            return self._workers
-        self._tell(
-            "shared",
-            f"The Ray cluster has room for {counted(self.capacity, 'actor')}, so each of {ranks} "
-            f"ranks starts {share} of its {self._workers}. More start as nodes join.",
-        )
-        return share
+    def _take_by_force(self, rivals: "dict[ClusterRoom, int]") -> bool:
+        """Where other jobs hold a part of the cluster, a share has less room than it promises."""
+        short = self.options.short_of(ray.available_resources())
+        donors = [each for each in rivals if rivals[each] and short <= each.options.needs.keys()]
+        if not (donors and short and self.capacity and self._seconds_alone):
+            return False
+        for each, placed in rivals.items():  # or their waiting actors would get the room first
+            each.size = min(each.size, placed)
+        donor = max(donors, key=lambda each: each.size)
+        donor.size -= min(self.size, max(1, donor.size // 2))
+        self._tell("taken", _TAKEN)
+        return True
 
     def _tell_of_room(self, kind: str, lead: str) -> None:
-        self._tell(kind, f"{lead} {self.options.describe_room()} More start when there is room.")
+        message = f"{lead} {self.options.describe_room()} More start when there is room."
+        self._tell(kind, message, any_rank=True)
 
-    def _tell(self, kind: str, message: str) -> None:
+    def _tell(self, kind: str, message: str, any_rank: bool = False) -> None:
         if kind not in self._told:
             self._told.add(kind)
-            notice(message, any_rank=kind != "shared")
+            notice(message, any_rank=any_rank)

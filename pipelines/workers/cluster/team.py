@@ -26,6 +26,7 @@ from pipelines.workers.cluster.actor_handle import ActorHandle, Call, CallResult
 from pipelines.workers.cluster.actor_main import Rebuild
 from pipelines.workers.cluster.connection import connect, connection
 from pipelines.workers.cluster.failures import cannot_start, died_while_starting
+from pipelines.workers.cluster.options import blaming_options
 from pipelines.workers.cluster.pickling import SharedParts
 from pipelines.workers.cluster.room import ClusterRoom
 from pipelines.workers.cluster.software import require_same_software
@@ -106,7 +107,9 @@ class ActorTeam:
 
     def describe(self) -> str:
         nodes = {each.node_id for each in self.ready}
-        return f"{len(self.ready)} running on {counted(len(nodes), 'node')}" if nodes else ""
+        return (
+            f"{len(self.ready)} running on {counted(len(nodes), 'node')}" if nodes else "0 running"
+        )
 
     def with_fetched(self, own: dict[str, Any]) -> dict[str, Any]:
         """This process's figures of stores, and those of all its actors so far."""
@@ -144,18 +147,32 @@ class ActorTeam:
             while True:
                 self._handle(result)
                 result = self._results.get_nowait()
-        if (now := time.monotonic()) >= self._next_look:
-            # However long the loader has rested, that was no wait for room.
-            waited = _SECONDS_BETWEEN_LOOKS if self._next_look and self._actors else 0.0
-            self._next_look = now + _SECONDS_BETWEEN_LOOKS
-            placed = sum(each.node is not None for each in self._actors.values())
-            self.room.look(waited, placed, self._take_from_others)
+        others = [team for team in _TEAMS if team is not self]
+        for team in others:
+            team.room.is_alone = False
+        if time.monotonic() >= self._next_look:
+            self._look_for_room([team for team in others if team.size and team.is_connected])
         if len(self._actors) < self.size:
             for seat in sorted(set(range(self.size)) - self._actors.keys()):
                 self._start(seat)
 
+    def _look_for_room(self, others: list["ActorTeam"]) -> None:
+        # However long the loader has rested, that was no wait for room.
+        waited = _SECONDS_BETWEEN_LOOKS if self._next_look else 0.0
+        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        self.room.look(waited, self._placed, {team.room: team._placed for team in others})
+        for team in others:
+            for actor in [each for each in team._actors.values() if each.seat >= team.size]:
+                team._remove(actor)
+                team._next_look = 0.0
+
+    @property
+    def _placed(self) -> int:
+        return sum(each.node is not None for each in self._actors.values())
+
     def _start(self, seat: int) -> None:
-        actor = ActorHandle(seat, self._actor_class.remote(seat + 1), self._results)
+        with blaming_options():
+            actor = ActorHandle(seat, self._actor_class.remote(seat + 1), self._results)
         self._actors[seat] = actor
         introduced = partial(self._introduced, actor)
         actor.expect(actor.remote.introduce.remote(), Call(actor, actor.setup, introduced))
@@ -223,22 +240,6 @@ class ActorTeam:
         self._actors.pop(actor.seat, None)
         self.room.start_waiting_anew()
         actor.kill(self.is_connected)
-
-    def _take_from_others(self) -> int:
-        """As a validation loader must, where the training loader has filled the cluster."""
-        short = self.room.options.short_of(ray.available_resources())
-        others = [team for team in _TEAMS if team is not self and team.is_connected]
-        donors = [team for team in others if short <= team.room.options.needs.keys()]
-        donor = max(donors, key=lambda team: len(team.ready), default=None)
-        if donor is None or not (running := donor.ready):
-            return 0
-        for team in others:  # or the actors that they are waiting for would get the room first
-            for actor in [each for each in team._actors.values() if not each.node]:
-                team._remove(actor)
-        given = running[-min(self.size, max(1, len(running) // 2)) :]
-        for actor in given:
-            donor._remove(actor)
-        return len(given)
 
 
 def _is_lasting(error: BaseException) -> bool:

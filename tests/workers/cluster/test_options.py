@@ -15,6 +15,12 @@ from tests.support.cluster import counting, on_actors
         ({"num_cpus": -1}, "loader.ray: .*num_cpus"),
         ({"resources": {"CPU": 1}}, "loader.ray: .*CPU"),
         ({"runtime_env": {"env_vars": {"A": [1]}}}, "loader.ray: .*env_vars"),
+        (
+            {"runtime_env": {"env_var": {}}},
+            'runtime_env.env_var is not an option. Did .*"env_vars"',
+        ),
+        ({"address": "head:6379"}, "Set RAY_ADDRESS"),
+        ({"memory": "2GB"}, 'memory is "2GB".\nGive a number of bytes'),
         ({"patience": "long"}, "loader.ray.patience"),
     ],
 )
@@ -29,6 +35,26 @@ def test_wrong_options_are_refused_before_the_source_is_read(options, message):
 )
 def test_the_scarcest_resource_decides_how_many_actors_fit(options, count):
     assert ActorOptions(options).actors_within({"CPU": 3, "disk": 5}) == count
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scheduling_strategy": "spread"},
+        {"label_selector": {"no key": "a"}},
+        {"runtime_env": {"working_dir": "absent"}},
+    ],
+    ids=str,
+)
+def test_options_that_ray_refuses_only_for_an_actor_are_named_too(cluster, options):
+    with pytest.raises(ConfigError, match=r"(?s)^loader.ray: .*See Ray's options for actors"):
+        list(on_actors(counting(1, workers=1), ray=options))
+
+
+@pytest.mark.parametrize(("workers", "is_told"), [(1, True), (0, False)])
+def test_options_for_actors_in_another_mode_get_a_notice(capsys, workers, is_told):
+    on_actors(counting(1, workers=workers, mode="thread"))
+    assert ("loader.ray is set, but loader.mode is thread" in capsys.readouterr().err) == is_told
 
 
 def test_a_number_is_a_variables_text(cluster):

@@ -9,10 +9,8 @@ from pathlib import Path
 import pytest
 
 from pipelines import ConfigError
-from pipelines.workers.cluster import room, team
 from tests.helpers import ROOT, column, on_loopback, python, succeeded, torchrun, write
 from tests.support.cluster import (
-    batches_of_all,
     counting,
     is_running,
     makers_of,
@@ -20,12 +18,6 @@ from tests.support.cluster import (
     until,
     with_maker,
 )
-
-
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(team, "_SECONDS_BETWEEN_LOOKS", 0.2)
-    monkeypatch.setattr(room, "_SECONDS_BEFORE_TELLING", 0.0)
 
 
 def test_actors_last_from_pass_to_pass_and_end_with_the_loader(cluster):
@@ -86,58 +78,6 @@ def test_a_scripts_own_components_travel_and_its_actors_end_when_it_is_killed(cl
     until(lambda: not is_running(pid))
 
 
-def test_no_room_for_any_actor_is_an_error(cluster, impatient, capfd):
-    message = r"started in 1 s. Each needs 3 CPU, .* 3 of 4 CPU free, but no node has that much"
-    with on_actors(counting(8, workers=1), transforms=[with_maker]) as other:
-        actors = batches_of_all(other, 1)
-        with pytest.raises(ConfigError, match=message):
-            list(on_actors(counting(8), ray={"num_cpus": 3, "patience": 1}))
-        assert batches_of_all(other, 1) == actors
-    assert "No Ray actor has started yet" in capfd.readouterr().err
-
-
-def test_a_loader_makes_do_with_fewer_actors_and_shares_them_with_another(
-    cluster, impatient, capfd
-):
-    config, told = counting(40, workers=3), []
-    with on_actors(config, ray={"num_cpus": 2}, transforms=[with_maker]) as training:
-
-        def has_told():
-            assert column(training, "value") == list(range(40))
-            told.append(capfd.readouterr().err)
-            return "of 3 Ray actors have started. Each needs 2 CPU" in "".join(told)
-
-        until(has_told)
-        batches_of_all(training, 2)
-        batches = iter(training)
-        first = next(batches)
-        with on_actors(config, ray={"num_cpus": 2}) as validation:
-            assert column(validation, "value") == list(range(40))
-            assert column([first, *batches], "value") == list(range(40))
-    assert "another loader gives 1 actor up" in capfd.readouterr().err
-
-
-def test_auto_takes_a_ranks_share_of_the_cluster_as_it_grows(cluster, impatient):
-    config = counting(40, workers="auto") | {"sharding": {"rank": 0, "world_size": 2}}
-    with on_actors(config, ray={"num_cpus": 2}, transforms=[with_maker]) as loader:
-        list(loader)
-        assert loader.stats()["workers"] == 1
-        cluster.add("large", cpus=4)
-        batches_of_all(loader, 2)
-        assert loader.stats()["workers"] == 2
-
-
-@pytest.mark.slow
-def test_actors_that_start_again_are_counted_for_the_ranks_of_that_time(cluster, monkeypatch):
-    with on_actors(counting(8, workers="auto"), ray={"num_cpus": 2}) as loader:
-        for ranks, actors in (("1", 2), ("2", 1)):
-            monkeypatch.setenv("RANK", "0")
-            monkeypatch.setenv("WORLD_SIZE", ranks)
-            list(loader)
-            assert loader.stats()["workers"] == actors
-            loader.close()
-
-
 @pytest.mark.slow
 def test_a_loader_outlives_its_connection(cluster):
     import ray
@@ -192,7 +132,7 @@ def spawned(rank):
     import torch.distributed
 
     torch.distributed.init_process_group("gloo", rank=rank, world_size=2)
-    train({"folder": ".", "ray": {"num_cpus": 2}, "workers": "auto"})
+    train({"folder": ".", "ray": {"num_cpus": 2}, "workers": "auto", "validates": True})
 
 def train(config):
     import torch.distributed
@@ -203,6 +143,10 @@ def train(config):
         seen = [seen, own.stats()["workers"]]
         Path(config["folder"], f"rank-{torch.distributed.get_rank()}").write_text(json.dumps(seen))
         torch.distributed.barrier()
+        if config.get("validates"):
+            with on_actors(loader, ray=config["ray"]) as validation:
+                assert len(list(validation)) == len(list(own)) == 5
+                torch.distributed.barrier()
 
 if sys.argv[1] == "torchrun":
     import torch.distributed

@@ -1,0 +1,128 @@
+import pytest
+
+from pipelines import ConfigError
+from pipelines.workers.cluster import room, team
+from tests.helpers import column
+from tests.support.cluster import batches_of_all, counting, on_actors, until, with_maker
+
+RANK_OF_TWO = {"sharding": {"rank": 0, "world_size": 2}}
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(team, "_SECONDS_BETWEEN_LOOKS", 0.2)
+    monkeypatch.setattr(room, "_SECONDS_BEFORE_TELLING", 0.0)
+
+
+def test_no_room_for_any_actor_is_an_error(cluster, impatient, capfd):
+    message = r"in 1 s. Each needs 3 CPU on one node, .* 3 of 4 CPU free, but no node has that much"
+    with on_actors(counting(8, workers=1), transforms=[with_maker]) as other:
+        actors = batches_of_all(other, 1)
+        with pytest.raises(ConfigError, match=message):
+            list(on_actors(counting(8), ray={"num_cpus": 3, "patience": 1}))
+        assert batches_of_all(other, 1) == actors
+    assert "No Ray actor has started yet" in capfd.readouterr().err
+
+
+def test_a_loader_makes_do_with_fewer_actors_and_shares_them_with_another(
+    cluster, impatient, capfd
+):
+    config, told = counting(40, workers=3), []
+    with on_actors(config, ray={"num_cpus": 2}, transforms=[with_maker]) as training:
+
+        def has_told():
+            assert column(training, "value") == list(range(40))
+            told.append(capfd.readouterr().err)
+            return "of 3 Ray actors have started. Each needs 2 CPU" in "".join(told)
+
+        until(has_told)
+        batches_of_all(training, 2)
+        batches = iter(training)
+        first = next(batches)
+        with on_actors(config, ray={"num_cpus": 2}) as validation:
+            assert column(validation, "value") == list(range(40))
+            assert column([first, *batches], "value") == list(range(40))
+    assert "so they take turns" in capfd.readouterr().err
+
+
+def test_auto_takes_a_ranks_share_of_the_cluster_as_it_grows(cluster, impatient):
+    config = counting(40, workers="auto") | RANK_OF_TWO
+    with on_actors(config, ray={"num_cpus": 2}, transforms=[with_maker]) as loader:
+        list(loader)
+        assert loader.stats()["workers"] == 1
+        cluster.add("large", cpus=4)
+        batches_of_all(loader, 2)
+        assert loader.stats()["workers"] == 2
+
+
+@pytest.mark.slow
+def test_actors_that_start_again_are_counted_for_the_ranks_of_that_time(cluster, monkeypatch):
+    with on_actors(counting(8, workers="auto"), ray={"num_cpus": 2}) as loader:
+        for ranks, actors in (("1", 2), ("2", 1)):
+            monkeypatch.setenv("RANK", "0")
+            monkeypatch.setenv("WORLD_SIZE", ranks)
+            list(loader)
+            assert loader.stats()["workers"] == actors
+            loader.close()
+
+
+def sizes_of(*loaders):
+    return [each._executor.team.size for each in loaders]
+
+
+def test_a_loader_that_rests_gives_back_all_but_one_actor(cluster, impatient, monkeypatch):
+    training, validation = (on_actors(counting(8, workers="auto")) for _ in range(2))
+    with training, validation:
+        list(training)
+        assert sizes_of(training, validation) == [4, 0]
+        assert column(validation, "value") == list(range(8))
+        assert sizes_of(training, validation) == [2, 2]
+        monkeypatch.setattr(room, "_SECONDS_BEFORE_TAKING_BACK", 0.0)
+        until(lambda: list(training) and sizes_of(training, validation) == [3, 1])
+        assert column(validation, "value") == list(range(8))
+
+
+def test_loaders_that_just_fit_leave_each_other_alone(cluster, impatient, capfd):
+    config, large = counting(8, workers=1), {"num_cpus": 2}
+    with on_actors(config, ray=large, transforms=[with_maker]) as training:
+        actors = batches_of_all(training, 1)
+        with on_actors(config, ray=large) as validation:
+            list(validation)
+            assert batches_of_all(training, 1) == actors
+    assert "take turns" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(("cpus", "workers", "sizes"), [(1, "auto", [1, 1]), (2, 3, [0, 1])])
+def test_a_ranks_loaders_together_keep_to_its_share(cluster, impatient, cpus, workers, sizes):
+    """The other rank has yet to start, and its room must be there when it does."""
+    import ray
+
+    config = counting(8, workers=workers) | RANK_OF_TWO
+    training, validation = (on_actors(config, ray={"num_cpus": cpus}) for _ in range(2))
+    with training, validation:
+        first = column(training, "value")
+        assert column(validation, "value") == first
+        assert sizes_of(training, validation) == sizes
+        assert column(training, "value") == first
+        assert sum(sizes_of(training, validation)) == sum(sizes)
+        until(lambda: ray.available_resources().get("CPU") == 2)
+
+
+@pytest.mark.slow
+def test_loaders_share_the_room_that_another_job_leaves(cluster, impatient):
+    import ray
+
+    class OtherJob:
+        def started(self):
+            return True
+
+    other = ray.remote(num_cpus=2)(OtherJob)
+    config, large = counting(8, workers=1), {"num_cpus": 2}
+    validation = on_actors(config, ray=large | {"patience": 20})
+    with on_actors(config, ray=large) as training, validation:
+        list(training)
+        holder = other.remote()
+        assert ray.get(holder.started.remote())
+        assert column(validation, "value") == list(range(8))
+        assert sizes_of(training, validation) == [0, 1]
+    ray.kill(holder)
