@@ -15,6 +15,10 @@ _MANY_RETRIES = 0.05
 _SMALL_REQUEST = 64 << 10
 _MOST_WORKERS, _MOST_REQUESTS = 64, 256
 _TINY_BATCH_SECONDS = 0.0005
+_SEND_LESS = (
+    "keep pictures as uint8 until they are on the device, raise loader.batch_size, or try "
+    "loader.mode=auto"
+)
 _DOING = {
     READ: "reading",
     DECODE: "decoding pictures",
@@ -40,8 +44,8 @@ def verdict(profile: Profile, pipeline: Pipeline, cores: int) -> str:
     if is_fetching and profile.store_share > _BLAMED_SHARE:
         doing, share = "waiting for the store", profile.store_share
         advice = _store_advice(profile, pipeline)
-    else:
-        advice = _advice(profile, pipeline, cores)
+    elif (advice := _advice(profile, pipeline, cores)) == _SEND_LESS:
+        return f"{lead} bottleneck is sending the batches, as the actors are mostly idle: {advice}."
     return f"{lead} bottleneck is {doing} ({share:.0%} of the work): {advice}."
 
 
@@ -120,10 +124,7 @@ def _cluster_advice(profile: Profile) -> str:
     stats = profile.stats
     working = profile.batch_seconds * stats["batches"] / stats["seconds"]
     if working < _BLAMED_SHARE * profile.actors:
-        return (
-            "the actors are mostly idle, so sending the batches is the limit. Keep pictures as "
-            "uint8 until they are on the device, raise loader.batch_size, or try loader.mode=auto"
-        )
+        return _SEND_LESS
     if profile.actors < stats["workers"]:
         return (
             f"the cluster has room for {profile.actors} of {stats['workers']} actors, so add nodes"

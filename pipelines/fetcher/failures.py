@@ -72,7 +72,8 @@ def explained(failed: Failed, url: str, place: str, waited: float | None, remark
     """
     origin, scheme = split_origin(url)[0], scheme_of(url)
     if failed.is_about_credentials and not (is_web(url) and waited is None):
-        what = "were not found" if failed.cause == "NoCredentials" else f"are refused ({failed})"
+        refused = f"are refused ({failed}) by {place}"
+        what = "were not found" if failed.cause == "NoCredentials" else refused
         fix = f"Set {_CREDENTIALS.get(scheme, 'them in storage.options')}."
         if waited is not None:
             message = f"The credentials for {origin} have stopped working ({failed}).\nRenew them, "
@@ -99,7 +100,8 @@ def explained(failed: Failed, url: str, place: str, waited: float | None, remark
             where = f'storage.options: {{"{origin}": {{headers: ...}}}}'
             fix = f"Sign the URL anew, or give a valid token in {where}."
         denied = PermissionError(errno.EACCES, "Access denied")
-        return _caused(f"{url} cannot be read: access is denied ({failed}).\n{fix}{remark}", denied)
+        message = f"{url} cannot be read: access is denied ({failed}) by {place}."
+        return _caused(f"{message}\n{fix}{remark}", denied)
     if failed.may_pass and waited is not None:
         return _caused(
             f"{url} cannot be read: {place} has failed for {waited:.0f} s ({failed}).\n"

@@ -44,7 +44,7 @@ class Stats:
         return {
             "batches": self._batches,
             "samples": self._samples,
-            "unfinished": round(self._unfinished, 9),
+            "unfinished": round(self._unfinished, 9) or 0.0,  # and not -0.0
             "padding": self._padding,
             "skipped": self.skipped,
             "seconds": seconds,

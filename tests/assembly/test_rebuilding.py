@@ -106,7 +106,7 @@ def test_other_data_and_an_unreachable_path_are_refused(cluster):
     with pytest.raises(DataError, match=REFUSAL + "it differs from the trainer in the data of sou"):
         list(loader)
     os.remove(path)
-    with pytest.raises((ConfigError, DataError), match=REFUSAL + r".*a\.npy.*\nEvery node needs"):
+    with pytest.raises((ConfigError, DataError), match=REFUSAL + r".*a\.npy.*\nEvery [^.]*\.$"):
         list(loader)
 
 
@@ -136,7 +136,7 @@ def test_a_changed_object_and_a_node_without_access_are_refused(cluster, s3):
         list(loader)
     loader = on_actors(config)
     s3.fault = lambda request: refusal(403, "AccessDenied")
-    with pytest.raises(DataError, match=REFUSAL + r".*\n.*endpoint or credentials"):
+    with pytest.raises(DataError, match=REFUSAL + f".* by {s3.url}.\n.*endpoint or credentials"):
         list(loader)
 
 

@@ -139,7 +139,11 @@ def test_a_cluster_is_recommended_where_the_cores_are_the_limit(virtual_time):
 
 @pytest.mark.parametrize(
     ("actors", "advice"),
-    [(1, "room for 1 of 2 actors, so add nodes"), (2, "loader.workers=8"), (9, "mostly idle")],
+    [
+        (1, "room for 1 of 2 actors, so add nodes"),
+        (2, "loader.workers=8"),
+        (9, "The bottleneck is sending the batches, as the actors are mostly idle: keep pictures"),
+    ],
 )
 def test_the_advice_on_a_cluster_goes_by_how_busy_its_actors_are(virtual_time, actors, advice):
     config = {"source": {"type": "synthetic"}, "loader": {"batch_size": 1, "workers": 0}}

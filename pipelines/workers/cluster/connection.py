@@ -64,6 +64,8 @@ def _require_answer(address: str) -> None:
 
         address = canonicalize_bootstrap_address(address) or address
     place = urlsplit(address if "://" in address else f"//{address}")
+    if place.scheme == "ray":
+        raise ValueError("Ray Client is not supported, since the trainer must be on a node")
     if place.scheme or not (place.hostname and place.port):
         raise ValueError("it is not the HOST:PORT of a head node")
     socket.create_connection((place.hostname, place.port), _SECONDS_TO_ANSWER).close()

@@ -10,7 +10,10 @@ from pipelines.workers.process_main import Failure
 _INSTALL = "Install it on every node, or name it in loader.ray.runtime_env.pip."
 _SHARE = (
     "Every node needs the data in a bucket or at the same path, and any other file at the same "
-    "path. The trainer's variables are not sent, so give an endpoint or credentials in "
+    "path."
+)
+_GIVE_ACCESS = (
+    "The trainer's variables are not sent, so give an endpoint or credentials in "
     "storage.options or loader.ray.runtime_env.env_vars."
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -54,7 +57,8 @@ def unfit_node(error: BaseException, node: str) -> Failure:
     if lacks_a_package(error):
         return Failure.of(error)._replace(error=ConfigError(f"{lead}\n{_INSTALL}"))
     kind = DataError if isinstance(error, DataError) else ConfigError
-    return Failure.of(error)._replace(error=kind(f"{lead}\n{_SHARE}"))
+    fix = f"{_SHARE} {_GIVE_ACCESS}" if "://" in cause or not is_ours else _SHARE
+    return Failure.of(error)._replace(error=kind(f"{lead}\n{fix}"))
 
 
 def cannot_start(error: BaseException) -> ConfigError:

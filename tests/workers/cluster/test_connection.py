@@ -24,7 +24,7 @@ def unconnected(monkeypatch):
         ("", "there is no Ray cluster to join"),
         ("local", "there is no Ray cluster to join"),
         ("127.0.0.1:{port}", r"at RAY_ADDRESS=127.0.0.1:\d+: .*refused"),
-        ("ray://127.0.0.1:{port}", "not the HOST:PORT of a head node"),
+        ("ray://127.0.0.1:{port}", "Ray Client is not supported"),
         ("http://127.0.0.1:{port}", "not the HOST:PORT of a head node"),
         ("127.0.0.1", "not the HOST:PORT of a head node"),
     ],
