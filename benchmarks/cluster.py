@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 import pipelines
-from benchmarks import pictures, report
+from benchmarks import arrays, pictures, report
 from benchmarks.harness import OURS, Batches, Bench, Result, log, repeating, steady_race
 from benchmarks.photos import paths_in, photos
 from tests.support.ray_cluster import ray_cluster
@@ -54,14 +54,25 @@ def waiting(bench: Bench) -> list[Result]:
     return [steady_race("A source that waits", openers, lambda b: len(b["value"]), [], bench)]
 
 
-def _ray_data(paths: list[str], centred: bool, reads_itself: bool) -> Iterator[Any]:
+def rows(bench: Bench) -> list[Result]:
+    """There is nothing to decode, so a cluster can only add its own cost."""
+    folder = arrays.short_rows(bench)
+    own = arrays.arguments(folder, 256)
+    openers = {
+        OURS: {"2 actors": lambda: _started(bench.loader(*own, *_ON_ACTORS))},
+        "mode=auto": {"": partial(bench.loader, *own)},
+    }
+    return [steady_race("npy pairs, 512 B rows", openers, arrays.size, folder, bench)]
+
+
+def _ray_data(paths: list[str], centred: bool, as_bytes: bool, reads_itself: bool) -> Iterator[Any]:
     import ray.data
     from torchvision.io import ImageReadMode, decode_image
 
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)
-    transform = pictures.scaled_and_cropped(centred)
+    transform = pictures.scaled_and_cropped(centred, as_bytes)
     paths = paths if centred else np.random.permutation(paths * _PASSES_AT_ONCE).tolist()
 
     def transformed(row: dict[str, Any]) -> dict[str, Any]:
@@ -85,12 +96,14 @@ def _ray_data(paths: list[str], centred: bool, reads_itself: bool) -> Iterator[A
     yield from data.iter_torch_batches(batch_size=size)
 
 
-def jpegs(bench: Bench) -> list[Result]:
+def jpegs(bench: Bench, as_bytes: bool = False) -> list[Result]:
     folder = photos(bench)
 
     def openers(centred: bool) -> dict[str, Any]:
-        own = *pictures.arguments(folder), f"split={'test' if centred else 'train'}"
-        theirs = partial(_ray_data, paths_in(folder), centred)
+        own = [*pictures.arguments(folder), f"split={'test' if centred else 'train'}"]
+        if as_bytes:
+            own.append("transforms.to_tensor=null")
+        theirs = partial(_ray_data, paths_in(folder), centred, as_bytes)
         return {
             OURS: {"2 actors": lambda: _started(bench.loader(*own, *_ON_ACTORS))},
             "2 local processes": {
@@ -102,7 +115,7 @@ def jpegs(bench: Bench) -> list[Result]:
             },
         }
 
-    job = "JPEG, scale, crop"
+    job = "JPEG, scale, crop, uint8" if as_bytes else "JPEG, scale, crop"
     pictures.require_like_pictures(job, openers(centred=True))
     return [steady_race(job, openers(centred=False), pictures.size, folder, bench)]
 
@@ -143,7 +156,12 @@ def trainers_cost(bench: Bench, raylet: int) -> str:
 
 
 def main() -> None:
-    races = {"waiting": waiting, "jpeg": jpegs}
+    races = {
+        "waiting": waiting,
+        "rows": rows,
+        "jpeg": jpegs,
+        "jpeg-uint8": partial(jpegs, as_bytes=True),
+    }
     parser = argparse.ArgumentParser("python -m benchmarks.cluster", description=__doc__)
     parser.add_argument("--jobs", nargs="+", choices=[*races, "cost"], default=[*races, "cost"])
     parser.add_argument("--scratch", type=Path, help="keeps the data; default: a temporary folder")

@@ -51,9 +51,15 @@ def size(batch: Any) -> int:
     return len(batch["label"])
 
 
-def scaled_and_cropped(centred: bool) -> Any:
+def scaled_and_cropped(centred: bool, as_bytes: bool = False) -> Any:
+    """`as_bytes` leaves H x W x C uint8, as a config without `to_tensor` does."""
     crop = v2.CenterCrop(224) if centred else v2.RandomCrop(224)
-    return v2.Compose([v2.Resize(256), crop, v2.ToDtype(torch.float32, scale=True)])
+    last = _channels_last if as_bytes else v2.ToDtype(torch.float32, scale=True)
+    return v2.Compose([v2.Resize(256), crop, last])
+
+
+def _channels_last(image: Any) -> Any:
+    return image.permute(1, 2, 0)
 
 
 class Torchvision:

@@ -86,7 +86,14 @@ def test_the_benchmarks_of_recipes_still_run():
 def test_the_benchmarks_of_a_cluster_still_run():
     tiny = ["--scale", "0.002", "--rounds", "1", "--seconds", "0.001"]
     output = succeeded(python("-m", "benchmarks.cluster", *tiny, cwd=ROOT, timeout=380))
-    for word in ("8 actors", "2 local processes", "Ray Data", "Loop's thread"):
+    for word in (
+        "8 actors",
+        "2 local processes",
+        "Ray Data",
+        "crop, uint8",
+        "mode=auto",
+        "Loop's thread",
+    ):
         assert word in output
 
 
