@@ -28,7 +28,7 @@ class ClusterRoom:
     ) -> None:
         self.options, self._workers, self._world_size = options, workers, world_size
         self.size = 0
-        """How many actors to ask for. It shrinks only in favour of another loader."""
+        """How many actors to ask for."""
         self.capacity = 0
         self.is_alone = False
         """Whether no other loader of this process has been at work since the last look."""
@@ -49,7 +49,7 @@ class ClusterRoom:
         self._lacking = self._lacking + seconds if placed < max(1, self.size) else 0.0
         needs = self.options.needs.keys()
         rivals = {room: count for room, count in others.items() if needs & room.options.needs}
-        self.size = max(self.size, self._claim(list(rivals)))
+        self.size = self._claim(list(rivals))
         quiet_for = _SECONDS_BEFORE_TELLING if self.capacity < self.size else self.options.patience
         if not placed:
             self._wait_for_first(rivals)
@@ -87,7 +87,7 @@ class ClusterRoom:
         total = ray.cluster_resources()
         while (room := self._room_beside(rivals, total)) < wanted:
             donor = max(rivals, key=lambda each: each.size)
-            if not self._may_take_from(donor, max(room, self.size)):
+            if not self._may_take_from(donor, room):
                 break
             donor.size -= 1
             self._tell("taken", _TAKEN)

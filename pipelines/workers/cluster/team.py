@@ -107,9 +107,8 @@ class ActorTeam:
 
     def describe(self) -> str:
         nodes = {each.node_id for each in self.ready}
-        return (
-            f"{len(self.ready)} running on {counted(len(nodes), 'node')}" if nodes else "0 running"
-        )
+        where = f" on {counted(len(nodes), 'node')}" if nodes else ""
+        return f"{len(self.ready)} running{where}"
 
     def with_fetched(self, own: dict[str, Any]) -> dict[str, Any]:
         """This process's figures of stores, and those of all its actors so far."""
@@ -161,10 +160,19 @@ class ActorTeam:
         waited = _SECONDS_BETWEEN_LOOKS if self._next_look else 0.0
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
         self.room.look(waited, self._placed, {team.room: team._placed for team in others})
-        for team in others:
-            for actor in [each for each in team._actors.values() if each.seat >= team.size]:
-                team._remove(actor)
-                team._next_look = 0.0
+        for team in (self, *others):
+            team._shed_surplus()
+
+    def _shed_surplus(self) -> None:
+        """Those that have found no room go first, and the others keep their seats if they can."""
+        actors = sorted(self._actors.values(), key=lambda each: (each.node is None, each.seat))
+        for actor in actors[self.size :]:
+            self._remove(actor)
+            self._next_look = 0.0
+        for seat in [each for each in self._actors if each >= self.size]:
+            actor = self._actors.pop(seat)
+            actor.seat = min(set(range(self.size)) - self._actors.keys())
+            self._actors[actor.seat] = actor
 
     @property
     def _placed(self) -> int:

@@ -45,7 +45,7 @@ def test_a_loader_makes_do_with_fewer_actors_and_shares_them_with_another(
     assert "so they take turns" in capfd.readouterr().err
 
 
-def test_auto_takes_a_ranks_share_of_the_cluster_as_it_grows(cluster, impatient):
+def test_auto_takes_a_ranks_share_of_the_cluster_as_it_grows_and_shrinks(cluster, impatient):
     config = counting(40, workers="auto") | RANK_OF_TWO
     with on_actors(config, ray={"num_cpus": 2}, transforms=[with_maker]) as loader:
         list(loader)
@@ -53,6 +53,8 @@ def test_auto_takes_a_ranks_share_of_the_cluster_as_it_grows(cluster, impatient)
         cluster.add("large", cpus=4)
         batches_of_all(loader, 2)
         assert loader.stats()["workers"] == 2
+        cluster.remove("large")
+        until(lambda: len(list(loader)) == 5 and loader.stats()["workers"] == 1)
 
 
 @pytest.mark.slow
@@ -80,6 +82,19 @@ def test_a_loader_that_rests_gives_back_all_but_one_actor(cluster, impatient, mo
         monkeypatch.setattr(room, "_SECONDS_BEFORE_TAKING_BACK", 0.0)
         until(lambda: list(training) and sizes_of(training, validation) == [3, 1])
         assert column(validation, "value") == list(range(8))
+
+
+def test_the_actors_that_run_are_kept_when_a_loader_shrinks(cluster):
+    with on_actors(counting(40, workers=2), transforms=[with_maker]) as loader:
+        batches_of_all(loader, 2)
+        own = loader._executor.team
+        running = own._actors[1]
+        own._remove(own._actors[0])
+        own._start(0)
+        own.room.size = 1
+        own._shed_surplus()
+        assert (own._actors, running.seat) == ({0: running}, 0)
+        assert column(loader, "value") == list(range(40))
 
 
 def test_loaders_that_just_fit_leave_each_other_alone(cluster, impatient, capfd):
