@@ -105,7 +105,7 @@ class ActorOptions:
             f"{free.get(name, 0):g} of {total.get(name, 0):g} {name}" for name in needs or ["CPU"]
         )
         where = f" that fits its {' and '.join(sorted(placing))}" if placing else ""
-        split = "" if self.capacity() or self.short_of(total) else ", but no node has that much"
+        split = "" if self.capacity() else ", but no node has that much"
         return f"Each needs {asked} on one node{where}, and the cluster has {found} free{split}."
 
 

@@ -15,11 +15,8 @@ from pipelines.core.ranks import launched
 from pipelines.workers.cluster.options import ActorOptions
 
 _MOST_AUTO_ACTORS = 32
-_SECONDS_BEFORE_TELLING, _SECONDS_BEFORE_TAKING_BACK = 10.0, 30.0
-_TAKEN = (
-    "The Ray cluster has no room for the actors of all loaders, so they take turns.\n"
-    "To spare the restarts, set loader.workers so that all fit."
-)
+_SECONDS_BEFORE_TELLING, _SECONDS_FOR_ALL_RANKS_TO_START = 10.0, 10.0
+_SECONDS_BEFORE_TAKING_BACK = 30.0
 
 
 class ClusterRoom:
@@ -33,7 +30,8 @@ class ClusterRoom:
         self.is_alone = False
         """Whether no other loader of this process has been at work since the last look."""
         self._told: set[str] = set()
-        self._lacking = self._seconds_alone = 0.0
+        self._share, self._is_just_back = 1, False
+        self._lacking = self._seconds_alone = self._seconds_running = 0.0
 
     def look(self, seconds: float, placed: int, others: "dict[ClusterRoom, int]") -> None:
         """The loader has been at work for `seconds` more, and `placed` actors have found room.
@@ -41,6 +39,8 @@ class ClusterRoom:
         `others` has that count for this process's other loaders, whose sizes this may lower.
         """
         self._seconds_alone = self._seconds_alone + seconds if self.is_alone else 0.0
+        self._seconds_running = self._seconds_running + seconds if placed else 0.0
+        self._is_just_back = bool(placed) and not (self.is_alone or self._is_just_back)
         self.is_alone = True
         if self.size and placed >= self.size and self.size == self._workers:
             self._lacking = 0.0
@@ -49,12 +49,14 @@ class ClusterRoom:
         self._lacking = self._lacking + seconds if placed < max(1, self.size) else 0.0
         needs = self.options.needs.keys()
         rivals = {room: count for room, count in others.items() if needs & room.options.needs}
+        self._share = self._share_of_rank(self.size + sum(each.size for each in rivals))
         self.size = self._claim(list(rivals))
         quiet_for = _SECONDS_BEFORE_TELLING if self.capacity < self.size else self.options.patience
         if not placed:
             self._wait_for_first(rivals)
         elif self._lacking > quiet_for:
-            self._tell_of_room("some", f"Only {placed} of {self.size} Ray actors have started.")
+            lead = f"Only {placed} of {self.size} Ray actors have started so far."
+            self._tell_of_room("some", lead)
 
     def start_waiting_anew(self) -> None:
         self._lacking = 0.0
@@ -65,9 +67,14 @@ class ClusterRoom:
         place = launched()
         return max(self._world_size or 1, place.world_size if place else 1)
 
-    @property
-    def _share(self) -> int:
-        return max(1, self.capacity // self._ranks)
+    def _share_of_rank(self, held: int) -> int:
+        share = self.capacity // self._ranks
+        if self._workers == "auto" and self._ranks > 1:
+            # Other jobs may hold a part, and the first rank must not take all the rest.
+            free = self.options.actors_within(ray.available_resources())
+            is_early = self._seconds_running < _SECONDS_FOR_ALL_RANKS_TO_START
+            share = min(share, held + (free // self._ranks if is_early else free))
+        return max(1, share)
 
     def _claim(self, rivals: "list[ClusterRoom]") -> int:
         """How many actors this loader may have, once the others have given up their surplus."""
@@ -90,7 +97,7 @@ class ClusterRoom:
             if not self._may_take_from(donor, room):
                 break
             donor.size -= 1
-            self._tell("taken", _TAKEN)
+            self._tell_of_turns(f"has room for {counted(self._share, 'actor')} a rank")
         return min(wanted, room)
 
     def _room_beside(self, rivals: "list[ClusterRoom]", total: dict[str, float]) -> int:
@@ -106,20 +113,26 @@ class ClusterRoom:
     def _may_take_from(self, donor: "ClusterRoom", own: int) -> bool:
         if donor.size <= 1:  # two loaders that work at once would take it from each other for ever
             return not own and self._seconds_alone > 0
+        if own and self._is_just_back:  # a short validation would end before more had started
+            return False
         return not own or donor.size > own + 1 or self._seconds_alone > _SECONDS_BEFORE_TAKING_BACK
 
     def _wait_for_first(self, rivals: "dict[ClusterRoom, int]") -> None:
         if self._lacking > self.options.patience / 2 and self._take_by_force(rivals):
             self._lacking = 0.0
         elif self._lacking > self.options.patience:
+            is_full = self.capacity and self.options.short_of(ray.available_resources())
+            fix = "Add a node that fits, or ask for less in loader.ray."
+            if is_full:
+                fix = "Other ranks, loaders or jobs hold it, so lower loader.workers or add nodes."
             raise ConfigError(
                 f"No Ray actor has started in {self.options.patience:g} s. "
-                f"{self.options.describe_room()}\nAdd nodes, lower loader.workers for the other "
-                "loaders, or ask for less in loader.ray. If nodes are on their way, raise "
-                "loader.ray.patience."
+                f"{self.options.describe_room()}\n{fix} If nodes are on their way, or actors are "
+                "slow to start, raise loader.ray.patience."
             )
         elif self._lacking > _SECONDS_BEFORE_TELLING:
-            self._tell_of_room("none", "No Ray actor has started yet.")
+            lead = "No Ray actor has started yet: they are slow to start, or waiting for room."
+            self._tell_of_room("none", lead)
 
     def _take_by_force(self, rivals: "dict[ClusterRoom, int]") -> bool:
         """Where other jobs hold a part of the cluster, a share has less room than it promises."""
@@ -131,12 +144,18 @@ class ClusterRoom:
             each.size = min(each.size, placed)
         donor = max(donors, key=lambda each: each.size)
         donor.size -= min(self.size, max(1, donor.size // 2))
-        self._tell("taken", _TAKEN)
+        self._tell_of_turns("is full")
         return True
 
+    def _tell_of_turns(self, state: str) -> None:
+        self._tell(
+            "turns",
+            f"The Ray cluster {state}, and the loaders want more, so they take turns.\n"
+            "To spare the restarts, set loader.workers of each so that together they fit.",
+        )
+
     def _tell_of_room(self, kind: str, lead: str) -> None:
-        message = f"{lead} {self.options.describe_room()} More start when there is room."
-        self._tell(kind, message, any_rank=True)
+        self._tell(kind, f"{lead} {self.options.describe_room()}", any_rank=True)
 
     def _tell(self, kind: str, message: str, any_rank: bool = False) -> None:
         if kind not in self._told:

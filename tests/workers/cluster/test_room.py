@@ -1,7 +1,10 @@
+import math
+
 import pytest
 
 from pipelines import ConfigError
 from pipelines.workers.cluster import room, team
+from pipelines.workers.cluster.connection import connect
 from tests.helpers import column
 from tests.support.cluster import batches_of_all, counting, on_actors, until, with_maker
 
@@ -15,7 +18,9 @@ def impatient(monkeypatch):
 
 
 def test_no_room_for_any_actor_is_an_error(cluster, impatient, capfd):
-    message = r"in 1 s. Each needs 3 CPU on one node, .* 3 of 4 CPU free, but no node has that much"
+    message = (
+        r"in 1 s. Each needs 3 CPU on one node, .* 3 of 4 CPU free, but no .*\nAdd a node"
+    )
     with on_actors(counting(8, workers=1), transforms=[with_maker]) as other:
         actors = batches_of_all(other, 1)
         with pytest.raises(ConfigError, match=message):
@@ -33,7 +38,7 @@ def test_a_loader_makes_do_with_fewer_actors_and_shares_them_with_another(
         def has_told():
             assert column(training, "value") == list(range(40))
             told.append(capfd.readouterr().err)
-            return "of 3 Ray actors have started. Each needs 2 CPU" in "".join(told)
+            return "of 3 Ray actors have started so far. Each needs 2 CPU" in "".join(told)
 
         until(has_told)
         batches_of_all(training, 2)
@@ -81,7 +86,10 @@ def test_a_loader_that_rests_gives_back_all_but_one_actor(cluster, impatient, mo
         assert sizes_of(training, validation) == [2, 2]
         monkeypatch.setattr(room, "_SECONDS_BEFORE_TAKING_BACK", 0.0)
         until(lambda: list(training) and sizes_of(training, validation) == [3, 1])
+        monkeypatch.setattr(team, "_SECONDS_BETWEEN_LOOKS", 600.0)
+        validation._executor.team._next_look = 0.0
         assert column(validation, "value") == list(range(8))
+        assert sizes_of(training, validation) == [3, 1]
 
 
 def test_the_actors_that_run_are_kept_when_a_loader_shrinks(cluster):
@@ -123,21 +131,40 @@ def test_a_ranks_loaders_together_keep_to_its_share(cluster, impatient, cpus, wo
         until(lambda: ray.available_resources().get("CPU") == 2)
 
 
-@pytest.mark.slow
-def test_loaders_share_the_room_that_another_job_leaves(cluster, impatient):
+@pytest.fixture
+def other_job(cluster):
+    """It holds one of the two nodes."""
     import ray
 
-    class OtherJob:
+    class Holder:
         def started(self):
             return True
 
-    other = ray.remote(num_cpus=2)(OtherJob)
+    connect()
+    holder = ray.remote(num_cpus=2)(Holder).remote()
+    ray.get(holder.started.remote())
+    until(lambda: ray.available_resources().get("CPU") == 2)
+    yield
+    ray.kill(holder)
+
+
+def test_auto_leaves_other_ranks_a_part_of_what_another_job_has_left(other_job, monkeypatch):
+    monkeypatch.setattr(room, "_SECONDS_FOR_ALL_RANKS_TO_START", math.inf)
+    monkeypatch.setattr(team, "_SECONDS_BETWEEN_LOOKS", 600.0)
+    with on_actors(counting(8, workers="auto") | RANK_OF_TWO) as loader:
+        list(loader)
+        assert sizes_of(loader) == [1]
+        monkeypatch.setattr(room, "_SECONDS_FOR_ALL_RANKS_TO_START", 0.0)
+        loader._executor.team._next_look = 0.0
+        list(loader)
+        assert sizes_of(loader) == [2]
+
+
+@pytest.mark.slow
+def test_loaders_share_the_room_that_another_job_leaves(other_job, impatient):
     config, large = counting(8, workers=1), {"num_cpus": 2}
     validation = on_actors(config, ray=large | {"patience": 20})
     with on_actors(config, ray=large) as training, validation:
         list(training)
-        holder = other.remote()
-        assert ray.get(holder.started.remote())
         assert column(validation, "value") == list(range(8))
         assert sizes_of(training, validation) == [0, 1]
-    ray.kill(holder)
