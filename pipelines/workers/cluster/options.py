@@ -81,8 +81,10 @@ class ActorOptions:
         needs = self.needs or {"CPU": 1}
         return math.floor(min(resources.get(name, 0) / each for name, each in needs.items()) + 1e-9)
 
-    def short_of(self, resources: Mapping[str, float]) -> set[str]:
-        return {name for name, each in self.needs.items() if resources.get(name, 0) < each}
+    def lacking(self) -> set[str]:
+        """The resources of which too little is free for one more actor."""
+        free = ray.available_resources()
+        return {name for name, each in self.needs.items() if free.get(name, 0) < each}
 
     def capacity(self) -> int:
         """Beside placement groups, which hold the ranks of Ray Train."""

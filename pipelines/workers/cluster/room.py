@@ -1,4 +1,4 @@
-"""How many actors a loader asks for, and what it does when the cluster has no room for them.
+"""How many actors a loader asks for.
 
 Ray gives a CPU that comes free to any actor that waits. So the loaders of a rank together ask for
 no more than the rank's share, and what one of them gives up cannot go to another rank.
@@ -9,14 +9,13 @@ from typing import Literal
 
 import ray
 
-from pipelines.core.errors import ConfigError, counted
+from pipelines.core.errors import counted
 from pipelines.core.progress import notice
 from pipelines.core.ranks import launched
 from pipelines.workers.cluster.options import ActorOptions
 
 _MOST_AUTO_ACTORS = 32
-_SECONDS_BEFORE_TELLING, _SECONDS_FOR_ALL_RANKS_TO_START = 10.0, 10.0
-_SECONDS_BEFORE_TAKING_BACK = 30.0
+_SECONDS_FOR_ALL_RANKS_TO_START, _SECONDS_BEFORE_TAKING_BACK = 10.0, 30.0
 
 
 class ClusterRoom:
@@ -31,35 +30,22 @@ class ClusterRoom:
         """Whether no other loader of this process has been at work since the last look."""
         self._told: set[str] = set()
         self._share, self._is_just_back = 1, False
-        self._lacking = self._seconds_alone = self._seconds_running = 0.0
+        self._seconds_alone = self._seconds_running = 0.0
 
-    def look(self, seconds: float, placed: int, others: "dict[ClusterRoom, int]") -> None:
+    def look(self, seconds: float, placed: int, rivals: "dict[ClusterRoom, int]") -> None:
         """The loader has been at work for `seconds` more, and `placed` actors have found room.
 
-        `others` has that count for this process's other loaders, whose sizes this may lower.
+        `rivals` has that count for this process's other loaders, whose sizes this may lower.
         """
         self._seconds_alone = self._seconds_alone + seconds if self.is_alone else 0.0
         self._seconds_running = self._seconds_running + seconds if placed else 0.0
         self._is_just_back = bool(placed) and not (self.is_alone or self._is_just_back)
         self.is_alone = True
         if self.size and placed >= self.size and self.size == self._workers:
-            self._lacking = 0.0
             return
         self.capacity = self.options.capacity()
-        self._lacking = self._lacking + seconds if placed < max(1, self.size) else 0.0
-        needs = self.options.needs.keys()
-        rivals = {room: count for room, count in others.items() if needs & room.options.needs}
         self._share = self._share_of_rank(self.size + sum(each.size for each in rivals))
         self.size = self._claim(list(rivals))
-        quiet_for = _SECONDS_BEFORE_TELLING if self.capacity < self.size else self.options.patience
-        if not placed:
-            self._wait_for_first(rivals)
-        elif self._lacking > quiet_for:
-            lead = f"Only {placed} of {self.size} Ray actors have started so far."
-            self._tell_of_room("some", lead)
-
-    def start_waiting_anew(self) -> None:
-        self._lacking = 0.0
 
     @property
     def _ranks(self) -> int:
@@ -75,6 +61,9 @@ class ClusterRoom:
             is_early = self._seconds_running < _SECONDS_FOR_ALL_RANKS_TO_START
             share = min(share, held + (free // self._ranks if is_early else free))
         return max(1, share)
+
+    def competes_with(self, other: "ClusterRoom") -> bool:
+        return bool(other.size and self.options.needs.keys() & other.options.needs)
 
     def _claim(self, rivals: "list[ClusterRoom]") -> int:
         """How many actors this loader may have, once the others have given up their surplus."""
@@ -117,26 +106,9 @@ class ClusterRoom:
             return False
         return not own or donor.size > own + 1 or self._seconds_alone > _SECONDS_BEFORE_TAKING_BACK
 
-    def _wait_for_first(self, rivals: "dict[ClusterRoom, int]") -> None:
-        if self._lacking > self.options.patience / 2 and self._take_by_force(rivals):
-            self._lacking = 0.0
-        elif self._lacking > self.options.patience:
-            is_full = self.capacity and self.options.short_of(ray.available_resources())
-            fix = "Add a node that fits, or ask for less in loader.ray."
-            if is_full:
-                fix = "Other ranks, loaders or jobs hold it, so lower loader.workers or add nodes."
-            raise ConfigError(
-                f"No Ray actor has started in {self.options.patience:g} s. "
-                f"{self.options.describe_room()}\n{fix} If nodes are on their way, or actors are "
-                "slow to start, raise loader.ray.patience."
-            )
-        elif self._lacking > _SECONDS_BEFORE_TELLING:
-            lead = "No Ray actor has started yet: they are slow to start, or waiting for room."
-            self._tell_of_room("none", lead)
-
-    def _take_by_force(self, rivals: "dict[ClusterRoom, int]") -> bool:
+    def take_by_force(self, rivals: "dict[ClusterRoom, int]") -> bool:
         """Where other jobs hold a part of the cluster, a share has less room than it promises."""
-        short = self.options.short_of(ray.available_resources())
+        short = self.options.lacking()
         donors = [each for each in rivals if rivals[each] and short <= each.options.needs.keys()]
         if not (donors and short and self.capacity and self._seconds_alone):
             return False
@@ -154,10 +126,7 @@ class ClusterRoom:
             "To spare the restarts, set loader.workers of each so that together they fit.",
         )
 
-    def _tell_of_room(self, kind: str, lead: str) -> None:
-        self._tell(kind, f"{lead} {self.options.describe_room()}", any_rank=True)
-
-    def _tell(self, kind: str, message: str, any_rank: bool = False) -> None:
+    def _tell(self, kind: str, message: str) -> None:
         if kind not in self._told:
             self._told.add(kind)
-            notice(message, any_rank=any_rank)
+            notice(message)

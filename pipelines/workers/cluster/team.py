@@ -30,6 +30,7 @@ from pipelines.workers.cluster.options import blaming_options
 from pipelines.workers.cluster.pickling import SharedParts
 from pipelines.workers.cluster.room import ClusterRoom
 from pipelines.workers.cluster.software import require_same_software
+from pipelines.workers.cluster.waiting import WaitForRoom
 from pipelines.workers.process_main import Failure
 
 _SECONDS_BETWEEN_LOOKS = 3.0
@@ -53,6 +54,7 @@ class ActorTeam:
 
     def __init__(self, blueprint: Rebuildable, room: ClusterRoom, shows_progress: bool) -> None:
         self.blueprint, self.room, self.shows_progress = blueprint, room, shows_progress
+        self._waiting = WaitForRoom(room)
         self._keepers = 0
         self._told_of: set[str] = set()
         self._fetched = Counter[str]()
@@ -150,7 +152,7 @@ class ActorTeam:
         for team in others:
             team.room.is_alone = False
         if time.monotonic() >= self._next_look:
-            self._look_for_room([team for team in others if team.size and team.is_connected])
+            self._look_for_room([team for team in others if team.is_connected])
         if len(self._actors) < self.size:
             for seat in sorted(set(range(self.size)) - self._actors.keys()):
                 self._start(seat)
@@ -159,7 +161,9 @@ class ActorTeam:
         # However long the loader has rested, that was no wait for room.
         waited = _SECONDS_BETWEEN_LOOKS if self._next_look else 0.0
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
-        self.room.look(waited, self._placed, {team.room: team._placed for team in others})
+        rivals = {team.room: team._placed for team in others if self.room.competes_with(team.room)}
+        self.room.look(waited, self._placed, rivals)
+        self._waiting.go_on(waited, self._placed, rivals)
         for team in (self, *others):
             team._shed_surplus()
 
@@ -246,7 +250,7 @@ class ActorTeam:
     def _remove(self, actor: ActorHandle) -> None:
         self._fetched.update(actor.fetched)
         self._actors.pop(actor.seat, None)
-        self.room.start_waiting_anew()
+        self._waiting.restart()
         actor.kill(self.is_connected)
 
 

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from pipelines import ConfigError
-from pipelines.workers.cluster import room, team
+from pipelines.workers.cluster import room, team, waiting
 from pipelines.workers.cluster.connection import connect
 from tests.helpers import column
 from tests.support.cluster import batches_of_all, counting, on_actors, until, with_maker
@@ -14,13 +14,11 @@ RANK_OF_TWO = {"sharding": {"rank": 0, "world_size": 2}}
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(team, "_SECONDS_BETWEEN_LOOKS", 0.2)
-    monkeypatch.setattr(room, "_SECONDS_BEFORE_TELLING", 0.0)
+    monkeypatch.setattr(waiting, "_SECONDS_BEFORE_TELLING", 0.0)
 
 
 def test_no_room_for_any_actor_is_an_error(cluster, impatient, capfd):
-    message = (
-        r"in 1 s. Each needs 3 CPU on one node, .* 3 of 4 CPU free, but no .*\nAdd a node"
-    )
+    message = r"in 1 s. Each needs 3 CPU on one node, .* 3 of 4 CPU free, but no .*\nAdd a node"
     with on_actors(counting(8, workers=1), transforms=[with_maker]) as other:
         actors = batches_of_all(other, 1)
         with pytest.raises(ConfigError, match=message):
