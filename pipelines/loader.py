@@ -162,13 +162,13 @@ class Loader:
 
     def stats(self, reset: bool = False) -> dict[str, Any]:
         """This rank's running figures, since the start or the last `reset`."""
-        (mode, workers, reason), fetched = self._executor.choice, self._links.figures()
+        mode, workers, reason = self._executor.choice
         if team := self._executor.team:
-            reason, fetched = team.describe(), team.with_fetched(fetched)
+            reason = team.describe()
         figures = self._stats.figures() | {"mode": mode, "workers": workers, "mode_reason": reason}
         if isinstance(self._executor, TimedExecutor):
             figures["stages"] = self._executor.stage_seconds(reset)
-        before = self._fetched_before
+        fetched, before = self._fetched(), self._fetched_before
         figures |= {name: total - before.get(name, 0) for name, total in fetched.items()}
         if reset:
             self._stats.reset()
@@ -188,6 +188,11 @@ class Loader:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _fetched(self) -> dict[str, Any]:
+        """The figures of stores since the loader was built, with those of its actors."""
+        own, team = self._links.figures(), self._executor.team
+        return team.with_fetched(own) if team else own
 
     def _tell_if_longer(self, steps: int | None, epoch: int) -> None:
         if steps and self._length_given and steps > self._length_given:

@@ -110,9 +110,7 @@ def profile(pipeline: Pipeline, step_time: float, max_batches: int, seconds: flo
         actors = len(executor.team.ready) if executor.team else 0
     if first is None:
         raise ConfigError("This rank has no batch to profile.\nChoose another sharding.rank.")
-    fetched = pipeline.links.figures()
-    if executor.team:
-        fetched = executor.team.with_fetched(fetched)
+    fetched = loader._fetched()
     everything = [*first[0], *spans, *own]
     if not stats["batches"]:
         spans, stats = first
