@@ -109,7 +109,8 @@ class ClusterRoom:
     def take_by_force(self, rivals: "dict[ClusterRoom, int]") -> bool:
         """Where other jobs hold a part of the cluster, a share has less room than it promises."""
         short = self.options.lacking()
-        donors = [each for each in rivals if rivals[each] and short <= each.options.needs.keys()]
+        running = [each for each, placed in rivals.items() if placed and each.size]
+        donors = [each for each in running if short <= each.options.needs.keys()]
         if not (donors and short and self.capacity and self._seconds_alone):
             return False
         for each, placed in rivals.items():  # or their waiting actors would get the room first

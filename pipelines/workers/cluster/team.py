@@ -162,8 +162,12 @@ class ActorTeam:
         waited = _SECONDS_BETWEEN_LOOKS if self._next_look else 0.0
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
         rivals = {team.room: team._placed for team in others if self.room.competes_with(team.room)}
+        had_turn = bool(self.size)
         self.room.look(waited, self._placed, rivals)
-        self._waiting.go_on(waited, self._placed, rivals)
+        if self.size and not had_turn:  # only now does it ask for an actor
+            self._waiting.restart()
+        else:
+            self._waiting.go_on(waited, self._placed, rivals)
         for team in (self, *others):
             team._shed_surplus()
 

@@ -129,6 +129,21 @@ def test_a_ranks_loaders_together_keep_to_its_share(cluster, impatient, cpus, wo
         until(lambda: ray.available_resources().get("CPU") == 2)
 
 
+def test_the_wait_for_a_turn_does_not_use_up_the_patience_for_a_start(cluster, monkeypatch):
+    monkeypatch.setattr(team, "_SECONDS_BETWEEN_LOOKS", 600.0)
+    config = counting(8, workers=1) | RANK_OF_TWO
+    training, validation = (on_actors(config, ray={"num_cpus": 2}) for _ in range(2))
+    own = validation._executor.team
+    with training, own.kept():
+        list(training)
+        own.load(None)
+        for sizes in ([1, 0], [0, 1]):
+            own.attend(0)
+            assert sizes_of(training, validation) == sizes
+            own._next_look = 1.0
+        assert training.stats()["mode_reason"] == "0 running"
+
+
 @pytest.fixture
 def other_job(cluster):
     """It holds one of the two nodes."""
