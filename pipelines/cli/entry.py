@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from pipelines.cli import actions  # noqa: F401  (importing registers them)
 from pipelines.cli.actions.run import RunAction
+from pipelines.cli.commands import COMMANDS
 from pipelines.cli.overview import overview
 from pipelines.cli.process_group import process_group
 from pipelines.cli.terminal import labelled
@@ -41,6 +42,11 @@ def _run(arguments: list[str], codes: list[int]) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if not arguments or {"-h", "--help"} & set(arguments):
         print(overview())
+        return
+    if command := COMMANDS.get(arguments[0]):
+        with _reported(codes):
+            command(arguments[1:])
+            sys.stdout.flush()
         return
 
     def job(read_config: Callable[[], dict[str, Any]], swept: list[str] | None) -> None:
