@@ -37,7 +37,7 @@ from pipelines.config.settings import (
     read_settings,
 )
 from pipelines.core.errors import ConfigError
-from pipelines.core.progress import notice
+from pipelines.core.progress import notice, quick_tasks_on_one_line
 from pipelines.core.work import Work
 from pipelines.feeds.feed import Feed
 from pipelines.feeds.planned import Planned
@@ -98,6 +98,7 @@ class Pipeline:
         return self.is_for_causal_lm or not self.has_own_collate
 
 
+@quick_tasks_on_one_line()
 def assemble(
     config: Mapping[str, Any],
     source: Any = None,

@@ -6,22 +6,147 @@ import textwrap
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any, TextIO
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TextIO
 
 from tqdm import tqdm
 
 from pipelines.core import ranks
 from pipelines.core.errors import printable
 
+QUICK_SECONDS = 1.0
+"""Work that ends within this time draws no bar."""
+
+_SECONDS_TO_END = 1.0
 _LOG_COLUMNS = 80
 _LOG_LINE = "{desc}: {percentage:3.0f}% {n_fmt}/{total_fmt} [{elapsed}<{remaining}, {rate_fmt}]"
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 10.0, 300.0
 
 
+class _UnlessQuick:
+    """Acts on a timer. Under tqdm's `delay`, work that is stuck would never show.
+
+    Never make one while holding the bars' lock: the new thread may have to finalise an old bar.
+    """
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._timer = threading.Timer(QUICK_SECONDS, action)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+        if self._timer is not threading.current_thread():
+            self._timer.join(_SECONDS_TO_END)
+
+
+class _Task(NamedTuple):
+    label: str
+    amount: int
+    unit: str
+
+
+def _summed(tasks: list[_Task]) -> str:
+    """Listing the sources and listing the targets become "Listing: 24 files"."""
+    groups: dict[tuple[str, str], list[_Task]] = {}
+    for task in tasks:
+        name = task.label.split()[0] if task.unit == "files" else task.label
+        groups.setdefault((name, task.unit), []).append(task)
+    counts = []
+    for (name, unit), group in groups.items():
+        labels, amount = {task.label for task in group}, sum(task.amount for task in group)
+        count = Bar.format_sizeof(amount, "B") if unit == "B" else f"{amount:,} {unit}"
+        counts.append(f"{labels.pop() if len(labels) == 1 else name}: {count}")
+    return "; ".join(counts)
+
+
+class _SharedLine:
+    """The counts of tasks that ended at once. None of them waits long to be shown."""
+
+    def __init__(self) -> None:
+        self._tasks: list[_Task] = []
+        self._timer: _UnlessQuick | None = None
+
+    def add(self, task: _Task) -> None:
+        with Bar.get_lock():
+            is_first = not self._tasks
+            self._tasks.append(task)
+        if is_first:
+            self._timer = _UnlessQuick(self._show)
+
+    def _show(self) -> None:
+        with Bar.get_lock():
+            if self._tasks:
+                notice(_summed(self._tasks), any_rank=True)
+            self._tasks = []
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._show()
+
+
+_SHARED_LINE: ContextVar[_SharedLine | None] = ContextVar("shared line", default=None)
+
+
+@contextmanager
+def quick_tasks_on_one_line() -> Iterator[None]:
+    line = _SharedLine()
+    token = _SHARED_LINE.set(line)
+    try:
+        yield
+    finally:
+        _SHARED_LINE.reset(token)
+        line.close()
+
+
 class Bar(tqdm):  # type: ignore[type-arg]
+    """Appears once its work has taken a while. Quick work leaves only its count."""
+
     # tqdm's monitor is a thread that would outlive the loader.
     monitor_interval = 0
+    leaves_count = True
+    _is_visible = False
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        if not self.disable:
+            self._shared_line = _SHARED_LINE.get()
+            self._timer = _UnlessQuick(self._appear)
+
+    def _appear(self) -> None:
+        with self.get_lock():
+            if not self.disable:
+                self._is_visible = True
+                self.display()
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> Any:
+        return self._is_visible and super().display(msg, pos)
+
+    def clear(self, nolock: bool = False) -> None:
+        if self._is_visible:
+            super().clear(nolock)
+
+    def close(self) -> None:
+        if self.disable:
+            return
+        self._timer.cancel()
+        if self.leave:
+            self._leave()
+        super().close()
+
+    def _leave(self) -> None:
+        if not self._is_visible:
+            self.leave = False
+            if self.leaves_count:
+                self._leave_count()
+
+    def _leave_count(self) -> None:
+        if self._shared_line is None:
+            self.write(str(self), file=sys.stderr)
+        else:
+            self._shared_line.add(_Task(self.desc, self.n, self.unit.strip()))
 
 
 def reset_lock() -> None:
@@ -33,12 +158,12 @@ reset_lock()
 
 
 class _Logged(Bar):
-    """For a log file: whole lines, at the start, at the end, and ever more rarely in between."""
+    """For a log file: whole lines, when it appears, at the end, and ever more rarely in between."""
 
     _pause, _due = _FIRST_PAUSE_SECONDS, 0.0
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
-        if msg is None and time.monotonic() >= self._due:
+        if self._is_visible and msg is None and time.monotonic() >= self._due:
             print(self, file=sys.stderr, flush=True)
             self._due = time.monotonic() + self._pause
             self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
@@ -46,12 +171,11 @@ class _Logged(Bar):
     def clear(self, nolock: bool = False) -> None:
         pass
 
-    def close(self) -> None:
-        if not self.disable:
-            if self.leave:
-                print(self, file=sys.stderr, flush=True)
-            self.leave = False
-        super().close()
+    def _leave(self) -> None:
+        if self._is_visible:
+            print(self, file=sys.stderr, flush=True)
+        super()._leave()
+        self.leave = False
 
 
 def bar(
@@ -62,7 +186,7 @@ def bar(
     watched = sys.stderr.isatty() or in_notebook
     options: dict[str, Any] = {"unit_scale": True} if unit == "B" else {}
     return (Bar if watched else _Logged)(
-        desc=label,
+        desc=printable(label),
         total=total,
         unit=unit if options else f" {unit}",
         disable=not (shown and (any_rank or ranks.is_first())),
@@ -74,6 +198,14 @@ def bar(
         bar_format=None if watched or not total else _LOG_LINE,
         **options,
     )
+
+
+@contextmanager
+def bar_if_slow(label: str, *, unit: str, shown: bool) -> Iterator[Callable[[int], object]]:
+    """Gives a function that counts. Work that ends at once leaves nothing."""
+    with bar(label, unit=unit, shown=shown) as counter:
+        counter.leaves_count = False
+        yield counter.update
 
 
 def notice(message: str, *, any_rank: bool = False) -> None:
@@ -88,20 +220,3 @@ def fitted(text: str, stream: TextIO) -> str:
     width = shutil.get_terminal_size().columns
     wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
     return "\n".join(map(wrapper.fill, text.split("\n")))
-
-
-@contextmanager
-def bar_if_slow(label: str, *, unit: str, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Gives a function that counts. A bar appears only if the work takes some time."""
-    began, done, counter = time.monotonic(), 0, None
-
-    def count(amount: int) -> None:
-        nonlocal done, counter
-        done += amount
-        if counter is None and time.monotonic() - began > 1:
-            counter = stack.enter_context(bar(label, unit=unit, shown=shown))
-        if counter is not None:
-            counter.update(done - counter.n)
-
-    with ExitStack() as stack:
-        yield count

@@ -136,7 +136,7 @@ def test_a_stream_has_no_length_and_may_be_endless(capsys):
     assert (loader.num_samples, tqdm(loader, disable=True).total) == (None, None)
     x, y = list(islice(loader, 3))[-1]
     assert x.tolist() == (-y).tolist() == list(range(64, 96))
-    assert "Epoch 0: 0 batches" in capsys.readouterr().err
+    assert "Epoch 0: 3 batches" in capsys.readouterr().err
 
 
 def test_a_running_generator_gives_one_epoch_and_then_an_error():

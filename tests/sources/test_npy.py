@@ -54,8 +54,8 @@ def test_the_preset_reads_a_users_root_and_split(capsys):
     loader = pipelines.load("dataset=en_hi", "source.root=en-hi", "split=test")
     assert [row[0] for row in column(loader, "source")] == [0, 1, 2, 3, 4]
     shown = capsys.readouterr()
-    assert "Listing source" in shown.err
-    assert "Indexing target: 100%" in shown.err
+    assert "Listing" in shown.err
+    assert "Indexing" in shown.err
     assert "sample data" not in shown.err
     assert shown.out == ""
 

@@ -235,6 +235,6 @@ class Listings:
                 url, contents = trees.popitem()
                 self._folders.setdefault(url, _Folder(contents))
 
-    def _counter(self, folder: str) -> AbstractContextManager[Callable[[int], None]]:
+    def _counter(self, folder: str) -> AbstractContextManager[Callable[[int], object]]:
         label = f"Listing {split_origin(folder)[0]}"
         return bar_if_slow(label, unit="objects", shown=self._progress)
