@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NoReturn, Self
 
+from pipelines.assembly.left_out import all_are_bad
 from pipelines.assembly.pipeline import Pipeline
 from pipelines.batch.skipping import PartialBatch, SkipCount
 from pipelines.core.errors import ConfigError, DataError
@@ -242,7 +243,7 @@ class Loader:
             any_good = True
             yield taken, batch, position
         if seen and not any_good and not start.done:
-            raise DataError("Every sample of the epoch is bad.\nSee the causes above.")
+            raise all_are_bad()
 
     def _restore(self, position: Position) -> None:
         self._position = self._restored = position

@@ -78,7 +78,9 @@ def _entry(field: str, section: Mapping[str, Any], context: Context) -> DecodeEn
         )
     inner = f"{where}.source"
     try:
-        decoder = DECODERS.create(options, where, replace(context, source_key=inner), default=field)
+        decoder = DECODERS.create(
+            options, where, replace(context, _source_key=inner), default=field
+        )
     except (ConfigError, DataError) as error:  # of a source within it
         raise type(error)(about_source_at(inner, str(error))) from error.__cause__
     if not (callable(decoder) or optional(decoder, "decode_batch")):

@@ -185,7 +185,7 @@ def _planned(parts: Parts, team: "ActorTeam | None") -> Pipeline:
         named,
         collate,
         collator_with,
-        context.doubts,
+        context._doubts,
         links,
         with_blocks_for_actors(prefetcher, job, worker_settings),
         shares,

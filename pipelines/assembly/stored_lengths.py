@@ -17,6 +17,7 @@ from pipelines.assembly.transforms import Transforms
 from pipelines.core.columns import as_numbers, is_numeric
 from pipelines.core.deferred import is_deferred, realised
 from pipelines.core.errors import SampleError, quoted
+from pipelines.core.number_types import EXACT_IN_A_FLOAT
 from pipelines.core.protocols import Array, Column, Columns, Indices
 from pipelines.decode_step.field_decoder import FieldDecoder
 from pipelines.plan.selection import Selection
@@ -42,7 +43,7 @@ class WholeUnits(NamedTuple):
         if (table % 1).any() or longest > 2**31:
             scale = 10.0 ** min(100, _DIGITS_KEPT - 1 - math.floor(math.log10(longest)))
         # The slack is for decimals such as 0.1, which a float holds only nearly.
-        budget = max(1, math.floor(min(limit * scale + 1e-6, 2**53)))
+        budget = max(1, math.floor(min(limit * scale + 1e-6, EXACT_IN_A_FLOAT)))
         whole = np.minimum(np.ceil(table * scale - 1e-6), budget)
         return cls(np.where(table < 0, -1, whole).astype(np.int64), budget)
 

@@ -18,8 +18,9 @@ T = TypeVar("T")
 
 Positive: TypeAlias = Annotated[int, pydantic.Field(gt=0)]
 Count: TypeAlias = Annotated[int, pydantic.Field(ge=0)]
-Seconds: TypeAlias = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
+Amount: TypeAlias = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 NonNegative: TypeAlias = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
+Seconds: TypeAlias = NonNegative
 Level: TypeAlias = Annotated[int, pydantic.Field(ge=0, le=255)]
 Share: TypeAlias = Annotated[float, pydantic.Field(ge=0, le=1)]
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeVar
 
 import pydantic
 
-from pipelines.components.options import Count, Positive, Seconds, Share, instantiate
+from pipelines.components.options import Amount, Count, Positive, Seconds, Share, instantiate
 from pipelines.core.errors import ConfigError
 from pipelines.core.protocols import Mode, Tail
 
 T = TypeVar("T")
-Amount: TypeAlias = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 
 
 class Live:

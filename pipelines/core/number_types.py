@@ -11,7 +11,7 @@ import numpy as np
 from pipelines.core.errors import SampleError
 from pipelines.core.protocols import Array
 
-_EXACT_IN_FLOAT64 = 2**53
+EXACT_IN_A_FLOAT = 2**53
 
 
 def exact_array(values: Any) -> Array:
@@ -19,7 +19,7 @@ def exact_array(values: Any) -> Array:
     array = np.asarray(values)
     if array.dtype != np.float64 or not isinstance(values, list | tuple):
         return array
-    if not ((np.abs(array) >= _EXACT_IN_FLOAT64) & np.isfinite(array)).any():
+    if not ((np.abs(array) >= EXACT_IN_A_FLOAT) & np.isfinite(array)).any():
         return array
     objects = np.array(values, object)
     whole = [int(each) for each in objects.flat if isinstance(each, int | np.integer)]
@@ -59,7 +59,7 @@ def require_exact(name: str, array: Array, dtype: np.dtype[Any], position: int) 
     if array.dtype.kind not in "iu" or array.dtype == dtype or not array.size:
         return
     least, most = int(array.min()), int(array.max())
-    is_rounded = dtype.kind in "fc" and max(most, -least) > _EXACT_IN_FLOAT64
+    is_rounded = dtype.kind in "fc" and max(most, -least) > EXACT_IN_A_FLOAT
     if is_rounded or (dtype.kind == "u" and least < 0):
         raise SampleError(
             position,

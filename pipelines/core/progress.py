@@ -43,7 +43,7 @@ class _UnlessQuick:
 
 class _Task(NamedTuple):
     label: str
-    amount: int
+    amount: float
     unit: str
 
 
@@ -69,14 +69,14 @@ class _SharedLine:
         self._timer: _UnlessQuick | None = None
 
     def add(self, task: _Task) -> None:
-        with Bar.get_lock():
+        with _lock_of_bars():
             is_first = not self._tasks
             self._tasks.append(task)
         if is_first:
             self._timer = _UnlessQuick(self._show)
 
     def _show(self) -> None:
-        with Bar.get_lock():
+        with _lock_of_bars():
             if self._tasks:
                 notice(_summed(self._tasks), any_rank=True)
             self._tasks = []
@@ -116,7 +116,7 @@ class Bar(tqdm):  # type: ignore[type-arg]
             self._timer = _UnlessQuick(self._appear)
 
     def _appear(self) -> None:
-        with self.get_lock():
+        with _lock_of_bars():
             if not self.disable:
                 self._is_visible = True
                 self.display()
@@ -147,6 +147,10 @@ class Bar(tqdm):  # type: ignore[type-arg]
             self.write(str(self), file=sys.stderr)
         else:
             self._shared_line.add(_Task(self.desc, self.n, self.unit.strip()))
+
+
+def _lock_of_bars() -> Any:
+    return Bar.get_lock()  # type: ignore[no-untyped-call]
 
 
 def reset_lock() -> None:
@@ -211,6 +215,19 @@ def bar_if_slow(label: str, *, unit: str, shown: bool) -> Iterator[Callable[[int
 def notice(message: str, *, any_rank: bool = False) -> None:
     if any_rank or ranks.is_first():
         Bar.write(fitted(printable(message), sys.stderr), file=sys.stderr)
+
+
+class OnceOnly:
+    """Gives only the first notice about each subject."""
+
+    def __init__(self, *, any_rank: bool = False) -> None:
+        self._any_rank = any_rank
+        self._subjects: set[str] = set()
+
+    def notice(self, subject: str, message: str) -> None:
+        if subject not in self._subjects:
+            self._subjects.add(subject)
+            notice(message, any_rank=self._any_rank)
 
 
 def fitted(text: str, stream: TextIO) -> str:

@@ -23,11 +23,17 @@ _TASK_VARIABLES = (
 )
 
 
-def launched() -> Placement | None:
-    """The place that the process group gives, else the launcher's variables, else None."""
+def in_process_group() -> Placement | None:
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return Placement(distributed.get_rank(), distributed.get_world_size())
+    return None
+
+
+def launched() -> Placement | None:
+    """The place that the process group gives, else the launcher's variables, else None."""
+    if place := in_process_group():
+        return place
     rank, world_size = os.environ.get("RANK"), os.environ.get("WORLD_SIZE")
     if not rank or not world_size:
         return None

@@ -3,19 +3,17 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-import pydantic
 from PIL import ExifTags, Image
 
 from pipelines.core.errors import DataError
-from pipelines.core.progress import notice
+from pipelines.core.progress import OnceOnly
 
 FrameChoice = Literal["first"]
 Alpha = Literal["drop", "white", "black"]
 Exif = Literal["apply", "ignore"]
-WhiteLevel = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 
 OWNERS = "the images source, decode_image or the decoder (decode: {image: {...}})"
 
@@ -23,13 +21,11 @@ _AS_STORED = "decode: {image: {type: array}} gives"
 _DEEP_COLOR = re.compile(r";16[BLN]")
 _WHITE_OF_16_BITS = 65535.0
 
-_noticed: set[str] = set()
+_once = OnceOnly(any_rank=True)
 
 
 def notice_once(path: str, text: str) -> None:
-    if text not in _noticed:
-        _noticed.add(text)
-        notice(f"{path} {text}", any_rank=True)
+    _once.notice(text, f"{path} {text}")
 
 
 class OncePerKind:

@@ -20,10 +20,6 @@ from pipelines.decoders.jpeg import CHANNELS, decode_jpeg, segments_end
 Color = Literal["rgb", "gray", "rgba"]
 
 MAX_PIXELS = 170_000_000
-SUFFIXES = (
-    ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".jpe", ".jfif", ".mpo",
-    ".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm",
-)  # fmt: skip
 
 # Only these are tried, since some of Pillow's other readers start external programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pipelines.components.options import Positive
+from pipelines.components.options import Amount, Positive
 from pipelines.components.registry import register
 from pipelines.core.columns import as_numbers, is_numeric
 from pipelines.core.content import Content
@@ -22,7 +22,6 @@ from pipelines.decoders.conversion import (
     Exif,
     FrameChoice,
     OncePerKind,
-    WhiteLevel,
 )
 from pipelines.decoders.images import MAX_PIXELS, Color, open_picture, pixels_of
 from pipelines.decoders.jpeg import CHANNELS
@@ -42,7 +41,7 @@ class ImageDecoder(BuiltIn):
         max_pixels: Positive = MAX_PIXELS,
         frames: FrameChoice | None = None,
         alpha: Alpha | None = None,
-        white_level: WhiteLevel | None = None,
+        white_level: Amount | None = None,
         exif: Exif | None = None,
     ) -> None:
         self._color, self._reduce, self._max_pixels = color, reduced_decoding, max_pixels

@@ -1,6 +1,5 @@
 """Lets the ranks of a stream tell each other, before each step, whether they have a batch."""
 
-import sys
 import threading
 import weakref
 from datetime import timedelta
@@ -10,7 +9,7 @@ from typing import Any
 from pipelines.core.columns import digest
 from pipelines.core.errors import DataError, first_line
 from pipelines.core.progress import notice
-from pipelines.core.ranks import Placement
+from pipelines.core.ranks import Placement, in_process_group
 
 _SECONDS_BEFORE_A_NOTICE = 60.0
 
@@ -28,10 +27,7 @@ class RollCall:
     @staticmethod
     def is_possible(place: Placement) -> bool:
         """Whether the process group consists of just the ranks that share the data."""
-        distributed = sys.modules.get("torch.distributed")
-        if not (distributed and distributed.is_available() and distributed.is_initialized()):
-            return False
-        return place == (distributed.get_rank(), distributed.get_world_size())
+        return place == in_process_group()
 
     def check_start(self, firsts: list[Any]) -> None:
         (fewest, _), (least, most) = self._ask(len(firsts), int(digest(firsts)[:15], 16))

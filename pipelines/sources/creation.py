@@ -21,7 +21,7 @@ def make_source(section: Mapping[str, Any] | None, live: Any, context: Context) 
             "Choose a preset (dataset=en_hi) or a format (source=tsv source.path=FILE)."
         )
     data = SOURCES.create(
-        with_sample_data(dict(section), context.cache_dir, context.source_key), "source", context
+        with_sample_data(dict(section), context.cache_dir, context._source_key), "source", context
     )
     return ResolvedSource(adapt(data, context.split), section)
 

@@ -217,7 +217,7 @@ def _made(name: str, section: Any, context: Context) -> ResolvedSource:
         raise ConfigError(f"source.sources.{name} is no section.\nWrite {{type: ..., path: ...}}.")
     key = f"source.sources.{name}"
     try:
-        made = make_source(section, live, replace(context, source_key=key))
+        made = make_source(section, live, replace(context, _source_key=key))
     except (ConfigError, DataError) as error:
         raise type(error)(about_source_at(key, str(error))) from error.__cause__
     if made.capabilities.is_stream or made.capabilities.is_mix:

@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Any, TypeAlias
+from typing import Any, TypeAlias
 
-import pydantic
-
-from pipelines.components.options import Count, instantiate
+from pipelines.components.options import Count, NonNegative, instantiate
 from pipelines.core.errors import ConfigError, listed, suggest
 
-Weight: TypeAlias = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
-Weights: TypeAlias = dict[str, Weight] | list[str]
+Weights: TypeAlias = dict[str, NonNegative] | list[str]
 """A list names the sources that are drawn by their sizes."""
 
 

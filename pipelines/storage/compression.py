@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 from backports import zstd
 
 from pipelines.core.errors import DataError
+from pipelines.core.suffixes import COMPRESSED_SUFFIXES
 
 MAGIC_BYTES = 10
 INPUT_BYTES = 64 << 10
 """Each stream's end copies the rest of its chunk, and a file may have a stream for each line."""
 
-_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 _LONG_WINDOWS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}  # zstd --long=31
 
 
@@ -59,14 +59,14 @@ _CODECS = (
 
 
 def compressed_or_not(suffixes: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(kind + ending for ending in ("", *_SUFFIXES) for kind in suffixes)
+    return tuple(kind + ending for ending in ("", *COMPRESSED_SUFFIXES) for kind in suffixes)
 
 
 def is_compressed(head: bytes, name: str) -> bool:
     """`head` has the first `MAGIC_BYTES`, unless the file is shorter."""
     if _codec_of(head):
         return True
-    if len(head) < MAGIC_BYTES and name.lower().endswith(_SUFFIXES) and b"\n" not in head:
+    if len(head) < MAGIC_BYTES and name.lower().endswith(COMPRESSED_SUFFIXES) and b"\n" not in head:
         raise _damaged(name, f"it has only {len(head)} bytes")
     return False
 

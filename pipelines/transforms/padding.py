@@ -15,7 +15,7 @@ from pipelines.core.deferred import holds_deferred, realised, realising
 from pipelines.core.deferred_sound import DeferredSound
 from pipelines.core.errors import SampleError, suggest
 from pipelines.core.number_types import common_type
-from pipelines.core.progress import notice
+from pipelines.core.progress import OnceOnly
 from pipelines.core.protocols import Array, BuiltIn, Column, Columns
 from pipelines.core.sequences import Sequences
 from pipelines.core.steps import AmongPositions
@@ -60,7 +60,7 @@ class Pad(BuiltIn):
         self._fields, self._value, self._length = fields, value, length
         self._multiple_of, self._axes = multiple_of, axes
         self.cacheable = length is not None
-        self._told: set[str] = set()
+        self._once = OnceOnly()
 
     def transform_batch(self, columns: Columns, draws: Draws) -> Columns:
         padded, narrow = with_float32(columns, self._fields)
@@ -110,12 +110,11 @@ class Pad(BuiltIn):
         )
 
     def _tell_of_sequence(self, name: str) -> None:
-        if name not in self._told:
-            self._told.add(name)
-            notice(
-                f'pad takes the list of arrays in "{name}" for a sequence, and makes one tensor of '
-                "it.\nSay which fields to pad with its option `fields`, and leave out any views."
-            )
+        self._once.notice(
+            name,
+            f'pad takes the list of arrays in "{name}" for a sequence, and makes one tensor of '
+            "it.\nSay which fields to pad with its option `fields`, and leave out any views.",
+        )
 
     def takes(self, field: str) -> bool:
         return self._fields is None or field in as_names(self._fields)

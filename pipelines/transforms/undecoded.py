@@ -6,6 +6,7 @@ from typing import Any
 from pipelines.components.options import OptionError
 from pipelines.core.progress import notice
 from pipelines.core.protocols import Columns
+from pipelines.core.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 _FIRST_BYTES = {
     "image": re.compile(
@@ -13,10 +14,7 @@ _FIRST_BYTES = {
     ),
     "video": re.compile(rb"....ftyp(?!M4A)|\x1aE\xdf\xa3|RIFF....AVI ", re.S),
 }
-_SUFFIXES = {
-    "image": (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    "video": (".mp4", ".avi", ".mkv", ".mov", ".webm"),
-}
+_SUFFIXES = {"image": IMAGE_SUFFIXES, "video": VIDEO_SUFFIXES}
 _FORMS = (str, "a path"), (dict, "{bytes, path}"), (bytes, "the bytes of a file")
 
 _told: set[str] = set()

@@ -39,12 +39,16 @@ class Stats:
         self._samples += len(step.indices) - padding
         self._padding += padding
 
+    @property
+    def samples_with_pieces(self) -> float:
+        """Under packing, each piece of a long sample counts as its share, and not only the last."""
+        return self._samples + self._unfinished
+
     def figures(self) -> dict[str, Any]:
-        seconds, samples = self._waiting + self._training, self._samples + self._unfinished
+        seconds, samples = self._waiting + self._training, self.samples_with_pieces
         return {
             "batches": self._batches,
             "samples": self._samples,
-            "unfinished": round(self._unfinished, 9) or 0.0,  # and not -0.0
             "padding": self._padding,
             "skipped": self.skipped,
             "seconds": seconds,

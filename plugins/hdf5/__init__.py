@@ -6,7 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, Literal
 
-from pipelines import ConfigError, Context, DataError, Files, register
+from pipelines import ConfigError, Context, DataError, Files, field_names, register
 
 from .contents import DatasetFacts, datasets
 from .doubts import columns_of_one_split, numbered_like_samples
@@ -89,10 +89,7 @@ def _new_names(columns: list[str] | dict[str, str | None], split: str) -> dict[s
     given = dict.fromkeys(columns) if isinstance(columns, list) else columns
     # A config's keys are not interpolated.
     stored = {old.replace("${split}", split).strip("/"): new for old, new in given.items()}
-    names = {old: new or old for old, new in stored.items()}
-    if len(set(names.values())) < len(names):
-        raise ConfigError("source.columns gives two datasets one name.\nMake the new names differ.")
-    return names
+    return field_names(stored)
 
 
 def _doubt_fields(context: Context, path: str, datasets: list[DatasetFacts]) -> None:

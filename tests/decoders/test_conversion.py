@@ -4,6 +4,7 @@ from PIL import Image
 
 import pipelines
 from pipelines import DataError
+from pipelines.core.progress import OnceOnly
 from pipelines.decoders import conversion
 from tests.helpers import loader_of, write
 from tests.support.decoding import decoded, encoded, manifest
@@ -46,7 +47,7 @@ TWELVE_BITS = encoded(np.array([[4095]], np.uint16))
 def test_what_is_lost_is_told_once_until_it_is_settled(
     read, data, assumed, said, option, settled, monkeypatch, capsys
 ):
-    monkeypatch.setattr(conversion, "_noticed", set())
+    monkeypatch.setattr(conversion, "_once", OnceOnly())
     assert read(data, **option).tolist() == [[[settled] * 3]]
     assert not capsys.readouterr().err
     assert read(data).tolist() == [[[assumed] * 3]]

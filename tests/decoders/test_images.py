@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 import pipelines
 from pipelines import DataError
+from pipelines.core.progress import OnceOnly
 from pipelines.decoders import conversion
 from pipelines.decoders import images as decoder
 from tests.helpers import loader_of, noise, write
@@ -101,7 +102,7 @@ def saved(picture, kind, **options):
 
 @pytest.mark.parametrize("white", [255, 65535])
 def test_a_tiff_of_32_bit_integers_is_not_black(white, monkeypatch, capsys):
-    monkeypatch.setattr(conversion, "_noticed", set())
+    monkeypatch.setattr(conversion, "_once", OnceOnly())
     data = saved(Image.fromarray(np.array([[0, white // 5, white]], np.int32)), "TIFF")
     for _ in range(2):
         assert pipelines.decode_image(data, "gray").ravel().tolist() == [0, 51, 255]

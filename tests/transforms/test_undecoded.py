@@ -35,3 +35,11 @@ def test_beside_a_picture_only_a_field_with_a_picture_s_name_is_told_of(capsys):
     assert not capsys.readouterr().err
     through({"to_tensor": {}}, image=[noise(8, 8)], road_mask=[PNG])
     assert "decode: {road_mask: {type: mask}}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("path", "decoder"), [("a.avif", "image"), ("a.ppm", "image"), ("a.m4v", "video")]
+)
+def test_a_path_of_any_kind_that_is_read_gets_the_advice(path, decoder):
+    with pytest.raises(ConfigError, match=f"type: {decoder}"):
+        list(decoded([{"file": path}], None, {"scale": {"size": 4}}))

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipelines.assembly.where.operands import EXACT_IN_A_FLOAT, Operand, number_in
+from pipelines.assembly.where.operands import Operand, number_in
 from pipelines.assembly.where.samples import Samples
 from pipelines.core.errors import ConfigError, SampleError, quoted, suggest
+from pipelines.core.number_types import EXACT_IN_A_FLOAT
 from pipelines.core.protocols import Array, Indices
 
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {

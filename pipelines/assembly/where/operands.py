@@ -14,9 +14,8 @@ import pandas as pd
 
 from pipelines.core.columns import as_numbers, is_numeric
 from pipelines.core.errors import ConfigError, SampleError, quoted
+from pipelines.core.number_types import EXACT_IN_A_FLOAT
 from pipelines.core.protocols import Array, Column, Indices
-
-EXACT_IN_A_FLOAT = 2**53
 
 _NULL_WORDS = {"", "na", "n/a", "null", "none"}
 _TRUTHS = dict.fromkeys(["true", "t", "yes", "y"], 1) | dict.fromkeys(["false", "f", "no", "n"], 0)

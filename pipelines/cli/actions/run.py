@@ -71,6 +71,7 @@ class RunAction:
             epochs += 1
         seconds = time.perf_counter() - started
         return loader.stats() | {
+            "samples": loader._stats.samples_with_pieces,
             "epochs": epochs,
             "bytes": size,
             "fields": fields,
@@ -83,7 +84,7 @@ def _summarise(ranks: list[dict[str, Any]]) -> dict[str, Any]:
         return sum(rank[name] for rank in ranks)
 
     seconds = max(rank["seconds"] for rank in ranks)
-    samples = total("samples") + total("unfinished")
+    samples = total("samples")
     return {
         "samples": math.ceil(round(samples, 6)),
         **{name: total(name) for name in ("batches", "skipped", "padding")},

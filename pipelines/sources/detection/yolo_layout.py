@@ -9,8 +9,8 @@ import yaml
 
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, listed
+from pipelines.core.suffixes import IMAGE_SUFFIXES
 from pipelines.core.urls import joined
-from pipelines.decoders.images import SUFFIXES
 from pipelines.sources.detection.stored_arrays import text_of
 from pipelines.sources.split_names import is_split, spellings_of
 from pipelines.storage import store_for
@@ -130,7 +130,9 @@ class DataYaml:
 
     def _found_in(self, folder: str) -> list[str]:
         option, progress = f"the split in {self.file}", self._context.progress
-        return list_files(self._store, folder, SUFFIXES, option=option, progress=progress).paths
+        return list_files(
+            self._store, folder, IMAGE_SUFFIXES, option=option, progress=progress
+        ).paths
 
     def _listed_in(self, file: str) -> list[str]:
         lines = (line.strip(" \t\r\x1a") for line in _text(self._store, file).splitlines())

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from pipelines.core.errors import DataError
-from pipelines.decoders.images import SUFFIXES
+from pipelines.core.suffixes import IMAGE_SUFFIXES
 from pipelines.storage.listing import natural_key, own_subfolders, visible_entries
 from pipelines.storage.store import Store
 
@@ -44,7 +44,9 @@ class Folders:
         return ["/".join(names[level - 1] for level in levels) for names in found if names]
 
     def holds_pictures(self, folder: str) -> bool:
-        return any(name.lower().endswith(SUFFIXES) for name in islice(self._file_names(folder), 10))
+        return any(
+            name.lower().endswith(IMAGE_SUFFIXES) for name in islice(self._file_names(folder), 10)
+        )
 
     def _file_names(self, folder: str) -> Iterator[str]:
         """Those in the folder itself, then those deeper down."""

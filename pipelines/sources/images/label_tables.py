@@ -15,8 +15,8 @@ import numpy as np
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, listed, suggest
 from pipelines.core.progress import notice
-from pipelines.core.protocols import Column
-from pipelines.decoders.images import SUFFIXES
+from pipelines.core.protocols import Columns
+from pipelines.core.suffixes import IMAGE_SUFFIXES
 from pipelines.sources.creation import make_inner_source
 from pipelines.sources.images import imagenet
 from pipelines.sources.images.matching import Matcher, nearest
@@ -35,12 +35,11 @@ _JUDGED_LINES = 100
 _LARGEST_LIST = 1 << 31
 _FOREIGN_OPTION = re.compile(r"source\.(?!encoding)|on_error")
 
-_Columns = dict[str, Column]
 _Locate = Callable[[int], str]
 
 
 class LabelTable:
-    def __init__(self, path: str, columns: _Columns, locate: _Locate, matcher: Matcher) -> None:
+    def __init__(self, path: str, columns: Columns, locate: _Locate, matcher: Matcher) -> None:
         self.path, self._columns, self.locate, self._matcher = path, columns, locate, matcher
         self.columns = list(columns)
 
@@ -154,7 +153,7 @@ def _own_advice() -> Iterator[None]:
 
 def _delimited(
     path: str, matcher: Matcher, encoding: str | None, context: Context
-) -> tuple[_Columns, _Locate]:
+) -> tuple[Columns, _Locate]:
     def read(names: list[str] | None) -> Table:
         delimiter = "," if path.lower().endswith(".csv") else "\t"
         options = TableOptions(delimiter, None, "auto", names, None, MAX_ROW_BYTES)
@@ -174,7 +173,7 @@ def _delimited(
 
 def _aligned(
     path: str, matcher: Matcher, encoding: str | None, context: Context
-) -> tuple[_Columns, _Locate] | None:
+) -> tuple[Columns, _Locate] | None:
     """A list of names and labels with spaces between them. None if it has another delimiter."""
     store = store_for(context)
     text = read_text(store, path, encoding, _LARGEST_LIST)
@@ -200,11 +199,13 @@ def _aligned(
                 f"{path}, line {number} has {len(row)} columns, but line {numbers[0]} has {width}."
                 "\nFix the line, or separate the columns by tabs if labels hold spaces."
             )
-    columns: _Columns = dict(zip(header, map(list, zip(*rows, strict=True)), strict=True))
+    columns: Columns = dict(zip(header, map(list, zip(*rows, strict=True)), strict=True))
     return columns, lambda row: f"{path}, line {numbers[row]}"
 
 
-_NAME_AND_REST = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))})) +(.*)", re.IGNORECASE)
+_NAME_AND_REST = re.compile(
+    rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})) +(.*)", re.IGNORECASE
+)
 
 
 def _words(line: str) -> list[str]:
@@ -224,7 +225,7 @@ def _is_delimited(lines: list[str], matcher: Matcher) -> bool:
 
 
 def _names_a_picture(cell: str, matcher: Matcher) -> bool:
-    return matcher.knows(cell) or cell.lower().endswith(SUFFIXES)
+    return matcher.knows(cell) or cell.lower().endswith(IMAGE_SUFFIXES)
 
 
 def _numbered(width: int) -> list[str]:

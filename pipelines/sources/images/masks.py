@@ -4,7 +4,7 @@ import os
 
 from pipelines.core.context import Context
 from pipelines.core.errors import counted
-from pipelines.decoders.images import SUFFIXES
+from pipelines.core.suffixes import IMAGE_SUFFIXES
 from pipelines.sources.images.pictures import Pictures
 from pipelines.storage import store_for
 from pipelines.storage.listing import list_files
@@ -22,7 +22,7 @@ def find_masks(
     if (folder := pictures.layout.masks) is None:
         return {}
     store, matcher = store_for(context), pictures.matcher
-    masks = list_files(store, folder, SUFFIXES, option="source.masks", progress=False).paths
+    masks = list_files(store, folder, IMAGE_SUFFIXES, option="source.masks", progress=False).paths
     partners = matcher.partners(masks, folder)
     if (alone := matcher.without(partners)) and not (leave_out and partners):
         raise matcher.unpaired(alone, f"mask in {folder}", masks, _NO_MASK)

@@ -5,14 +5,13 @@ from collections import Counter
 
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, listed
-from pipelines.decoders.images import SUFFIXES
+from pipelines.core.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from pipelines.storage import store_for
 from pipelines.storage.listing import Listing, list_files
 
-_VIDEOS = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".m4v")
 _UNREAD = (
     ".heic", ".heif", ".dcm", ".dicom", ".jxl", ".exr", ".hdr", ".tga", ".psd", ".svg", ".svs",
-    ".dng", ".cr2", ".nef", ".arw", ".nii", ".nii.gz", ".npy", *_VIDEOS,
+    ".dng", ".cr2", ".nef", ".arw", ".nii", ".nii.gz", ".npy", *VIDEO_SUFFIXES,
 )  # fmt: skip
 
 
@@ -26,8 +25,8 @@ def list_pictures(path: str | list[str], suffixes: list[str] | None, context: Co
         return listing_of(tuple("." + suffix.lower().lstrip(".") for suffix in suffixes))
     patterns = [path] if isinstance(path, str) else path
     if not all(each and store.kind(store.absolute(each)) == "folder" for each in patterns):
-        return listing_of(SUFFIXES)
-    listing = listing_of(SUFFIXES + _UNREAD)
+        return listing_of(IMAGE_SUFFIXES)
+    listing = listing_of(IMAGE_SUFFIXES + _UNREAD)
     endings = {ending.lower() for ending in {each[-4:] for each in listing.paths}}
     if endings.isdisjoint(suffix[-4:] for suffix in _UNREAD):
         return listing
@@ -40,7 +39,7 @@ def list_pictures(path: str | list[str], suffixes: list[str] | None, context: Co
 
 def _tell_of_unread(unread: list[str], pictures: list[str], context: Context) -> None:
     kinds = Counter(map(_suffix, unread)).most_common()
-    decoder = {".npy": "array", **dict.fromkeys(_VIDEOS, "video")}.get(kinds[0][0])
+    decoder = {".npy": "array", **dict.fromkeys(VIDEO_SUFFIXES, "video")}.get(kinds[0][0])
     fix = f"the {decoder} decoder" if decoder else "a decoder of your own (register.decoder)"
     cause = (
         f"The images source passes over {listed(f'{count:,} {kind}' for kind, count in kinds)} "

@@ -11,8 +11,8 @@ from itertools import chain
 
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, first_line, listed
+from pipelines.core.suffixes import IMAGE_SUFFIXES
 from pipelines.core.urls import is_absolute
-from pipelines.decoders.images import SUFFIXES
 from pipelines.sources.images.classes import are_class_numbers
 from pipelines.sources.images.folders import Folders
 from pipelines.sources.images.label_search import training_tables
@@ -132,7 +132,7 @@ class OtherSplits:
 
     def _matcher_of(self, layout: FolderLayout) -> Matcher:
         store = self.folders.store
-        listing = list_files(store, layout.pictures, SUFFIXES, option="", progress=False)
+        listing = list_files(store, layout.pictures, IMAGE_SUFFIXES, option="", progress=False)
         return Matcher(listing.paths, layout.pictures)
 
     def _texts_in(self, place: str, matcher: Matcher, columns: list[str]) -> set[str]:

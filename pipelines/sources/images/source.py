@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pipelines.components.options import Positive
+from pipelines.components.options import Amount, Positive
 from pipelines.components.registry import register
 from pipelines.core.context import Context
 from pipelines.core.deferred import realised
@@ -19,7 +19,6 @@ from pipelines.decoders.conversion import (
     Exif,
     FrameChoice,
     OncePerKind,
-    WhiteLevel,
 )
 from pipelines.decoders.images import MAX_PIXELS, Color, largest_file, open_mask, open_picture
 from pipelines.sources.images.labelling import Labelling
@@ -68,7 +67,7 @@ class Images(BuiltIn):
         suffixes: list[str] | None = None,
         frames: FrameChoice | None = None,
         alpha: Alpha | None = None,
-        white_level: WhiteLevel | None = None,
+        white_level: Amount | None = None,
         exif: Exif | None = None,
     ) -> None:
         self._color, self._reduce, self._max_pixels = color, reduced_decoding, max_pixels

@@ -7,6 +7,7 @@ import numpy as np
 
 from pipelines.core.context import Context
 from pipelines.core.errors import DataError
+from pipelines.core.suffixes import COMPRESSED_SUFFIXES
 from pipelines.sources.faulty_files import Faults
 from pipelines.sources.npy.header import MAX_HEADER_BYTES, read_header
 from pipelines.sources.tokens.bare import bare_type
@@ -17,7 +18,7 @@ from pipelines.storage.visiting import for_each_file
 _HEAD_BYTES = 2048
 _LLMC_HEADER_BYTES = 1024
 _LLMC_TYPES = {(20240520, 1): "<u2", (20240801, 7): "<u4"}
-_OTHER_KINDS = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".zip", ".npz", ".parquet", ".pt", ".idx")
+_OTHER_KINDS = (*COMPRESSED_SUFFIXES, ".zip", ".npz", ".parquet", ".pt", ".idx")
 
 
 class TokenLayout(NamedTuple):

@@ -114,7 +114,8 @@ class CachedCopy:
         if out.tell() > self.max_gb * 1e9:
             raise DataError(
                 f"{self._original} unpacks to more than {self.max_gb:g} GB.\n"
-                "If that is right, raise source.max_unpacked_gb."
+                "If that is right, unpack it yourself. Tables and npy can instead raise "
+                "source.max_unpacked_gb."
             )
         if shutil.disk_usage(self.cache_dir / "copies").free < KEPT_FREE_BYTES:
             raise self._no_room("the disk is nearly full")

@@ -10,7 +10,7 @@ from typing import Literal
 import ray
 
 from pipelines.core.errors import counted
-from pipelines.core.progress import notice
+from pipelines.core.progress import OnceOnly
 from pipelines.core.ranks import launched
 from pipelines.workers.cluster.options import ActorOptions
 
@@ -28,7 +28,7 @@ class ClusterRoom:
         self.capacity = 0
         self.is_alone = False
         """Whether no other loader of this process has been at work since the last look."""
-        self._told: set[str] = set()
+        self._once = OnceOnly()
         self._share, self._is_just_back = 1, False
         self._seconds_alone = self._seconds_running = 0.0
 
@@ -71,7 +71,7 @@ class ClusterRoom:
         if self._workers != "auto" and self._ranks == 1 and not (rivals and self.capacity):
             return wanted  # those that wait take nobody's room, and let an autoscaler know
         if self._workers != "auto" and self._share < wanted and self._ranks > 1:
-            self._tell(
+            self._once.notice(
                 "shared",
                 f"The Ray cluster has room for {counted(self.capacity, 'actor')}, so each of "
                 f"{self._ranks} ranks starts {self._share} of its {wanted}. More start as nodes "
@@ -121,13 +121,8 @@ class ClusterRoom:
         return True
 
     def _tell_of_turns(self, state: str) -> None:
-        self._tell(
+        self._once.notice(
             "turns",
             f"The Ray cluster {state}, and the loaders want more, so they take turns.\n"
             "To spare the restarts, set loader.workers of each so that together they fit.",
         )
-
-    def _tell(self, kind: str, message: str) -> None:
-        if kind not in self._told:
-            self._told.add(kind)
-            notice(message)

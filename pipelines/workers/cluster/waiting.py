@@ -1,7 +1,7 @@
 """What a loader says and does while the actors that it has asked for do not start."""
 
 from pipelines.core.errors import ConfigError
-from pipelines.core.progress import notice
+from pipelines.core.progress import OnceOnly
 from pipelines.workers.cluster.room import ClusterRoom
 
 _SECONDS_BEFORE_TELLING = 10.0
@@ -11,7 +11,7 @@ class WaitForRoom:
     def __init__(self, room: ClusterRoom) -> None:
         self._room, self._options = room, room.options
         self._seconds = 0.0
-        self._told: set[str] = set()
+        self._once = OnceOnly(any_rank=True)
 
     def restart(self) -> None:
         self._seconds = 0.0
@@ -43,6 +43,4 @@ class WaitForRoom:
         )
 
     def _tell(self, kind: str, lead: str) -> None:
-        if kind not in self._told:
-            self._told.add(kind)
-            notice(f"{lead} {self._options.describe_room()}", any_rank=True)
+        self._once.notice(kind, f"{lead} {self._options.describe_room()}")

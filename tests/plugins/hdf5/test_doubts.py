@@ -29,7 +29,7 @@ def test_datasets_of_several_splits_are_chosen_and_renamed_as_advised():
     source["columns"] = {"${split}/x": "x"}
     assert doubts(source) == []
     assert column(loader_of(source, split="test"), "x") == [3, 4]
-    with pytest.raises(ConfigError, match="two datasets one name"):
+    with pytest.raises(ConfigError, match='two columns the name "x"'):
         doubts(source | {"columns": {"train/x": "x", "test/x": "x"}})
 
 
