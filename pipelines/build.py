@@ -15,9 +15,9 @@ def load(
     transforms: Iterable[Callable[..., Any]] = (),
     collate: Callable[[list[Any]], Any] | None = None,
 ) -> Loader:
-    """A loader from the command line's arguments: `load("dataset=en_hi", "loader.workers=8")`.
+    """A loader from the command line's arguments: `load("my.yaml", "loader.workers=8")`.
 
-    The keywords are those of `build`.
+    The keywords are those of `build`. Both work in a notebook and inside a Hydra application.
     """
     return Loader(assemble(read_arguments(arguments), source, transforms, collate))
 
@@ -31,8 +31,14 @@ def build(
 ) -> Loader:
     """A loader from a dict, a DictConfig or the path of a YAML file, which is left unchanged.
 
-    `overrides` are written as on the command line: `build(cfg.data, "split=val")`. `source` and
-    `collate` replace the config's, and `transforms` run after the config's. `collate` makes each
-    batch from a list of samples.
+    The config may be a node of your application's, as in `build(cfg.data, "split=val")`. Its
+    interpolations then lead to the application's other keys. In its paths, `${split}` follows the
+    override, unless the application has a `split` of its own with another value.
+
+    Args:
+        overrides: As on the command line.
+        source: A Dataset, a DataFrame, arrays or a stream, in place of the config's source.
+        transforms: Functions of a sample, which run after the config's transforms.
+        collate: Makes each batch from a list of samples, in place of the config's.
     """
     return Loader(assemble(read_config(config, overrides), source, transforms, collate))

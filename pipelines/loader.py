@@ -27,9 +27,10 @@ ON_LENGTH_ASKED: list[Callable[[], None]] = []
 
 
 class Loader:
-    """Batches of a source, an epoch for each pass. Make one with `load` or `build`.
+    """Iterate over it for one epoch of batches. Make one with `load` or `build`.
 
-    It is a plain iterable and no `DataLoader`, which trainers would rebuild and shard again.
+    It is a plain iterable and no `DataLoader`, which trainers would rebuild and shard again. A
+    batch is yours: it is writable, is never overwritten and holds no file open.
     """
 
     batch_sampler = None
@@ -59,16 +60,20 @@ class Loader:
 
     @property
     def source(self) -> Any:
+        """The source object, for what it offers of its own."""
         return self._executor.job.source.original
 
     @property
     def classes(self) -> list[str] | None:
-        """The names of the classes, if the source is labelled."""
+        """The names of the classes, or None if the source has none."""
         return self._executor.job.source.classes
 
     @property
     def num_samples(self) -> int | None:
-        """The samples that all ranks get in an epoch, padding not counted. None for a stream."""
+        """The samples that all ranks together get in an epoch. None for a stream.
+
+        Repeats that pad a batch and samples that are dropped do not count.
+        """
         return self._feed.samples(self._place(), self._current_epoch)
 
     @property
@@ -82,7 +87,7 @@ class Loader:
 
     @property
     def sampler(self) -> "_Sampler":
-        """For Lightning, which calls `sampler.set_epoch`."""
+        """For Lightning, which calls `sampler.set_epoch`. `batch_sampler` is None."""
         return _Sampler(self)
 
     def __len__(self) -> int:
@@ -107,7 +112,10 @@ class Loader:
         )
 
     def __iter__(self) -> Iterator[Any]:
-        """Does nothing until the first `next()`, which ends any earlier pass."""
+        """Runs the next epoch, or from where `set_epoch`, `seek` or `load_state_dict` said.
+
+        It does nothing until the first `next()`, which ends any earlier pass.
+        """
         place, start = self._place(), self._next
         start.require_layout(self._feed.layout(place, start.epoch))
         self._passes += 1
@@ -152,17 +160,34 @@ class Loader:
         self._sought = step, place
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch handed out. It is equal on all ranks."""
+        """The position after the last batch handed out, or as last set, for a checkpoint.
+
+        It is under 1 KB of JSON types, and equal on all ranks at the same step. If you wrap the
+        loader in something that prefetches, it is ahead of your loop by that much.
+        """
         return self._feed.states.write(self._position)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next pass goes on from `state`."""
+        """The next pass goes on from `state`.
+
+        From the end of epoch n that is epoch n + 1, but after `set_epoch(n)` an empty pass.
+        """
         position = self._feed.states.read(state)
         position.require_layout(self._feed.layout(self._ranks.find(), position.epoch))
         self._restore(position)
 
     def stats(self, reset: bool = False) -> dict[str, Any]:
-        """This rank's running figures, since the start or the last `reset`."""
+        """This rank's running figures, since the start or the last `reset`.
+
+        - `batches`, `samples`, `padding` and `skipped` are counts. Under packing, a long sample
+          counts at its last piece.
+        - `seconds` and `samples_per_second` leave out the time between passes.
+        - `waiting_seconds` and `waiting_share` are the time that your loop waited for a batch. With
+          CUDA, the GPU may be busy meanwhile.
+        - `mode`, `workers` and `mode_reason` say how batches are being made.
+        - `stages` has the seconds in each stage, summed over workers, if `loader.timing` is set.
+        - Remote files add those of docs/reference/buckets.md#figures.
+        """
         mode, workers, reason = self._executor.choice
         if team := self._executor.team:
             reason = team.describe()
@@ -177,7 +202,10 @@ class Loader:
         return figures
 
     def close(self) -> None:
-        """Ends the pass, stops the workers and closes the files. Another pass would start anew."""
+        """Ends the pass, stops the workers and closes the files. Another pass would start anew.
+
+        The end of a `with` block does the same.
+        """
         self._passes += 1
         self._executor.close()
         self._feed.close()

@@ -28,7 +28,37 @@ def jsonl(
     records: str | None = None,
     root: str | None = None,
 ) -> Any:
-    """The keys of each object. In `columns`, `meta.lang` reaches into a nested one."""
+    """JSON Lines, or files that are one JSON array of objects. Each key is a field.
+
+    ```yaml
+    source: {type: jsonl, path: web, columns: [text, meta.lang]}
+    ```
+
+    - Line ends and the index are as for `text`. Blank lines are left out.
+    - An array is never loaded whole: one scan finds its elements, also in a pipe. An array that is
+      cut short is an error.
+    - A field that is null or text in the first line is a list in every batch, unless `fill` or
+      `types` makes numbers of it.
+    - Numbers are float64 if any of 100 lines spread over the data has a float, and uint64 if one is
+      too large for int64. If a type still differs between batches, as it may from a pipe, there is
+      a warning.
+    - A line is a bad sample if it lacks a key, has no number where the first line has one, or is
+      nested more than 200 deep. Without `columns`, so is one with a key that the first line lacks.
+
+    Args:
+        path: A file, folder, glob or list of them, or `-` for standard input. In a folder it takes
+            `.jsonl`, `.ndjson` and `.json`. They may be compressed.
+        root: The folder at which relative paths start.
+        columns: The keys to keep, by default those of the first line. `meta.lang` and `answers.0`
+            reach into objects and lists. `{old: new}` renames them too.
+        types: `{name: float32}` and the like, for numbers and lists of numbers.
+        fill: `{name: value}` for a missing key or a null. `{score: null}` lets nulls through as
+            `None`, and `.nan` is the number.
+        by_split: `true` takes only the files that have the split in their path, and `false` all.
+        records: For a file that is one object, the key that holds its array, such as SQuAD's
+            `data`. Inner arrays are not unfolded, so a sample of SQuAD is an article.
+        encoding: By default UTF-8. A byte order mark wins.
+    """
     types, fill = types or {}, fill or {}
     parse = JsonParser(field_names(columns, types=types, fill=fill), types, fill)
     files = Files(context, path, SUFFIXES, root=root, by_split=by_split)

@@ -30,7 +30,36 @@ def tar(
     color: Literal["rgb", "gray", "rgba"] = "rgb",
     by_split: bool | None = None,
 ) -> Any:
-    """A field for each extension, or `fields: {name: [extension, ...]}`, and the `__key__`."""
+    """WebDataset shards. Neighbouring files with the same name up to the first dot are one sample.
+
+    ```yaml
+    source: {type: tar, path: shards, fields: {image: jpg, depth: depth.png, label: cls}}
+    decode: {image: {}, depth: {type: array}}
+    ```
+
+    Shards are indexed once and then read in place, in any order. A compressed shard is unpacked
+    into the cache. Shards joined with `cat` are read whole.
+
+    - A field that the `decode` section names is left to it. That is faster for JPEGs, which are
+      then decoded only at the size that the transforms need, and exact for depth maps and masks.
+    - It warns if an image of the first sample loses bits, pages or class numbers, and of files that
+      are left out for having no extension.
+    - These are errors: a shard that is cut short or lacks its end marker, other data in place of a
+      header, a link, a sparse file, and a sample whose files lie apart.
+    - Tar has no checksum for contents or long names, and zeros exactly where padding would be look
+      like padding. Compress the shards if you need such damage found.
+
+    Args:
+        path: A file, folder, glob or list of them. In a folder it takes `.tar` and `.tgz`.
+        fields: `{image: [jpg, png], label: cls}` gives each field the first of its extensions that
+            a sample has. By default each extension of the first sample is a field. `__key__` is
+            always there.
+        decode: Makes arrays of images, a number of `cls`, text of `txt`, and the values of `json`
+            and `npy`. All else stays bytes. A field called `mask` or `..._mask` keeps its class
+            numbers.
+        color: The channels of the images that it decodes.
+        by_split: `true` takes only the files that have the split in their path, and `false` all.
+    """
     parse = MemberParser(fields, decode, color, context.decoded_fields)
     source = Files(context, path, (".tar", ".tgz"), by_split=by_split).records(
         scan, parse, opened=True

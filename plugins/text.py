@@ -30,7 +30,27 @@ def text(
     skip_blank: bool = False,
     unit: Literal["line", "file"] = "line",
 ) -> Any:
-    """A sample for each line or file of `path`, or each line of parallel `fields`."""
+    """Lines of text files, or whole files, in the field `text`.
+
+    ```yaml
+    source: {type: text, fields: {en: train.en, hi: train.hi}}
+    ```
+
+    The index takes 24 bytes a line, and a line may have up to 1 GiB. A carriage return alone ends
+    lines only in a file whose first MiB has no line feed.
+
+    Args:
+        path: A file, folder, glob or list of them, or `-` for standard input. In a folder it takes
+            `.txt` and `.text`. They may be compressed.
+        fields: In place of `path`, `{name: path}` for parallel files. They are paired line by line,
+            and unequal numbers of lines are refused.
+        root: The folder at which relative paths start.
+        unit: `file` makes each file one sample, such as a book. Its line ends become line feeds.
+        skip_blank: Leaves out blank lines. Not for parallel files.
+        pair_by: `name` pairs the files whose wildcards matched the same text. `order` pairs them by
+            position.
+        encoding: By default UTF-8. A byte order mark wins.
+    """
     named = {name: each for name, each in (fields or {}).items() if each is not None}
     if (path is None) == (not named):
         raise ConfigError(

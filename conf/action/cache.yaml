@@ -1,2 +1,2 @@
 type: cache
-clear: false # | true | index | copies | steps | samples
+clear: false # | true | index | copies | remote | steps | samples

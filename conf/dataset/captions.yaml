@@ -1,5 +1,5 @@
 # @package _global_
-# Pictures with their captions in .txt files of the same name
+# Images with their captions in .txt files of the same name
 defaults:
   - override /loader: training
 

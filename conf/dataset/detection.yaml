@@ -1,5 +1,5 @@
 # @package _global_
-# Pictures with boxes in YOLO's layout, cropped at random
+# Images with boxes in YOLO's layout, cropped at random
 defaults:
   - override /transforms: detection
   - override /loader: training

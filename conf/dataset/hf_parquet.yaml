@@ -1,5 +1,5 @@
 # @package _global_
-# A Hugging Face repository of Parquet files with pictures
+# A Hugging Face repository of Parquet files with images
 defaults:
   - override /transforms: images
   - override /loader: training

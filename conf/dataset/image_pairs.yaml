@@ -1,5 +1,5 @@
 # @package _global_
-# Pairs of pictures in two folders, as for denoising
+# Pairs of images in two folders, as for denoising
 defaults:
   - override /loader: training
 

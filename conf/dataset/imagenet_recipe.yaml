@@ -1,5 +1,5 @@
 # @package _global_
-# Labelled pictures with RandAugment, erasing, MixUp and CutMix
+# Labelled images with RandAugment, erasing, MixUp and CutMix
 defaults:
   - override /source: sample_images
   - override /transforms: imagenet_recipe

@@ -1,5 +1,5 @@
 # @package _global_
-# Labelled pictures, scaled, cropped and made into tensors
+# Labelled images, scaled, cropped and made into tensors
 defaults:
   - override /source: sample_images
   - override /transforms: images

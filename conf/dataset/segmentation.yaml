@@ -1,5 +1,5 @@
 # @package _global_
-# Pictures with masks, scaled and cropped at random
+# Images with masks, scaled and cropped at random
 defaults:
   - override /transforms: segmentation
   - override /loader: training

@@ -1,5 +1,5 @@
 # @package _global_
-# Two views of each picture, for SimCLR, MoCo or BYOL
+# Two views of each image, for SimCLR, MoCo or BYOL
 defaults:
   - override /source: sample_images
   - override /transforms: two_views

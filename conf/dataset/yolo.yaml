@@ -1,5 +1,5 @@
 # @package _global_
-# YOLO detection: a data.yaml, pictures and label files
+# YOLO detection: a data.yaml, images and label files
 defaults:
   - override /loader: training
 

@@ -1,4 +1,4 @@
-# Pictures with masks, at random scales. Class 255 has no loss.
+# Images with masks, at random scales. Class 255 has no loss.
 random_scale: {size: [260, 1040], only: train}
 random_crop: {size: 480, pad: true, mask_fill: 255, only: train}
 random_flip: {only: train}

@@ -28,7 +28,16 @@ Transforms: TypeAlias = dict[str, Configured]
 
 
 @dataclass(frozen=True)
-class _Calling:
+class Calling:
+    """How a `_target_` that is not a transform of ours is called.
+
+    Args:
+        fields: For a `_target_`, the fields whose values it gets. Without them, a function gets the
+            whole sample.
+        input: For a `_target_`, the form in which it gets each value. `auto` knows what
+            torchvision, albumentations and Pillow take, and otherwise passes the value as it is.
+    """
+
     fields: Fields = None
     input: Input = "auto"
 
@@ -50,7 +59,7 @@ def create_transform(
     key: str, section: dict[str, Any], context: Context, split: str, name: str | None = None
 ) -> Any:
     """`key` is its place below `transforms`, and its `name` too unless it is part of a view."""
-    where, name, calling = f"transforms.{key}", name or key, _Calling()
+    where, name, calling = f"transforms.{key}", name or key, Calling()
     kind = None if section.get("_target_") else str(section.get("type") or name)
     if kind and TRANSFORMS.factories.get(kind) is ViewMaker:
         create = partial(create_transform, context=context, split=split)
@@ -58,7 +67,7 @@ def create_transform(
     if target := section.get("_target_"):
         made = resolve(target, f"{where}._target_")
         if not (inspect.isclass(made) and "fields" in [each.name for each in options_of(made)]):
-            calling, section = take_settings(_Calling, section, where)
+            calling, section = take_settings(Calling, section, where)
     return adapted(
         TRANSFORMS.create(section, where, context, default=name), calling.fields, calling.input
     )

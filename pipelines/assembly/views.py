@@ -15,7 +15,14 @@ from pipelines.transforms.views import View, ViewMaker
 
 
 @dataclass(frozen=True)
-class _ViewSettings:
+class ViewSettings:
+    """One view of a sample.
+
+    Args:
+        count: How many copies to make, each with its own random draws.
+        transforms: The transforms of this view.
+    """
+
     count: Positive = 1
     transforms: dict[str, dict[str, Any] | None] | None = None
 
@@ -38,7 +45,7 @@ def make_views(
 def _view(key: str, section: Any, split: str, create: Callable[..., Any]) -> View:
     if not isinstance(section, dict) or key.endswith(".transforms"):
         raise ConfigError(f"transforms.{key} is no view.\nWrite {_form(key.rpartition('.')[0])}.")
-    settings = instantiate(_ViewSettings, section, f"transforms.{key}")
+    settings = instantiate(ViewSettings, section, f"transforms.{key}")
     transforms, where = {}, f"transforms.{key}.transforms"
     for name, own, runs in transforms_in_order(settings.transforms or {}, split, where):
         transform = create(f"{key}.transforms.{name}", own, name=name)

@@ -29,7 +29,37 @@ class _TokenRows(NamedTuple):
 
 @register.collate("causal_lm")
 class CausalLm:
-    """`input_ids`, `labels` and what keeps documents apart. `flatten` is for flash attention."""
+    """Makes the arguments of a transformers causal model, for `model(**batch).loss`.
+
+    ```yaml
+    collate: {type: causal_lm}
+    ```
+
+    The loss is that of the same documents run one by one. None attends to another, and neither
+    padding nor a document's first token has a label. That is tested on GPT-2 and Llama, with eager
+    and sdpa attention.
+
+    A batch has `input_ids` and `labels`. Packed rows, and windows whose documents are known, add
+    `position_ids` and `use_cache=False`. Rows that are padded on either side, or that it pads
+    itself, add `attention_mask` and `position_ids`.
+
+    - Pass the batch as it is. With an added `attention_mask`, or without `use_cache=False`,
+      transformers lets packed documents see each other. So does a model that ignores
+      `position_ids`, as those with ALiBi or a recurrent state do. Pad for those.
+    - Not every value is a tensor, so move batches with `loader.device`.
+    - A `labels` field is kept. It must have a label for each token, not shifted. Other fields are
+      dropped, except those of `loader.with_index`.
+    - Repeats that fill a batch have no labels, and there is no `_valid`. A batch of nothing but
+      repeats has a loss of NaN and gradients of 0. Our `Trainer` leaves it out of the loss.
+    - To mix plain text with conversations, give the text its labels with `select: {fields: {text:
+      [input_ids, labels]}}` among its source's own transforms.
+
+    Args:
+        field: The field that becomes `input_ids`, by default the only one with ids.
+        flatten: Puts all documents into one row without padding, which flash attention needs to
+            keep them apart. The batch then has `position_ids`, `cu_seq_lens_q`, `cu_seq_lens_k`,
+            `max_length_q`, `max_length_k` and `use_cache=False`.
+    """
 
     def __init__(self, field: str | None = None, flatten: bool = False) -> None:
         self._field, self._flatten = field, flatten

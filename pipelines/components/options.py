@@ -70,7 +70,7 @@ def _complete(
 ) -> None:
     for parameter in parameters:
         name = parameter.name
-        if _annotation(factory, parameter) is Context:
+        if annotation_of(factory, parameter) is Context:
             arguments.setdefault(name, context)
         elif name not in arguments and parameter.default is parameter.empty:
             raise ConfigError(f"{prefix}{name} is required. Add {prefix}{name}=VALUE.")
@@ -81,7 +81,7 @@ def checked_options(
 ) -> dict[str, Any]:
     """`options` as the types that `factory` wants, which is not called."""
     prefix = f"{where}." if where else ""
-    annotations = {name: _annotation(factory, each) for name, each in _named(factory).items()}
+    annotations = {name: annotation_of(factory, each) for name, each in _named(factory).items()}
     known = [name for name in annotations if annotations[name] is not Context]
     checked = {}
     for name, value in options.items():
@@ -117,14 +117,14 @@ def parameters_of(factory: Callable[..., Any]) -> list[inspect.Parameter]:
 
 def options_of(factory: Callable[..., Any]) -> list[inspect.Parameter]:
     """The parameters that a config may set."""
-    return [each for each in parameters_of(factory) if _annotation(factory, each) is not Context]
+    return [each for each in parameters_of(factory) if annotation_of(factory, each) is not Context]
 
 
 class OptionError(Exception):
     """Raised by a component that does not know its key; the text starts with the option."""
 
 
-def _annotation(factory: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+def annotation_of(factory: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     annotation = parameter.annotation
     if annotation is parameter.empty:
         return Any
@@ -140,7 +140,7 @@ def _annotation(factory: Callable[..., Any], parameter: inspect.Parameter) -> An
     return hints[parameter.name]
 
 
-def _adapter_for(annotation: Any) -> pydantic.TypeAdapter[Any]:
+def adapter_for(annotation: Any) -> pydantic.TypeAdapter[Any]:
     try:
         # With its spelling, since `int | float` equals `float | int` and converts otherwise.
         return _kept_adapter(annotation, repr(annotation))
@@ -163,7 +163,7 @@ def _new_adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
 
 
 def _checked(value: Any, annotation: Any, key: str) -> Any:
-    adapter = _adapter_for(annotation)
+    adapter = adapter_for(annotation)
     try:
         checked = adapter.validate_python(value)
     except pydantic.ValidationError as error:

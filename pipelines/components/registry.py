@@ -140,7 +140,10 @@ BY_TITLE = {
 
 
 class register:  # noqa: N801
-    """Decorators that make a class or function available by name: `@register.source("squares")`."""
+    """Decorators that make a class or function available by name: `@register.source("squares")`.
+
+    They are `source`, `decoder`, `transform`, `collate` and `sharding`.
+    """
 
     source = SOURCES.add
     decoder = DECODERS.add

@@ -10,6 +10,33 @@ from pipelines.core.errors import ConfigError, listed, suggest
 
 @dataclass(frozen=True)
 class Placing:
+    """What every entry of `transforms` takes, beside its own options.
+
+    ```yaml
+    transforms:
+      scale: {size: 256}
+      random_crop: {size: 224, only: train}
+      center_crop: {size: 224, only: eval}
+      mirror: {type: random_flip, only: train}
+      to_tensor: {}
+    ```
+
+    `type` defaults to the entry's name, so one transform can appear twice under two names. `{}`
+    takes the defaults. `null`, or nothing after the colon, removes the transform.
+
+    - Without `fields`, an image transform takes the fields called `image` or `mask`, those that end
+      in `_image` or `_mask`, and arrays with three axes and up to four channels.
+    - A crop, flip or resize is drawn once for a sample, and applied to all its images, masks, boxes
+      and video frames. See docs/reference/geometry.md.
+    - A transform's random draws depend only on the seed, the epoch, the sample's number, which
+      repeat of the sample this is, and the transform's name.
+
+    Args:
+        only: Runs it only for `split: train`, or with `eval` only for the other splits.
+        before: The name of the transform that it should precede. Otherwise one that an override
+            adds runs last.
+    """
+
     only: Literal["train", "eval"] | None = None
     before: str | None = None
 

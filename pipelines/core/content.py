@@ -5,15 +5,21 @@ from typing import IO
 
 
 class Content:
-    """These are bytes in memory. Those of a stored file are read only when they are asked for."""
+    """What a decoder reads: the bytes of one file, on a disk, in a bucket or in a row.
+
+    A stored file is read only when its bytes are asked for. `Content(data)` makes one for a test.
+
+    Attributes:
+        name: Its path, or else what to call it in messages.
+    """
 
     def __init__(self, data: bytes, name: str = "The value") -> None:
         self._data = data
         self.name = name
-        """Its path, or else what to call it in messages."""
 
     @property
     def size(self) -> int:
+        """Its length in bytes."""
         return len(self._data)
 
     def read(self, start: int = 0, length: int | None = None) -> bytes:

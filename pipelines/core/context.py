@@ -11,21 +11,32 @@ from pipelines.core.protocols import Access
 
 @dataclass(frozen=True)
 class Context:
-    """The settings of a run, passed to a component that has a parameter of this type."""
+    """The settings of a run. A component gets it through a parameter with this annotation.
+
+    `dataclasses.replace` makes a changed copy, as for listing files without a progress bar.
+
+    Attributes:
+        split: The split to read.
+        cache_dir: The cache folder.
+        progress: Whether to show progress.
+        skips_bad_samples: Whether `loader.on_error` is `skip`.
+        access: How samples will be asked for: `in order`, `in blocks` or `scattered`.
+        decoded_fields: Those that the `decode` section reads. A source should leave them as bytes.
+        reads_patches: Whether a transform crops volumes, so that it pays to give a
+            `DeferredVolume`.
+        is_on_cluster: Whether several machines share the reading, so that a source should fetch no
+            more than it was asked for.
+    """
 
     split: str
     cache_dir: Path
     progress: bool
     skips_bad_samples: bool = False
     access: Access = "in order"
-    """How the samples will be asked for."""
     _: KW_ONLY
     decoded_fields: frozenset[str] = frozenset()
-    """Those that the `decode` section reads as files. A source is to leave them undecoded."""
     reads_patches: bool = False
-    """Whether a transform crops volumes, so that a source had better give `DeferredVolume`s."""
     is_on_cluster: bool = False
-    """Whether several machines share out the reading, so that none should fetch on by itself."""
     _doubts: list[str] = field(default_factory=list, compare=False, repr=False)
     _source_key: str = field(default="source", compare=False, repr=False)
     """Where in the config the source stands that doubts are about."""
@@ -33,7 +44,7 @@ class Context:
     """For `store_for`. Plugins read through `Files`."""
 
     def doubt(self, message: str) -> None:
-        """Tells of a guess about the data, and of the option that settles it.
+        """Warns of a guess about the data. Name the option that settles it.
 
         It is shown once at the start, and again by `inspect` and `check`.
         """

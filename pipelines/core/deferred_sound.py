@@ -11,7 +11,7 @@ _INT16_STEP = np.float32(2**-15)
 
 
 class DeferredSound:
-    """Stands for float32 samples of the `shape` (time,) or (time, channels).
+    """Stands for float32 audio of the `shape` (time,) or (time, channels), until it is needed.
 
     `decode(start, stop)` gives those samples: floats, or int16, which is scaled to -1 up to 1.
     """
@@ -37,6 +37,7 @@ class DeferredSound:
         return part
 
     def realise(self) -> Array:
+        """Decodes it into a new array."""
         return self.realise_into(np.empty(self.shape, np.float32))
 
     def realise_into(self, out: Array) -> Array:

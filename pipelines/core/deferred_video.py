@@ -75,6 +75,7 @@ class DeferredVideo:
         return video
 
     def realise(self) -> Array:
+        """Decodes it into a new array."""
         frames = np.empty(self.shape, self.dtype)
         for place, frame in self.frames():
             frames[place] = frame

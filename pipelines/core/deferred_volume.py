@@ -15,7 +15,10 @@ _PAGE_BYTES = 4096
 
 
 class DeferredVolume:
-    """Stands for an array of three or four axes. `read(patch)` gives `array[patch]`."""
+    """Stands for an array of three or four axes, of which a crop reads only its patch.
+
+    `read(patch)` gets a slice for each axis, and gives that part.
+    """
 
     def __init__(self, shape: tuple[int, ...], read: Callable[[Patch], Array]) -> None:
         self.shape, self.read = tuple(shape), read

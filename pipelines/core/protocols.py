@@ -20,7 +20,7 @@ Mode: TypeAlias = Literal["auto", "thread", "process", "ray"]
 class Source(Protocol):
     """Samples by number. The same number always gives the same sample.
 
-    Optional members are listed in docs/plugins.md.
+    Optional members are listed in docs/reference/plugins.md.
     """
 
     def __len__(self) -> int: ...

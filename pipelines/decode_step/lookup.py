@@ -18,7 +18,24 @@ from pipelines.sources.creation import make_inner_source
 
 @register.decoder("lookup")
 class Lookup(BuiltIn):
-    """Gives the `column` of the row of another `source` whose `key` equals the value."""
+    """Replaces a key with a value from another source, and a list of keys with a list.
+
+    ```yaml
+    source: {type: jsonl, path: questions.jsonl}   # {"question": "...", "negatives": [12, 907]}
+    decode:
+      negatives: {type: lookup, source: {type: tsv, path: passages.tsv}, key: id, column: text}
+    ```
+
+    - The first run reads the other source once, and caches an index of 16 bytes a row. Building it
+      takes 17 bytes of memory a row, however long the rows are. Later runs map it.
+    - Keys are text or whole numbers, and are compared as text: `7` finds `"7"`, but not `"007"`.
+    - A key that no row has makes a bad sample. So does one whose rows differ in `column`.
+
+    Args:
+        source: A `source` section for the rows to look in.
+        key: Their field that must equal the value.
+        column: Their field to give.
+    """
 
     takes_values = True
 

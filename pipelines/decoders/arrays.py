@@ -27,7 +27,12 @@ _NPY_HEADER_BYTES = 4096
 
 @register.decoder("array")
 class ArrayDecoder(BuiltIn):
-    """An npy file, a PNG of any depth or all pages of a TIFF, with the values as stored."""
+    """An npy file, a PNG of up to 16 bits or all pages of a TIFF, with the values as stored.
+
+    A TIFF's pages lie along the first axis. A single page, such as a depth map, is cropped and
+    flipped with the sample's images. It is resized smoothly, so read class ids with `mask`. What
+    Pillow would round, such as a colour TIFF of 16 bits, is refused.
+    """
 
     work = Work.NATIVE
 

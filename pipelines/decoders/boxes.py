@@ -23,7 +23,31 @@ _LARGEST_SHARE = 3
 
 @register.decoder("boxes")
 class BoxDecoder(BuiltIn):
-    """N x 4 float32, xyxy in pixels. They follow the geometry of their picture."""
+    """Bounding boxes, as N x 4 float32, xyxy in pixels. They follow their image's crops and flips.
+
+    ```yaml
+    source: {type: jsonl, path: scenes.jsonl}
+    # {"image": "7.jpg", "objects": [{"bbox": [4, 4, 12, 8], "name": "dog", "area": 71.5}]}
+    decode:
+      image: {}
+      boxes: {from: objects.bbox, format: xywh}
+      labels: {type: value, from: objects.name}
+      area: {type: per_box, from: objects.area, dtype: float32}
+    transforms:
+      remap: {fields: labels, values: [cat, dog]}
+    ```
+
+    A value is a list of boxes, a single box, or either as JSON text. An empty cell has no boxes. A
+    negative width or height, or pixels where `relative` is set, make a bad sample. A field called
+    `labels` belongs to the boxes, and may hold text.
+
+    Args:
+        format: How they are stored: two corners, the top left corner and the size, or the centre
+            and the size.
+        relative: `true` if the numbers are fractions of the image's size. Unless it is set, boxes
+            that all lie within one pixel are refused.
+        image: The field with the image of relative boxes. Its entry must come first.
+    """
 
     work = Work.LIGHT
     takes_values = True
@@ -97,7 +121,13 @@ class BoxDecoder(BuiltIn):
 
 @register.decoder("per_box")
 class PerBoxDecoder(BuiltIn):
-    """A number or an array for each box, such as its area. Each is dropped with its box."""
+    """A number or an array for each box, such as its area. It is dropped with its box.
+
+    A value is a list, or a list as JSON text.
+
+    Args:
+        dtype: Its type. Give it for fractions, since an empty list cannot show its type.
+    """
 
     work = Work.LIGHT
     takes_values = True

@@ -23,7 +23,21 @@ _LIST_THE_COLORS = "List the colour of each class in the decoder's option `color
 
 @register.decoder("mask")
 class MaskDecoder(BuiltIn):
-    """H x W int64 class numbers: the stored values, or each pixel's place in `colors`."""
+    """A segmentation mask, as H x W int64 class numbers.
+
+    ```yaml
+    decode: {mask: {colors: [[0, 0, 0], [128, 0, 0]]}}
+    ```
+
+    The field counts as a mask whatever it is called: it is resized to the nearest pixel, and
+    `to_tensor` leaves it as it is. In a Dataset's tuple, declare a mask with `decode: {"1": {type:
+    mask}}`.
+
+    Args:
+        colors: The RGB colour of each class, in order. Without it, the classes are the stored
+            values of a grey or palette image.
+        max_pixels: Refuses a larger mask before decoding it.
+    """
 
     work = Work.NATIVE
 

@@ -29,7 +29,33 @@ from pipelines.decoders.jpeg import CHANNELS
 
 @register.decoder("image")
 class ImageDecoder(BuiltIn):
-    """H x W x C uint8, by the rules of the `images` source."""
+    """An image file, as H x W x C uint8.
+
+    ```yaml
+    decode: {image: {}, sketch: {type: image, color: gray}}
+    ```
+
+    JPEG, PNG, WebP, BMP, GIF, TIFF, AVIF, JPEG 2000 and PPM are recognised by their content. EXIF
+    rotation is applied, unless the EXIF data cannot be read. The first image that loses frames,
+    transparency or bits gives a warning, until the option for that is set.
+
+    Args:
+        color: The channels of each image.
+        alpha: What becomes of transparent pixels. By default alpha is dropped, as in torchvision's
+            `ImageFolder`. `white` and `black` lay the image on that colour, and `color: rgba` keeps
+            alpha.
+        frames: `first` confirms that only the first page or frame is wanted. The `array` and
+            `video` decoders read all.
+        white_level: The stored value that becomes 255, such as 4095 for 12-bit grey. Higher values
+            are white too. By default it is 65535 for 16 bits and 1 for floats. For 32-bit integers
+            it is 255 if no value is higher, and else 65535.
+        exif: For a rotated image with a mask or boxes. `ignore` leaves it unrotated, for
+            annotations that were drawn on the stored pixels. A TIFF is always rotated.
+        reduced_decoding: Decodes a large JPEG at a reduced size if the transforms shrink it anyway.
+            See docs/reference/geometry.md#large-jpegs.
+        max_pixels: Refuses a larger image before decoding it. Beyond 178 million, raise
+            `PIL.Image.MAX_IMAGE_PIXELS` too.
+    """
 
     work = Work.NATIVE
 

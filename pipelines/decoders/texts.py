@@ -15,7 +15,12 @@ from pipelines.core.work import Work
 
 @register.decoder("text")
 class TextDecoder(BuiltIn):
-    """The text of a file. With `strip`, without the white space at its two ends."""
+    """The text of a file.
+
+    Args:
+        encoding: By default UTF-8, or what a byte order mark says.
+        strip: Removes white space from both ends.
+    """
 
     work = Work.LIGHT
 
@@ -29,7 +34,12 @@ class TextDecoder(BuiltIn):
 
 @register.decoder("json")
 class JsonDecoder(BuiltIn):
-    """The value of a JSON file or, with `inline`, of the field's own text."""
+    """The value of a JSON file.
+
+    Args:
+        inline: The field holds the JSON text itself, as a CSV cell may, and not a path.
+        encoding: By default UTF-8, or what a byte order mark says.
+    """
 
     work = Work.LIGHT
 
@@ -53,7 +63,7 @@ class JsonDecoder(BuiltIn):
 
 @register.decoder("value")
 class ValueDecoder(BuiltIn):
-    """The value as it is. With `from: a.b`, this makes a field of a part of another."""
+    """The value as it is. With `from: meta.lang`, it makes a field from a part of another."""
 
     work = Work.LIGHT
     takes_values = True

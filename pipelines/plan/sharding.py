@@ -15,7 +15,10 @@ from pipelines.plan.tails import even_edge
 
 @register.sharding("interleaved")
 class Interleaved:
-    """All ranks follow one order, and rank r takes the r-th batch of each step."""
+    """All ranks follow one order, and rank r takes the r-th batch of each step.
+
+    This is the default. A checkpoint resumes on any number of ranks and with any batch size.
+    """
 
     def seat(self, place: Placement) -> Placement:
         return place
@@ -23,7 +26,10 @@ class Interleaved:
 
 @register.sharding("none")
 class Unsharded(Interleaved):
-    """Every rank gets everything."""
+    """Every rank gets all the samples.
+
+    A checkpoint resumes with any batch size.
+    """
 
     def seat(self, place: Placement) -> Placement:
         return ALONE
@@ -31,7 +37,10 @@ class Unsharded(Interleaved):
 
 @register.sharding("self")
 class SelfSharded:
-    """For a stream that gives each rank its own samples."""
+    """For a stream that gives each rank its own samples.
+
+    Within an epoch, a checkpoint resumes only with the same ranks and batch size.
+    """
 
     def shares(self, source: Source, world_size: int) -> list[list[range]]:
         raise ConfigError(
@@ -42,7 +51,15 @@ class SelfSharded:
 
 @register.sharding("contiguous")
 class Contiguous:
-    """Each rank gets its share of `shards` consecutive ranges, a batch from each in turn."""
+    """Each rank reads its own consecutive ranges of the data.
+
+    A rank takes a batch from each of its ranges in turn, and shuffling stays within a range. Within
+    an epoch, a checkpoint resumes only with the same ranks and batch size.
+
+    Args:
+        shards: The number of ranges, a multiple of the number of ranks. By default one for each
+            rank.
+    """
 
     in_turn = True
 
@@ -62,7 +79,12 @@ class Contiguous:
 
 @register.sharding("files")
 class WholeFiles:
-    """Each rank gets whole files, balanced by sample count."""
+    """Each rank reads whole files, the same ones in every epoch.
+
+    The files are balanced by their numbers of samples, and shuffling spans a rank's files. A rank
+    with far fewer samples gets smaller batches throughout. Within an epoch, a checkpoint resumes
+    only with the same ranks and batch size.
+    """
 
     def shares(self, source: Source, world_size: int) -> list[list[range]]:
         if not hasattr(source, "file_sizes"):

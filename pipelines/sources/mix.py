@@ -35,7 +35,33 @@ _SAMPLES_TRIED_FOR_FIELDS = 8
 
 @register.source("mix")
 class Mix(BuiltIn):
-    """Draws `size` samples an epoch from `sources`, by `weights` or by size and `temperature`."""
+    """Draws from several sources by weight.
+
+    ```yaml
+    source:
+      type: mix
+      sources:
+        web: {type: jsonl, path: web, columns: [text]}
+        code: {type: parquet, path: code, columns: {content: text}}
+      weights: {web: 0.8, code: 0.2}
+    ```
+
+    The sources take turns by a schedule, not by chance, so any 1,000 consecutive samples hold each
+    share to within a few samples. A source is used up, in a new order each time, before any of its
+    samples repeats. Changing the weights during a run, shares of tokens and the limits are in
+    docs/reference/mixing.md.
+
+    Args:
+        sources: A `source` section for each name, or in Python an object. Each may have
+            `transforms` of its own, after which all need the same fields and classes.
+        weights: The proportions, on any scale. By default they are the sources' sizes. A list of
+            names draws only those, by their sizes.
+        temperature: In place of numbers for `weights`, each source's size to the power 1/T. Above 1
+            evens them out.
+        size: The draws in an epoch, by default as many as the weighted sources have samples.
+        by: What the weights count: samples, which is the default, or tokens.
+        stages: Later weights, as a list of `{at: DRAWS, weights: {...}}`.
+    """
 
     def __init__(
         self,

@@ -13,6 +13,13 @@ Weights: TypeAlias = dict[str, NonNegative] | list[str]
 
 @dataclass(frozen=True)
 class StageSettings:
+    """Other weights from a given draw on.
+
+    Args:
+        at: The draws of all ranks since training began.
+        weights: The proportions from there on.
+    """
+
     at: Count
     weights: Weights
 

@@ -10,7 +10,12 @@ from pipelines.core.work import Work
 
 @register.source("synthetic")
 class Synthetic(BuiltIn):
-    """The values 0 to `size` - 1. Each takes `delay` seconds, as slow storage would."""
+    """The numbers from 0 up, in the field `value`. For trying things out.
+
+    Args:
+        size: The number of samples.
+        delay: The seconds that each sample takes, to imitate slow storage.
+    """
 
     def __init__(self, size: Count = 1000, delay: Seconds = 0.0) -> None:
         self._size, self._delay = size, delay

@@ -19,6 +19,28 @@ _Amount = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 
 @dataclass(frozen=True)
 class StorageSettings:
+    """How files in a bucket or on the web are reached and cached.
+
+    ```yaml
+    storage:
+      cache_gb: 200
+      options: {endpoint: "https://minio.example.com", region: eu-west-1}
+    ```
+
+    Credentials, what is fetched when, and the limits are in docs/reference/buckets.md.
+
+    Args:
+        cache_gb: The most disk space for fetched data, for all ranks of a machine together. `auto`
+            is half of the free space, counting what the cache holds as free. `0` keeps nothing on
+            disk.
+        options: For the client: `endpoint`, `region`, `anonymous`, `profile`, `headers` and others.
+            They may be grouped by scheme, bucket or server.
+        index_dir: A folder or URL through which machines share their indexes. Nothing else is ever
+            written to a store.
+        requests: The most requests in flight for each loader. `auto` is 128.
+        patience: For how many seconds a failing request is retried.
+    """
+
     cache_gb: _Amount | Literal["auto"] = "auto"
     requests: pydantic.PositiveInt | Literal["auto"] = "auto"
     index_dir: str | None = None

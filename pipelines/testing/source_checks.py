@@ -67,7 +67,7 @@ def check_source(source: Any, *, threads: bool = True) -> None:
         batches = [np.sort(rng.permutation(everything)[:8]) for _ in range(_ROUNDS_ON_THREADS)]
         if threads and not isinstance(source, Adapter):
             on_threads(lambda positions: compare(source, positions, "on threads"), batches)
-    with findings.check("optional members", "See the table of them in docs/plugins.md."):
+    with findings.check("optional members", "See the table of them in docs/reference/plugins.md."):
         _check_optional(source, numbers, alone)
     findings.report()
 

@@ -18,9 +18,26 @@ BUCKET = "bucket"
 
 @register.transform("aspect_buckets")
 class AspectBuckets(Geometric):
-    """Scales and crops to the one of `sizes` that is nearest in shape, and adds its number.
+    """Gives each image the nearest of a few shapes, and adds the field `bucket` with its number.
 
-    Or the sizes are made from `size`: the largest with up to its square's pixels, in `step`s.
+    ```yaml
+    transforms: {aspect_buckets: {size: 512}, to_tensor: {}}
+    loader: {group_by: bucket}
+    ```
+
+    It scales the image to cover that size, and cuts off the rest. Masks and boxes follow. Put it
+    before random crops, since a group must not depend on chance. Finding the buckets decodes no
+    image.
+
+    Args:
+        sizes: A list of `[height, width]`. `bucket` is the place in it.
+        size: In place of `sizes`, makes shapes of up to `size` x `size` pixels, from the tallest to
+            the widest. 512 gives 640 x 384, 576 x 448, 512 x 512, 448 x 576 and 384 x 640.
+        step: With `size`, what the sides are multiples of.
+        max_ratio: With `size`, the most that one side is times the other.
+        random: Cuts at a random place, and not in the middle.
+        interpolation: As for `scale`.
+        fields: By default the images and masks.
     """
 
     def __init__(

@@ -22,7 +22,17 @@ _CUT_UNDECODED = DeferredSound, DeferredVideo
 
 
 class _Clip(BuiltIn):
-    """Draws once for a sample, and cuts all its fields at the same places."""
+    """Draws once for a sample, and cuts all its fields at the same places.
+
+    Args:
+        length: How many frames, or samples of audio, to take.
+        stride: Takes every so many. Audio is not filtered first, so lower its rate with the
+            decoder's `rate` instead.
+        short: For a sample shorter than `(length - 1) * stride + 1`. `pad` adds silence or black
+            frames, and `loop` starts over. `keep` gives what there is, for the `pad` transform.
+        fields: By default all decoded audio and video, and arrays called `audio` or `video` or
+            ending in `_audio` or `_video`. Failing those, the only array.
+    """
 
     work = Work.LIGHT
     takes_deferred = DEFERRED_KINDS
@@ -104,7 +114,10 @@ class _Clip(BuiltIn):
 
 @register.transform("center_clip")
 class CenterClip(_Clip):
-    """Takes `length` frames or samples of sound, `stride` apart, from the middle."""
+    """Takes a clip from the middle of a video, of audio, or of any array with time first.
+
+    See `random_clip`.
+    """
 
     def _start(self, spare: int, draws: list[float]) -> int:
         return spare // 2
@@ -112,7 +125,12 @@ class CenterClip(_Clip):
 
 @register.transform("random_clip")
 class RandomClip(_Clip):
-    """Takes `length` frames or samples of sound, `stride` apart, from a random place."""
+    """Takes a clip from a random place of a video, of audio, or of any array with time first.
+
+    All fields are cut at the same places, as a noisy and a clean recording need, so they must be
+    equally long. A video and its audio are not, and cannot be cut to the same stretch of time. Put
+    the clip before `to_tensor`, `cache` and transforms of your own, which decode all that is left.
+    """
 
     _draws_needed = 1
 

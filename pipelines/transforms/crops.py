@@ -24,6 +24,19 @@ CropSize: TypeAlias = Size | tuple[Positive, Positive, Positive]
 
 
 class FixedCrop(Geometric):
+    """Cuts a part of a fixed size.
+
+    Args:
+        size: One side, `[height, width]`, or `[depth, height, width]` for a volume. See
+            docs/reference/geometry.md#volumes.
+        pad: Gives a smaller image a black border. Without it, that is an error.
+        mask_fill: The class of that border in a mask.
+        fill: The value of that border in a volume.
+        channels: Where a volume of four axes has its channels. By default that is found out.
+        fields: By default the images and masks, or with three sizes the arrays of three or four
+            axes.
+    """
+
     _padding = 0
 
     def __init__(
@@ -84,7 +97,7 @@ class FixedCrop(Geometric):
 
 @register.transform("center_crop")
 class CenterCrop(FixedCrop):
-    """Cuts `size` from the middle. With `pad`, a smaller picture gets a black border."""
+    """Cuts a part from the middle of each image or volume."""
 
     def _start(self, spare: int, draws: list[float], axis: int) -> int:
         return round(spare / 2) if spare >= 0 else -(-spare // 2)
@@ -92,9 +105,10 @@ class CenterCrop(FixedCrop):
 
 @register.transform("random_crop")
 class RandomCrop(FixedCrop):
-    """Cuts `size` from a random place. With `pad`, a smaller picture gets a black border.
+    """Cuts a part from a random place of each image or volume.
 
-    With `padding`, every picture first gets a border so wide.
+    Args:
+        padding: Gives every image a border so wide first, as is usual for CIFAR.
     """
 
     def __init__(
@@ -116,7 +130,15 @@ class RandomCrop(FixedCrop):
 
 @register.transform("random_resized_crop")
 class RandomResizedCrop(Geometric):
-    """Cuts a random share (`scale`) of the area with a random `ratio`, and resizes to `size`."""
+    """Cuts a part of random size and shape from each image, and resizes it.
+
+    Args:
+        size: The side of the result, or `[height, width]`.
+        scale: The least and the most of the image's area to cut.
+        ratio: The least and the most width over height.
+        interpolation: As for `scale`.
+        fields: By default the images and masks.
+    """
 
     _ATTEMPTS = 10
     _draws_needed = 2 + 2 * _ATTEMPTS
@@ -146,7 +168,14 @@ class RandomResizedCrop(Geometric):
 
 @register.transform("random_flip")
 class RandomFlip(Geometric):
-    """Mirrors with probability `p`: left to right, top to bottom if `vertical`, or by `depth`."""
+    """Mirrors images or volumes from left to right, at random.
+
+    Args:
+        p: The probability.
+        vertical: Mirrors from top to bottom instead.
+        depth: Mirrors a volume from front to back instead.
+        fields: By default the images and masks.
+    """
 
     _draws_needed = 1
     _shares_edits = False

@@ -22,7 +22,16 @@ _ATTEMPTS = 10
 
 @register.transform("random_erasing")
 class RandomErasing(PictureTransform):
-    """With probability `p`, fills `scale` of the area, at a height over width within `ratio`."""
+    """Erases a random rectangle of images of any type.
+
+    Args:
+        p: The probability.
+        scale: The least and the most of the area to erase.
+        ratio: The least and the most height over width.
+        value: A number, or one for each channel. `random` is normal noise for floats, and any
+            levels for integers.
+        fields: By default the images.
+    """
 
     _draws_needed = 4 + 2 * _ATTEMPTS
 

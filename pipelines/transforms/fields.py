@@ -29,7 +29,11 @@ NumberType = Literal[
 
 @register.transform("select")
 class Select(BuiltIn):
-    """Keeps only `fields`. A mapping renames them as well, and to a list of names copies them."""
+    """Keeps only some fields, and renames or copies them.
+
+    Args:
+        fields: Those to keep. `{old: new}` renames one, and `{old: [new, other]}` copies it.
+    """
 
     work = Work.LIGHT
     takes_deferred = True
@@ -55,7 +59,12 @@ class Select(BuiltIn):
 
 @register.transform("cast")
 class Cast(BuiltIn):
-    """Changes the type of `fields`, or of all numbers but truth values. Overflow is an error."""
+    """Changes the type of numbers. A value that does not fit is an error.
+
+    Args:
+        dtype: The new type.
+        fields: By default all numbers but booleans.
+    """
 
     work = Work.LIGHT
 

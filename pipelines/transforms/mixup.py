@@ -30,9 +30,33 @@ from pipelines.transforms.visual_fields import visual_fields
 
 @register.transform("mixup")
 class Mixup(BuiltIn):
-    """Blends each sample with the one before it, or pastes in a part of that. Labels follow.
+    """MixUp and CutMix: blends each sample with the one before it in the batch.
 
-    With both alphas, half the batches get each. With neither, `alpha` is 0.2.
+    ```yaml
+    transforms:
+      to_tensor: {}
+      mixup: {alpha: 0.2, cutmix_alpha: 1.0, smoothing: 0.1, only: train}
+    ```
+
+    `label` becomes B x classes float32, which `cross_entropy` takes as it is. Its shares are those
+    of the pixels, also where an edge cuts the rectangle off.
+
+    - One share and one rectangle are drawn for a batch, so every sample weighs 1 in total. Unlike
+      with other transforms, the result depends on the batch size and the ranks.
+    - The repeats that pad a batch are never mixed into other samples.
+    - Put it after `to_tensor`, since blended bytes are rounded. Masks and boxes are refused, and so
+      are crops and flips after CutMix.
+    - For a Dataset of tuples, such as torchvision's CIFAR10, write `{label: "1", classes: 10}`.
+
+    Args:
+        alpha: Of the beta distribution for MixUp. With neither alpha, it is 0.2.
+        cutmix_alpha: The same for CutMix. With both, half the batches get each.
+        p: The share of batches that are mixed. The others get labels of the same form.
+        smoothing: Label smoothing, as in torch.
+        classes: Their number, if the source has no classes or `remap` has changed them.
+        label: The field of labels. Multi-hot vectors and the floats of a regression are mixed as
+            they are.
+        fields: By default the images and videos. MixUp takes any numbers.
     """
 
     work = Work.NATIVE

@@ -37,9 +37,19 @@ _WORTH_A_COPY_A_ROW = 2048  # values
 
 @register.transform("pad")
 class Pad(BuiltIn):
-    """Pads the first `axes` axes to the batch's longest, or to `length`, and adds `<field>_mask`.
+    """Pads sequences to one length, and adds `<field>_mask`, which is true where the data is.
 
-    The mask is true where the data is. Nothing is ever cut off.
+    It never cuts. Lists of tokenised texts become samples x texts x tokens, with a mask of that
+    shape. Audio is decoded straight into the batch.
+
+    Args:
+        fields: By default all numbers.
+        value: What to pad with, such as the tokenizer's padding id. Or one for each field, as in
+            `{text: 50256, labels: -100}`.
+        length: Pads to this length, and not to the batch's longest.
+        multiple_of: Rounds the length up to a multiple of this.
+        axes: How many of a sample's first axes to pad.
+        side: `start` pads on the left, for generation.
     """
 
     work = Work.LIGHT

@@ -25,9 +25,25 @@ Value: TypeAlias = pydantic.StrictBool | pydantic.StrictInt | pydantic.StrictFlo
 
 @register.transform("remap")
 class Remap(BuiltIn):
-    """Replaces the `values` of `fields`. The others become `default`, or else stay.
+    """Replaces values in masks, arrays, numbers, text and lists of them.
 
-    A list of values numbers them from 0. `shift` is added to the numbers that stay.
+    ```yaml
+    transforms:
+      remap: {fields: mask, values: {0: 255}, shift: -1}   # ignore 0, and count classes from 0
+      names: {type: remap, fields: label, values: [cat, dog], default: -100}
+    ```
+
+    An array keeps its type if that can hold the new values. The `mask_fill` of a later crop is not
+    remapped.
+
+    Args:
+        fields: The fields to change. A source's class is a number by then, so give its number and
+            not its name.
+        values: `{old: new}`, or a list whose items become 0, 1, 2 and so on. The key `7` also
+            matches the text `"7"`.
+        default: What all other values become. Without it they stay, unless that would mix text with
+            numbers, which makes a bad sample.
+        shift: Added to the numbers that stay.
     """
 
     work = Work.NATIVE

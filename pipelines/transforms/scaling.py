@@ -9,9 +9,13 @@ from pipelines.transforms.geometry import Geometric, Size, require_rising
 
 @register.transform("scale")
 class Scale(Geometric):
-    """Resizes with antialiasing: the shorter side to `size`, or the picture to `[h, w]`.
+    """Resizes images with antialiasing, as torchvision's `Resize` does.
 
-    The longer side gets no longer than `max_size`.
+    Args:
+        size: The shorter side, or `[height, width]`.
+        max_size: The most that the longer side may have. It may also stand alone.
+        interpolation: `nearest` takes the pixel at each centre. Masks always use it.
+        fields: By default the images and masks.
     """
 
     _shares_edits = False
@@ -38,7 +42,14 @@ class Scale(Geometric):
 
 @register.transform("random_scale")
 class RandomScale(Geometric):
-    """As `scale`, with the shorter side drawn from `size`: the least and the most."""
+    """Resizes images to a random size.
+
+    Args:
+        size: The least and the most for the shorter side.
+        max_size: The most that the longer side may have.
+        interpolation: As for `scale`.
+        fields: By default the images and masks.
+    """
 
     _shares_edits = False
     _draws_needed = 1

@@ -24,7 +24,26 @@ _EXACT_IN_FLOAT32 = 2**24
 
 @register.transform("stack")
 class StackFields(BuiltIn):
-    """Makes the array `into` of `fields`, which are names, patterns or ranges, and drops those."""
+    """Makes one array from many columns.
+
+    ```yaml
+    source: {type: csv, path: mnist_train.csv, types: {label: int64, "pixel*": uint8}}
+    transforms:
+      stack: {fields: "pixel*", into: image, shape: [28, 28, 1]}
+    ```
+
+    Give the table `types`: it reads many typed columns far faster than this converts their text.
+
+    Args:
+        fields: A name, a pattern such as `pixel*`, a range such as `pixel0..pixel783`, or a list of
+            them. They hold numbers, text that spells numbers, or arrays of one shape.
+        into: The new field. Its first axis is the columns, in their order.
+        shape: Another shape for each sample's array.
+        dtype: By default the columns' common type, with float32 for text. A value that does not fit
+            makes a bad sample. Without `dtype`, so does text beyond 16,777,216 that float32 would
+            round.
+        keep: Keeps the columns too.
+    """
 
     work = Work.LIGHT
 

@@ -40,7 +40,14 @@ from pipelines.transforms.visual_fields import (
 
 @register.transform("to_tensor")
 class ToTensor(BuiltIn):
-    """H x W x C integers become C x H x W float32 from 0 to 1. Masks stay class numbers."""
+    """Makes C x H x W float32 from 0 to 1 out of H x W x C integers.
+
+    A video becomes T x C x H x W, and a volume C x D x H x W. Masks stay int64 class numbers. Other
+    numbers become tensors without this transform.
+
+    Args:
+        fields: By default the images and masks.
+    """
 
     work = Work.NATIVE
     takes_deferred = DEFERRED_KINDS
@@ -159,7 +166,17 @@ def _is_single_plane(value: Any) -> bool:
 
 @register.transform("normalize")
 class Normalize(BuiltIn):
-    """Subtracts `mean` and divides by `std`, per channel. The defaults are ImageNet's."""
+    """Subtracts a mean and divides by a standard deviation. The defaults are ImageNet's.
+
+    For a pretrained timm model, `timm.data.resolve_model_data_config(model)` gives these and its
+    sizes. For `resnet18.a1_in1k`, scale to `int(224 / 0.95)` with `bicubic`, then crop the middle
+    224. The tests check that it then predicts the same classes as through timm's transforms.
+
+    Args:
+        mean: One number, or one for each channel.
+        std: Likewise.
+        fields: By default the images, or else all floats.
+    """
 
     work = Work.LIGHT
 

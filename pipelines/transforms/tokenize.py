@@ -24,7 +24,33 @@ Added: TypeAlias = Count | str | list[Count | str] | None
 
 @register.transform("tokenize")
 class Tokenize(BuiltIn):
-    """Replaces each of `fields` with its ids. `pairs: {name: [a, b]}` makes one field of two."""
+    """Replaces text with its token ids, as int64.
+
+    ```yaml
+    transforms:
+      tokenize: {tokenizer: openai-community/gpt2, fields: text, append: eos}
+      cache: {}   # to tokenise only once
+      pad: {value: 50256}
+    ```
+
+    The files beside a tokenizer, such as `tokenizer_config.json`, say which token `eos` or `bos`
+    is. One that the tokenizer adds itself, as Llama's does `bos`, is not added twice. For `bytes`
+    they are 256 and 257.
+
+    Args:
+        tokenizer: A Hugging Face name, a `tokenizer.json` or its folder, which need the extra
+            `tokenizers`. Or `bytes`, for the UTF-8 bytes.
+        fields: By default the only text. A list of texts gives a list of ids for each.
+        max_length: Cuts to this many ids, including the added ones. Nothing else cuts or pads,
+            whatever the tokenizer's file says.
+        prepend: Adds `eos`, `bos`, an id, a token's text or a list of these before each text.
+        append: The same, after each text.
+        pairs: `{passage: [title, text]}` makes one field from two. `bytes` joins them with a line
+            feed. A text is paired with each item of a list.
+        truncation: Which text of a pair is cut.
+        type_ids: Adds `<name>_type_ids` for each pair.
+        special_tokens: Adds those that the tokenizer asks for. `bytes` has none.
+    """
 
     takes_deferred = True
 

@@ -20,7 +20,13 @@ from pipelines.transforms.field_choice import (
 
 @register.transform("trim")
 class Trim(BuiltIn):
-    """Strips `value` from the end of each row of `fields`, or from its start."""
+    """Strips the padding from rows that were stored padded.
+
+    Args:
+        fields: Name them if other fields may end in `value`.
+        value: What they were padded with.
+        side: Where they were padded.
+    """
 
     work = Work.LIGHT
 

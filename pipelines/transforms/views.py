@@ -48,7 +48,36 @@ class View(NamedTuple):
 
 @register.transform("views")
 class ViewMaker(BuiltIn):
-    """Each `name: {count, transforms}` becomes a field, in place of the picture."""
+    """Makes several augmented views of each sample, as SimCLR, DINO and FixMatch need.
+
+    ```yaml
+    transforms:
+      views:
+        weak: {transforms: {random_resized_crop: {size: 224}, random_flip: {}}}
+        strong: {count: 2, transforms: {random_resized_crop: {size: 96}, rand_augment: {}}}
+      to_tensor: {}
+    ```
+
+    Each key but `fields` names a view, with its own `transforms` and a `count` of copies (1). Here
+    the batch has `weak` (B x 3 x 224 x 224) and `strong` (B x 2 x 3 x 96 x 96). `image` is gone
+    unless a view has that name. The image is decoded once, and each copy has its own random draws.
+
+    - A view may have any transform but `cache`, `pad` and `mixup`. Its transforms see only the
+      fields that `views` takes.
+    - The first of those becomes the view's field. The others become `weak_mask`, `weak_boxes`,
+      `weak_labels` and so on. A view with boxes must have a `count` of 1. A tuple's batch becomes a
+      dict, unless a view is called `"0"`.
+    - What runs before `views` is shared. For FixMatch with one crop, crop there and write `weak:
+      {}`. Put `cache` there, and a `scale` so that large JPEGs are decoded at a reduced size.
+    - Only `to_tensor`, `normalize`, `cast`, `select`, `mixup` and your own transforms of whole
+      samples may follow. For copies of videos, volumes or depth maps, `to_tensor` and `normalize`
+      belong inside the view too.
+    - An override takes the full key: `transforms.views.weak.transforms.random_flip.p=0.2`.
+
+    Args:
+        fields: By default the images with their masks and boxes, or else the audio or the only
+            array.
+    """
 
     takes_deferred = True
     moves_pixels = True

@@ -28,7 +28,43 @@ def hdf5(
     by_split: bool | None = None,
     unit: Literal["row", "file"] = "row",
 ) -> Any:
-    """The rows of the datasets in HDF5 files, such as `images` and `meta/label`, or whole files."""
+    """Rows of the datasets in HDF5 files. Needs the extra `hdf5`.
+
+    ```yaml
+    source: {type: hdf5, path: cells.h5, columns: {"${split}/x": image, "${split}/y": label}}
+    ```
+
+    Each dataset is a field, named by its path in the file, and its first axis is the sample.
+
+    - Numbers, booleans and variable-length rows keep their type. Strings are read as UTF-8. An enum
+      gives its number, so all files must number it alike.
+    - A compound type gives a field `name.member` for each member. A string in it stays bytes, and a
+      compound a tuple.
+    - Links, virtual datasets and external storage are followed. If the parts are HDF5 files in the
+      same folder, name only the file that joins them, or their rows come twice.
+    - References, big-endian variable-length rows, a dangling link and a missing or short part are
+      errors, unless `columns` leaves them out.
+    - A file that refers to others is indexed at every start. A change to any part renews the caches
+      and stops a running loader, but a checkpoint knows only the files that `path` names.
+    - Your own code may have the files open for reading too. `loader.close()` closes them, and a
+      later read opens them again.
+
+    Uncompressed numbers are read in place, as npy rows are, which is many times as fast as h5py.
+    That needs local files that refer to no others, no filter, one byte order, and at most 4 million
+    chunks, all written. Beyond the first axis, all files need the same chunk shape and no room to
+    grow. Everything else goes through h5py, which decompresses a whole chunk for each row. For
+    large chunks, set `loader.shuffle_block`.
+
+    Args:
+        path: A file, folder, glob or list of them. In a folder it takes `.h5`, `.hdf5`, `.hdf` and
+            `.he5`.
+        columns: The datasets to read, which need equally many rows. `{old: new}` renames them too.
+            Without it, it reads all, and warns of several splits or many numbered datasets.
+        unit: `file` makes each file one sample, such as a volume with its mask.
+        window: Makes each sample this many consecutive rows. See docs/reference/subsets.md#windows.
+        stride: The rows from one window's start to the next, by default the window.
+        by_split: `true` takes only the files that have the split in their path, and `false` all.
+    """
     if unit == "file" and (window or stride):
         raise ConfigError(
             "source.unit=file makes each file a sample, and source.window each run of rows.\n"

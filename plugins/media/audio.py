@@ -28,7 +28,44 @@ _ROUNDED_SECONDS = 1.0
 
 @register.decoder("audio")
 class AudioDecoder:
-    """float32 sound, time first. `offset` and `duration` name fields that hold seconds."""
+    """Audio, as float32 from -1 to 1 with time first. Needs the extra `audio`.
+
+    ```yaml
+    source: {type: jsonl, path: clips.jsonl}   # {"file": "a.flac", "start": 61.5, "seconds": 4.2}
+    decode:
+      audio: {from: file, rate: 16000, offset: start, duration: seconds}
+    ```
+
+    Only the part that a segment or a clip needs is decoded:
+
+    - WAV of 8 to 32 bits or floats, also extensible, RF64 or written to a pipe, is read with NumPy,
+      and only the segment's bytes.
+    - FLAC, Ogg Vorbis, Opus, MP3, AIFF and other WAV are read with soundfile, from a little before
+      the segment. The first 30 s of Opus are read from the start.
+    - m4a, WebM, the audio of a video and an MP3 that does not state its length need PyAV, the extra
+      `video`. They are read from a second before the segment. They are read from the start within
+      the first 30 s, if their frames differ in length, or if the container seeks inexactly.
+
+    A segment equals that slice of the whole file, also when it is resampled. After the first 30 s
+    there are two exceptions: AAC and AC-3 make up other noise of the same strength, and Opus at low
+    bit rates may be off by a few thousandths.
+
+    Channels keep their format's order. Ogg Opus has the rate that it was made from, where the
+    `ffmpeg` program gives 48,000 Hz. A file that is cut short is a bad sample, but FLAC and MP3
+    show that only when the missing part is read. It also takes the values of Hugging Face datasets:
+    `{bytes, path}`, `{array, sampling_rate}` and `AudioDecoder`.
+
+    Args:
+        rate: Resamples to so many Hz. By default each file keeps its rate, with a warning if they
+            differ. `stored` confirms that.
+        mono: Averages the channels. Otherwise the shape is T x C.
+        offset: The field that holds a segment's start in seconds. A null in it means the file's
+            start. It warns of an unused field called `offset`, unless this is `false`.
+        duration: The same for a segment's length. A null in it means up to the end.
+        tolerance: The seconds by which a segment may end after its file, since manifests round. It
+            is then that much shorter. One that ends later, or starts after the end, is a bad
+            sample.
+    """
 
     work = "native"
 

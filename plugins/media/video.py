@@ -14,7 +14,23 @@ from .frame_search import frames_at
 
 @register.decoder("video")
 class VideoDecoder:
-    """T x H x W x C uint8: every stored frame, upright and in RGB."""
+    """Video, as T x H x W x 3 uint8. Needs the extra `video`.
+
+    It gives every stored frame once, in the order of showing, upright, and in RGB by the file's own
+    colour matrix and range. Those are the frames of `ffmpeg -i FILE -fps_mode passthrough -pix_fmt
+    rgb24`. A variable frame rate is not evened out, and HDR is not tone-mapped. Interlaced frames
+    stay so, and their colour is converted field by field.
+
+    - After `random_clip`, only the clip is decoded, from the key frame before it. H.264 frames that
+      it does not depend on are skipped.
+    - The frame count in a header is not trusted. Each process reads through a file's packets once
+      without decoding them, and keeps the frames' times, in at most 64 MB for all files.
+    - MPEG streams, bare H.264, AVI with B-frames and rare codecs have to be decoded for that count.
+      Bare streams and such AVI also cannot seek, and are decoded from the start. Copy long videos
+      of these kinds into MP4 or Matroska.
+    - These are bad samples: a file without video, an MP4, Matroska or AVI that is cut short, and a
+      wanted frame that FFmpeg finds damaged. Playlists are refused.
+    """
 
     work = "native"
 

@@ -36,7 +36,57 @@ def parquet(
     by_split: bool | None = None,
     read_classes: bool = False,
 ) -> Any:
-    """The rows of Parquet files. Lists of numbers become arrays, and structs become dicts."""
+    """Rows of Parquet files. Needs the extra `parquet`.
+
+    ```yaml
+    source: {type: parquet, path: imdb/plain_text, by_split: true, columns: [text, label]}
+    ```
+
+    A column has the same form in every batch:
+
+    - Numbers and booleans keep their type. Lists of numbers, at any depth, become arrays. So do
+      `fixed_shape_tensor`, with its permutation applied, and Hugging Face's `Array2D` to `Array5D`.
+      A null in any of these is an error without `fill`. An empty list has the further axes of the
+      first one that is not empty.
+    - Structs, maps and other lists become dicts, lists of pairs and lists. Text, bytes, decimals,
+      UUIDs, dates and times become Python values. A null in these is `None`. A time of day with
+      nanoseconds is an error.
+    - A row whose inner lists differ in length or hold nulls cannot be an array. If there is one
+      among the first 1,000 rows, the whole column comes as Python lists. A later one is an error
+      that asks for `as_lists`.
+    - Images and audio stay bytes, or Hugging Face's `{bytes, path}`, until `decode` reads them.
+
+    Files must agree on each column's type. Dictionaries, large or fixed-size lists, the order of a
+    struct's members and a column that is all null make no difference, and files without rows are
+    ignored.
+
+    In a folder, names that start with `_` or `.` are passed over, as in pyarrow. A glob takes
+    whatever it matches, except under `_temporary`. Partition folders such as `year=2024/` become
+    fields if all files have that key or `columns` names it. A key is int64 if all its values are
+    plain whole numbers, and else text, so `007` stays as it is. A stored column of the same name
+    wins. It warns of a key that only some files have, and of a Delta table, whose log is not read.
+
+    A row group can be decoded only from its start. In order, or if the columns fit in `memory_mb`,
+    each is decoded once, in pieces of about 4 MB, of which at least two are kept. A shuffle, a
+    token budget or packing over more data first unpacks the columns into the cache, at their
+    decoded size. If the footers do not show that need, it happens during the first batches. A local
+    row group of up to 32 MB is read from the disk at once. For remote files, see
+    docs/reference/buckets.md#parquet.
+
+    Args:
+        path: A file, folder, glob or list of them. In a folder it takes `.parquet`, `.parq` and
+            `.pq`.
+        columns: The columns and partition keys to read, by default all. `{old: new}` renames them
+            too.
+        by_split: `true` takes only the files that have the split in their path, and `false` all.
+        read_classes: Fills `loader.classes` with the names that Hugging Face stored for `label`, or
+            for the only field that has any.
+        fill: `{name: value}` for nulls. In a column of lists, a list replaces null rows. A number
+            replaces null items, and makes a null row empty, or full of that number if its shape is
+            fixed.
+        as_lists: Columns of lists of numbers to give as Python lists, with `None` for a null.
+        memory_mb: How much decoded data each process keeps in memory.
+    """
     if find_spec("pyarrow") is None:
         raise ConfigError(
             'The parquet source needs pyarrow.\npip install "batch-pipelines[parquet]"'

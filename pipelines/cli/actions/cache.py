@@ -14,7 +14,13 @@ from pipelines.storage.cache.inventory import SECTIONS, bookkeeping, disk_bytes,
 @ACTIONS.add("cache")
 @dataclass(frozen=True)
 class CacheAction:
-    """Lists what the cache folder holds. `clear` removes all of it, or one section."""
+    """Lists what the cache folder holds, or clears it.
+
+    The sections are described in docs/reference/files.md#the-cache-folder.
+
+    Args:
+        clear: `true` empties the folder, and a section's name only that section.
+    """
 
     clear: bool | Literal["index", "copies", "steps", "samples", "remote"] = False
 

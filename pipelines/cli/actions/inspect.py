@@ -32,7 +32,18 @@ _SHARE_HEADINGS = ("samples", "tokens", "of draws", "of tokens", "passes")
 @ACTIONS.add("inspect")
 @dataclass(frozen=True)
 class InspectAction:
-    """Describes the data from a sample of it, and shows the first `samples`."""
+    """Describes the data: its files, fields, classes, lengths and first samples.
+
+    It also shows what was detected or guessed, the steps of each rank, and for a mix each source's
+    shares and passes. It suggests `source.types` for columns that look numeric.
+
+    Beyond indexing and one batch, it reads at most 2,000 random samples, for about 2 seconds, and
+    says which figures come from those. The size of more than 256 images is an estimate.
+
+    Args:
+        samples: How many samples to show.
+        json: Prints all of it as JSON.
+    """
 
     samples: Count = 3
     json: bool = False

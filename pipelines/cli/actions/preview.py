@@ -22,7 +22,28 @@ from pipelines.diagnostics.variations import changed
 @ACTIONS.add("preview")
 @dataclass(frozen=True)
 class PreviewAction:
-    """Makes the batch of one step again, says where its samples are, and writes it to `out`."""
+    """Makes the batch of any step again, and says where its samples come from.
+
+    The random draws are the same. Give the seed and batch size of the run, and `sharding.rank` and
+    `sharding.world_size` if it had several ranks. After a resume on other ranks, steps count as in
+    an unbroken run on those.
+
+    - Boxes and masks are drawn on their image, with a legend. Audio is a waveform from -1 to 1. A
+      video, or the copies of a view, are up to nine frames from the first to the last. A volume is
+      its middle slice. Mixed labels have their shares.
+    - Normalisation is undone, also torchvision's and albumentations'.
+    - With a collate function, it shows the samples that the function was given. A bad sample is
+      named, and the rest shown.
+    - Hindi and Korean labels in a PNG need the Noto fonts. An HTML page is one file that needs no
+      network and runs no script.
+
+    Args:
+        out: A `.png` for a grid of images with their labels, an `.html` for text, tokens and arrays
+            too, or a `.pt` for the batch itself.
+        step: Counts from 0, as `loader.seek` does, and includes batches that skipping emptied.
+        epoch: Without it, `step` counts from the start of training, or for a stream from that of
+            epoch 0.
+    """
 
     epoch: Count | None = None
     step: Count = 0

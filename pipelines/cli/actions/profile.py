@@ -20,7 +20,23 @@ from pipelines.system.cores import usable_cores
 @ACTIONS.add("profile")
 @dataclass(frozen=True)
 class ProfileAction:
-    """Times each stage beside a training step of `step_time`, and says what to change."""
+    """Times each stage beside a pretend training step, and names the override most likely to help.
+
+    Decoding and resizing are shown apart from the transform that happened to need the pixels. A
+    step that overruns counts as waiting, and a stream's reading counts only while it holds batches
+    up. The first batch is left out. Use an idle machine, since waiting for a core looks like
+    waiting for storage.
+
+    If all cores are busy, it recommends `loader.mode=ray`. In that mode each actor has a lane,
+    placed by its node's clock.
+
+    Args:
+        step_time: The seconds that your training step takes.
+        out: An `.html` file, which needs no network and runs no script. A trace for Perfetto goes
+            beside it, as `.trace.json`.
+        max_batches: Stops after this many.
+        seconds: Stops after this time, if that comes first.
+    """
 
     out: str | None = None
     step_time: Seconds = 0.0

@@ -31,7 +31,17 @@ from pipelines.storage.remote.links import FIGURES
 @ACTIONS.add("run")
 @dataclass(frozen=True)
 class RunAction:
-    """Runs `epochs` epochs, or until `max_batches`. `step_time` imitates a training step."""
+    """Goes through the data as a training loop would, and prints a summary. This is the default.
+
+    The summary has the samples, batches, shapes, speed, the share of time spent waiting, and the
+    workers.
+
+    Args:
+        epochs: How many to run.
+        max_batches: Stops after this many, over all epochs.
+        step_time: The seconds to sleep after each batch, in place of a training step.
+        json: Prints the summary as JSON.
+    """
 
     epochs: Positive = 1
     max_batches: Positive | None = None

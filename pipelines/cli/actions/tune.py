@@ -17,7 +17,16 @@ from pipelines.workers.mode_choice import WorkerSettings
 @ACTIONS.add("tune")
 @dataclass(frozen=True)
 class TuneAction:
-    """Tries workers, modes and prefetch depths for about `seconds`, and prints the best."""
+    """Tries threads, processes and prefetch depths, and prints the best overrides on its last line.
+
+    A trial takes at least two batches for each worker. Rates within 5% are a tie, which your own
+    settings win, and a narrow winner must beat them a second time. Code that has not declared its
+    `work` is never tried on more than one thread.
+
+    Args:
+        step_time: The seconds that your training step takes.
+        seconds: It starts no trial after this time, and says how many it left out.
+    """
 
     seconds: pydantic.PositiveFloat = 20.0
     step_time: Seconds = 0.0

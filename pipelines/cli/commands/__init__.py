@@ -2,4 +2,7 @@
 
 from collections.abc import Callable
 
-COMMANDS: dict[str, Callable[[list[str]], None]] = {}
+from pipelines.cli.commands.help import print_help
+from pipelines.cli.commands.schema import print_schema
+
+COMMANDS: dict[str, Callable[[list[str]], None]] = {"help": print_help, "schema": print_schema}

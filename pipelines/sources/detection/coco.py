@@ -32,7 +32,46 @@ from pipelines.storage.visiting import for_each_file
 
 @register.source("coco")
 class Coco(PicturesWithBoxes):
-    """Pictures with the boxes and labels of a COCO annotation file."""
+    """Images with the boxes and labels of a COCO annotation file.
+
+    ```yaml
+    source: {type: coco, path: photos, annotations: "${split}.json"}
+    ```
+
+    The fields are `image`, `boxes` (N x 4 float32, xyxy in pixels), `labels` and `image_id`. The
+    samples are the file's `images` in their order, including those without annotations. The file is
+    parsed once, into the cache.
+
+    Category ids may have gaps, so `labels` numbers the classes from 0 in the order of their ids.
+    The annotation files of the other splits count too, so a class has the same number in all.
+    `loader.source.category_ids[label]` gives the id back, for scoring with pycocotools.
+
+    Args:
+        root: The folder at which `path` and `annotations` start. Given alone, it finds
+            `annotations/instances_val2017.json` with `val2017/`, or Roboflow's
+            `valid/_annotations.coco.json`.
+        path: The folder at which each `file_name` starts. `val` in it also finds `valid` or
+            `validation`.
+        annotations: The JSON file. Other spellings of the split are found here too.
+        classes: The names, in the order of their numbers. Start with `background` for torchvision's
+            detectors, which keep 0 for it. Giving them saves reading the other splits.
+        crowd: Boxes marked `iscrowd` are left out, with a warning unless this is `leave_out`.
+            `keep` keeps them and adds the field `iscrowd`.
+        clip: Boxes are cut to their image, and empty ones left out, with a warning unless this is
+            `true`. `false` gives them as stated.
+        extras: More fields, as the file states them: each box's `area`, and `original_size`, the
+            image's height and width (-1 if unknown).
+        id_field: The field for each image's id. `null` leaves it out, as a mix with `yolo` needs.
+        unpaired: `leave_out` skips images whose file is missing, and annotations whose image is not
+            listed.
+        other_size: For an image of another size than stated. `scale` scales its boxes, and `ignore`
+            leaves them.
+        drawn_on: Whether the boxes were drawn after or before the image's EXIF rotation. By default
+            the stated size decides. Where it cannot, they count as `upright`, with a warning.
+        color: The channels of each image.
+        reduced_decoding: As for the `image` decoder.
+        max_pixels: As for the `image` decoder.
+    """
 
     def __init__(
         self,

@@ -31,7 +31,35 @@ _USUAL_BACKGROUND = 0.1
 
 @register.source("yolo")
 class Yolo(PicturesWithBoxes):
-    """Pictures with the boxes and labels of a YOLO data set."""
+    """Images with the boxes and labels of a YOLO data set.
+
+    ```yaml
+    source: {type: yolo, path: helmets/data.yaml}
+    ```
+
+    The fields are `image`, `boxes` (N x 4 float32, xyxy in pixels) and `labels`.
+
+    - A split in `data.yaml` is a folder, a txt file that lists images, or a list of those.
+      Roboflow's `../train/images` is found.
+    - Label files lie in `labels/` where the images lie in `images/`, or else beside them. A warning
+      counts those without an image.
+    - An outline or an oriented box gives the box around it. A pose, which `kpt_shape` declares,
+      gives its box. Any other line makes a bad sample.
+
+    Args:
+        path: `data.yaml` or its folder.
+        root: The folder at which the splits start, in place of the file's own `path`.
+        classes: The names, in the order of their numbers. If they are as many as the file's `names`
+            and none is among those, they rename them.
+        unlabelled: An image without a label file has no boxes. By default that is a warning for
+            over a tenth of the images, and an error for all. `background` accepts them, and `error`
+            refuses any.
+        clip: Boxes are cut to their image, and empty ones left out, with a warning unless this is
+            `true`. `false` gives them as stated.
+        color: The channels of each image.
+        reduced_decoding: As for the `image` decoder.
+        max_pixels: As for the `image` decoder.
+    """
 
     def __init__(
         self,

@@ -26,7 +26,37 @@ _UNPAIRED = "\nOr pass source.unpaired=leave_out to keep the samples that are wh
 
 @register.source("files")
 class PartnerFiles(BuiltIn):
-    """A sample for each set of files that pair on their wildcards. Each field is a path."""
+    """Files that belong together, such as an image and its mask. Each field is a path for `decode`.
+
+    ```yaml
+    source:
+      type: files
+      root: cityscapes
+      fields:
+        image: leftImg8bit/${split}/**/*_leftImg8bit.png
+        mask: gtFine/${split}/**/*_gtFine_labelIds.png
+    decode: {image: {}, mask: {}}
+    ```
+
+    Files with the same name make one sample. A file's name is what the wildcards matched, here
+    `aachen/aachen_000000_000019`. For a folder it is the path from there, without the suffix.
+    Separate wildcards, as in `*/*.png`, are joined by a space. Other spellings of a split are
+    found, such as `validation` for `val`.
+
+    Args:
+        fields: For each field, a glob, a folder or a list of them.
+        root: The folder at which those and `ids` start.
+        ids: A text file with the name of each wanted sample on a line. The samples come in its
+            order.
+        labels: `folders` adds `label`, the number of the folder at the first wildcard of the first
+            field. The class folders of the other splits count too, so a class has the same number
+            in all.
+        classes: The names of those folders, in the order of their numbers.
+        unpaired: For a file or a line of `ids` that lacks a partner. `leave_out` keeps the complete
+            samples and counts the rest.
+        pair_by: `order` pairs the files by their natural order, and not by name.
+        id_field: A field to hold each sample's name.
+    """
 
     work = Work.LIGHT
 

@@ -40,7 +40,49 @@ from pipelines.storage.versions import Paths
 
 @register.source("images")
 class Images(BuiltIn):
-    """Pictures, labelled by class folders, a table or label files, and with or without masks."""
+    """Images with labels from class folders, a table or label files, and optionally masks.
+
+    ```yaml
+    source: {type: images, path: pets}   # train/cat/*.jpg, train/dog/*.jpg, val/...
+    ```
+
+    The fields are `image` (H x W x C uint8), `label` (int64, an index into `loader.classes`) and
+    `mask` (H x W int64). Where it has to guess, it warns and names the option that settles it. The
+    layouts that it recognises, and how it numbers classes, are in docs/reference/image-folders.md.
+
+    Args:
+        path: A folder, a glob or a list of them. A folder that holds `train/`, `val/` and so on
+            stands for the one that `split` names.
+        labels: A table or a folder of label files, relative to the split's folder, the working
+            folder or `path`. `folders` takes the class folders, and `none` gives no labels. By
+            default they are found.
+        masks: A folder with a mask for each image. By default it is found.
+        classes: The class names, in the order of their numbers. By default they are found.
+        by_split: How to tell splits apart that share a folder: `true` by their paths, `{table:
+            parts.csv}` by a table, or `false` to take all.
+        label_column: The table's column of labels, by default found by its name. A list gives
+            several labels.
+        label_type: `int` gives int64 and `float` float32. By default labels are classes, with a
+            warning if they do not look it.
+        columns: Columns of the table that become fields too, as `subset.group` and `subset.where`
+            need. Those of a CSV are text.
+        missing_label: What an empty cell stands for.
+        label_separator: What separates several classes in one label. By default it is detected, and
+            `""` never splits.
+        label_case: `lower` makes `Cat` and `cat` one class. By default they stay two, with a
+            warning.
+        class_level: The depth of the class folders, by default 1. With `[1, 2]`, `a/b` is a class.
+        unpaired: For an image without its label or mask. `leave_out` keeps the others.
+        suffixes: The files to take from a folder, by default those of images.
+        encoding: That of tables and label files, by default UTF-8.
+        color: The channels of each image.
+        alpha: As for the `image` decoder.
+        frames: As for the `image` decoder.
+        white_level: As for the `image` decoder.
+        exif: As for the `image` decoder.
+        reduced_decoding: As for the `image` decoder.
+        max_pixels: As for the `image` decoder.
+    """
 
     work = Work.NATIVE
 

@@ -38,7 +38,47 @@ _LONG_SAMPLE_BYTES = 32 * 1024
 
 @register.source("npy")
 class Npy(BuiltIn):
-    """Rows, or whole files, of npy arrays. Several fields pair file by file and row by row."""
+    """Rows of NumPy arrays in npy and npz files, memory-mapped.
+
+    ```yaml
+    source: {type: npy, root: data, fields: {x: "*_x.npy", y: "*_y.npy"}}
+    ```
+
+    - Indexing reads only the header of an npy file. Files may differ in their number of rows, and
+      may have none. Rows of different lengths need the `pad` transform.
+    - Numbers keep their type, in any byte or memory order. Strings become lists. The members of a
+      structured array become fields, called `name.member` if there are several fields.
+    - The arrays of an npz file become fields too. An uncompressed npz is read in place, and its
+      CRCs are checked while indexing unless a field's files exceed 1 GB. A compressed one is
+      unpacked once into the cache.
+    - It warns of labels such as `y.npy` beside or among the files of `path`, of several splits in
+      one npz file, and of files that look like one image each. Setting `fields`, `members` or
+      `unit` ends the warning.
+    - These are errors at the start: a file that is cut short, has more rows than its header says or
+      holds several saved arrays; mixed types within a field; a missing partner; partners with
+      unequal numbers of rows.
+
+    Args:
+        path: A file, folder, glob or list of them. The rows are the field `data`.
+        fields: In place of `path`, `{name: glob}` for several fields. They are paired file by file
+            and row by row.
+        root: The folder at which relative paths start.
+        unit: `file` makes each file one sample. By default each row is one.
+        pair_by: `name` pairs the files whose wildcards matched the same text. `order` pairs them by
+            position.
+        members: The arrays to read from npz files, by default all. `{old: new}` renames them too,
+            and `{"x_${split}": image}` takes the split's.
+        window: Makes each sample this many consecutive rows. See docs/reference/subsets.md#windows.
+        stride: The rows from one window's start to the next, by default the window.
+        by_split: `true` takes only the files that have the split in their path, and `false` all.
+        allow_pickle: Reads object arrays, which are otherwise refused. Unpickling can run any code,
+            so trust the files. Each file is then loaded whole and kept in memory.
+        read_as: What raw values (`V2` and the like) stand for. `bfloat16`, as ml_dtypes saves it,
+            gives float32. Without it, raw values of one or two bytes are refused unless a transform
+            converts them.
+        max_header_bytes: Refuses a file with a longer header.
+        max_unpacked_gb: Refuses an npz file that unpacks to more.
+    """
 
     def __init__(
         self,

@@ -51,7 +51,69 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
         by_split: bool | None = None,
         root: str | None = None,
     ) -> "TableSource | PipedTable":
-        """The rows of delimited text. Cells are text unless `types` says otherwise."""
+        """Rows of a TSV or CSV file. Cells are text unless `types` says otherwise.
+
+        ```yaml
+        source: {type: csv, path: houses.csv, types: {price: float32, "x*": float32}}
+        ```
+
+        One scan checks every row and stores 16 bytes for each. After it the table has a length and
+        a true shuffle, and its text is never held in memory. In order, it is read in chunks of 4
+        MiB.
+
+        - In `columns`, `types` and `fill`, a pattern such as `pixel*` or a range such as
+          `pixel0..pixel783` names many columns. A column's own name wins.
+        - Text stays as written: `NA`, `null`, `007` and a space after the delimiter.
+        - A typed cell may have spaces, `1e5`, and in a file with semicolons a decimal comma. A
+          number beyond its type's range is unreadable. A float type rounds, so give long ids an
+          integer type.
+        - `quoting: auto` looks at the whole of each file. It takes CSV quoting if the file is
+          well-formed that way, and else plain quotes if every line then has the right number of
+          cells. A TSV that is well-formed both ways, with different numbers of rows, is an error
+          that asks which.
+        - Lines may end in LF, CRLF or CR. Rows of nothing but delimiters are left out and counted.
+          Empty trailing columns are dropped. There are no comment lines, but `first_line` skips any
+          at the top.
+        - Title lines above the header are left out, with a warning unless they only count the rows.
+        - A repeated column name becomes `name_2`, and a missing one `column_N`.
+        - Several files may differ in dialect and in the order of their columns.
+
+        It warns of each guess until the option that settles it is set: a header that looks like
+        data, or a first row that looks like a header or a comment (`first_line`, `names`); two
+        delimiters that fit, or one column that seems aligned by spaces (`delimiter`); a TSV that
+        loses quotes it did not need, or a CSV that keeps its quotes because of one malformed line
+        (`quoting`); a repeated or missing name (`names`, `first_column`). It also warns of a row
+        that repeats the header, as in files joined with `cat`.
+
+        Args:
+            path: A file, folder, glob or list of them, or `-` for standard input. In a folder,
+                `tsv` takes `.tsv` and `.tab`, and `csv` takes `.csv`. They may be compressed.
+            root: The folder at which relative paths start.
+            columns: The columns to keep, by default all. `{old: new}` renames them too, and `"*":
+                null` in it keeps the rest. Case and spaces in names do not matter.
+            types: `{name: type}`, with `bool`, `int8` to `int64`, `uint8` to `uint64`, `float16` to
+                `float64`, `int`, `float` or `str`.
+            fill: `{name: value}` for empty or unreadable cells of a typed column, which are
+                otherwise errors.
+            names: The column names of a file without a header. A last name of `...` stands for any
+                further columns.
+            by_split: `true` takes only the files that have the split in their path, and `false`
+                all.
+            delimiter: One character, `tab`, or `whitespace` for aligned columns. By default it is
+                detected from a `sep=` line, or among tab, comma, semicolon and bar.
+            quoting: `csv` reads quotes as CSV does, and `none` as plain text.
+            encoding: By default UTF-8. A byte order mark wins. Other encodings are converted once
+                into the cache.
+            first_line: The line number of the header, or with `names` of the first row. By default
+                it is detected.
+            max_columns: The last of so many columns takes the rest of the line, and quotes are
+                plain text. With `delimiter: whitespace`, 2 reads lines such as `84-0000 GO DO YOU
+                HEAR`.
+            first_column: A name for the first column if the header lacks one, as in R's tables and
+                CelebA's attributes.
+            max_row_bytes: Refuses a longer row, or a quote that stays open for longer.
+            max_unpacked_gb: Refuses a compressed file that unpacks to more.
+        """
         for option, given in (("columns", columns), ("names", names)):
             if given is not None and (not given or len(set(given)) < len(given)):
                 raise ConfigError(f"source.{option} is {given}.\nList each column once.")

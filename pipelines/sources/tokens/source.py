@@ -30,7 +30,45 @@ IdType = Literal["uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32"
 
 @register.source("tokens")
 class Tokens(FileSource, BuiltIn):
-    """Windows or documents of token files: bare ones, npy, llm.c's and Megatron's."""
+    """Windows or documents of token files, as int64 `input_ids`.
+
+    ```yaml
+    source: {type: tokens, path: train.bin, dtype: uint16, window: 1024, eos: 50256}
+    collate: {type: causal_lm}
+    ```
+
+    It reads bare ids (nanoGPT's `.bin`, OLMo's `.npy`), npy arrays with one axis, llm.c's `.bin`,
+    and Megatron's `.bin` with its `.idx`. Where the ends of documents are known, a window also has
+    `position_ids`, which restart with each document, and `segment_ids`, which number the documents
+    from 1.
+
+    - Windows need no index. The start reads each file's header and about 1 MiB in all.
+    - No window spans two files. A warning and the summary count the tokens that are left over.
+    - `unit: document` finds the documents in one cached pass. With `eos` or `bos`, that reads every
+      token.
+    - It warns if `eos` or `bos` does not fit the first 262,144 tokens.
+    - `check_dtype` notices a file size that does not divide, negative or huge ids, every second id
+      being tiny, text and archives. It cannot notice floats, the other byte order, or too wide a
+      type over a tiny vocabulary.
+    - Megatron indexes of more than 2 million documents are searched for each window, and not
+      loaded. From a bucket that takes a few requests for each window of a full shuffle, or for each
+      block. Setting `eos` spares them.
+
+    Args:
+        path: A file, folder, glob or list of them, or Megatron's prefix. In a folder it takes
+            `.bin` and `.npy`.
+        root: The folder at which relative paths start.
+        window: The tokens in a sample.
+        stride: The tokens from one window's start to the next, by default the window. One less
+            makes every token a target.
+        dtype: The type of the ids in a file without a header. They are little-endian.
+        eos: The id that ends each document. Megatron's files do not need it.
+        bos: The id that begins each document, as in llm.c's files.
+        unit: `document` makes each document a sample, for `loader.pack`.
+        by_split: `true` takes only the files that have the split in their path, and `false` all.
+        check_dtype: Refuses a file without a header whose first 2 KB do not look like ids of
+            `dtype`.
+    """
 
     work = Work.LIGHT
 

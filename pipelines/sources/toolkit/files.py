@@ -49,10 +49,27 @@ _BYTES_BETWEEN_CHECKS = 1 << 20
 
 
 class Files:
-    """The files that `path` names, in natural order. In a folder, those with one of `suffixes`.
+    """The files that `path` names, in natural order, on a disk or in a bucket.
 
-    `option` is the key that `path` came from, for messages. A format that has the option
-    `by_split` passes it on: if it is true, only the files that carry the split's name are taken.
+    A file's number is its place in that order. `lines`, `json_records`, `records` and `rows` make a
+    source of the files, on which you may set optional members such as `classes`.
+
+    With `opened=True`, a scan gets an open binary file in place of a path. Prefer that, `open` and
+    `gather` to paths, since they do not need the files to be local. Scans of remote files run on
+    several threads, except that of `records` with `opened`.
+
+    A scan's result is cached if it is a plain function in a file, with no closure or defaults. It
+    runs again when that file or the data changes. A scan that fails stops the loader, also under
+    `on_error: skip`.
+
+    Args:
+        suffixes: The files to take from a folder.
+        option: The config key that `path` came from, for messages.
+        by_split: Pass on your format's option of this name, if it has one.
+
+    Attributes:
+        locations: Where each file lies, for messages.
+        names: For each file, the part of its path that the wildcards matched.
     """
 
     def __init__(
@@ -83,9 +100,7 @@ class Files:
         self._files = FileSet(self._store, listing.paths, scattered=scattered)
         self._files.take_fingerprint(self._context.cache_dir)
         self.locations = listing.paths
-        """Where each file lies, for messages."""
         self.names = listing.names
-        """For each file, the part of its path that the wildcards matched."""
 
     @classmethod
     def paired(
@@ -97,9 +112,11 @@ class Files:
         root: str | None = None,
         pair_by: PairBy = "name",
     ) -> dict[str, Self]:
-        """The files of each field, in an order in which partners have the same number.
+        """For `{field: path}`, a `Files` for each field, in which partners have the same number.
 
-        `suffixes` are for all fields, or given by field.
+        `suffixes` may be `{field: suffixes}`. Files pair as those of `npy` do, and errors name the
+        options `fields` and `pair_by`, so offer those. Each side's fingerprint covers only its own
+        files.
         """
         if not isinstance(suffixes, Mapping):
             suffixes = dict.fromkeys(fields, _as_tuple(suffixes))
@@ -116,11 +133,16 @@ class Files:
 
     @cached_property
     def paths(self) -> list[str]:
-        """A local path for each file, for a library that takes nothing else."""
+        """A local path for each file, for a library that takes nothing else.
+
+        Remote files are all downloaded for it, so they must fit the cache, and clearing that during
+        a run may break the source.
+        """
         return list(self._store.lasting_paths(self.locations))
 
     @property
     def is_remote(self) -> bool:
+        """Whether any of the files lies in a bucket or on the web."""
         return self._files.is_remote
 
     @property
@@ -130,11 +152,11 @@ class Files:
 
     @property
     def facts(self) -> dict[str, Any]:
-        """For the summary."""
+        """For a source's `facts`: `files`, `bytes` and `files passed over`."""
         return file_facts(self._files, self._listing.passed_over)
 
     def fingerprint(self) -> str:
-        """Names the contents, wherever they lie."""
+        """For a source's `fingerprint`. It names the contents as they were listed."""
         return self._files.fingerprint()
 
     def open(self, number: int) -> IO[bytes]:
@@ -142,15 +164,24 @@ class Files:
         return self._files.open(self._number(number))
 
     def require_unchanged(self, number: int) -> None:
-        """Refuses a file that has changed since it was listed. For one that is kept open."""
+        """Raises a `DataError` if a file has changed since it was listed.
+
+        `open` and `gather` check that themselves. Call it for a file that you keep open.
+        """
         self._files.require_unchanged(self._number(number))
 
     def gather(self, numbers: ArrayLike, starts: ArrayLike, stops: ArrayLike) -> list[bytes]:
-        """The bytes from each start to each stop of the file with each number."""
+        """A list with the bytes from each start to each stop of the file with each number.
+
+        The arguments broadcast. Ask for many ranges in one call where you can.
+        """
         return self._files.reader.gather(*self._ranges(numbers, starts, stops))
 
     def gather_rows(self, numbers: ArrayLike, starts: ArrayLike, length: int) -> Array:
-        """As `gather` for ranges of one length, and faster: a new array with a row for each."""
+        """As `gather` for ranges of one length, as the rows of a new uint8 array.
+
+        Local files are memory-mapped for it, which is several times as fast.
+        """
         if not isinstance(length, Integral) or length < 0:
             raise IndexError(
                 f"Files.gather_rows takes one length for all, not {reprlib.repr(length)}."
@@ -161,7 +192,7 @@ class Files:
         return self._files.reader.gather_rows(files, firsts, int(length))
 
     def prefetch(self, numbers: ArrayLike, starts: ArrayLike, stops: ArrayLike) -> None:
-        """Starts fetching ranges of remote files that are about to be read, side by side."""
+        """Starts fetching ranges of remote files that you are about to read through `open`."""
         self._files.reader.fetch_soon(*self._ranges(numbers, starts, stops))
 
     def _ranges(
@@ -190,7 +221,14 @@ class Files:
         encoding: str | None = None,
         skip_blank: bool = False,
     ) -> Any:
-        """A source with a sample for each line, or a stream if the path is a pipe."""
+        """A source of `parse(line)` for each line, or a stream if the path is a pipe.
+
+        It handles encodings, line ends and compression, and fetches remote files ahead.
+
+        For speed, `parse` may have a method `parse_batch(lines)`. That gets a batch's lines as
+        UTF-8 bytes without their ends, and returns the same samples as columns. If it returns None
+        or raises an error, they are parsed one by one, and a bad one is named.
+        """
         return self._pieces(parse, encoding, partial(line_blocks, skip_blank=skip_blank))
 
     def json_records(
@@ -213,8 +251,8 @@ class Files:
     ) -> Any:
         """A source with a sample for each `(start, stop, note)` that `scan(path)` yields.
 
-        `parse(data, note)` gets the bytes from start to stop. A note is any JSON value. With
-        `opened`, `scan` gets an open file in place of the path.
+        `parse(data, note)` gets the bytes from start to stop. A note is any JSON value. Compressed
+        files are unpacked first, and remote ones are fetched ahead.
         """
         self._require_files()
         readable = uncompressed(self._files, self._max_gb, self._context)
@@ -232,6 +270,13 @@ class Files:
         """A source with so many rows in each file. `read(numbers, rows)` gives their columns.
 
         With `window`, a sample is that many consecutive rows, and one begins every `stride` rows.
+        `read` may have these members:
+
+        - `ranges(numbers, rows)` gives the file numbers, starts and stops of those rows' bytes, so
+          that they can be fetched ahead.
+        - `skips_columns = True` fetches no more than those ranges, even if whole files would fit
+          the cache.
+        - `read_narrowed(numbers, rows, fields)` may leave out the fields that are not listed.
         """
         self._require_files()
         given = list(counts)
@@ -247,14 +292,21 @@ class Files:
         return Rows(self._files, Numbering(sizes), self.facts, read)
 
     def index(self, scan: Scan, *, opened: bool = False) -> list[list[Any]]:
-        """For each file, the JSON values that `scan` yields. `opened` is as for `records`."""
+        """For each file, a list of the JSON values that `scan(path)` yields.
+
+        NumPy numbers and arrays become numbers and lists.
+        """
         self._require_files()
         entries = scan_files(self._files, self._files, scan, opened, self._context)
         values = iter(entries.at(np.arange(entries.numbering.size)))
         return [[next(values) for _ in range(size)] for size in entries.numbering.file_sizes]
 
     def copies(self, name: str, make: Callable[[str], Iterable[bytes]]) -> list[str]:
-        """For each file, the path of one in the cache with the bytes that `make(path)` yields."""
+        """For each file, the path of one in the cache with the bytes that `make(path)` yields.
+
+        `make` runs on threads, and again when the data or its own file changes. Put every option
+        that it depends on into `name`.
+        """
         files = self._files
         copies = self._copies(
             name, code_version(make), lambda n: make(files.local_path(n)), _COPIES_AT_A_TIME
@@ -262,9 +314,11 @@ class Files:
         return [copies.paths[number] for number in range(len(copies))]
 
     def mapped_copies(self, name: str, make: Callable[[int], Iterable[bytes]]) -> MappedCopies:
-        """For each file, the bytes that `make(number)` yields, mapped from a copy in the cache.
+        """As `copies` for `make(number)`, with each copy as a read-only uint8 array.
 
-        Those of remote files are made in order, so that `make` can fetch ahead.
+        A copy is mapped at its first use, and made again if it has gone. Those of remote files are
+        made in order, so that `make` can fetch ahead. Call the result's `release_files()` from your
+        own, and drop your views of it.
         """
         at_a_time = 1 if self.is_remote else _COPIES_AT_A_TIME
         return MappedCopies(self._copies(name, code_version(make), make, at_a_time))
@@ -279,7 +333,10 @@ class Files:
     ) -> DecodedGroups:
         """Row groups of remote files, which stay decoded in the cache while batches use them.
 
-        For each group, `numbers` has its file, and `counts` how many pieces `make(group)` yields.
+        For each group, `numbers` has its file, in rising order, and `counts` how many pieces of
+        bytes `make(group)` yields. Pieces are numbered on from group to group. The result's
+        `get(pieces)` takes the piece of each sample, and gives `{piece: parse(uint8 array)}`. Call
+        its `release_files()` from your own.
         """
         if not self.is_remote:
             raise ConfigError("Files.decoded_groups is for remote files.\nUse mapped_copies.")

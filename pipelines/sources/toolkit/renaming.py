@@ -9,9 +9,10 @@ from pipelines.core.errors import ConfigError
 def field_names(
     columns: Iterable[str] | Mapping[str, str | None] | None, **keyed_by_column: Iterable[str]
 ) -> dict[str, str]:
-    """For each chosen column, the name of its field. A new name of null keeps the old.
+    """Turns a `columns` option, a list or `{old: new}`, into `{old: new}`.
 
-    The other arguments are options such as `types`, which go by the names in the files.
+    A new name of null keeps the old one. The other arguments are options such as `types`, which go
+    by the names in the files. A new name in one of them is refused.
     """
     if not isinstance(columns, Mapping):
         return {name: name for name in columns or ()}

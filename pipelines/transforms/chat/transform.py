@@ -33,7 +33,42 @@ _MESSAGES, _SYSTEM, _TOOLS = "messages", "system", "tools"
 
 @register.transform("chat")
 class Chat(BuiltIn):
-    """Replaces the messages in `field` with `input_ids` and `labels`, by the chat template."""
+    """Replaces a conversation with `input_ids` and `labels`. Needs the extra `chat`.
+
+    ```yaml
+    source: {type: jsonl, path: chats.jsonl}   # {"messages": [{"role": ..., "content": ...}]}
+    transforms:
+      chat: {tokenizer: HuggingFaceTB/SmolLM2-135M-Instruct, max_length: 2048}
+    ```
+
+    The ids are those of `apply_chat_template`. Labels are -100 where there is no loss, and `pad`
+    and packing fill them with -100 too.
+
+    An answer's loss starts after the template's generation prompt, and ends with the token that
+    closes its turn. It includes reasoning and tool calls, but not the tools' results. Templates
+    need no `{% generation %}` tags: the tests use those of Llama 3, Qwen, Gemma, Mistral, Phi-3,
+    DeepSeek, gpt-oss and SmolLM2. A template that has the tags decides for itself.
+
+    - A field `tools` goes to the template. An answer with `"weight": 0` gets no loss.
+    - A conversation with nothing to learn is a bad sample: it has no answer, or its first answer
+      lies beyond `max_length`. So is one with an unknown role, or with a role or tool calls that
+      the template leaves out.
+    - A template that prints today's date gets 26 July 2024, so that a sample is the same on any
+      day.
+
+    Args:
+        tokenizer: A Hugging Face name, or a folder that `save_pretrained` wrote.
+        field: Holds a list of `role` and `content`, or of ShareGPT's `from` and `value`. It may be
+            JSON text. A field `system` beside it becomes the first message.
+        loss: Which tokens have labels.
+        max_length: Cuts to this many tokens. With packing, keep it at most `loader.pack`.
+        roles: In place of `field`, for columns: `{user: [instruction, input], assistant: output}`.
+            A blank line joins several. The order is `system`, `user`, `assistant`.
+        rename: Other names of roles, such as `{bot: assistant}`. `human`, `gpt` and `model` are
+            known.
+        template: A Jinja file or its text, in place of the tokenizer's.
+        variables: For the template, such as `{enable_thinking: false}`.
+    """
 
     work = Work.UNKNOWN  # Jinja holds the GIL
     takes_deferred = True

@@ -20,7 +20,14 @@ _REACH = 4.5
 
 @register.transform("gaussian_blur")
 class GaussianBlur(Recoloring):
-    """Blurs with probability `p` and a `sigma` between two. `kernel_size` is `[w, h]` or both."""
+    """Blurs images of any type, to within one level of torchvision.
+
+    Args:
+        kernel_size: One size, or `[width, height]`. By default as wide as `sigma` needs.
+        sigma: The standard deviation, or the least and the most to draw it from.
+        p: The probability.
+        fields: By default the images.
+    """
 
     _draws_needed = 2
 

@@ -18,7 +18,21 @@ Spread: TypeAlias = NonNegative | tuple[NonNegative, NonNegative] | None
 
 @register.transform("color_jitter")
 class ColorJitter(Recoloring):
-    """Changes each quality by up to so much, or by an amount between two, in a random order."""
+    """Changes brightness, contrast, saturation and hue at random, in a random order.
+
+    It gives the pixels that torchvision gives on PIL images. It takes 8-bit images with 1 or 3
+    channels, also straight after `to_tensor`. So do `random_grayscale`, `random_solarize` and
+    `rand_augment`.
+
+    Args:
+        brightness: `0.4` draws a factor from 0.6 to 1.4. Or give the least and the most.
+        contrast: Likewise.
+        saturation: Likewise.
+        hue: `0.1` draws a shift from -0.1 to 0.1 of the colour circle. Or give the least and the
+            most.
+        p: The probability, in place of torchvision's `RandomApply`.
+        fields: By default the images. Masks and depth maps keep their values.
+    """
 
     _draws_needed = 9
 
@@ -58,7 +72,12 @@ class ColorJitter(Recoloring):
 
 @register.transform("random_grayscale")
 class RandomGrayscale(Recoloring):
-    """Takes the colour away with probability `p`. The picture keeps its channels."""
+    """Makes images grey at random. They keep their three channels.
+
+    Args:
+        p: The probability.
+        fields: By default the images.
+    """
 
     _draws_needed = 1
 
@@ -71,7 +90,13 @@ class RandomGrayscale(Recoloring):
 
 @register.transform("random_solarize")
 class RandomSolarize(Recoloring):
-    """Inverts the levels from `threshold` (of 255) up, with probability `p`."""
+    """Inverts the bright pixels of images at random.
+
+    Args:
+        threshold: The level, of 255, from which pixels are inverted.
+        p: The probability.
+        fields: By default the images.
+    """
 
     _draws_needed = 1
 

@@ -19,9 +19,10 @@ from pipelines.transforms.foreign.with_torchvision import OnTorchvision
 def on_fields(
     function: Callable[..., Any], fields: Fields = None, *, input: Input = "auto"
 ) -> Callable[[Sample], Sample]:
-    """A transform that replaces each of `fields`, by default the pictures, with `function` of it.
+    """A transform that replaces each of `fields`, by default the images, with `function` of it.
 
-    `input` says what the function takes. It is found out for torch, Pillow and albumentations.
+    `input` says what the function takes: `numpy`, `tensor` or `pil`. It is found out for torch,
+    Pillow and albumentations.
     """
     library = library_of(function)
     if library == "albumentations":

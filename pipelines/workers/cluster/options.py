@@ -5,31 +5,16 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray.exceptions import RuntimeEnvSetupError
 from ray.runtime_env import RuntimeEnv
 
-from pipelines.components.options import Seconds
-from pipelines.config.settings import take_settings
+from pipelines.components.options import instantiate
+from pipelines.config.settings import RaySettings
 from pipelines.core.errors import ConfigError, first_line, quoted, suggest
 from pipelines.workers.cluster.actor_main import READS, BatchActor
-
-# The others would name an actor, let it outlive the loader, or change how it is called.
-_OF_RAY = (
-    "num_cpus", "num_gpus", "memory", "resources", "accelerator_type", "label_selector",
-    "fallback_strategy", "runtime_env", "scheduling_strategy",
-)  # fmt: skip
-# With no strategy, actors made inside a trainer's placement group could be confined to that.
-_USUAL = {"num_cpus": 1, "scheduling_strategy": "SPREAD"}
-
-
-@dataclass(frozen=True)
-class _OwnOptions:
-    patience: Seconds = 60.0
-    compare: bool = True
 
 
 @contextmanager
@@ -45,23 +30,23 @@ def blaming_options() -> Iterator[None]:
 
 class ActorOptions:
     def __init__(self, section: Mapping[str, Any]) -> None:
-        own, given = take_settings(_OwnOptions, section, "loader.ray")
-        self.patience, self.compare = own.patience, own.compare
-        if isinstance(given.get("memory"), str):
+        if isinstance(section.get("memory"), str):
             raise ConfigError(
-                f"loader.ray.memory is {quoted(given['memory'])}.\n"
+                f"loader.ray.memory is {quoted(section['memory'])}.\n"
                 "Give a number of bytes, such as 2000000000."
             )
-        if "address" in given:
+        if "address" in section:
             raise ConfigError(
                 "loader.ray.address is not an option.\nSet RAY_ADDRESS, or call ray.init() first."
             )
-        _require_known(given, [*_OF_RAY, "patience", "compare"], "loader.ray")
+        is_set = {key: value for key, value in section.items() if value is not None}
+        given = dict(vars(instantiate(RaySettings, is_set, "loader.ray")))
+        self.patience, self.compare = given.pop("patience"), given.pop("compare")
         if isinstance(environment := given.get("runtime_env"), dict):
             # Ray would pass over a misspelt one.
             _require_known(environment, sorted(RuntimeEnv.known_fields), "loader.ray.runtime_env")
             given["runtime_env"] = _with_text_variables(environment)
-        self._given = _USUAL | {key: value for key, value in given.items() if value is not None}
+        self._given = {key: value for key, value in given.items() if value is not None}
         with blaming_options():
             self.actor_class()
 
