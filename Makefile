@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+QUICK_TESTS := tests/plan tests/config
 
 .PHONY: run test lint format benchmark
 
@@ -9,6 +10,10 @@ run: .venv/.installed
 test: .venv/.installed-dev .venv/transformers-4.57
 	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow and not cluster'
 	$(BIN)/pytest -q -m 'not slow and cluster'
+
+.PHONY: test-quick
+test-quick: .venv/.installed-dev
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow and not cluster' $(QUICK_TESTS)
 
 .PHONY: test-slow
 test-slow: .venv/.installed-dev
@@ -24,6 +29,11 @@ lint: .venv/.installed-dev
 format: .venv/.installed-dev
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
+
+# The pages of the reference that come from annotations and docstrings.
+.PHONY: docs
+docs: .venv/.installed-dev
+	$(BIN)/python docs/generate.py
 
 benchmark: .venv/.installed-dev
 	$(BIN)/python -m benchmarks
