@@ -1,0 +1,66 @@
+"""Carries the way to the data into the config, with variables in place of its secrets."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pipelines.core.errors import listed
+from pipelines.core.urls import PUBLIC_OPTIONS, is_url, unsigned, without_secrets
+from pipelines.drafting.draft import LIVE_DOLLAR, Draft
+from pipelines.drafting.look import Look
+
+_URL_VARIABLE = "DATA_URL"
+
+
+def hide_secret_url(draft: Draft, look: Look, given: str) -> None:
+    if not is_url(given) or given == unsigned(given) == without_secrets(given):
+        return
+    draft.config = _replaced(draft.config, look.only_file or look.root, _variable(_URL_VARIABLE))
+    draft.doubt(
+        "source",
+        "The URL holds a password or a signature, which is left out here. Set the environment "
+        f"variable {_URL_VARIABLE} to the whole URL.",
+    )
+
+
+def add_storage(draft: Draft, storage: Mapping[str, Any]) -> None:
+    variables: list[str] = []
+
+    def hidden(key: str, value: Any, is_public: bool) -> Any:
+        if isinstance(value, Mapping):
+            return {
+                without_secrets(name): hidden(name, item, name in PUBLIC_OPTIONS)
+                for name, item in value.items()
+            }
+        if not isinstance(value, bool | None) and not (is_public and _is_harmless(value)):
+            name = "STORAGE_" + re.sub(r"[^A-Z0-9]+", "_", key.upper())
+            variables.append(f"{name}_{len(variables) + 1}" if name in variables else name)
+            return _variable(variables[-1])
+        return value
+
+    for key, value in storage.items():
+        draft.section("storage")[key] = hidden(key, value, is_public=True)
+    if variables:
+        draft.doubt(
+            "storage.options",
+            "Values that may be secret are left out here. Set these environment variables to "
+            f"them: {listed(variables, len(variables))}.",
+        )
+
+
+def _is_harmless(value: Any) -> bool:
+    return without_secrets(str(value)) == str(value)
+
+
+def _variable(name: str) -> str:
+    return f"{LIVE_DOLLAR}{{oc.env:{name}}}"
+
+
+def _replaced(value: Any, start: str, new: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _replaced(item, start, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_replaced(item, start, new) for item in value]
+    if isinstance(value, str) and value.startswith(start):
+        return new + value.removeprefix(start)
+    return value

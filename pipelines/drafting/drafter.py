@@ -1,0 +1,78 @@
+"""From a path to a finished draft."""
+
+import os
+from collections.abc import Sequence
+
+from pipelines.components.options import instantiate
+from pipelines.config.plain import read_config
+from pipelines.core.errors import ConfigError, listed
+from pipelines.drafting.access import add_storage, hide_secret_url
+from pipelines.drafting.draft import Draft
+from pipelines.drafting.look import Look, look_at
+from pipelines.drafting.names import split_word
+from pipelines.drafting.presets import doubt_sizes
+from pipelines.drafting.recognisers.decoding import doubt_decoders
+from pipelines.drafting.recognition import recognise
+from pipelines.drafting.trial import QuietContext, try_source
+from pipelines.drafting.unread import tell_of_unread
+from pipelines.sources.split_names import usual_spelling
+from pipelines.storage import store_for, with_store
+from pipelines.storage.cache.folder import cache_folder
+from pipelines.storage.cache.sample_data import with_sample_data
+from pipelines.storage.pipes import is_pipe
+from pipelines.storage.settings import StorageSettings
+
+
+def draft_config(path: str, overrides: Sequence[str] = ()) -> Draft:
+    """`overrides` are those of `storage` and `cache_dir`, as on the command line."""
+    if is_pipe(path):
+        raise ConfigError(
+            f"{path} is a pipe, which can be read only once.\nSave its start to a file, and give "
+            "that."
+        )
+    settings = read_config({}, overrides)
+    storage, cache_dir = settings.get("storage") or {}, cache_folder(settings.get("cache_dir"))
+    context = with_store(
+        QuietContext("train", cache_dir, progress=False),
+        instantiate(StorageSettings, storage, "storage"),
+        data_name="init",
+    )
+    place = with_sample_data({"path": path}, cache_dir, "source")["path"]
+    look = look_at(store_for(context), place)
+
+    draft = recognise(look)
+    _tell_of_splits(draft, look)
+    tell_of_unread(draft, look)
+    doubt_decoders(draft)
+    doubt_sizes(draft)
+    try_source(draft, look, context)
+    if draft.config["loader"].get("shuffle") == "auto":
+        draft.explain("loader.shuffle", "auto shuffles only for split=train")
+
+    hide_secret_url(draft, look, path)
+    add_storage(draft, storage)
+    if settings.get("cache_dir"):
+        draft.config["cache_dir"] = str(cache_dir)
+    return draft
+
+
+def _tell_of_splits(draft: Draft, look: Look) -> None:
+    if draft.splits:
+        draft.config["split"] = draft.splits[0]
+        draft.explain("split", f"The data has: {listed(draft.splits)}")
+        if usual_spelling(draft.splits[0]) != "train":
+            draft.doubt("split", "No file is named for training, so split=train finds nothing.")
+    elif "subset" in draft.config:
+        draft.doubt(
+            "subset.splits",
+            "The data has no splits of its own, so these shares are a guess. Remove subset to "
+            "train on all of it.",
+        )
+    else:
+        word = split_word(look.files[0] if look.only_file else os.path.basename(look.root))
+        above = f' This is named "{word}": for all splits, run pipelines init on its folder.'
+        draft.doubt(
+            "source",
+            "No splits were found, so split=val reads the same samples as split=train. To hold "
+            "some out, add subset: {splits: {train: 0.9, val: 0.1}}." + (above if word else ""),
+        )

@@ -1,0 +1,28 @@
+"""Images, audio or video with a table that names them."""
+
+import posixpath
+from contextlib import suppress
+
+from pipelines.core.errors import DataError
+from pipelines.drafting.draft import Draft
+from pipelines.drafting.kinds import MEDIA, stem_of
+from pipelines.drafting.look import Look
+from pipelines.drafting.recognisers.images import draft_images, tables_of_labels
+from pipelines.drafting.recognisers.json_records import draft_json
+from pipelines.drafting.recognisers.tables import draft_tables
+
+
+def draft_manifest(look: Look) -> Draft | None:
+    media = look.of_kind(*MEDIA)
+    if not media:
+        return None
+    if look.of_kind("image") and tables_of_labels(look):
+        return draft_images(look, look.of_kind("image"))
+    stems = {posixpath.basename(stem_of(name)) for name in media}
+    for kind, draft_rows in (("jsonl", draft_json), ("csv", draft_tables), ("tsv", draft_tables)):
+        tables = [n for n in look.of_kind(kind) if posixpath.basename(stem_of(n)) not in stems]
+        with suppress(DataError):  # it is then among the files that are told of as not read
+            draft = draft_rows(look, tables) if tables else None
+            if draft and "decode" in draft.config and draft.source["type"] != "files":
+                return draft
+    return None

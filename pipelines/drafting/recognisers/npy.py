@@ -1,0 +1,180 @@
+"""npy files: which are more rows of one field, and which are other fields."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cache, partial
+
+from pipelines.core.errors import listed
+from pipelines.drafting.draft import SPLIT, Draft, new_draft
+from pipelines.drafting.file_choice import choose_files
+from pipelines.drafting.look import Look, spread
+from pipelines.drafting.names import (
+    family_of,
+    in_order,
+    split_of,
+    split_word,
+    splits_among,
+    words_of,
+)
+from pipelines.drafting.presets import from_preset
+from pipelines.drafting.recognisers.array_headers import ArrayFacts, npy_facts
+from pipelines.drafting.recognisers.partners import class_folders_of, find_partners, write_partners
+from pipelines.drafting.recognisers.tokens import draft_tokens, holds_tokens
+from pipelines.drafting.yaml_writing import inline
+
+_MOST_FIELDS = 12
+_FILES_COMPARED = 6
+_SMALLEST_IMAGE = 16
+_LABEL_WORDS = {"y", "label", "labels", "target", "targets", "mask", "masks"}
+
+
+def draft_npy(look: Look, names: list[str]) -> Draft | None:
+    if holds_tokens(look, names[0]) and holds_tokens(look, names[-1]):
+        return draft_tokens(look, names)
+    draft = new_draft("NumPy arrays", "npy")
+    fields = _partners_in_folders(draft, look, names) or _partners_by_name(draft, look, names)
+    if fields:
+        draft.doubt(
+            "source.fields",
+            "These are taken as the parts of each sample, and paired row by row. If they are "
+            "more rows of one field, list them in path in place of fields.",
+        )
+    else:
+        fields = {"data": _one_field(draft, look, names)}
+    samples = {
+        field: [npy_facts(look, name) for name in spread(own, _FILES_COMPARED)]
+        for field, own in fields.items()
+    }
+    firsts = {field: facts[0] for field, facts in samples.items()}
+    shapes = (f"{inline(fields[field][0])} is {facts}" for field, facts in firsts.items())
+    draft.explain("source", listed(shapes, _MOST_FIELDS))
+    doubt_pickles(draft, firsts)
+    _choose_unit(draft, fields, samples)
+    return draft
+
+
+def doubt_pickles(draft: Draft, arrays: Mapping[str, ArrayFacts]) -> None:
+    if any(facts.dtype.hasobject for facts in arrays.values()):
+        draft.source["allow_pickle"] = False
+        draft.doubt(
+            "source.allow_pickle",
+            "This holds Python objects, and unpickling them can run any code. It cannot be read "
+            "until you write true here, which is only for files that you trust.",
+        )
+
+
+def _partners_in_folders(draft: Draft, look: Look, names: list[str]) -> dict[str, list[str]]:
+    """Such as source/7.npy and target/7.npy."""
+    roles = find_partners(names, "npy")
+    fields = {role.word or "data": own for role, own in roles.items()}
+    if not 1 < len(roles) == len(fields) == len({role.folder for role in roles}):
+        return {}
+    write_partners(draft, look, fields)
+    _spell_splits(draft, next(iter(fields.values())))
+    return fields
+
+
+def _partners_by_name(draft: Draft, look: Look, names: list[str]) -> dict[str, list[str]]:
+    """Such as x_train.npy and y_train.npy, which have the same number of rows."""
+    splits = splits_among(names)
+    families = defaultdict(list)
+    for name in sorted(names, key=lambda name: split_of(name) != "train"):
+        if not splits or split_of(name):
+            families[family_of(name)].append(name)
+    if not 1 < len(families) <= _MOST_FIELDS:
+        return {}
+    facts = {family: npy_facts(look, own[0]) for family, own in families.items()}
+    lead = max(families, key=lambda family: look.size(families[family][0]))
+    partners = [family for family in families if facts[family].shape[:1] == facts[lead].shape[:1]]
+    partners = [each for each in partners if ("*" in each) == ("*" in lead)]
+    named = _field_names(sorted(partners, key=lambda family: family != lead))
+    are_alike = len({facts[family] for family in partners}) == 1
+    if len(named) < 2 or (are_alike and _LABEL_WORDS.isdisjoint(named)):
+        return {}
+    # The digits of x_96.npy are no wildcard if there is no other such file.
+    globs = {
+        field: families[family][0] if len(families[family]) == 1 else family
+        for field, family in named.items()
+    }
+    if not splits:
+        word = split_word(families[lead][0]) or ""
+        globs = {field: glob.replace(SPLIT, word) for field, glob in globs.items()}
+    if any(glob.endswith("*.npy") for glob in globs.values()):  # case*.npy would take case1_y.npy
+        globs = {field: glob.replace("*", "*[0-9]") for field, glob in globs.items()}
+    draft.source.update(root=look.root, fields=globs)
+    fields = {field: families[family] for field, family in named.items()}
+    if any(SPLIT in glob for glob in globs.values()):
+        draft.splits = in_order(set.intersection(*({*map(split_of, e)} for e in fields.values())))
+    own = (name for each in fields.values() for name in each)
+    draft.reads(name for name in own if not draft.splits or split_of(name) in draft.splits)
+    _spell_splits(draft, fields[next(iter(fields))])
+    return fields
+
+
+def _spell_splits(draft: Draft, names: list[str]) -> None:
+    """This source takes `${split}` as it is written."""
+    draft.splits = in_order(split_word(name) for name in names if split_of(name) in draft.splits)
+
+
+def _field_names(families: list[str]) -> dict[str, str]:
+    """Each is called by the words that the others lack."""
+    words = [words_of(family.removesuffix(".npy")) for family in families]
+    shared = set.intersection(*map(set, words))
+    names = ["_".join(word for word in own if word not in shared).lower() for own in words]
+    named = {name or "data": family for name, family in zip(names, families, strict=True)}
+    return named if len(named) == len(families) else {}
+
+
+def _one_field(draft: Draft, look: Look, names: list[str]) -> list[str]:
+    facts_of = cache(partial(npy_facts, look))
+
+    def form_of(name: str) -> list[str]:
+        """Labels are never more rows of the inputs, even if they have their type."""
+        shape, dtype = facts_of(name)
+        is_label = not _LABEL_WORDS.isdisjoint(words_of(name.lower()))
+        return [ascii((dtype, len(shape), is_label))]
+
+    choice = choose_files(look, names, form_of)
+    choice.write_into(draft)
+    if len(classes := class_folders_of(choice.files)) > 1:
+        draft.doubt(
+            "source",
+            f"The folders {listed(map(inline, classes), 4)} give no labels. If they are classes, "
+            'write source: {type: files, root: FOLDER, fields: {data: "*/*.npy"}, labels: '
+            "folders} and decode: {data: {type: array}}.",
+        )
+    return [choice.first, *(name for name in choice.files if name != choice.first)]
+
+
+def _choose_unit(
+    draft: Draft, fields: dict[str, list[str]], samples: dict[str, list[ArrayFacts]]
+) -> None:
+    names, facts = next(iter(fields.values())), next(iter(samples.values()))
+    shape, has_several = facts[0].shape, len(names) > max(1, len(draft.splits))
+    is_image = len(shape) == 3 and shape[2] in (1, 3, 4) and min(shape[:2]) >= _SMALLEST_IMAGE
+    is_vector = len(shape) <= 1 and facts[0].dtype.kind == "f" and len(fields) == 1
+    rows_differ = len({each.shape[1:] for each in facts}) > 1
+    if not shape or (has_several and (is_image or is_vector or rows_differ)):
+        draft.source["unit"] = "file"
+        draft.doubt("source.unit", "Each file is one sample. For each row, write unit: row.")
+        ragged = [field for field, own in samples.items() if len({e.shape for e in own}) > 1]
+        if ragged:
+            axes = min(len(samples[field][0].shape) for field in ragged)
+            draft.config["transforms"] = {"pad": {"fields": ragged, "axes": axes}}
+            draft.doubt("transforms.pad", "The files differ in shape, and are padded with 0.")
+    elif len(fields) == 1 and "series" in names[0].lower() and not draft.splits:
+        preset = from_preset("time_series").config
+        draft.source.update(window=preset["source"]["window"], stride=preset["source"]["stride"])
+        draft.config["subset"] = preset["subset"]
+        draft.doubt(
+            "source.window",
+            "By its name this is a time series, and each sample is so many steps. Write the "
+            "length that you need, or remove window and stride for single rows.",
+        )
+    else:
+        draft.source["unit"] = "row"
+        draft.doubt(
+            "source.unit",
+            "Each row, along the first axis, is one sample. If each file is one, write unit: "
+            "file. For a time series, add window: 96, as dataset=time_series does.",
+        )

@@ -1,0 +1,90 @@
+"""Finds the columns whose values name images, audio or video, and decodes them."""
+
+import posixpath
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from pipelines.core.urls import below, is_absolute
+from pipelines.drafting.draft import Draft
+from pipelines.drafting.kinds import MEDIA, kind_of, suffix_of
+from pipelines.drafting.look import Look, spread
+from pipelines.drafting.names import for_any_split, split_of, split_word
+from pipelines.drafting.recognisers.decoding import add_decoder, add_transforms
+from pipelines.drafting.recognisers.values import Rows, columns_of
+from pipelines.drafting.yaml_writing import inline
+
+_MOST_COLUMNS = 30
+_MOST_FOLDERS = 12
+_VALUES_TRIED = 3
+
+
+class _Whereabouts(NamedTuple):
+    folder: str
+    suffix: str
+    """What the values lack."""
+
+
+def decode_paths(draft: Draft, look: Look, table: str, rows: Rows) -> list[str]:
+    """Gives those columns."""
+    columns = dict(list(columns_of(rows).items())[:_MOST_COLUMNS])
+    decoded, has_splits = [], bool(draft.splits)
+    for name, values in columns.items():
+        if not all(isinstance(value, str) and 0 < len(value) < 1000 for value in values):
+            continue
+        found = _whereabouts(look, table, values)
+        kind = kind_of(values[0] + (found.suffix if found else ""))
+        if kind not in MEDIA:
+            continue
+        field = name if kind in columns or kind in draft.config.get("decode", {}) else kind
+        options: dict[str, Any] = {} if field == name else {"from": name}
+        if found and found.folder != posixpath.dirname(table):
+            folder = for_any_split(found.folder) if has_splits else found.folder
+            options["root"] = look.path(folder)
+            if folder != found.folder:
+                draft.splits = [_as_spelled(look, folder, split) for split in draft.splits]
+        if found and found.suffix:
+            options["suffix"] = found.suffix
+        add_decoder(draft, field, kind, options)
+        draft.reads(_named_files(look, kind, found))
+        decoded.append(name)
+        if not found and not is_absolute(values[0]):
+            draft.doubt(
+                f"decode.{field}",
+                f"{inline(values[0])} in the column {inline(name)} was not found. Add the folder "
+                "at which it starts, as root: FOLDER. Remove this entry to keep it as text.",
+            )
+    if decoded:
+        draft.explain("decode", "Only the files that the rows name are read.")
+        add_transforms(draft)
+    return decoded
+
+
+def _whereabouts(look: Look, table: str, values: list[str]) -> _Whereabouts | None:
+    has_suffix = kind_of(values[0]) in MEDIA
+    if is_absolute(values[0]) or (not has_suffix and len(set(values)) < len(values)):
+        return None  # classes such as 0 and 1 would pass for the names of 0.jpg and 1.jpg
+    for place in dict.fromkeys(_places(look, table, has_suffix)):
+        paths = (below(look.path(place.folder), value + place.suffix) for value in values)
+        if all(look.store.kind(path) == "file" for path in spread(list(paths), _VALUES_TRIED)):
+            return place
+    return None
+
+
+def _places(look: Look, table: str, has_suffix: bool) -> Iterator[_Whereabouts]:
+    if has_suffix:
+        yield from (_Whereabouts(folder, "") for folder in (posixpath.dirname(table), ""))
+    own = [name for name in look.of_kind(*MEDIA) if split_of(name) in (None, split_of(table))]
+    for name in spread(own, _MOST_FOLDERS):
+        folder, suffix = posixpath.dirname(name), "" if has_suffix else suffix_of(name)
+        yield from (_Whereabouts(each, suffix) for each in (folder, posixpath.dirname(folder)))
+
+
+def _as_spelled(look: Look, folder: str, split: str) -> str:
+    """`root` is taken as it is written."""
+    alike = (name for name in look.folders if for_any_split(name) == folder)
+    return next((split_word(name) or split for name in alike if split_of(name) == split), split)
+
+
+def _named_files(look: Look, kind: str, found: _Whereabouts | None) -> list[str]:
+    start = for_any_split(found.folder) if found else ""
+    return [name for name in look.of_kind(kind) if for_any_split(name).startswith(start)]

@@ -1,0 +1,38 @@
+"""Tells of the files that a draft does not read."""
+
+from collections import defaultdict
+
+from pipelines.core.errors import counted, listed
+from pipelines.drafting.draft import Draft
+from pipelines.drafting.kinds import UNKNOWN, kind_of, suffix_of
+from pipelines.drafting.look import Look
+from pipelines.drafting.yaml_writing import inline
+
+PLUGIN_ADVICE = "A plugin can add a source or a decoder for any format: see docs/plugins.md."
+
+
+def tell_of_unread(draft: Draft, look: Look) -> None:
+    names = (name for each in look.by_kind.values() for name in each)
+    unread = [name for name in names if name not in draft.files_read]
+    known = [name for name in unread if kind_of(name) != UNKNOWN]
+    unknown = [name for name in unread if kind_of(name) == UNKNOWN]
+    if known:
+        draft.doubt(
+            "source",
+            f"Not read: {described(known, look)}. If these are labels, another split or another "
+            "data set, run pipelines init on their file or folder for a config that reads them.",
+        )
+    if unknown:
+        draft.doubt("source", f"Not read: {described(unknown, look)}. {PLUGIN_ADVICE}")
+
+
+def described(names: list[str], look: Look) -> str:
+    """A few by name, and many by their folder and suffix."""
+    groups = defaultdict(list)
+    for name in names:
+        groups[name.partition("/")[0] if "/" in name else "", suffix_of(name)].append(name)
+    parts: list[str] = []
+    for group in sorted(groups.values(), key=len, reverse=True):
+        count = ("" if look.is_whole else "at least ") + counted(len(group), "file")
+        parts += map(inline, group) if len(group) <= 3 else [f"{count} such as {inline(group[0])}"]
+    return listed(parts, 12)
