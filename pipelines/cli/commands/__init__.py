@@ -3,6 +3,11 @@
 from collections.abc import Callable
 
 from pipelines.cli.commands.help import print_help
+from pipelines.cli.commands.init import init
 from pipelines.cli.commands.schema import print_schema
 
-COMMANDS: dict[str, Callable[[list[str]], None]] = {"help": print_help, "schema": print_schema}
+COMMANDS: dict[str, Callable[[list[str]], None]] = {
+    "help": print_help,
+    "init": init,
+    "schema": print_schema,
+}
