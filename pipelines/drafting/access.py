@@ -6,7 +6,7 @@ from typing import Any
 
 from pipelines.core.errors import listed
 from pipelines.core.urls import PUBLIC_OPTIONS, is_url, unsigned, without_secrets
-from pipelines.drafting.draft import LIVE_DOLLAR, Draft
+from pipelines.drafting.draft import LIVE_DOLLAR, Draft, with_each_text
 from pipelines.drafting.look import Look
 
 _URL_VARIABLE = "DATA_URL"
@@ -15,7 +15,8 @@ _URL_VARIABLE = "DATA_URL"
 def hide_secret_url(draft: Draft, look: Look, given: str) -> None:
     if not is_url(given) or given == unsigned(given) == without_secrets(given):
         return
-    draft.config = _replaced(draft.config, look.only_file or look.root, _variable(_URL_VARIABLE))
+    start, variable = look.only_file or look.root, _variable(_URL_VARIABLE)
+    draft.config = with_each_text(draft.config, lambda text: text.replace(start, variable, 1))
     draft.doubt(
         "source",
         "The URL holds a password or a signature, which is left out here. Set the environment "
@@ -54,13 +55,3 @@ def _is_harmless(value: Any) -> bool:
 
 def _variable(name: str) -> str:
     return f"{LIVE_DOLLAR}{{oc.env:{name}}}"
-
-
-def _replaced(value: Any, start: str, new: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _replaced(item, start, new) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_replaced(item, start, new) for item in value]
-    if isinstance(value, str) and value.startswith(start):
-        return new + value.removeprefix(start)
-    return value

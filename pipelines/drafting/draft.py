@@ -1,6 +1,6 @@
 """A config in the making, with its comments."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -57,3 +57,12 @@ class Draft:
 def new_draft(title: str, source_type: str) -> Draft:
     loader = {"batch_size": 32, "shuffle": "auto"}
     return Draft(title, {"source": {"type": source_type}, "loader": loader})
+
+
+def with_each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a part of a config. Its keys stay."""
+    if isinstance(value, dict):
+        return {key: with_each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

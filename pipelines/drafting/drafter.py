@@ -1,21 +1,19 @@
 """From a path to a finished draft."""
 
-import os
 from collections.abc import Sequence
 
 from pipelines.components.options import instantiate
 from pipelines.config.plain import read_config
-from pipelines.core.errors import ConfigError, listed
+from pipelines.core.errors import ConfigError
 from pipelines.drafting.access import add_storage, hide_secret_url
 from pipelines.drafting.draft import Draft
-from pipelines.drafting.look import Look, look_at
-from pipelines.drafting.names import split_word
+from pipelines.drafting.look import look_at
 from pipelines.drafting.presets import doubt_sizes
 from pipelines.drafting.recognisers.decoding import doubt_decoders
 from pipelines.drafting.recognition import recognise
+from pipelines.drafting.splits import tell_of_splits
 from pipelines.drafting.trial import QuietContext, try_source
 from pipelines.drafting.unread import tell_of_unread
-from pipelines.sources.split_names import usual_spelling
 from pipelines.storage import store_for, with_store
 from pipelines.storage.cache.folder import cache_folder
 from pipelines.storage.cache.sample_data import with_sample_data
@@ -41,7 +39,7 @@ def draft_config(path: str, overrides: Sequence[str] = ()) -> Draft:
     look = look_at(store_for(context), place)
 
     draft = recognise(look)
-    _tell_of_splits(draft, look)
+    tell_of_splits(draft, look)
     tell_of_unread(draft, look)
     doubt_decoders(draft)
     doubt_sizes(draft)
@@ -54,25 +52,3 @@ def draft_config(path: str, overrides: Sequence[str] = ()) -> Draft:
     if settings.get("cache_dir"):
         draft.config["cache_dir"] = str(cache_dir)
     return draft
-
-
-def _tell_of_splits(draft: Draft, look: Look) -> None:
-    if draft.splits:
-        draft.config["split"] = draft.splits[0]
-        draft.explain("split", f"The data has: {listed(draft.splits)}")
-        if usual_spelling(draft.splits[0]) != "train":
-            draft.doubt("split", "No file is named for training, so split=train finds nothing.")
-    elif "subset" in draft.config:
-        draft.doubt(
-            "subset.splits",
-            "The data has no splits of its own, so these shares are a guess. Remove subset to "
-            "train on all of it.",
-        )
-    else:
-        word = split_word(look.files[0] if look.only_file else os.path.basename(look.root))
-        above = f' This is named "{word}": for all splits, run pipelines init on its folder.'
-        draft.doubt(
-            "source",
-            "No splits were found, so split=val reads the same samples as split=train. To hold "
-            "some out, add subset: {splits: {train: 0.9, val: 0.1}}." + (above if word else ""),
-        )

@@ -12,6 +12,7 @@ from pipelines.drafting.look import Look
 from pipelines.drafting.names import (
     family_of,
     in_order,
+    is_found_by_split,
     matching,
     split_of,
     split_word,
@@ -58,9 +59,11 @@ class FileChoice:
             draft.splits = []
             return self.files, False
         families = list(dict.fromkeys(map(family_of, self.files)))
-        if by_split and not has_by_split:
+        if by_split and not (has_by_split and all(map(is_found_by_split, self.files))):
             draft.splits = in_order(map(split_word, self.files))
-            return self._paths_with_split(families), False
+            globs = self._paths_with_split(families)
+            draft.files_read &= {name for glob in globs for name in self._with_each_split(glob)}
+            return globs, False
         suffixes = SUFFIXES.get(kind_of(self.first), ())
         if kind_of(self.first) in ("npy", "npz"):
             suffixes = (".npy", ".npz")

@@ -74,9 +74,8 @@ def look_at(store: Store, given: str) -> Look:
         inner = [_add_folder(look, folder) for folder in level]
         if sum(map(len, inner)) > MOST_FOLDERS_OF_A_LEVEL:
             inner, look.is_whole = [_some_folders(each, share) for each in inner], False
-        for folder, names in zip(level, inner, strict=True):
-            _list_side_by_side(look, folder, names)
-        level = [name for names in inner for name in names]
+        level = spread([name for names in inner for name in names], 2 * MOST_FOLDERS_OF_A_LEVEL)
+        _list_side_by_side(look, level)
     look.is_whole &= not level
     look.files.sort(key=natural_key)
     return look
@@ -121,10 +120,12 @@ def _some_folders(names: list[str], count: int) -> list[str]:
     return list(dict.fromkeys([*spread(splits, 8), *spread(names, count)]))
 
 
-def _list_side_by_side(look: Look, folder: str, names: list[str]) -> None:
-    if names and is_url(look.root):
-        wanted = "|".join(re.escape(name.rpartition("/")[2]) for name in names)
-        look.store.list_below(look.path(folder), [re.compile(wanted)], deep=False)
+def _list_side_by_side(look: Look, folders: list[str]) -> None:
+    """A store answers each request slowly, but many at once."""
+    if folders and is_url(look.root):
+        levels = zip(*(folder.split("/") for folder in folders), strict=True)
+        patterns = [re.compile("|".join(map(re.escape, set(names)))) for names in levels]
+        look.store.list_below(look.root, patterns, deep=False)
 
 
 def _instead_of(store: Store, path: str) -> str:

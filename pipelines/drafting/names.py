@@ -8,8 +8,9 @@ from pipelines.drafting.kinds import stem_of, suffix_of
 from pipelines.sources.split_names import SPLIT_WORDS, usual_spelling
 from pipelines.storage.globs import path_pattern
 
-# As `by_split` finds them.
-_SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])", re.IGNORECASE)
+_WORDS = "|".join(SPLIT_WORDS)
+_LONE_WORD = rf"(?i:(?<![a-z])(?:{_WORDS})(?![a-z]))"
+_SPLIT_WORD = re.compile(rf"{_LONE_WORD}|(?:(?<![A-Za-z])(?:{_WORDS})|{_WORDS.title()})(?![a-z])")
 _VARYING = re.compile(
     r"(?<==)[^/\0]+(?=/)"  # a partition, as in country=de/
     r"|(?<![a-z])(?=[a-f-]*\d)[0-9a-f][0-9a-f-]{14,}[0-9a-f]"  # a hash
@@ -21,6 +22,11 @@ def split_word(name: str) -> str | None:
     """As the name spells it."""
     found = _SPLIT_WORD.search(name)
     return found[0] if found else None
+
+
+def is_found_by_split(name: str) -> bool:
+    """Whether `by_split` sees its split. It does not in trainA or TrainData."""
+    return bool(re.search(_LONE_WORD, name))
 
 
 def split_of(name: str) -> str | None:

@@ -8,7 +8,7 @@ import yaml
 
 from pipelines.components.shipped import shipped_folder
 from pipelines.config.yaml_text import read_yaml
-from pipelines.drafting.draft import LIVE_DOLLAR, Draft, new_draft
+from pipelines.drafting.draft import LIVE_DOLLAR, Draft, new_draft, with_each_text
 
 
 def from_preset(name: str) -> Draft:
@@ -28,10 +28,7 @@ def from_preset(name: str) -> Draft:
 
 
 def shipped_transforms(name: str) -> dict[str, Any]:
-    transforms: dict[str, Any] = _live(
-        read_yaml(shipped_folder("conf") / "transforms" / f"{name}.yaml")[0]
-    )
-    return transforms
+    return _live(read_yaml(shipped_folder("conf") / "transforms" / f"{name}.yaml")[0])
 
 
 def doubt_sizes(draft: Draft) -> None:
@@ -44,10 +41,8 @@ def doubt_sizes(draft: Draft) -> None:
         )
 
 
-def _live(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _live(item) for key, item in value.items()}
-    return value.replace("${", LIVE_DOLLAR + "{") if isinstance(value, str) else value
+def _live(config: dict[str, Any]) -> dict[str, Any]:
+    return dict(with_each_text(config, lambda text: text.replace("${", LIVE_DOLLAR + "{")))
 
 
 def _lines_of_options(node: yaml.Node | None, above: str) -> Iterator[tuple[str, int]]:

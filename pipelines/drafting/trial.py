@@ -32,8 +32,8 @@ def try_source(draft: Draft, look: Look, context: Context) -> None:
     if not _is_small(draft, look):
         draft.explain(
             "",
-            "Only the names and the first bytes of some files were looked at. action=inspect "
-            "opens all, and tells of whatever else is doubtful.",
+            "Only the first bytes of some files were read. action=inspect opens all, and tells of "
+            "whatever else is doubtful.",
         )
         return
     import_plugins([])

@@ -16,6 +16,13 @@ def tell_of_unread(draft: Draft, look: Look) -> None:
     unread = [name for name in names if name not in draft.files_read]
     known = [name for name in unread if kind_of(name) != UNKNOWN]
     unknown = [name for name in unread if kind_of(name) == UNKNOWN]
+    if not look.is_whole:
+        draft.doubt(
+            "source",
+            f"Only a sample of {counted(len(look.files), 'name')} was looked at. Files that are "
+            "named otherwise may be missed, or may not belong: check the number of samples that "
+            "action=inspect shows.",
+        )
     if known:
         draft.doubt(
             "source",

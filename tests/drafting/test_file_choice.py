@@ -69,4 +69,4 @@ def test_data_without_training_files_runs_as_it_is():
 
 def test_one_splits_file_points_to_its_folder():
     tables("train.csv", "test.csv")
-    assert "run pipelines init on its folder" in Drafted("d/train.csv").unsure
+    assert "run pipelines init on the folder above" in Drafted("d/train.csv").unsure

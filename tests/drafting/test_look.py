@@ -13,7 +13,7 @@ def test_only_some_folders_are_entered_and_all_classes_are_still_read(monkeypatc
     assert len(look.look_at(new_store(), "d").files) == 4
     drafted = Drafted()
     assert drafted.outline() == ("image label", {"train": 9, "val": 9})
-    assert "Only the names and the first bytes" in drafted.text
+    assert "Only a sample of 4 names was looked at" in drafted.unsure
 
 
 def test_a_sample_of_a_large_folder_has_its_last_and_its_rare_files(monkeypatch):

@@ -1,6 +1,7 @@
 """Images alone, in class folders or with a table of labels. The source finds those itself."""
 
 import posixpath
+from collections import Counter
 from contextlib import suppress
 
 from pipelines.core.errors import DataError, listed
@@ -8,7 +9,7 @@ from pipelines.drafting.draft import Draft, new_draft
 from pipelines.drafting.heads import text_head_of
 from pipelines.drafting.kinds import stem_of
 from pipelines.drafting.look import Look
-from pipelines.drafting.names import in_order, split_of, split_word, words_of
+from pipelines.drafting.names import for_any_split, in_order, split_of, split_word, words_of
 from pipelines.drafting.presets import from_preset, shipped_transforms
 from pipelines.drafting.recognisers.partners import class_folders_of
 from pipelines.drafting.yaml_writing import inline
@@ -19,12 +20,13 @@ from pipelines.sources.split_names import is_split, mixed_splits
 
 def tables_of_labels(look: Look) -> list[str]:
     """Those that the `images` source takes unasked."""
-    found = []
+    found, with_images = [], set(map(posixpath.dirname, look.of_kind("image")))
     for name in look.of_kind("csv", "tsv", "jsonl", "parquet"):
         folder, own = posixpath.split(name)
         is_delimited = own.lower().endswith((".csv", ".tsv"))
         is_beside = is_delimited and posixpath.join(folder, "images") in look.folders
-        is_named = own in METADATA or (is_delimited and stem_of(own).lower() == "labels")
+        is_near = is_beside or (is_delimited and folder in with_images)
+        is_named = own in METADATA or (is_near and stem_of(own).lower() == "labels")
         if is_named or (is_beside and not split_word(own) and _has_label_column(look, name)):
             found.append(name)
     return found
@@ -38,19 +40,14 @@ def draft_images(look: Look, names: list[str], labels: list[str] | None = None) 
     else:
         draft = new_draft("A folder of images", "images")
         draft.config["transforms"] = shipped_transforms("images")
-    in_splits = [name for name in names if _split_folder(name) is not None]
-    has_split_folders = 2 * len(in_splits) > len(names)
-    top = ""
-    if has_split_folders:
-        top = _split_folder(min(in_splits, key=lambda name: split_of(name) != "train")) or ""
-        names = [name for name in in_splits if _split_folder(name) == top]
-        draft.splits = in_order(split_of(name.removeprefix(top)) for name in names)
-    elif not look.only_file:
+    read = _write_split_folders(draft, look, names)
+    if not read:
+        read, top = names, _wrapping_folder([*names, *tables, *(labels or ())])
+        draft.source["path"] = look.only_file or look.path(top)
         draft.splits = in_order(mixed_splits([look.path(name) for name in names], look.root))
-        top = _wrapping_folder([*names, *tables, *(labels or ())])
-    draft.source["path"] = look.only_file or look.path(top)
-    if draft.splits or "by_split" in draft.source:
-        draft.source["by_split"] = bool(draft.splits)
+        if draft.splits or "by_split" in draft.source:
+            draft.source["by_split"] = bool(draft.splits)
+    names = read
     draft.reads([*names, *tables, *(labels or ())])
     if not (tables or labels):
         _tell_of_classes(draft, names)
@@ -64,13 +61,31 @@ def _has_label_column(look: Look, name: str) -> bool:
     return False
 
 
+def _write_split_folders(draft: Draft, look: Look, names: list[str]) -> list[str]:
+    """Gives the images that lie in them, or none if the splits have no folders."""
+    folders = {name: folder for name in names if (folder := _split_folder(name))}
+    if not folders:
+        return []
+    counts = Counter(folders.values())
+    first = min(counts, key=lambda folder: (split_of(folder) != "train", -counts[folder]))
+    own = [folder for folder in counts if for_any_split(folder) == for_any_split(first)]
+    if len(own) == 1 and 2 * len(folders) <= len(names):
+        return []  # one class may well be called "train"
+    top, name = posixpath.split(first)
+    if is_split(name) and len(own) > 1:  # the source then knows each spelling
+        draft.source.update(path=look.path(top), by_split=True)
+        draft.splits = in_order(map(split_of, own))
+    else:
+        draft.source.update(path=look.path(for_any_split(first)), by_split=False)
+        draft.splits = in_order(map(split_word, own))
+    return [name for name, folder in folders.items() if folder in own]
+
+
 def _split_folder(name: str) -> str | None:
-    """The folder that holds the folder of the file's split. A toy_train/ of images is a class."""
+    """The highest of a file's folders that is named for a split."""
     *folders, _ = name.split("/")
-    for depth, folder in enumerate(folders):
-        if is_split(folder) or (split_word(folder) and depth < len(folders) - 1):
-            return "/".join(folders[:depth])
-    return None
+    depth = next((at for at, folder in enumerate(folders) if split_word(folder)), None)
+    return None if depth is None else "/".join(folders[: depth + 1])
 
 
 def _wrapping_folder(names: list[str]) -> str:
@@ -79,11 +94,11 @@ def _wrapping_folder(names: list[str]) -> str:
 
 
 def _tell_of_classes(draft: Draft, names: list[str]) -> None:
-    own = [name for name in names if split_of(name) in (None, *draft.splits[:1])] or names
+    own = [name for name in names if draft.splits and split_of(name) == "train"] or names
     classes = class_folders_of(own)
     if len(classes) > 1:
         draft.doubt(
             "source",
-            f"The folders {listed(map(inline, classes), 4)} are taken as classes. If they are "
-            "not, add labels: none.",
+            f"Folders such as {listed(map(inline, classes[:3]))} are taken as classes. If they "
+            "are not, add labels: none.",
         )

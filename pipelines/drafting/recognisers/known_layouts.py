@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import yaml
 
+from pipelines.core.errors import listed
 from pipelines.drafting.draft import SPLIT, Draft
 from pipelines.drafting.heads import head_of, text_head_of
 from pipelines.drafting.kinds import kind_of
@@ -97,13 +98,26 @@ def _draft_layout(look: Look, layout: _KnownLayout) -> Draft | None:
     draft = from_preset(layout.preset)
     draft.source[layout.option] = look.path(top.rstrip("/"))
     draft.reads(top + name for name in inside if re.fullmatch(layout.reads, name))
-    named = (name for name in inside if re.fullmatch(layout.splits, name))
+    named = [name for name in inside if re.fullmatch(layout.splits, name)]
     draft.splits = in_order(map(split_of, named))
     if isinstance(by_split := draft.source.get("by_split"), dict):
         draft.splits = by_split["names"]
     elif by_split and not draft.splits:  # one part, such as train-clean-100
         draft.source["by_split"] = False
+    elif by_split:
+        _doubt_several_sets(draft, [name for name in named if split_of(name) == "train"])
     return draft
+
+
+def _doubt_several_sets(draft: Draft, names: list[str]) -> None:
+    """Such as DPR's nq and trivia, or LibriSpeech's clean and other."""
+    sets = {family_of(name): name for name in names}
+    if len(sets) > 1:
+        draft.doubt(
+            "source.path",
+            f"Several sets of files are read as one: {listed(map(inline, sets.values()), 4)}. "
+            "Narrow this glob for one of them.",
+        )
 
 
 _HAS_ITS_PARTS: dict[str, Callable[[list[str]], bool]] = {

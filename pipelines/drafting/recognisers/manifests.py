@@ -10,6 +10,9 @@ from pipelines.drafting.look import Look
 from pipelines.drafting.recognisers.images import draft_images, tables_of_labels
 from pipelines.drafting.recognisers.json_records import draft_json
 from pipelines.drafting.recognisers.tables import draft_tables
+from pipelines.drafting.recognisers.text import draft_text
+
+_TABLES = {"jsonl": draft_json, "csv": draft_tables, "tsv": draft_tables, "text": draft_text}
 
 
 def draft_manifest(look: Look) -> Draft | None:
@@ -19,8 +22,9 @@ def draft_manifest(look: Look) -> Draft | None:
     if look.of_kind("image") and tables_of_labels(look):
         return draft_images(look, look.of_kind("image"))
     stems = {posixpath.basename(stem_of(name)) for name in media}
-    for kind, draft_rows in (("jsonl", draft_json), ("csv", draft_tables), ("tsv", draft_tables)):
+    for kind, draft_rows in _TABLES.items():
         tables = [n for n in look.of_kind(kind) if posixpath.basename(stem_of(n)) not in stems]
+        tables = [name for name in tables if "submission" not in name.lower()]  # made-up labels
         with suppress(DataError):  # it is then among the files that are told of as not read
             draft = draft_rows(look, tables) if tables else None
             if draft and "decode" in draft.config and draft.source["type"] != "files":

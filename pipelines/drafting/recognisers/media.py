@@ -47,15 +47,15 @@ def draft_media(look: Look, names: list[str]) -> Draft:
             "data.yaml beside the folders, such as {train: images/train, val: images/val, names: "
             "[cat, dog]}, and run pipelines init again.",
         )
-    elif len(fields) > 1:
+    elif len({role.folder for role in roles if role.kind == "image"}) > 1:
         draft.doubt(
             "source.fields",
-            "Files of the same name are taken as parts of one sample. If their folders are "
+            "Images of the same name are taken as parts of one sample. If their folders are "
             "classes, write source: {type: images, path: FOLDER, labels: folders}, and remove "
-            "decode."
-            if kind == "image"
-            else "Files of the same name are taken as one sample.",
+            "decode.",
         )
+    elif len(fields) > 1:
+        draft.explain("source.fields", "Files of the same name make one sample.")
     return draft
 
 

@@ -10,6 +10,7 @@ from pipelines.drafting.file_choice import choose_files
 from pipelines.drafting.look import Look, spread
 from pipelines.drafting.names import (
     family_of,
+    for_any_split,
     in_order,
     split_of,
     split_word,
@@ -70,7 +71,6 @@ def _partners_in_folders(draft: Draft, look: Look, names: list[str]) -> dict[str
     if not 1 < len(roles) == len(fields) == len({role.folder for role in roles}):
         return {}
     write_partners(draft, look, fields)
-    _spell_splits(draft, next(iter(fields.values())))
     return fields
 
 
@@ -92,8 +92,9 @@ def _partners_by_name(draft: Draft, look: Look, names: list[str]) -> dict[str, l
     if len(named) < 2 or (are_alike and _LABEL_WORDS.isdisjoint(named)):
         return {}
     # The digits of x_96.npy are no wildcard if there is no other such file.
+    general = for_any_split if splits else str
     globs = {
-        field: families[family][0] if len(families[family]) == 1 else family
+        field: general(families[family][0]) if len(families[family]) == 1 else family
         for field, family in named.items()
     }
     if not splits:
@@ -103,17 +104,11 @@ def _partners_by_name(draft: Draft, look: Look, names: list[str]) -> dict[str, l
         globs = {field: glob.replace("*", "*[0-9]") for field, glob in globs.items()}
     draft.source.update(root=look.root, fields=globs)
     fields = {field: families[family] for field, family in named.items()}
-    if any(SPLIT in glob for glob in globs.values()):
-        draft.splits = in_order(set.intersection(*({*map(split_of, e)} for e in fields.values())))
-    own = (name for each in fields.values() for name in each)
-    draft.reads(name for name in own if not draft.splits or split_of(name) in draft.splits)
-    _spell_splits(draft, fields[next(iter(fields))])
+    with_all = set.intersection(*({*map(split_of, own)} for own in fields.values()))
+    whole = [n for own in fields.values() for n in own if not splits or split_of(n) in with_all]
+    draft.reads(whole)
+    draft.splits = in_order(map(split_word, whole)) if splits else []
     return fields
-
-
-def _spell_splits(draft: Draft, names: list[str]) -> None:
-    """This source takes `${split}` as it is written."""
-    draft.splits = in_order(split_word(name) for name in names if split_of(name) in draft.splits)
 
 
 def _field_names(families: list[str]) -> dict[str, str]:
@@ -139,7 +134,7 @@ def _one_field(draft: Draft, look: Look, names: list[str]) -> list[str]:
     if len(classes := class_folders_of(choice.files)) > 1:
         draft.doubt(
             "source",
-            f"The folders {listed(map(inline, classes), 4)} give no labels. If they are classes, "
+            f"Folders such as {inline(classes[0])} give no labels. If they are classes, "
             'write source: {type: files, root: FOLDER, fields: {data: "*/*.npy"}, labels: '
             "folders} and decode: {data: {type: array}}.",
         )
@@ -154,7 +149,7 @@ def _choose_unit(
     is_image = len(shape) == 3 and shape[2] in (1, 3, 4) and min(shape[:2]) >= _SMALLEST_IMAGE
     is_vector = len(shape) <= 1 and facts[0].dtype.kind == "f" and len(fields) == 1
     rows_differ = len({each.shape[1:] for each in facts}) > 1
-    if not shape or (has_several and (is_image or is_vector or rows_differ)):
+    if not shape or (has_several and (is_image or is_vector or rows_differ or "mask" in fields)):
         draft.source["unit"] = "file"
         draft.doubt("source.unit", "Each file is one sample. For each row, write unit: row.")
         ragged = [field for field, own in samples.items() if len({e.shape for e in own}) > 1]

@@ -66,6 +66,10 @@ def find_partners(names: list[str], lead_kind: str) -> dict[Role, list[str]]:
     lead = min(own, key=lambda role: (_is_secondary(role), -len(files[role])))
     fits = (role for role in files if 2 * len(keys[role] & keys[lead]) > len(keys[role]))
     partners = [role for role in fits if 4 * len(keys[role]) >= len(keys[lead])]
+    # pets/train/0.jpg and cars/train/0.jpg are two data sets.
+    partners = [
+        r for r in partners if r.word or lead.word or r.folder == lead.folder or r not in own
+    ]
     others = (name for role in own if role not in partners for name in files[role])
     if any(_lies_beside(name, lead) for name in others):  # left/ and right/ are two of many classes
         partners = [role for role in partners if role.kind != lead.kind or _is_mask(role)]
@@ -94,7 +98,9 @@ def write_partners(draft: Draft, look: Look, fields: dict[str, list[str]]) -> No
     draft.reads(name for names in fields.values() for name in names)
     if any(SPLIT in glob for glob in globs.values()):
         with_all = set.intersection(*({*map(split_of, names)} for names in fields.values()))
-        draft.splits = in_order(with_all)
+        words = in_order(split_word(name) for name in lead if split_of(name) in with_all)
+        respells = draft.source["type"] == "files" and "".join(words).islower()
+        draft.splits = in_order(with_all) if respells else words
         draft.files_read -= {
             n for each in fields.values() for n in each if split_of(n) not in with_all
         }
@@ -104,8 +110,8 @@ def write_partners(draft: Draft, look: Look, fields: dict[str, list[str]]) -> No
         draft.source["labels"] = "folders"
         draft.doubt(
             "source.labels",
-            f"The folders {listed(map(inline, classes), 4)} are taken as classes. Remove labels "
-            "if they are not.",
+            f"Folders such as {listed(map(inline, classes[:3]))} are taken as classes. Remove "
+            "labels if they are not.",
         )
 
 

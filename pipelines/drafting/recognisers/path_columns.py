@@ -12,6 +12,7 @@ from pipelines.drafting.names import for_any_split, split_of, split_word
 from pipelines.drafting.recognisers.decoding import add_decoder, add_transforms
 from pipelines.drafting.recognisers.values import Rows, columns_of
 from pipelines.drafting.yaml_writing import inline
+from pipelines.sources.images.labels import LABEL_COLUMNS
 
 _MOST_COLUMNS = 30
 _MOST_FOLDERS = 12
@@ -45,7 +46,7 @@ def decode_paths(draft: Draft, look: Look, table: str, rows: Rows) -> list[str]:
         if found and found.suffix:
             options["suffix"] = found.suffix
         add_decoder(draft, field, kind, options)
-        draft.reads(_named_files(look, kind, found))
+        draft.reads(_named_files(look, kind, found, has_splits))
         decoded.append(name)
         if not found and not is_absolute(values[0]):
             draft.doubt(
@@ -56,7 +57,21 @@ def decode_paths(draft: Draft, look: Look, table: str, rows: Rows) -> list[str]:
     if decoded:
         draft.explain("decode", "Only the files that the rows name are read.")
         add_transforms(draft)
+    if "image" in draft.config.get("decode", {}):
+        _doubt_class_names(draft, look, table, columns)
     return decoded
+
+
+def _doubt_class_names(draft: Draft, look: Look, table: str, columns: dict[str, list[Any]]) -> None:
+    for name in filter(columns.__contains__, LABEL_COLUMNS):
+        if all(isinstance(value, str) and not value.isdecimal() for value in columns[name]):
+            labels = look.path(for_any_split(table) if draft.splits else table)
+            source = {"type": "images", "path": "FOLDER", "labels": labels, "unpaired": "leave_out"}
+            draft.doubt(
+                "source",
+                f"The column {name} stays text. For class numbers, write source: {inline(source)}, "
+                "and remove decode.",
+            )
 
 
 def _whereabouts(look: Look, table: str, values: list[str]) -> _Whereabouts | None:
@@ -73,7 +88,8 @@ def _whereabouts(look: Look, table: str, values: list[str]) -> _Whereabouts | No
 def _places(look: Look, table: str, has_suffix: bool) -> Iterator[_Whereabouts]:
     if has_suffix:
         yield from (_Whereabouts(folder, "") for folder in (posixpath.dirname(table), ""))
-    own = [name for name in look.of_kind(*MEDIA) if split_of(name) in (None, split_of(table))]
+    split = split_of(table)
+    own = [name for name in look.of_kind(*MEDIA) if not split or split_of(name) in (None, split)]
     for name in spread(own, _MOST_FOLDERS):
         folder, suffix = posixpath.dirname(name), "" if has_suffix else suffix_of(name)
         yield from (_Whereabouts(each, suffix) for each in (folder, posixpath.dirname(folder)))
@@ -85,6 +101,7 @@ def _as_spelled(look: Look, folder: str, split: str) -> str:
     return next((split_word(name) or split for name in alike if split_of(name) == split), split)
 
 
-def _named_files(look: Look, kind: str, found: _Whereabouts | None) -> list[str]:
-    start = for_any_split(found.folder) if found else ""
-    return [name for name in look.of_kind(kind) if for_any_split(name).startswith(start)]
+def _named_files(look: Look, kind: str, found: _Whereabouts | None, has_splits: bool) -> list[str]:
+    general = for_any_split if has_splits else str
+    start = posixpath.join(general(found.folder), "") if found else ""
+    return [name for name in look.of_kind(kind) if general(name).startswith(start)]

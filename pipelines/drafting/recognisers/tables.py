@@ -79,9 +79,9 @@ def _top_of(look: Look, name: str) -> TableTop:
     text, path = text_head_of(look, name), look.path(name)
     data = text.text.encode()
 
-    def read(names: list[str] | None, delimiter: str | None = None) -> tuple[Head, list[list[str]]]:
+    def read(names: list[str] | None) -> tuple[Head, list[list[str]]]:
         usual = "," if kind_of(name) == "csv" else "\t"
-        options = TableOptions(usual, delimiter, "auto", names, None, MAX_ROW_BYTES)
+        options = TableOptions(usual, None, "auto", names, None, MAX_ROW_BYTES)
         head = read_head(data, text.is_whole, options, path)
         if head is None:
             raise DataError(f"{path} has no rows.\nGive a table that has some.")
@@ -97,7 +97,7 @@ def _top_of(look: Look, name: str) -> TableTop:
     looks_like_row = data_as_header(first_cells, rows) or any(map(_names_a_file, head.columns))
     if is_header_sure or any(is_word) or _count_up(above_numbers) or not looks_like_row:
         return TableTop(text, head, rows, True, is_header_sure and not looks_like_row)
-    return TableTop(text, *read(["column_1", "..."], head.dialect.delimiter), False, False)
+    return TableTop(text, *read(["column_1", "..."]), False, False)
 
 
 def _count_up(names: list[str]) -> bool:
@@ -136,6 +136,9 @@ def _rows_of(text: str, head: Head, is_whole: bool) -> list[list[str]]:
 
 
 def _write_header(draft: Draft, top: TableTop, is_mnist: bool) -> None:
+    for note in top.head.notes:
+        if not re.search("looks like data|stands above numbers", note):  # which is told below
+            draft.doubt("source", note)
     if not top.has_header:
         count = len(top.head.columns)
         few = top.head.columns if count <= 8 else ["column_1", "..."]
@@ -153,9 +156,6 @@ def _write_header(draft: Draft, top: TableTop, is_mnist: bool) -> None:
             f"The first line is taken as the header: {listed(map(inline, top.head.columns), 4)}. "
             "If it is data, add names: [first, second, ...], or that row is lost.",
         )
-    for note in top.head.notes:
-        if "looks like data" not in note:
-            draft.doubt("source", note)
 
 
 def _write_types(draft: Draft, tops: list[TableTop], text_columns: list[str]) -> None:
@@ -183,7 +183,8 @@ def _write_types(draft: Draft, tops: list[TableTop], text_columns: list[str]) ->
     draft.doubt(
         "source.types",
         f"Judged from the first {counted(len(tops[0].rows), 'row')}. A later cell that does not "
-        "fit is an error: write float64 or str for its column then. Other columns stay text.",
+        "fit is an error: write float64 or str for its column then. float32 keeps about 7 "
+        "digits. Other columns stay text.",
     )
     gaps = [name for name in shared if found[name] and any(map(_is_missing, cells[name]))]
     if gaps:
@@ -208,8 +209,8 @@ def _type_of(cells: list[str], head: Head) -> str | None:
     if all(map(_WHOLE.fullmatch, values)):
         if len(values) == len(cells):
             return "int64"
-        if max(abs(int(value)) for value in values) > 2**53:
-            return None  # no float holds them, and no integer a gap
+        # No integer holds a gap, and no float the largest of them.
+        return "float64" if max(abs(int(value)) for value in values) <= 2**53 else None
     numbers = np.array(values, np.float64)
     is_small = np.abs(numbers).max() < 2**24
     keeps_digits = is_small and all(float(str(np.float32(each))) == each for each in numbers)

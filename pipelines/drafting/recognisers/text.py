@@ -14,6 +14,7 @@ from pipelines.drafting.recognisers.json_records import draft_json, has_json_lin
 from pipelines.drafting.recognisers.partners import class_folders_of, write_partners
 from pipelines.drafting.recognisers.tables import draft_tables
 from pipelines.drafting.recognisers.values import offer_tokenizer
+from pipelines.sources.tables.dialect import split_row
 
 _FEWEST_DOCUMENTS = 10
 _LANGUAGES = (
@@ -37,7 +38,7 @@ def draft_text(look: Look, names: list[str]) -> Draft:
         draft = draft_tables(look, names)
         draft.doubt(
             "source.type",
-            "The lines are split at their tabs. To keep them whole, write type: text, and keep "
+            "The lines are split into columns. To keep them whole, write type: text, and keep "
             "only path.",
         )
         return draft
@@ -65,8 +66,13 @@ def draft_unknown_text(look: Look, names: list[str]) -> Draft | None:
 
 
 def _has_columns(head: TextHead) -> bool:
-    lines = [line for line in head.lines[:50] if line.strip()]
-    return bool(lines) and sum("\t" in line.strip() for line in lines) >= 0.9 * len(lines)
+    """Tabs are hardly there by chance. Commas must give every line the same number of cells."""
+    lines = [line.strip() for line in head.lines[:50] if line.strip()]
+    if lines and sum("\t" in line for line in lines) >= 0.9 * len(lines):
+        return True
+    widths = {len(split_row(line, ",", True, None)) for line in lines}
+    is_prose = all(", " in line for line in lines)
+    return len(lines) > 2 and len(widths) == 1 and widths != {1} and not is_prose
 
 
 def _draft_lines(look: Look, names: list[str]) -> Draft:

@@ -13,7 +13,9 @@ def test_class_folders_in_splits(start):
     assert (drafted.column("label"), drafted.column("label", "test")) == ([0, 1], [1])
 
 
-@pytest.mark.parametrize("classes", [("cat", "dog"), ("bus", "car", "train"), ("a", "b", "c")])
+@pytest.mark.parametrize(
+    "classes", [("cat", "dog"), ("bus", "car", "test_tube", "train"), ("a", "b", "c")]
+)
 def test_class_folders_without_splits(classes):
     shaded(*(f"d/wrapped/{name}/{n}.png" for name in classes for n in range(2)))
     drafted = Drafted()
@@ -47,3 +49,16 @@ def test_labels_beside_the_images(labels):
 def test_one_image():
     shaded("d/p.png", "d/q.png")
     assert Drafted("d/p.png").outline() == ("image", {"train": 1})
+
+
+@pytest.mark.parametrize(
+    ("read", "unread"),
+    [("{}A", "{}B"), ("{}", "{}annot"), ("cars/{}", "pets/{}"), ("DIV_{}_HR", "DIV_{}_LR_x2")],
+)
+def test_of_two_series_of_splits_one_is_read_and_one_told(read, unread):
+    for split, count in (("train", 2), ("test", 1)):
+        shaded(*(f"d/{read.format(split)}/{n}.png" for n in range(count)))
+        shaded(f"d/{unread.format(split)}/other.png")
+    drafted = Drafted()
+    assert drafted.outline() == ("image", {"train": 2, "test": 1})
+    assert f"{unread.format('train')}/other.png" in drafted.unsure

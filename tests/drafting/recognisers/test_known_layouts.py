@@ -30,3 +30,10 @@ def test_the_second_of_two_data_sets_is_told():
     drafted = Drafted()
     assert drafted.loader().num_samples == 1
     assert "Not read: two/" in drafted.unsure
+
+
+def test_several_sets_of_questions_are_told():
+    write("d/psgs_w100.tsv", "id\ttext\ttitle\n")
+    for name in ("nq", "trivia"):
+        write(f"d/biencoder-{name}-train.json", "[]")
+    assert "read as one: biencoder-nq-train.json, biencoder-trivia" in Drafted().unsure

@@ -26,8 +26,9 @@ def test_masks_are_partners_and_no_more_images(image, mask):
         write("d/" + image.format(*each), noise(8, 8))
         write("d/" + mask.format(*each), np.full((8, 8), 3, np.uint8))
     drafted = Drafted()
+    del drafted.config["transforms"]
     assert drafted.outline() == ("image mask", SIZES)
-    assert drafted.batches("val")[0]["mask"].unique().tolist() == [3]
+    assert drafted.column("mask", "val") == [[[3] * 8] * 8]
 
 
 def test_a_black_and_white_mask_and_a_missing_one_are_told():

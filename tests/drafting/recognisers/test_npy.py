@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipelines import DataError
+from pipelines import ConfigError, DataError
 from tests.helpers import noise, write
 from tests.support.drafts import Drafted
 
@@ -13,7 +13,7 @@ from tests.support.drafts import Drafted
         ("{}_images.npy", "{}_labels.npy", "images labels"),
         ("{}/features.npy", "{}/labels.npy", "features labels"),
         ("{}/emb_0.npy", "{}/ids_0.npy", "emb ids"),
-        ("{}/case12.npy", "{}/case12_mask.npy", "data mask"),
+        ("{}/case12.npy", "{}/case12_y.npy", "data y"),
         ("{}.npy", "{}_labels.npy", "data labels"),
     ],
 )
@@ -66,3 +66,12 @@ def test_pickles_are_not_allowed_for_the_user():
     assert "only for files that you trust" in drafted.unsure
     with pytest.raises(DataError, match="allow_pickle"):
         drafted.batches()
+
+
+def test_a_split_without_labels_does_not_get_those_for_training():
+    for name in ("x_train", "y_train", "x_test"):
+        write(f"d/{name}.npy", np.arange(5))
+    drafted = Drafted()
+    assert "Not read: x_test.npy" in drafted.unsure
+    with pytest.raises(ConfigError, match=r"y_test\.npy matches no file"):
+        drafted.loader("test")

@@ -23,3 +23,19 @@ def test_a_manifest_given_alone():
 def test_files_that_are_not_found_are_told():
     drafted = Drafted(write("a.csv", "id,photo\n1,gone.jpg\n"))
     assert "gone.jpg in the column photo was not found" in drafted.unsure
+
+
+def test_labels_for_only_the_training_folder():
+    shaded("d/train/p.png", "d/train/q.png", "d/test/r.png")
+    write("d/sample_submission.csv", "id,label\nr,a made-up label that makes the file larger\n")
+    write("d/labels.csv", "id,label\np,dog\nq,cat\n")
+    drafted = Drafted()
+    assert drafted.column("label") == ["dog", "cat"]
+    assert "For class numbers" in drafted.unsure
+    assert "test/r.png" in drafted.unsure
+
+
+def test_several_captions_for_an_image_in_a_text_file():
+    shaded("d/Images/p.jpg", "d/Images/q.jpg")
+    write("d/captions.txt", 'image,caption\np.jpg,"A dog, wet"\np.jpg,Dog\nq.jpg,Cat\n')
+    assert Drafted().outline() == ("caption image", {"train": 3})
