@@ -47,7 +47,7 @@ def text_head_of(look: Look, name: str) -> TextHead:
         text, is_readable = decoder().decode(head, is_whole), True
     except UnicodeError:
         text, is_readable = decoder("replace").decode(head, is_whole), False
-    is_readable &= "\0" not in text  # as in UTF-16 without a mark
+    is_readable &= 10 * text.count("\0") <= len(text)  # UTF-16 without a mark has many
     return TextHead(text.removeprefix("\ufeff").replace("\0", ""), is_whole, is_readable)
 
 

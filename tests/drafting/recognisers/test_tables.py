@@ -40,7 +40,14 @@ def test_numbers_get_types_and_codes_stay_text(name, content):
 
 
 @pytest.mark.parametrize(
-    "text", ["1,2\n3,4\n", "0,0\n3,4\n", "Go.,Va !\nHi.,Salut.\n", "5.1,setosa\n4.9,setosa\n"]
+    "text",
+    [
+        "1,2\n3,4\n",
+        "0,0\n3,4\n",
+        "Go.,Va !\nHi.,Salut.\n",
+        "5.1,setosa\n4.9,setosa\n",
+        "1,NA\n3,4\n",
+    ],
 )
 def test_a_first_line_of_data_is_not_lost(text):
     drafted = Drafted(write("a.csv", text))
@@ -48,9 +55,21 @@ def test_a_first_line_of_data_is_not_lost(text):
     assert "If it is a header, remove names" in drafted.unsure
 
 
-def test_a_header_that_nothing_confirms_is_told():
-    assert "taken as the header: cat, animal" in Drafted(write("a.csv", "cat,animal\nx,y\n")).unsure
-    assert "header" not in Drafted(write("b.csv", "height,width\n1,2\n")).unsure
+@pytest.mark.parametrize(
+    ("text", "is_told"),
+    [
+        ("cat,animal\nx,y\n", True),
+        ("say your name,question\nhello,greeting\n", True),
+        ("height,width\n1,2\n", False),
+        ("question,answer\nwhy,so\n", False),
+    ],
+)
+def test_a_header_that_nothing_confirms_is_told(text, is_told):
+    assert ("taken as the header" in Drafted(write("a.csv", text)).unsure) == is_told
+
+
+def test_a_cell_that_keeps_numbers_from_their_type_is_named():
+    assert "n has Total" in Drafted(write("a.csv", "n,text\n1,a\n2,b\nTotal,\n")).unsure
 
 
 def test_years_in_a_header_do_not_make_it_data():
