@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pipelines.components.options import instantiate
 from pipelines.config.plain import read_config
 from pipelines.core.errors import ConfigError
+from pipelines.core.urls import is_url
 from pipelines.drafting.access import add_storage, hide_secret_url
 from pipelines.drafting.draft import Draft
 from pipelines.drafting.look import look_at
@@ -48,6 +49,8 @@ def draft_config(path: str, overrides: Sequence[str] = ()) -> Draft:
         draft.explain("loader.shuffle", "auto shuffles only for split=train")
 
     hide_secret_url(draft, look, path)
+    if storage.get("index_dir") and not is_url(storage["index_dir"]):
+        storage["index_dir"] = look.store.absolute(storage["index_dir"])
     add_storage(draft, storage)
     if settings.get("cache_dir"):
         draft.config["cache_dir"] = str(cache_dir)

@@ -9,8 +9,8 @@ from tests.support.drafts import Drafted
 from tests.support.pictures import shaded
 
 NAMES = [
-    "it's \"so\": #1", "${oc.env:HOME}", "a\\${b}\\", "[a]*?", "{a,b}", "a\nsource: b",
-    "a\u2028b\x85c", "हिंदी é 😀", "no", "007", "???",
+    "it's \"so\": #1 [a]*? {a,b}", "${oc.env:HOME} a\\${b}\\", "a\nsource: b\u2028c\x85हिंदी 😀",
+    "no", "007", "???",
 ]  # fmt: skip
 
 

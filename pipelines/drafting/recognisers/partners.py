@@ -13,11 +13,13 @@ from pipelines.drafting.names import (
     any_suffix_of,
     for_any_split,
     in_order,
+    matching,
     split_of,
     split_word,
 )
 from pipelines.drafting.yaml_writing import inline
 from pipelines.sources.split_names import is_split
+from pipelines.storage.braces import members_of
 
 MASK_WORDS = re.compile(r"mask|seg|label|annot|trimap|ground_?truth|\bgt\b", re.IGNORECASE)
 _PART = (
@@ -40,10 +42,8 @@ class Role(NamedTuple):
 
     @property
     def word(self) -> str:
-        parts = [
-            found[1] for each in self.folder.split("/") if (found := _PART_FOLDER.fullmatch(each))
-        ]
-        return (self.ending[1:] or (parts[-1] if parts else "")).lower()
+        matches = map(_PART_FOLDER.fullmatch, reversed(self.folder.split("/")))
+        return (self.ending[1:] or next((found[1] for found in matches if found), "")).lower()
 
 
 class _Place(NamedTuple):
@@ -66,10 +66,7 @@ def find_partners(names: list[str], lead_kind: str) -> dict[Role, list[str]]:
     lead = min(own, key=lambda role: (_is_secondary(role), -len(files[role])))
     fits = (role for role in files if 2 * len(keys[role] & keys[lead]) > len(keys[role]))
     partners = [role for role in fits if 4 * len(keys[role]) >= len(keys[lead])]
-    # pets/train/0.jpg and cars/train/0.jpg are two data sets.
-    partners = [
-        r for r in partners if r.word or lead.word or r.folder == lead.folder or r not in own
-    ]
+    partners = [role for role in partners if not _is_another_set(role, lead)]
     others = (name for role in own if role not in partners for name in files[role])
     if any(_lies_beside(name, lead) for name in others):  # left/ and right/ are two of many classes
         partners = [role for role in partners if role.kind != lead.kind or _is_mask(role)]
@@ -95,15 +92,16 @@ def write_partners(draft: Draft, look: Look, fields: dict[str, list[str]]) -> No
     if look.only_file:
         draft.source["fields"] = dict.fromkeys(fields, look.only_file)
         del draft.source["root"]
-    draft.reads(name for names in fields.values() for name in names)
+    elif has_partners:
+        fields = {field: _with_matches(look, globs[field], own) for field, own in fields.items()}
+    read = [name for names in fields.values() for name in names]
     if any(SPLIT in glob for glob in globs.values()):
         with_all = set.intersection(*({*map(split_of, names)} for names in fields.values()))
         words = in_order(split_word(name) for name in lead if split_of(name) in with_all)
         respells = draft.source["type"] == "files" and "".join(words).islower()
         draft.splits = in_order(with_all) if respells else words
-        draft.files_read -= {
-            n for each in fields.values() for n in each if split_of(n) not in with_all
-        }
+        read = [name for name in read if split_of(name) in with_all]
+    draft.reads(read)
     if has_partners and draft.source["type"] == "files":
         _leave_out_unpaired(draft, look, fields)
     elif not has_partners and len(classes := class_folders_of(lead)) > 1:
@@ -117,14 +115,17 @@ def write_partners(draft: Draft, look: Look, fields: dict[str, list[str]]) -> No
 
 def _place_of(name: str) -> _Place:
     *folders, stem = for_any_split(stem_of(name)).split("/")
-    marked = [
-        at for at, each in enumerate(folders) if SPLIT in each or _PART_FOLDER.fullmatch(each)
-    ]
-    depth = marked[-1] + 1 if marked else 0
+    is_marked = [SPLIT in each or _PART_FOLDER.fullmatch(each) for each in folders]
+    depth = max((at + 1 for at, marked in enumerate(is_marked) if marked), default=0)
     found = _PART_ENDING.fullmatch(stem)
     stem, ending = (found[1], found[2]) if found else (stem, "")
     role = Role("/".join(folders[:depth]), ending, kind_of(name))
     return _Place(role, "/".join([split_of(name) or "", *folders[depth:], stem]))
+
+
+def _is_another_set(role: Role, lead: Role) -> bool:
+    """As cars/train/0.jpg is beside pets/train/0.jpg."""
+    return role.kind == lead.kind and role.folder != lead.folder and not (role.word or lead.word)
 
 
 def _lies_beside(name: str, role: Role) -> bool:
@@ -166,6 +167,14 @@ def _glob_of(names: list[str], has_partners: bool) -> str:
         start = f"*{SPLIT}*"
     parts = [folder, "" if is_flat else "**", start + ending + any_suffix_of(names)]
     return "/".join(filter(None, parts))
+
+
+def _with_matches(look: Look, glob: str, names: list[str]) -> list[str]:
+    """A glob may take more than it was made for, such as a README.txt among the captions."""
+    words = in_order(map(split_word, names)) if SPLIT in glob else [""]
+    members = (each for word in words for each in members_of(glob.replace(SPLIT, word), "glob"))
+    globs = [spelling for member in members for spelling in member.spellings]
+    return list(dict.fromkeys([*names, *matching(globs, look.files)]))
 
 
 def _names_carry_splits(names: list[str]) -> bool:

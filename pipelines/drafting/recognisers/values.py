@@ -68,7 +68,8 @@ def _offer_tokens(draft: Draft, columns: dict[str, list[Any]]) -> None:
     chats = [name for name, values in columns.items() if _is_conversation(values[0])]
     texts = [name for name in _TEXT_COLUMNS if isinstance(columns.get(name, [0])[0], str)]
     if chats:
-        chat = {"chat": {"tokenizer": "NAME", "field": chats[0]}}
+        length = from_preset("chat").config["loader"]["pack"]
+        chat = {"chat": {"tokenizer": "NAME", "field": chats[0], "max_length": length}}
         draft.doubt(
             "source",
             f"{inline(chats[0])} holds conversations, which stay lists of messages since the "

@@ -47,7 +47,7 @@ def test_lists_of_different_lengths_are_padded():
 
 def test_the_tokenizer_of_a_chat_is_left_to_the_user():
     drafted = Drafted(json_lines("a.jsonl", [{"talk": [{"from": "human", "value": "Hi"}]}]))
-    assert "{chat: {tokenizer: NAME, field: talk}}" in drafted.unsure
+    assert "{chat: {tokenizer: NAME, field: talk, max_length: 512}}" in drafted.unsure
 
 
 def test_a_file_for_each_sample():

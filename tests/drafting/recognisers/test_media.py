@@ -70,3 +70,14 @@ def test_audio_with_the_split_in_its_names():
 def test_boxes_without_a_data_yaml_are_told():
     write_yolo("d", {"p": "0 0.5 0.5 0.5 0.5"})
     assert "write a data.yaml" in Drafted().unsure
+
+
+def test_a_readme_among_the_captions():
+    for name in ("p", "q", "r", "s", "t", "tide_high"):
+        shaded(f"d/{name}.png")
+        write(f"d/{name}.txt", name)
+    write("d/README.txt", "")
+    drafted = Drafted()
+    assert drafted.loader().num_samples == 6
+    assert "1 file, such as README.txt" in drafted.unsure
+    assert "Not read" not in drafted.unsure
