@@ -20,7 +20,7 @@ from pipelines.components.registry import (
 )
 from pipelines.loader import Loader
 from pipelines.reference.docstrings import described
-from pipelines.reference.entries import REQUIRED, Entry, Option, entries_of, section
+from pipelines.reference.entries import REQUIRED, Option, ReferenceEntry, entries_of, section
 from pipelines.reference.schema import config_schema
 from pipelines.reference.value_types import alternatives, schema_of
 
@@ -91,7 +91,7 @@ def _with_links(text: str) -> str:
     return re.sub(r"(docs/[\w/-]+\.md)(#[\w-]+)?", link, text)
 
 
-def _entries(entries: list[Entry]) -> dict[str, str]:
+def _entries(entries: list[ReferenceEntry]) -> dict[str, str]:
     parts, first_names = {}, dict[str, str]()
     for entry in entries:
         text = _entry(entry)
@@ -100,7 +100,7 @@ def _entries(entries: list[Entry]) -> dict[str, str]:
     return parts
 
 
-def _entry(entry: Entry) -> str:
+def _entry(entry: ReferenceEntry) -> str:
     example = re.match(r"```.*?```", entry.details, re.DOTALL)
     notes = entry.details[example.end() :].strip() if example else entry.details
     head = ["| Option | Type | Default | Meaning |", "|---|---|---|---|"]

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pipelines.core.errors import counted, printable
+from pipelines.core.errors import counted, printable, spelled_size
 
 WIDTH, LABEL_WIDTH = 80, 11
 _FILLER, _TIE = "\1", "\2"  # `printable` leaves no such code in a line
@@ -62,9 +62,9 @@ def spelled_shape(shape: list[int | None]) -> str:
 def spelled_facts(facts: Mapping[str, Any]) -> str:
     def spelled(name: str, value: Any) -> str:
         if name == "bytes":
-            return f"size: {size(value)}"
+            return f"size: {spelled_size(value)}"
         if name == "estimated_bytes":
-            return f"size: about {size(value)}"
+            return f"size: about {spelled_size(value)}"
         text = f"{value:,}" if isinstance(value, int) else str(value)
         return f"{name.replace('_', ' ')}: {text}"
 
@@ -74,11 +74,6 @@ def spelled_facts(facts: Mapping[str, Any]) -> str:
 def execution(stats: Mapping[str, Any]) -> str:
     workers = f", {counted(stats['workers'], 'worker')}" if stats["workers"] else ""
     return f"{stats['mode']}{workers} ({stats['mode_reason']})"
-
-
-def size(count: int) -> str:
-    power = min(5, (len(str(count)) - 1) // 3)
-    return f"{count / 1000**power:.1f} {' kMGTP'[power]}B" if power else counted(count, "byte")
 
 
 def duration(seconds: float) -> str:

@@ -83,6 +83,11 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def spelled_size(count: int) -> str:
+    power = min(5, (len(str(count)) - 1) // 3)
+    return f"{count / 1000**power:.1f} {' kMGTP'[power]}B" if power else counted(count, "byte")
+
+
 def about_source_at(key: str, message: str) -> str:
     """For a source that lies further down in the config, whose messages call it `source`."""
     return re.sub(r"(?<![\w./])source(?=\.\w| has no type)", lambda _: key, message)

@@ -1,5 +1,6 @@
 """Progress bars and notices. Both go to stderr, and from one rank only."""
 
+import re
 import shutil
 import sys
 import textwrap
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple, TextIO
 from tqdm import tqdm
 
 from pipelines.core import ranks
-from pipelines.core.errors import printable
+from pipelines.core.errors import counted, printable, spelled_size
 
 QUICK_SECONDS = 1.0
 """Work that ends within this time draws no bar."""
@@ -43,7 +44,7 @@ class _UnlessQuick:
 
 class _Task(NamedTuple):
     label: str
-    amount: float
+    amount: int
     unit: str
 
 
@@ -56,9 +57,14 @@ def _summed(tasks: list[_Task]) -> str:
     counts = []
     for (name, unit), group in groups.items():
         labels, amount = {task.label for task in group}, sum(task.amount for task in group)
-        count = Bar.format_sizeof(amount, "B") if unit == "B" else f"{amount:,} {unit}"
-        counts.append(f"{labels.pop() if len(labels) == 1 else name}: {count}")
+        counts.append(f"{labels.pop() if len(labels) == 1 else name}: {_spelled(amount, unit)}")
     return "; ".join(counts)
+
+
+def _spelled(amount: int, unit: str) -> str:
+    if unit == "B":
+        return spelled_size(amount)
+    return counted(amount, re.sub(r"(?<=ch)es$|(?<=x)es$|s$", "", unit), unit)
 
 
 class _SharedLine:
@@ -146,7 +152,7 @@ class Bar(tqdm):  # type: ignore[type-arg]
         if self._shared_line is None:
             self.write(str(self), file=sys.stderr)
         else:
-            self._shared_line.add(_Task(self.desc, self.n, self.unit.strip()))
+            self._shared_line.add(_Task(self.desc, int(self.n), self.unit.strip()))
 
 
 def _lock_of_bars() -> Any:

@@ -7,15 +7,15 @@ from typing import Any
 from pipelines.core.errors import listed
 from pipelines.core.urls import PUBLIC_OPTIONS, is_url, unsigned, without_secrets
 from pipelines.drafting.draft import LIVE_DOLLAR, Draft, with_each_text
-from pipelines.drafting.look import Look
+from pipelines.drafting.file_tree import FileTree
 
 _URL_VARIABLE = "DATA_URL"
 
 
-def hide_secret_url(draft: Draft, look: Look, given: str) -> None:
+def hide_secret_url(draft: Draft, tree: FileTree, given: str) -> None:
     if not is_url(given) or given == unsigned(given) == without_secrets(given):
         return
-    start, variable = look.only_file or look.root, _variable(_URL_VARIABLE)
+    start, variable = tree.only_file or tree.root, _variable(_URL_VARIABLE)
     draft.config = with_each_text(draft.config, lambda text: text.replace(start, variable, 1))
     draft.doubt(
         "source",

@@ -8,7 +8,7 @@ from pipelines.core.errors import ConfigError
 from pipelines.core.urls import is_url
 from pipelines.drafting.access import add_storage, hide_secret_url
 from pipelines.drafting.draft import Draft
-from pipelines.drafting.look import look_at
+from pipelines.drafting.file_tree import list_tree
 from pipelines.drafting.presets import doubt_sizes
 from pipelines.drafting.recognisers.decoding import doubt_decoders
 from pipelines.drafting.recognition import recognise
@@ -37,20 +37,20 @@ def draft_config(path: str, overrides: Sequence[str] = ()) -> Draft:
         data_name="init",
     )
     place = with_sample_data({"path": path}, cache_dir, "source")["path"]
-    look = look_at(store_for(context), place)
+    tree = list_tree(store_for(context), place)
 
-    draft = recognise(look)
-    tell_of_splits(draft, look)
-    tell_of_unread(draft, look)
+    draft = recognise(tree)
+    tell_of_splits(draft, tree)
+    tell_of_unread(draft, tree)
     doubt_decoders(draft)
     doubt_sizes(draft)
-    try_source(draft, look, context)
+    try_source(draft, tree, context)
     if draft.config["loader"].get("shuffle") == "auto":
         draft.explain("loader.shuffle", "auto shuffles only for split=train")
 
-    hide_secret_url(draft, look, path)
+    hide_secret_url(draft, tree, path)
     if storage.get("index_dir") and not is_url(storage["index_dir"]):
-        storage["index_dir"] = look.store.absolute(storage["index_dir"])
+        storage["index_dir"] = tree.store.absolute(storage["index_dir"])
     add_storage(draft, storage)
     if settings.get("cache_dir"):
         draft.config["cache_dir"] = str(cache_dir)

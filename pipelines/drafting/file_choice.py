@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from pipelines.core.errors import DataError, counted, listed
 from pipelines.drafting.draft import SPLIT, Draft
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.kinds import SUFFIXES, kind_of, stem_of, without_compression
-from pipelines.drafting.look import Look
 from pipelines.drafting.names import (
     family_of,
     in_order,
@@ -28,7 +28,7 @@ _SHARD = re.compile(r"\d{3}|(part|shard|chunk)\W?_?\d|(^|/)\d+$", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class FileChoice:
-    look: Look
+    tree: FileTree
     files: list[str]
     splits: list[str]
     first: str
@@ -46,7 +46,7 @@ class FileChoice:
         draft.reads(self.files)
         draft.splits = self.splits
         paths, by_split = self._paths(draft, has_by_split)
-        whole = [self.look.path(path) for path in paths]
+        whole = [self.tree.path(path) for path in paths]
         draft.source["path"] = whole[0] if len(whole) == 1 else whole
         if by_split or "by_split" in draft.source:
             draft.source["by_split"] = by_split
@@ -54,8 +54,8 @@ class FileChoice:
 
     def _paths(self, draft: Draft, has_by_split: bool) -> tuple[list[str], bool]:
         """The simplest that take no other file, and whether they need `by_split`."""
-        look, by_split = self.look, bool(self.splits)
-        if look.only_file:
+        tree, by_split = self.tree, bool(self.splits)
+        if tree.only_file:
             draft.splits = []
             return self.files, False
         families = list(dict.fromkeys(map(family_of, self.files)))
@@ -67,18 +67,18 @@ class FileChoice:
         suffixes = SUFFIXES.get(kind_of(self.first), ())
         if kind_of(self.first) in ("npy", "npz"):
             suffixes = (".npy", ".npz")
-        if len(self.files) == 1 and look.is_whole and not by_split:
+        if len(self.files) == 1 and tree.is_whole and not by_split:
             return self.files, False
-        if self._are_all([name for name in look.files if name.lower().endswith(suffixes)]):
+        if self._are_all([name for name in tree.files if name.lower().endswith(suffixes)]):
             return [""], by_split
         stars = list(dict.fromkeys(_starred(family) for family in families))
-        matches = [name for glob in stars[:_MOST_GLOBS] for name in matching([glob], look.files)]
+        matches = [name for glob in stars[:_MOST_GLOBS] for name in matching([glob], tree.files)]
         if self._are_all(matches):
             return stars, by_split
         if len(families) == 1 and by_split and self._are_all(self._with_each_split(families[0])):
             draft.splits = in_order(map(split_word, self.files))
             return families, False
-        if not look.is_whole:
+        if not tree.is_whole:
             draft.doubt(
                 "source.path",
                 "These are only the files that were looked at, since no glob tells them from "
@@ -96,7 +96,7 @@ class FileChoice:
 
     def _with_each_split(self, family: str) -> list[str]:
         words = in_order(map(split_word, self.files))
-        return matching([family.replace(SPLIT, word) for word in words], self.look.files)
+        return matching([family.replace(SPLIT, word) for word in words], self.tree.files)
 
     def _are_all(self, taken: list[str]) -> bool:
         """`by_split` passes over the files that carry no split."""
@@ -108,7 +108,7 @@ class FileChoice:
             names = self.of_split(split)
             are_shards = len(set(map(family_of, names))) == 1 and _SHARD.search(stem_of(names[0]))
             if len(names) > 1 and not are_shards:
-                one = self.look.path(family_of(names[0]) if self.splits else names[0])
+                one = self.tree.path(family_of(names[0]) if self.splits else names[0])
                 draft.doubt(
                     "source.path",
                     f"{counted(len(names), 'file')} are read as one data set: "
@@ -120,7 +120,7 @@ class FileChoice:
 
 
 def choose_files(
-    look: Look, names: list[str], fields_of: Callable[[str], Iterable[str]]
+    tree: FileTree, names: list[str], fields_of: Callable[[str], Iterable[str]]
 ) -> FileChoice:
     """The largest set of files with the same fields. Other splits may lack some, such as labels."""
     plain = set(names)
@@ -130,7 +130,7 @@ def choose_files(
     for name in names:
         if not splits or split_of(name):
             sets[split_of(name) if splits else None, family_of(name)].append(name)
-    ranked = _ranked(look, list(sets.values()), splits)
+    ranked = _ranked(tree, list(sets.values()), splits)
     fields = _fields_of_each([each[0] for each in ranked[:_MOST_FILES_COMPARED]], fields_of)
     first, wanted = next((name, own) for name, own in fields.items() if own is not None)
 
@@ -143,16 +143,16 @@ def choose_files(
         return 2 * len(own & wanted) >= len(wanted)
 
     files = sorted((name for each in ranked if fits(each[0]) for name in each), key=natural_key)
-    return FileChoice(look, files, in_order(map(split_of, files)) if splits else [], first)
+    return FileChoice(tree, files, in_order(map(split_of, files)) if splits else [], first)
 
 
-def _ranked(look: Look, sets: list[list[str]], splits: list[str]) -> list[list[str]]:
+def _ranked(tree: FileTree, sets: list[list[str]], splits: list[str]) -> list[list[str]]:
     """Those for training come first, and among them the largest."""
     is_few = len(sets) <= _MOST_FILES_COMPARED
 
     def rank(names: list[str]) -> tuple[int, int]:
         place = splits.index(split_of(names[0]) or "") if splits else 0
-        return place, -len(names) * (look.size(names[0]) if is_few else 1)
+        return place, -len(names) * (tree.size(names[0]) if is_few else 1)
 
     return sorted(sets, key=rank)
 

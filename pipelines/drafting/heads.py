@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pipelines.core.byte_order_marks import marked_encoding
 from pipelines.drafting.draft import Draft
-from pipelines.drafting.look import Look
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.yaml_writing import inline
 from pipelines.storage.compression import INPUT_BYTES, decompressed
 
@@ -27,10 +27,10 @@ class TextHead(NamedTuple):
         return lines if self.is_whole and lines[-1] else lines[:-1]
 
 
-def head_of(look: Look, name: str, length: int = HEAD_BYTES) -> tuple[bytes, bool]:
+def head_of(tree: FileTree, name: str, length: int = HEAD_BYTES) -> tuple[bytes, bool]:
     """And whether that is all of the file."""
-    path, head = look.path(name), b""
-    with look.store.open(path) as file:
+    path, head = tree.path(name), b""
+    with tree.store.open(path) as file:
         for chunk in decompressed(iter(partial(file.read, INPUT_BYTES), b""), path, length):
             head += chunk
             if len(head) > length:
@@ -38,10 +38,10 @@ def head_of(look: Look, name: str, length: int = HEAD_BYTES) -> tuple[bytes, boo
     return head, True
 
 
-def text_head_of(look: Look, name: str) -> TextHead:
-    head, is_whole = head_of(look, name)
+def text_head_of(tree: FileTree, name: str) -> TextHead:
+    head, is_whole = head_of(tree, name)
     if not is_whole and head.count(b"\n") + head.count(b"\r") < 3:  # a line may be a whole book
-        head, is_whole = head_of(look, name, _LONGEST_HEAD_BYTES)
+        head, is_whole = head_of(tree, name, _LONGEST_HEAD_BYTES)
     decoder = codecs.getincrementaldecoder(marked_encoding(head) or "utf-8")
     try:
         text, is_readable = decoder().decode(head, is_whole), True

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from pipelines.decoders.images import SUFFIXES as IMAGE_SUFFIXES
+from pipelines.core.suffixes import COMPRESSED_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from pipelines.storage.compression import compressed_or_not
 
 MEDIA = ("image", "audio", "video")
@@ -12,7 +12,7 @@ UNKNOWN = "unknown"
 SUFFIXES = {
     "image": IMAGE_SUFFIXES,
     "audio": (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aif", ".aiff"),
-    "video": (".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".m4v"),
+    "video": VIDEO_SUFFIXES,
     "csv": compressed_or_not((".csv",)),
     "tsv": compressed_or_not((".tsv", ".tab")),
     "jsonl": compressed_or_not((".jsonl", ".ndjson", ".json")),
@@ -27,7 +27,7 @@ SUFFIXES = {
 """For each kind, those that its source takes from a folder."""
 
 _KINDS = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
-_COMPRESSION = "|".join(suffix[1:] for suffix in compressed_or_not(("",)) if suffix)
+_COMPRESSION = "|".join(suffix[1:] for suffix in COMPRESSED_SUFFIXES)
 _SUFFIX = re.compile(rf"(\.[a-z0-9]{{1,12}})?(\.({_COMPRESSION}))?\Z", re.IGNORECASE)
 _DOCUMENT = re.compile(
     r"(readme|licen[cs]e|copying|citation|changelog)([._-]\w+)?(\.txt)?"

@@ -5,12 +5,12 @@ from typing import Any
 
 from pipelines.core.errors import listed
 from pipelines.drafting.draft import SPLIT, Draft, with_each_text
-from pipelines.drafting.look import Look
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.names import split_word
 from pipelines.sources.split_names import usual_spelling
 
 
-def tell_of_splits(draft: Draft, look: Look) -> None:
+def tell_of_splits(draft: Draft, tree: FileTree) -> None:
     if draft.splits:
         _name_splits(draft)
     elif "subset" in draft.config:
@@ -20,7 +20,7 @@ def tell_of_splits(draft: Draft, look: Look) -> None:
             "train on all of it.",
         )
     else:
-        word = split_word(look.files[0] if look.only_file else os.path.basename(look.root))
+        word = split_word(tree.files[0] if tree.only_file else os.path.basename(tree.root))
         above = f' This is named "{word}": for all splits, run pipelines init on the folder above.'
         draft.doubt(
             "source",

@@ -11,8 +11,8 @@ from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError, counted
 from pipelines.core.urls import is_url
 from pipelines.drafting.draft import Draft
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.kinds import MEDIA, kind_of, without_compression
-from pipelines.drafting.look import Look
 from pipelines.drafting.yaml_writing import inline
 from pipelines.sources.creation import make_source
 
@@ -25,11 +25,11 @@ class QuietContext(Context):
     """Keeps the doubts, and prints none."""
 
     def doubt(self, message: str) -> None:
-        self.doubts.append(message)
+        self._doubts.append(message)
 
 
-def try_source(draft: Draft, look: Look, context: Context) -> None:
-    if not _is_small(draft, look):
+def try_source(draft: Draft, tree: FileTree, context: Context) -> None:
+    if not _is_small(draft, tree):
         draft.explain(
             "",
             "Only the first bytes of some files were read. action=inspect opens all, and tells of "
@@ -41,14 +41,14 @@ def try_source(draft: Draft, look: Look, context: Context) -> None:
     told: set[str] = set()
     has_own_files = bool(draft.splits) and "subset" not in draft.config
     for split in draft.splits if has_own_files else ["train"]:
-        own = replace(context, split=split, doubts=[], decoded_fields=_decoded_fields(draft))
+        own = replace(context, split=split, _doubts=[], decoded_fields=_decoded_fields(draft))
         try:
             size = _size_of_source(draft, own)
             counts.append(f"{size:,} in {split}" if has_own_files else counted(size, "sample"))
         except (ConfigError, DataError) as error:
             draft.doubt(_option_in(str(error)), f"As it stands, split={split} fails. {error}")
         # The other splits would mostly say the same of their own files.
-        new = [doubt for doubt in own.doubts if _option_in(doubt) not in told]
+        new = [doubt for doubt in own._doubts if _option_in(doubt) not in told]
         told.update(map(_option_in, new))
         for doubt in new:
             draft.doubt(_option_in(doubt), doubt)
@@ -75,19 +75,19 @@ def _decoded_fields(draft: Draft) -> frozenset[str]:
     return frozenset(entry.get("from", name) for name, entry in decode.items())
 
 
-def _is_small(draft: Draft, look: Look) -> bool:
-    if is_url(look.root) or not look.is_whole or len(look.files) > _MOST_FILES:
+def _is_small(draft: Draft, tree: FileTree) -> bool:
+    if is_url(tree.root) or not tree.is_whole or len(tree.files) > _MOST_FILES:
         return False
     # Of images and their like, a source reads only the names.
     opened = (
-        name for name in look.files if name in draft.files_read and kind_of(name) not in MEDIA
+        name for name in tree.files if name in draft.files_read and kind_of(name) not in MEDIA
     )
-    return sum(_unpacked_size(look, name) for name in opened) <= MOST_BYTES
+    return sum(_unpacked_size(tree, name) for name in opened) <= MOST_BYTES
 
 
-def _unpacked_size(look: Look, name: str) -> int:
+def _unpacked_size(tree: FileTree, name: str) -> int:
     is_packed = without_compression(name) != name or name.endswith((".npz", ".tgz"))
-    return look.size(name) * (_PACKED_RATIO if is_packed else 1)
+    return tree.size(name) * (_PACKED_RATIO if is_packed else 1)
 
 
 def _option_in(message: str) -> str:

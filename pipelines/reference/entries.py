@@ -47,7 +47,7 @@ class Option(NamedTuple):
         return json.dumps(self.default, default=repr, separators=(",", ":"))
 
 
-class Entry(NamedTuple):
+class ReferenceEntry(NamedTuple):
     name: str
     kind: str
     """A registry's, or `SECTION`."""
@@ -58,16 +58,16 @@ class Entry(NamedTuple):
     takes_other_options: bool
 
 
-def all_entries() -> list[Entry]:
+def all_entries() -> list[ReferenceEntry]:
     components = (entry for registry in BY_TITLE.values() for entry in entries_of(registry))
     return [*map(section, _SECTIONS), *components]
 
 
-def entries_of(registry: Registry) -> list[Entry]:
+def entries_of(registry: Registry) -> list[ReferenceEntry]:
     return [_component(name, registry) for name in sorted(registry.factories)]
 
 
-def section(name: str) -> Entry:
+def section(name: str) -> ReferenceEntry:
     first, *others = (entry_of(name, SECTION, settings) for settings in _SECTIONS[name])
     options = [option for entry in (first, *others) for option in entry.options]
     if name == "decode":
@@ -75,7 +75,7 @@ def section(name: str) -> Entry:
     return first._replace(options=options)
 
 
-def _component(name: str, registry: Registry) -> Entry:
+def _component(name: str, registry: Registry) -> ReferenceEntry:
     factory = registry.factories[name]
     entry = entry_of(name, registry.kind, factory)
     if registry in (COLLATES, DECODERS) and lacks_argument(factory, {}):
@@ -85,7 +85,7 @@ def _component(name: str, registry: Registry) -> Entry:
     return entry
 
 
-def entry_of(name: str, kind: str, factory: Callable[..., Any]) -> Entry:
+def entry_of(name: str, kind: str, factory: Callable[..., Any]) -> ReferenceEntry:
     summary, details, arguments = described(factory)
     parameters = options_of(factory)
     options = [
@@ -97,4 +97,4 @@ def entry_of(name: str, kind: str, factory: Callable[..., Any]) -> Entry:
     places = {name: place for place, name in enumerate(arguments)}
     options.sort(key=lambda option: places.get(option.name, len(places)))
     takes_others = any(each.kind is each.VAR_KEYWORD for each in parameters)
-    return Entry(name, kind, factory, summary, details, options, takes_others)
+    return ReferenceEntry(name, kind, factory, summary, details, options, takes_others)

@@ -15,7 +15,14 @@ from pipelines.components.registry import (
     TRANSFORMS,
     Registry,
 )
-from pipelines.reference.entries import SECTION, Entry, Option, entries_of, entry_of, section
+from pipelines.reference.entries import (
+    SECTION,
+    Option,
+    ReferenceEntry,
+    entries_of,
+    entry_of,
+    section,
+)
 from pipelines.reference.value_types import Schema, schema_of, with_parts
 from pipelines.sources.mix_stages import StageSettings
 
@@ -70,7 +77,7 @@ def _config() -> Schema:
     return schema
 
 
-def _parts_of(entry: Entry) -> dict[str, Schema]:
+def _parts_of(entry: ReferenceEntry) -> dict[str, Schema]:
     """Options that hold further sections, which their annotations show only as dicts."""
     match entry.kind, entry.name:
         case "source", "mix":
@@ -86,7 +93,7 @@ def _parts_of(entry: Entry) -> dict[str, Schema]:
     return {}
 
 
-def _object(entry: Entry, parts: dict[str, Schema] | None = None) -> Schema:
+def _object(entry: ReferenceEntry, parts: dict[str, Schema] | None = None) -> Schema:
     parts = parts or _parts_of(entry)
     return {
         "type": "object",
@@ -113,7 +120,7 @@ def _with_numbers_as_text(schema: Schema) -> Schema:
     return {"type": ["string", "number"]} if schema == {"type": "string"} else schema
 
 
-def _component(entry: Entry, registry: Registry) -> Schema:
+def _component(entry: ReferenceEntry, registry: Registry) -> Schema:
     schema = _object(entry)
     # These are described once, in the schema of any component of this kind.
     schema["properties"] |= dict.fromkeys(("type", "_target_", *registry.shared_keys), True)
@@ -153,7 +160,7 @@ def _by_name(registry: Registry) -> Schema:
     """`transforms` and `decode`, in which an entry without a type has that of its name."""
     anything = _ref(f"any.{registry.kind}")
 
-    def named(entry: Entry) -> Schema:
+    def named(entry: ReferenceEntry) -> Schema:
         own = {"if": _says_what_it_is(), "else": _ref(f"{entry.kind}.{entry.name}")}
         return _or_unset({"allOf": [anything, own]}) | {"description": entry.summary}
 

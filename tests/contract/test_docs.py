@@ -106,7 +106,7 @@ def test_the_examples_of_the_reference_run_where_they_have_sample_data(page, act
     def needs_own_files(code):
         if "\n" in code:
             return not re.search("sample://|synthetic|FakeData", code)
-        return re.search(r"source\.(path|root)=|my\.yaml|dataset=mine|--node", code)
+        return re.search(r"source\.(path|root)=|my\.yaml|dataset=mine|--node|s3://", code)
 
     run_page(page.read_text(), act, needs_own_files)
 

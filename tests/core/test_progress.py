@@ -40,6 +40,15 @@ def test_a_start_that_ends_at_once_leaves_one_line(is_terminal, all_is_quick, ca
     assert after_the_notice == "Listing: 24 files; Checking: 24 files; Indexing: 24 files\n"
 
 
+def test_one_of_a_thing_is_singular(all_is_quick, capsys):
+    with progress.quick_tasks_on_one_line():
+        for unit in ("files", "batches", "boxes", "samples", "B"):
+            with progress.bar("Counting", unit=unit, shown=True) as counter:
+                counter.update()
+    counts = re.findall(r"Counting: (1 \w+)", capsys.readouterr().err)
+    assert counts == ["1 file", "1 batch", "1 box", "1 sample", "1 byte"]
+
+
 def test_a_quick_epoch_leaves_one_line(all_is_quick, capsys):
     list(numbers(100, progress=True))
     (line,) = capsys.readouterr().err.splitlines()
@@ -68,7 +77,7 @@ def test_the_count_of_quick_work_does_not_wait_for_a_long_start_to_end(all_is_qu
             counter.update(2500)
             monkeypatch.setattr(progress, "QUICK_SECONDS", 0)
         assert sys.stderr.written.wait(60)
-    assert sys.stderr.getvalue() == "Unpacking: 2.50kB\n"
+    assert sys.stderr.getvalue() == "Unpacking: 2.5 kB\n"
 
 
 def test_quick_work_that_is_shown_only_if_slow_leaves_nothing(all_is_quick, capsys):

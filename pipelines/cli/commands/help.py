@@ -9,7 +9,7 @@ from pipelines.cli.terminal import WIDTH
 from pipelines.components.shipped import origin_of
 from pipelines.config.search import Search
 from pipelines.core.errors import ConfigError, printable, quoted, suggest
-from pipelines.reference.entries import REQUIRED, SECTION, Entry, Option, all_entries
+from pipelines.reference.entries import REQUIRED, SECTION, Option, ReferenceEntry, all_entries
 from pipelines.reference.value_types import alternatives, schema_of
 
 _FENCED = re.compile(r"^```\w*\n(.*?)\n```$", re.DOTALL | re.MULTILINE)
@@ -44,7 +44,7 @@ def _pages_about(asked: str) -> list[str]:
     )
 
 
-def _options_called(key: str, entries: list[Entry]) -> list[str]:
+def _options_called(key: str, entries: list[ReferenceEntry]) -> list[str]:
     *owners, name = key.split(".")
     found = [
         f"{_heading(entry)}\n{_option(option)}"
@@ -62,12 +62,12 @@ def _preset(name: str) -> str:
     return f"dataset={name} (preset, {path})\n\n{path.read_text(encoding='utf-8').rstrip()}"
 
 
-def _heading(entry: Entry) -> str:
+def _heading(entry: ReferenceEntry) -> str:
     origin = "" if entry.kind == SECTION else f", {origin_of(entry.factory)}"
     return f"{entry.name} ({entry.kind}{origin})"
 
 
-def _entry(entry: Entry) -> str:
+def _entry(entry: ReferenceEntry) -> str:
     options = "\n".join(map(_option, entry.options))
     parts = [
         _heading(entry),

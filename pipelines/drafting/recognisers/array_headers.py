@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipelines.core.errors import ConfigError, DataError, first_line
-from pipelines.drafting.look import Look
+from pipelines.drafting.file_tree import FileTree
 from pipelines.sources.npy.header import MAX_HEADER_BYTES, read_header
 from pipelines.storage.file_set import FileSet
 
@@ -24,29 +24,29 @@ class ArrayFacts(NamedTuple):
         return f"{sizes} {'records' if self.dtype.names else self.dtype.name}"
 
 
-def npy_facts(look: Look, name: str) -> ArrayFacts:
-    head = look.store.read_range(look.path(name), 0, _HEAD_BYTES)
-    return _facts(look, name, head, look.size(name))
+def npy_facts(tree: FileTree, name: str) -> ArrayFacts:
+    head = tree.store.read_range(tree.path(name), 0, _HEAD_BYTES)
+    return _facts(tree, name, head, tree.size(name))
 
 
-def npz_facts(look: Look, name: str) -> dict[str, ArrayFacts]:
+def npz_facts(tree: FileTree, name: str) -> dict[str, ArrayFacts]:
     found = {}
     try:
-        with look.store.open(look.path(name)) as file, zipfile.ZipFile(file) as archive:
+        with tree.store.open(tree.path(name)) as file, zipfile.ZipFile(file) as archive:
             for member in archive.infolist()[:_MOST_ARRAYS]:
                 if member.filename.endswith(".npy"):
                     with archive.open(member) as contents:
                         head = contents.read(_HEAD_BYTES)
-                    found[member.filename[:-4]] = _facts(look, name, head, member.file_size)
+                    found[member.filename[:-4]] = _facts(tree, name, head, member.file_size)
     except (zipfile.BadZipFile, NotImplementedError) as error:
-        raise _unreadable(look.path(name), "npz", error) from None
+        raise _unreadable(tree.path(name), "npz", error) from None
     return found
 
 
-def hdf5_facts(look: Look, name: str) -> dict[str, ArrayFacts]:
+def hdf5_facts(tree: FileTree, name: str) -> dict[str, ArrayFacts]:
     if find_spec("h5py") is None:
         raise ConfigError(
-            f'{look.path(name)} is HDF5, which needs h5py.\npip install "batch-pipelines[hdf5]"'
+            f'{tree.path(name)} is HDF5, which needs h5py.\npip install "batch-pipelines[hdf5]"'
         )
     import h5py
 
@@ -58,16 +58,16 @@ def hdf5_facts(look: Look, name: str) -> dict[str, ArrayFacts]:
         return True if len(found) == _MOST_ARRAYS else None  # which ends the visit
 
     try:
-        with look.store.open(look.path(name)) as file, h5py.File(file) as root:
+        with tree.store.open(tree.path(name)) as file, h5py.File(file) as root:
             root.visititems(note)
     except OSError as error:
-        raise _unreadable(look.path(name), "HDF5", error) from None
+        raise _unreadable(tree.path(name), "HDF5", error) from None
     return found
 
 
-def _facts(look: Look, name: str, head: bytes, size: int) -> ArrayFacts:
-    path = look.path(name)
-    files = FileSet(look.store, [path])
+def _facts(tree: FileTree, name: str, head: bytes, size: int) -> ArrayFacts:
+    path = tree.path(name)
+    files = FileSet(tree.store, [path])
     layout, rows, _, _ = read_header(files, 0, (0, size), head, MAX_HEADER_BYTES, path)
     return ArrayFacts(() if layout.row_shape is None else (rows, *layout.row_shape), layout.dtype)
 

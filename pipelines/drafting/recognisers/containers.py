@@ -7,7 +7,7 @@ from functools import cache, partial
 from pipelines.core.errors import DataError, listed
 from pipelines.drafting.draft import Draft, new_draft
 from pipelines.drafting.file_choice import choose_files
-from pipelines.drafting.look import Look
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.names import for_any_split, in_order, split_of, split_word, words_of
 from pipelines.drafting.recognisers.array_headers import ArrayFacts, hdf5_facts, npz_facts
 from pipelines.drafting.recognisers.npy import doubt_pickles
@@ -16,33 +16,33 @@ from pipelines.drafting.yaml_writing import inline
 _FEWEST_SAMPLE_FILES = 8
 
 
-def draft_npz(look: Look, names: list[str]) -> Draft:
+def draft_npz(tree: FileTree, names: list[str]) -> Draft:
     draft = new_draft("NumPy arrays in npz files", "npy")
-    arrays = _fill(draft, look, names, npz_facts, "members")
+    arrays = _fill(draft, tree, names, npz_facts, "members")
     doubt_pickles(draft, arrays)
     return draft
 
 
-def draft_hdf5(look: Look, names: list[str]) -> Draft:
+def draft_hdf5(tree: FileTree, names: list[str]) -> Draft:
     draft = new_draft("Arrays in HDF5 files", "hdf5")
-    _fill(draft, look, names, hdf5_facts, "columns")
+    _fill(draft, tree, names, hdf5_facts, "columns")
     return draft
 
 
 def _fill(
     draft: Draft,
-    look: Look,
+    tree: FileTree,
     names: list[str],
-    read_facts: Callable[[Look, str], dict[str, ArrayFacts]],
+    read_facts: Callable[[FileTree, str], dict[str, ArrayFacts]],
     option: str,
 ) -> dict[str, ArrayFacts]:
     """Gives the arrays that are read. `option` is the one that chooses them."""
-    facts_of = cache(partial(read_facts, look))
-    choice = choose_files(look, names, lambda name: map(for_any_split, facts_of(name)))
+    facts_of = cache(partial(read_facts, tree))
+    choice = choose_files(tree, names, lambda name: map(for_any_split, facts_of(name)))
     choice.write_into(draft)
     arrays = facts_of(choice.first)
     if not any(each.shape for each in arrays.values()):
-        raise DataError(f"{look.path(choice.first)} holds no array.\nGive a file that does.")
+        raise DataError(f"{tree.path(choice.first)} holds no array.\nGive a file that does.")
     described = (f"{inline(name)} ({facts})" for name, facts in arrays.items())
     draft.explain("source", f"{inline(choice.first)} holds {listed(described, 12)}")
 

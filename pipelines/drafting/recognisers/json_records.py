@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from pipelines.core.errors import DataError, counted, listed
 from pipelines.drafting.draft import Draft, new_draft
 from pipelines.drafting.file_choice import choose_files
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.heads import TextHead, doubt_encoding, text_head_of
-from pipelines.drafting.look import Look
 from pipelines.drafting.presets import from_preset
 from pipelines.drafting.recognisers.partners import write_partners
 from pipelines.drafting.recognisers.path_columns import decode_paths
@@ -32,14 +32,14 @@ class JsonTop(NamedTuple):
     """Under which the samples lie."""
 
 
-def draft_json(look: Look, names: list[str]) -> Draft:
-    top_of = cache(partial(_top_of, look))
-    if len(names) > 2 and all(_is_document(look, name) for name in (names[0], names[-1])):
+def draft_json(tree: FileTree, names: list[str]) -> Draft:
+    top_of = cache(partial(_top_of, tree))
+    if len(names) > 2 and all(_is_document(tree, name) for name in (names[0], names[-1])):
         draft = new_draft("A JSON file for each sample", "files")
-        write_partners(draft, look, {"json": names})
+        write_partners(draft, tree, {"json": names})
         draft.config["decode"] = {"json": {}}
         return draft
-    choice = choose_files(look, names, lambda name: top_of(name).rows[0])
+    choice = choose_files(tree, names, lambda name: top_of(name).rows[0])
     top = top_of(choice.first)
     columns = columns_of(top.rows)
     preset = _preset_for(set(columns))
@@ -54,9 +54,9 @@ def draft_json(look: Look, names: list[str]) -> Draft:
             "Lists within an item are not unfolded. Write another key if that holds the samples.",
         )
     if preset:
-        _finish_preset(draft, look, columns)
+        _finish_preset(draft, tree, columns)
         return draft
-    decode_paths(draft, look, choice.first, top.rows)
+    decode_paths(draft, tree, choice.first, top.rows)
     _fill_gaps(draft, columns, len(top.rows))
     judge_values(draft, top.rows)
     draft.explain("source", f"Keys: {listed(map(inline, columns), 12)}")
@@ -74,17 +74,17 @@ def _preset_for(keys: set[str]) -> str | None:
     return "alpaca" if keys >= {"instruction", "output"} else None
 
 
-def _finish_preset(draft: Draft, look: Look, columns: dict[str, list[Any]]) -> None:
+def _finish_preset(draft: Draft, tree: FileTree, columns: dict[str, list[Any]]) -> None:
     if draft.splits:
         draft.config.pop("subset", None)
     if "audio" in draft.config.get("decode", {}):
-        draft.reads(look.of_kind("audio"))
+        draft.reads(tree.of_kind("audio"))
     if others := [name for name in columns if name not in draft.source["columns"]]:
         draft.doubt("source.columns", f"Left out: {listed(map(inline, others))}. Add any you need.")
 
 
-def _top_of(look: Look, name: str) -> JsonTop:
-    text = text_head_of(look, name)
+def _top_of(tree: FileTree, name: str) -> JsonTop:
+    text = text_head_of(tree, name)
     rows = list(islice(_objects(text, name, None), _ROWS_JUDGED))
     is_one_object = text.text.lstrip().startswith("{") and (
         not has_json_lines(text) or (len(rows) == 1 and name.lower().endswith(".json"))
@@ -96,7 +96,7 @@ def _top_of(look: Look, name: str) -> JsonTop:
         return JsonTop(text, found[key], key)
     if not rows:
         raise DataError(
-            f"{look.path(name)} has no JSON object on each line, and no array of objects.\nWrite "
+            f"{tree.path(name)} has no JSON object on each line, and no array of objects.\nWrite "
             "each sample as an object: {...}."
         )
     return JsonTop(text, rows, None)
@@ -117,9 +117,9 @@ def _parsed(text: str | bytes) -> Any:
         return None
 
 
-def _is_document(look: Look, name: str) -> bool:
+def _is_document(tree: FileTree, name: str) -> bool:
     """One object over several lines, which holds no array of samples."""
-    head = text_head_of(look, name)
+    head = text_head_of(tree, name)
     is_object = isinstance(_parsed(head.text), dict) and not has_json_lines(head)
     return is_object and not _KEY_OF_ARRAY.search(head.text)
 

@@ -9,9 +9,9 @@ import yaml
 
 from pipelines.core.errors import listed
 from pipelines.drafting.draft import SPLIT, Draft
+from pipelines.drafting.file_tree import FileTree, spread
 from pipelines.drafting.heads import head_of, text_head_of
 from pipelines.drafting.kinds import kind_of
-from pipelines.drafting.look import Look, spread
 from pipelines.drafting.names import family_of, for_any_split, in_order, split_of, split_word
 from pipelines.drafting.presets import from_preset
 from pipelines.drafting.yaml_writing import inline
@@ -78,25 +78,25 @@ _LAYOUTS = (
 )  # fmt: skip
 
 
-def draft_known_layout(look: Look) -> Draft | None:
-    if draft := _draft_yolo(look):
+def draft_known_layout(tree: FileTree) -> Draft | None:
+    if draft := _draft_yolo(tree):
         return draft
-    for layout in () if look.only_file else _LAYOUTS:
-        if draft := _draft_layout(look, layout):
+    for layout in () if tree.only_file else _LAYOUTS:
+        if draft := _draft_layout(tree, layout):
             return draft
-    return _draft_coco_file(look)
+    return _draft_coco_file(tree)
 
 
-def _draft_layout(look: Look, layout: _KnownLayout) -> Draft | None:
+def _draft_layout(tree: FileTree, layout: _KnownLayout) -> Draft | None:
     sign = re.compile(rf"((?:.*?/)??){layout.sign}", re.DOTALL)
-    top = next((found[1] for found in map(sign.fullmatch, look.files) if found), None)
+    top = next((found[1] for found in map(sign.fullmatch, tree.files) if found), None)
     if top is None:
         return None
-    inside = [name.removeprefix(top) for name in look.files if name.startswith(top)]
+    inside = [name.removeprefix(top) for name in tree.files if name.startswith(top)]
     if not _HAS_ITS_PARTS.get(layout.preset, bool)(inside):
         return None
     draft = from_preset(layout.preset)
-    draft.source[layout.option] = look.path(top.rstrip("/"))
+    draft.source[layout.option] = tree.path(top.rstrip("/"))
     draft.reads(top + name for name in inside if re.fullmatch(layout.reads, name))
     named = [name for name in inside if re.fullmatch(layout.splits, name)]
     draft.splits = in_order(map(split_of, named))
@@ -126,41 +126,41 @@ _HAS_ITS_PARTS: dict[str, Callable[[list[str]], bool]] = {
 }
 
 
-def _draft_yolo(look: Look) -> Draft | None:
-    files = [name for name in look.files if name.lower().endswith((".yaml", ".yml"))]
+def _draft_yolo(tree: FileTree) -> Draft | None:
+    files = [name for name in tree.files if name.lower().endswith((".yaml", ".yml"))]
     for name in sorted(files, key=lambda name: (name.count("/"), "data." not in name))[:8]:
         try:
-            keys = yaml.load(text_head_of(look, name).text, yaml.BaseLoader)
+            keys = yaml.load(text_head_of(tree, name).text, yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError):
             continue
         if isinstance(keys, dict) and "train" in keys and keys.keys() & {"names", "nc"}:
             draft, top = from_preset("yolo"), posixpath.dirname(name)
-            draft.source["path"] = look.path(name)
+            draft.source["path"] = tree.path(name)
             draft.splits = [split for split in ("train", "val", "test") if keys.get(split)]
             parts = re.compile(r"(.*/)?(images|labels)/.*|(.*/)?(train|val|test)\w*\.txt")
-            own = (each for each in look.files if each.startswith(top) and parts.fullmatch(each))
+            own = (each for each in tree.files if each.startswith(top) and parts.fullmatch(each))
             draft.reads([name, *own])
             return draft
     return None
 
 
-def _draft_coco_file(look: Look) -> Draft | None:
+def _draft_coco_file(tree: FileTree) -> Draft | None:
     """By its contents, whatever it is called."""
-    if not (look.only_file or look.of_kind("image")):
+    if not (tree.only_file or tree.of_kind("image")):
         return None
-    files = [name for name in look.of_kind("jsonl") if name.lower().endswith(".json")]
-    found = [name for name in spread(files, 8) if _is_coco(head_of(look, name)[0])]
+    files = [name for name in tree.of_kind("jsonl") if name.lower().endswith(".json")]
+    found = [name for name in spread(files, 8) if _is_coco(head_of(tree, name)[0])]
     if not found:
         return None
     first = min(found, key=lambda name: ("instances" not in name, split_of(name) != "train"))
     own = [name for name in found if family_of(name) == family_of(first)]
     draft = from_preset("coco")
     del draft.source["root"]
-    has_splits = bool(split_word(first)) and not look.only_file
-    draft.source["annotations"] = look.path(for_any_split(first) if has_splits else first)
+    has_splits = bool(split_word(first)) and not tree.only_file
+    draft.source["annotations"] = tree.path(for_any_split(first) if has_splits else first)
     draft.splits = in_order(map(split_of, own)) if has_splits else []
-    draft.reads([*(own if has_splits else [first]), *look.of_kind("image")])
-    example = inline(look.path(f"images/{SPLIT}" if has_splits else "images"))
+    draft.reads([*(own if has_splits else [first]), *tree.of_kind("image")])
+    example = inline(tree.path(f"images/{SPLIT}" if has_splits else "images"))
     draft.doubt(
         "source.annotations",
         "The images are sought beside this file and in the usual folders. If they lie elsewhere, "

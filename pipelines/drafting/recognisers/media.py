@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 
 from pipelines.drafting.draft import Draft, new_draft
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.heads import text_head_of
 from pipelines.drafting.kinds import MEDIA, kind_of
-from pipelines.drafting.look import Look
 from pipelines.drafting.presets import from_preset
 from pipelines.drafting.recognisers.decoding import add_decoder, add_transforms
 from pipelines.drafting.recognisers.images import draft_images
@@ -20,27 +20,27 @@ _BOX_LINE = re.compile(r"\d+(\s+[\d.e-]+){4,}\s*")
 _MOST_PIXELS_READ = 1 << 24
 
 
-def draft_media(look: Look, names: list[str]) -> Draft:
+def draft_media(tree: FileTree, names: list[str]) -> Draft:
     kind = kind_of(names[0])
-    roles = find_partners(look.of_kind(*MEDIA, *_DECODERS), kind)
+    roles = find_partners(tree.of_kind(*MEDIA, *_DECODERS), kind)
     labels = next((each for role, each in roles.items() if _is_labels(role)), [])
     if kind == "image" and len(roles) == 1:
-        return draft_images(look, names)
-    if kind == "image" and labels and len(roles) == 2 and not _has_boxes(look, labels):
-        return draft_images(look, next(iter(roles.values())), labels)
+        return draft_images(tree, names)
+    if kind == "image" and labels and len(roles) == 2 and not _has_boxes(tree, labels):
+        return draft_images(tree, next(iter(roles.values())), labels)
     if len(roles) == 1:
         roles = dict.fromkeys(roles, names)
 
     draft = new_draft("Files that make a sample together", "files")
     fields: dict[str, list[str]] = {}
     for role, own in roles.items():
-        decoder = _decoder_of(draft, look, role, own[0], is_lead=not fields)
+        decoder = _decoder_of(draft, tree, role, own[0], is_lead=not fields)
         field = _field_name(role, decoder, roles, fields)
         fields[field] = own
         add_decoder(draft, field, decoder, {"strip": True} if decoder == "text" else None)
-    write_partners(draft, look, fields)
+    write_partners(draft, tree, fields)
     _take_transforms(draft)
-    if labels and _has_boxes(look, labels):
+    if labels and _has_boxes(tree, labels):
         draft.doubt(
             "source",
             f"{inline(labels[0])} holds YOLO's boxes, which stay text here. For boxes, write a "
@@ -63,8 +63,8 @@ def _is_labels(role: Role) -> bool:
     return role.kind == "text" and role.word == "labels"
 
 
-def _has_boxes(look: Look, labels: list[str]) -> bool:
-    lines = (line for name in labels[:5] for line in text_head_of(look, name).lines[:1])
+def _has_boxes(tree: FileTree, labels: list[str]) -> bool:
+    lines = (line for name in labels[:5] for line in text_head_of(tree, name).lines[:1])
     return any(map(_BOX_LINE.fullmatch, lines))
 
 
@@ -79,7 +79,7 @@ def _field_name(
     return name if name not in taken else f"{name}_{len(taken) + 1}"
 
 
-def _decoder_of(draft: Draft, look: Look, role: Role, name: str, is_lead: bool) -> str:
+def _decoder_of(draft: Draft, tree: FileTree, role: Role, name: str, is_lead: bool) -> str:
     kind = kind_of(name)
     if kind != "image" or is_lead:
         return _DECODERS.get(kind, kind)
@@ -87,7 +87,7 @@ def _decoder_of(draft: Draft, look: Look, role: Role, name: str, is_lead: bool) 
         return "array"
     if role.word and not MASK_WORDS.search(role.word):
         return "image"
-    values = _stored_values(look, name)
+    values = _stored_values(tree, name)
     if values is None:
         draft.doubt(
             "decode",
@@ -106,10 +106,10 @@ def _decoder_of(draft: Draft, look: Look, role: Role, name: str, is_lead: bool) 
     return "mask"
 
 
-def _stored_values(look: Look, name: str) -> list[int] | None:
+def _stored_values(tree: FileTree, name: str) -> list[int] | None:
     """None unless the image has one channel."""
     try:
-        with look.store.open(look.path(name)) as file, Image.open(file) as image:
+        with tree.store.open(tree.path(name)) as file, Image.open(file) as image:
             if len(image.getbands()) > 1:
                 return None
             is_small = image.width * image.height <= _MOST_PIXELS_READ

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pipelines.core.errors import listed
 from pipelines.drafting.draft import SPLIT, Draft, new_draft
 from pipelines.drafting.file_choice import choose_files
-from pipelines.drafting.look import Look, spread
+from pipelines.drafting.file_tree import FileTree, spread
 from pipelines.drafting.names import (
     family_of,
     for_any_split,
@@ -29,11 +29,11 @@ _SMALLEST_IMAGE = 16
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets", "mask", "masks"}
 
 
-def draft_npy(look: Look, names: list[str]) -> Draft | None:
-    if holds_tokens(look, names[0]) and holds_tokens(look, names[-1]):
-        return draft_tokens(look, names)
+def draft_npy(tree: FileTree, names: list[str]) -> Draft | None:
+    if holds_tokens(tree, names[0]) and holds_tokens(tree, names[-1]):
+        return draft_tokens(tree, names)
     draft = new_draft("NumPy arrays", "npy")
-    fields = _partners_in_folders(draft, look, names) or _partners_by_name(draft, look, names)
+    fields = _partners_in_folders(draft, tree, names) or _partners_by_name(draft, tree, names)
     if fields:
         draft.doubt(
             "source.fields",
@@ -41,9 +41,9 @@ def draft_npy(look: Look, names: list[str]) -> Draft | None:
             "more rows of one field, list them in path in place of fields.",
         )
     else:
-        fields = {"data": _one_field(draft, look, names)}
+        fields = {"data": _one_field(draft, tree, names)}
     samples = {
-        field: [npy_facts(look, name) for name in spread(own, _FILES_COMPARED)]
+        field: [npy_facts(tree, name) for name in spread(own, _FILES_COMPARED)]
         for field, own in fields.items()
     }
     firsts = {field: facts[0] for field, facts in samples.items()}
@@ -64,17 +64,17 @@ def doubt_pickles(draft: Draft, arrays: Mapping[str, ArrayFacts]) -> None:
         )
 
 
-def _partners_in_folders(draft: Draft, look: Look, names: list[str]) -> dict[str, list[str]]:
+def _partners_in_folders(draft: Draft, tree: FileTree, names: list[str]) -> dict[str, list[str]]:
     """Such as source/7.npy and target/7.npy."""
     roles = find_partners(names, "npy")
     fields = {role.word or "data": own for role, own in roles.items()}
     if not 1 < len(roles) == len(fields) == len({role.folder for role in roles}):
         return {}
-    write_partners(draft, look, fields)
+    write_partners(draft, tree, fields)
     return fields
 
 
-def _partners_by_name(draft: Draft, look: Look, names: list[str]) -> dict[str, list[str]]:
+def _partners_by_name(draft: Draft, tree: FileTree, names: list[str]) -> dict[str, list[str]]:
     """Such as x_train.npy and y_train.npy, which have the same number of rows."""
     splits = splits_among(names)
     families = defaultdict(list)
@@ -83,8 +83,8 @@ def _partners_by_name(draft: Draft, look: Look, names: list[str]) -> dict[str, l
             families[family_of(name)].append(name)
     if not 1 < len(families) <= _MOST_FIELDS:
         return {}
-    facts = {family: npy_facts(look, own[0]) for family, own in families.items()}
-    lead = max(families, key=lambda family: look.size(families[family][0]))
+    facts = {family: npy_facts(tree, own[0]) for family, own in families.items()}
+    lead = max(families, key=lambda family: tree.size(families[family][0]))
     partners = [family for family in families if facts[family].shape[:1] == facts[lead].shape[:1]]
     partners = [each for each in partners if ("*" in each) == ("*" in lead)]
     named = _field_names(sorted(partners, key=lambda family: family != lead))
@@ -102,7 +102,7 @@ def _partners_by_name(draft: Draft, look: Look, names: list[str]) -> dict[str, l
         globs = {field: glob.replace(SPLIT, word) for field, glob in globs.items()}
     if any(glob.endswith("*.npy") for glob in globs.values()):  # case*.npy would take case1_y.npy
         globs = {field: glob.replace("*", "*[0-9]") for field, glob in globs.items()}
-    draft.source.update(root=look.root, fields=globs)
+    draft.source.update(root=tree.root, fields=globs)
     fields = {field: families[family] for field, family in named.items()}
     with_all = set.intersection(*({*map(split_of, own)} for own in fields.values()))
     whole = [n for own in fields.values() for n in own if not splits or split_of(n) in with_all]
@@ -120,8 +120,8 @@ def _field_names(families: list[str]) -> dict[str, str]:
     return named if len(named) == len(families) else {}
 
 
-def _one_field(draft: Draft, look: Look, names: list[str]) -> list[str]:
-    facts_of = cache(partial(npy_facts, look))
+def _one_field(draft: Draft, tree: FileTree, names: list[str]) -> list[str]:
+    facts_of = cache(partial(npy_facts, tree))
 
     def form_of(name: str) -> list[str]:
         """Labels are never more rows of the inputs, even if they have their type."""
@@ -129,7 +129,7 @@ def _one_field(draft: Draft, look: Look, names: list[str]) -> list[str]:
         is_label = not _LABEL_WORDS.isdisjoint(words_of(name.lower()))
         return [ascii((dtype, len(shape), is_label))]
 
-    choice = choose_files(look, names, form_of)
+    choice = choose_files(tree, names, form_of)
     choice.write_into(draft)
     if len(classes := class_folders_of(choice.files)) > 1:
         draft.doubt(

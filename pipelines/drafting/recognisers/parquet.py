@@ -9,8 +9,8 @@ from typing import Any
 from pipelines.core.errors import ConfigError, DataError, first_line, listed
 from pipelines.drafting.draft import Draft, new_draft
 from pipelines.drafting.file_choice import choose_files
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.kinds import MEDIA, kind_of
-from pipelines.drafting.look import Look
 from pipelines.drafting.presets import from_preset
 from pipelines.drafting.recognisers.decoding import add_decoder, add_transforms
 from pipelines.drafting.recognisers.path_columns import decode_paths
@@ -21,18 +21,18 @@ _ROWS_JUDGED = 100
 _MOST_BYTES_READ = 4 << 20
 
 
-def draft_parquet(look: Look, names: list[str]) -> Draft | None:
+def draft_parquet(tree: FileTree, names: list[str]) -> Draft | None:
     if find_spec("pyarrow") is None:
         raise ConfigError(
-            f"{look.path(names[0])} is Parquet, which needs pyarrow.\n"
+            f"{tree.path(names[0])} is Parquet, which needs pyarrow.\n"
             'pip install "batch-pipelines[parquet]"'
         )
     # As the source does, which passes over logs such as _delta_log/.
-    names = [name for name in names if look.only_file or "/_" not in f"/{name}"]
+    names = [name for name in names if tree.only_file or "/_" not in f"/{name}"]
     if not names:
         return None
-    choice = choose_files(look, names, lambda name: _column_names(look, name))
-    with _opened(look, choice.first) as file:
+    choice = choose_files(tree, names, lambda name: _column_names(tree, name))
+    with _opened(tree, choice.first) as file:
         schema, features = file.schema_arrow, _features(file.schema_arrow)
         rows, with_nulls = _first_rows(file), _columns_with_nulls(file)
     files = {each.name: _kind_of_file(each, features.get(each.name), rows) for each in schema}
@@ -50,7 +50,7 @@ def draft_parquet(look: Look, names: list[str]) -> Draft | None:
             add_decoder(draft, name, kind)
         add_transforms(draft)
     else:
-        decode_paths(draft, look, choice.first, rows)
+        decode_paths(draft, tree, choice.first, rows)
     _fill_nulls(draft, [each for each in schema if each.name in with_nulls])
     judge_values(draft, rows)
     _doubt_unseen_lists(draft, schema, rows)
@@ -59,22 +59,22 @@ def draft_parquet(look: Look, names: list[str]) -> Draft | None:
 
 
 @contextmanager
-def _opened(look: Look, name: str) -> Iterator[Any]:
+def _opened(tree: FileTree, name: str) -> Iterator[Any]:
     import pyarrow
     import pyarrow.parquet
 
     try:
-        with look.store.open(look.path(name)) as file:
+        with tree.store.open(tree.path(name)) as file:
             yield pyarrow.parquet.ParquetFile(file)
     except (pyarrow.ArrowException, OSError) as error:
         raise DataError(
-            f"{look.path(name)} cannot be read as Parquet: {first_line(str(error))}\nCopy it "
+            f"{tree.path(name)} cannot be read as Parquet: {first_line(str(error))}\nCopy it "
             "again. In a git clone, run git lfs pull."
         ) from None
 
 
-def _column_names(look: Look, name: str) -> list[str]:
-    with _opened(look, name) as file:
+def _column_names(tree: FileTree, name: str) -> list[str]:
+    with _opened(tree, name) as file:
         return list(file.schema_arrow.names)
 
 

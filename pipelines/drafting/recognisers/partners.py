@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pipelines.core.errors import counted, listed
 from pipelines.drafting.draft import SPLIT, Draft
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.kinds import kind_of, stem_of, suffix_of
-from pipelines.drafting.look import Look
 from pipelines.drafting.names import (
     any_suffix_of,
     for_any_split,
@@ -80,7 +80,7 @@ def class_folders_of(names: list[str]) -> list[str]:
     return sorted({rest[0] for rest in rests}) if all(len(rest) > 1 for rest in rests) else []
 
 
-def write_partners(draft: Draft, look: Look, fields: dict[str, list[str]]) -> None:
+def write_partners(draft: Draft, tree: FileTree, fields: dict[str, list[str]]) -> None:
     """The options of a `files` source. A lone field may have class folders."""
     lead = next(iter(fields.values()))
     has_partners = len(fields) > 1
@@ -88,12 +88,12 @@ def write_partners(draft: Draft, look: Look, fields: dict[str, list[str]]) -> No
     if not has_partners and 2 * len(in_splits) > len(lead):
         lead, fields = in_splits, dict.fromkeys(fields, in_splits)
     globs = {field: _glob_of(names, has_partners) for field, names in fields.items()}
-    draft.source.update(root=look.root, fields=globs)
-    if look.only_file:
-        draft.source["fields"] = dict.fromkeys(fields, look.only_file)
+    draft.source.update(root=tree.root, fields=globs)
+    if tree.only_file:
+        draft.source["fields"] = dict.fromkeys(fields, tree.only_file)
         del draft.source["root"]
     elif has_partners:
-        fields = {field: _with_matches(look, globs[field], own) for field, own in fields.items()}
+        fields = {field: _with_matches(tree, globs[field], own) for field, own in fields.items()}
     read = [name for names in fields.values() for name in names]
     if any(SPLIT in glob for glob in globs.values()):
         with_all = set.intersection(*({*map(split_of, names)} for names in fields.values()))
@@ -103,7 +103,7 @@ def write_partners(draft: Draft, look: Look, fields: dict[str, list[str]]) -> No
         read = [name for name in read if split_of(name) in with_all]
     draft.reads(read)
     if has_partners and draft.source["type"] == "files":
-        _leave_out_unpaired(draft, look, fields)
+        _leave_out_unpaired(draft, tree, fields)
     elif not has_partners and len(classes := class_folders_of(lead)) > 1:
         draft.source["labels"] = "folders"
         draft.doubt(
@@ -169,12 +169,12 @@ def _glob_of(names: list[str], has_partners: bool) -> str:
     return "/".join(filter(None, parts))
 
 
-def _with_matches(look: Look, glob: str, names: list[str]) -> list[str]:
+def _with_matches(tree: FileTree, glob: str, names: list[str]) -> list[str]:
     """A glob may take more than it was made for, such as a README.txt among the captions."""
     words = in_order(map(split_word, names)) if SPLIT in glob else [""]
     members = (each for word in words for each in members_of(glob.replace(SPLIT, word), "glob"))
     globs = [spelling for member in members for spelling in member.spellings]
-    return list(dict.fromkeys([*names, *matching(globs, look.files)]))
+    return list(dict.fromkeys([*names, *matching(globs, tree.files)]))
 
 
 def _names_carry_splits(names: list[str]) -> bool:
@@ -182,7 +182,7 @@ def _names_carry_splits(names: list[str]) -> bool:
     return len(words) > 1 and all(word and is_split(word) for word in words)
 
 
-def _leave_out_unpaired(draft: Draft, look: Look, fields: dict[str, list[str]]) -> None:
+def _leave_out_unpaired(draft: Draft, tree: FileTree, fields: dict[str, list[str]]) -> None:
     keys = [{_place_of(name).key: name for name in names} for names in fields.values()]
     whole = set.intersection(*map(set, keys))
     alone = [name for each in keys for key, name in each.items() if key not in whole]
@@ -197,7 +197,7 @@ def _leave_out_unpaired(draft: Draft, look: Look, fields: dict[str, list[str]]) 
                 f"The first glob also matches the files that end in {inline(role.ending)}, which "
                 "this leaves out of it. So it does with any file that lacks its partner.",
             )
-    if alone and look.is_whole:
+    if alone and tree.is_whole:
         draft.source["unpaired"] = "leave_out"
         draft.doubt(
             "source.unpaired",

@@ -11,9 +11,9 @@ from typing import IO
 from pipelines.core.errors import DataError, listed
 from pipelines.drafting.draft import Draft, new_draft
 from pipelines.drafting.file_choice import choose_files
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.heads import head_of
 from pipelines.drafting.kinds import MEDIA, is_document, kind_of
-from pipelines.drafting.look import Look
 from pipelines.drafting.recognisers.decoding import add_decoder, add_transforms
 from pipelines.drafting.recognisers.partners import MASK_WORDS
 from pipelines.drafting.yaml_writing import inline
@@ -23,9 +23,9 @@ _UNPACKED_BYTES = 8 << 20
 _FIELDS = {"cls": "label", "txt": "text"}
 
 
-def draft_shards(look: Look, names: list[str]) -> Draft:
-    samples_of = cache(partial(_first_samples, look))
-    choice = choose_files(look, names, lambda name: _fields(samples_of(name)))
+def draft_shards(tree: FileTree, names: list[str]) -> Draft:
+    samples_of = cache(partial(_first_samples, tree))
+    choice = choose_files(tree, names, lambda name: _fields(samples_of(name)))
     samples = samples_of(choice.first)
     draft = new_draft("Tar shards, in which 7.jpg and 7.cls make one sample", "tar")
     choice.write_into(draft)
@@ -39,7 +39,7 @@ def draft_shards(look: Look, names: list[str]) -> Draft:
         kind_of(f".{each[0]}") in ("csv", "tsv", "parquet") for each in shared.values()
     ):
         raise DataError(
-            f"{look.path(choice.first)} is an archive, but no shard of samples: it starts with "
+            f"{tree.path(choice.first)} is an archive, but no shard of samples: it starts with "
             f"{listed(samples, 3)}.\nUnpack it, and give its folder."
         )
     draft.source["fields"] = {name: e[0] if len(e) == 1 else e for name, e in shared.items()}
@@ -87,17 +87,17 @@ def _fields(samples: dict[str, list[str]]) -> dict[str, list[str]]:
     return {name: list(endings) for name, endings in fields.items()}
 
 
-def _first_samples(look: Look, name: str) -> dict[str, list[str]]:
+def _first_samples(tree: FileTree, name: str) -> dict[str, list[str]]:
     """The endings of each key's files."""
     if name.lower().endswith(".tar"):
-        with suppress(tarfile.TarError), look.store.open(look.path(name)) as file:
+        with suppress(tarfile.TarError), tree.store.open(tree.path(name)) as file:
             if samples := _samples_in(file):
                 return samples
     with suppress(tarfile.TarError):
-        if samples := _samples_in(io.BytesIO(head_of(look, name, _UNPACKED_BYTES)[0])):
+        if samples := _samples_in(io.BytesIO(head_of(tree, name, _UNPACKED_BYTES)[0])):
             return samples
     raise DataError(
-        f"{look.path(name)} is no tar archive, or holds no files.\nCopy it again. In a git clone, "
+        f"{tree.path(name)} is no tar archive, or holds no files.\nCopy it again. In a git clone, "
         "run git lfs pull."
     )
 

@@ -8,9 +8,9 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from pipelines.core.errors import DataError
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.heads import TextHead, text_head_of
 from pipelines.drafting.kinds import MEDIA, kind_of
-from pipelines.drafting.look import Look
 from pipelines.drafting.recognisers.table_cells import is_missing, type_of
 from pipelines.sources.tables.head import Head, TableOptions, read_head
 from pipelines.sources.tables.head_doubts import data_as_header
@@ -32,8 +32,8 @@ class TableTop(NamedTuple):
     is_header_sure: bool
 
 
-def table_top(look: Look, name: str) -> TableTop:
-    text, path = text_head_of(look, name), look.path(name)
+def table_top(tree: FileTree, name: str) -> TableTop:
+    text, path = text_head_of(tree, name), tree.path(name)
     data, usual = text.text.encode(), "," if kind_of(name) == "csv" else "\t"
 
     def read(names: list[str] | None) -> tuple[Head, list[list[str]]]:

@@ -6,9 +6,9 @@ from functools import cache, partial
 from pipelines.core.errors import listed
 from pipelines.drafting.draft import Draft, new_draft
 from pipelines.drafting.file_choice import choose_files
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.heads import doubt_encoding
 from pipelines.drafting.kinds import kind_of
-from pipelines.drafting.look import Look
 from pipelines.drafting.presets import from_preset
 from pipelines.drafting.recognisers.path_columns import decode_paths
 from pipelines.drafting.recognisers.table_top import TableTop, table_top
@@ -19,14 +19,14 @@ from pipelines.drafting.yaml_writing import inline
 _MNIST_PIXELS = 28 * 28
 
 
-def draft_tables(look: Look, names: list[str]) -> Draft:
-    top_of = cache(partial(table_top, look))
-    choice = choose_files(look, names, lambda name: map(str.lower, top_of(name).head.columns))
+def draft_tables(tree: FileTree, names: list[str]) -> Draft:
+    top_of = cache(partial(table_top, tree))
+    choice = choose_files(tree, names, lambda name: map(str.lower, top_of(name).head.columns))
     tops = [top_of(name) for name in choice.first_of_each_split]
     top, columns = tops[0], tops[0].head.columns
     is_mnist = _is_mnist(top)
     kind = "csv" if kind_of(choice.first) == "csv" else "tsv"
-    draft = from_preset("mnist_csv") if is_mnist else new_draft("A table of text", kind)
+    draft = from_preset("mnist_csv") if is_mnist else new_draft("A table", kind)
     draft.source["type"] = kind
     choice.write_into(draft)
     doubt_encoding(draft, choice.first, top.text)
@@ -39,7 +39,7 @@ def draft_tables(look: Look, names: list[str]) -> Draft:
         )
         return draft
     rows = [dict(zip(columns, row, strict=True)) for row in top.rows]
-    paths = decode_paths(draft, look, choice.first, rows)
+    paths = decode_paths(draft, tree, choice.first, rows)
     write_types(draft, tops, paths)
     judge_values(draft, rows)
     draft.explain("source", f"Columns: {listed(map(inline, columns), 12)}")

@@ -6,9 +6,9 @@ from collections import defaultdict
 from pipelines.core.errors import DataError
 from pipelines.drafting.draft import Draft, new_draft
 from pipelines.drafting.file_choice import choose_files
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.heads import TextHead, doubt_encoding, text_head_of
 from pipelines.drafting.kinds import without_compression
-from pipelines.drafting.look import Look
 from pipelines.drafting.names import for_any_split, in_order, split_of, split_word, splits_among
 from pipelines.drafting.recognisers.json_records import draft_json, has_json_lines
 from pipelines.drafting.recognisers.partners import class_folders_of, write_partners
@@ -25,17 +25,17 @@ _SIDE = re.compile(rf"(.*[._/]|)({_LANGUAGES})(\.txt)?", re.DOTALL)
 _TEXT_SUFFIXES = (".md", ".raw", ".tokens")
 
 
-def draft_text(look: Look, names: list[str]) -> Draft:
-    if draft := _draft_parallel(look, names):
+def draft_text(tree: FileTree, names: list[str]) -> Draft:
+    if draft := _draft_parallel(tree, names):
         return draft
     first = min(names, key=lambda name: split_of(name) != "train")
-    head = text_head_of(look, first)
+    head = text_head_of(tree, first)
     if not head.text.strip() and len(names) == 1:
-        raise DataError(f"{look.path(first)} is empty.\nGive a file that has text.")
+        raise DataError(f"{tree.path(first)} is empty.\nGive a file that has text.")
     if has_json_lines(head):
-        return draft_json(look, names)
+        return draft_json(tree, names)
     if _has_columns(head):
-        draft = draft_tables(look, names)
+        draft = draft_tables(tree, names)
         draft.doubt(
             "source.type",
             "The lines are split into columns. To keep them whole, write type: text, and keep "
@@ -44,23 +44,23 @@ def draft_text(look: Look, names: list[str]) -> Draft:
         return draft
     if len(names) >= _FEWEST_DOCUMENTS and len(class_folders_of(names)) > 1:
         draft = new_draft("A text file for each sample, in class folders", "files")
-        write_partners(draft, look, {"text": names})
+        write_partners(draft, tree, {"text": names})
         draft.config["decode"] = {"text": {}}
         return draft
-    return _draft_lines(look, names)
+    return _draft_lines(tree, names)
 
 
-def draft_unknown_text(look: Look, names: list[str]) -> Draft | None:
+def draft_unknown_text(tree: FileTree, names: list[str]) -> Draft | None:
     """Files whose suffixes no source takes unasked, such as train.en or wiki.train.raw."""
-    if draft := _draft_parallel(look, names):
+    if draft := _draft_parallel(tree, names):
         return draft
     texts = [name for name in names if without_compression(name).endswith(_TEXT_SUFFIXES)]
-    if look.only_file:
-        head = text_head_of(look, names[0])
+    if tree.only_file:
+        head = text_head_of(tree, names[0])
         texts = names if head.is_readable and len(head.lines) > 1 else []
     if not texts:
         return None
-    draft = draft_text(look, texts)
+    draft = draft_text(tree, texts)
     draft.doubt("source.type", "The suffix does not tell the format, and the start reads as text.")
     return draft
 
@@ -75,9 +75,9 @@ def _has_columns(head: TextHead) -> bool:
     return len(lines) > 2 and len(widths) == 1 and widths != {1} and not is_prose
 
 
-def _draft_lines(look: Look, names: list[str]) -> Draft:
-    choice = choose_files(look, names, lambda name: ["text"])
-    head = text_head_of(look, choice.first)
+def _draft_lines(tree: FileTree, names: list[str]) -> Draft:
+    choice = choose_files(tree, names, lambda name: ["text"])
+    head = text_head_of(tree, choice.first)
     draft = new_draft("Plain text", "text")
     choice.write_into(draft, has_by_split=False)
     doubt_encoding(draft, choice.first, head)
@@ -98,7 +98,7 @@ def _draft_lines(look: Look, names: list[str]) -> Draft:
     return draft
 
 
-def _draft_parallel(look: Look, names: list[str]) -> Draft | None:
+def _draft_parallel(tree: FileTree, names: list[str]) -> Draft | None:
     sets = defaultdict[str, dict[str, str]](dict)
     for name in names:
         if found := _SIDE.fullmatch(without_compression(name)):
@@ -113,7 +113,7 @@ def _draft_parallel(look: Look, names: list[str]) -> Draft | None:
     own = [sides for sides in pairs if {s: spell(n) for s, n in sides.items()} == fields]
 
     draft = new_draft("Parallel text, paired line by line", "text")
-    draft.source.update(root=look.root, fields=fields)
+    draft.source.update(root=tree.root, fields=fields)
     draft.reads(name for sides in own for name in sides.values())
     if splits_among(leads):
         draft.splits = in_order(split_word(name) for sides in own for name in sides.values())
@@ -123,5 +123,5 @@ def _draft_parallel(look: Look, names: list[str]) -> Draft | None:
         "path in place of fields. dataset=translation shows how to tokenize such pairs.",
     )
     for name in first.values():
-        doubt_encoding(draft, name, text_head_of(look, name))
+        doubt_encoding(draft, name, text_head_of(tree, name))
     return draft

@@ -6,8 +6,8 @@ from pipelines.core.context import Context
 from pipelines.core.errors import DataError
 from pipelines.drafting.draft import Draft
 from pipelines.drafting.file_choice import choose_files
+from pipelines.drafting.file_tree import FileTree
 from pipelines.drafting.kinds import stem_of
-from pipelines.drafting.look import Look
 from pipelines.drafting.presets import from_preset
 from pipelines.drafting.recognisers.array_headers import npy_facts
 from pipelines.drafting.yaml_writing import inline
@@ -19,21 +19,21 @@ _USUAL_TYPES = (None, "uint16", "uint32", "int64")
 _FEWEST_TOKENS = 2048
 
 
-def holds_tokens(look: Look, name: str) -> bool:
+def holds_tokens(tree: FileTree, name: str) -> bool:
     """For an npy file. Labels are seldom saved as uint16 or uint32."""
-    if not look.store.read_range(look.path(name), 0, 6).startswith(b"\x93NUMPY"):
-        return look.size(name) >= 2 * _FEWEST_TOKENS and _layout_of(look, name) is not None
-    shape, dtype = npy_facts(look, name)
+    if not tree.store.read_range(tree.path(name), 0, 6).startswith(b"\x93NUMPY"):
+        return tree.size(name) >= 2 * _FEWEST_TOKENS and _layout_of(tree, name) is not None
+    shape, dtype = npy_facts(tree, name)
     return len(shape) == 1 and shape[0] >= _FEWEST_TOKENS and dtype.name in ("uint16", "uint32")
 
 
-def draft_tokens(look: Look, names: list[str]) -> Draft | None:
+def draft_tokens(tree: FileTree, names: list[str]) -> Draft | None:
     if len(names) <= 12:  # a model's weights may lie beside them
-        names = [name for name in names if _layout_of(look, name)]
+        names = [name for name in names if _layout_of(tree, name)]
     if not names:
         return None
-    choice = choose_files(look, names, lambda name: ["input_ids"])
-    layout = _layout_of(look, choice.first)
+    choice = choose_files(tree, names, lambda name: ["input_ids"])
+    layout = _layout_of(tree, choice.first)
     if layout is None:
         return None
     draft = from_preset("token_files")
@@ -58,11 +58,11 @@ def draft_tokens(look: Look, names: list[str]) -> Draft | None:
     return draft
 
 
-def _layout_of(look: Look, name: str) -> TokenLayout | None:
+def _layout_of(tree: FileTree, name: str) -> TokenLayout | None:
     """As the file states it, or else with the first type against which nothing speaks."""
-    files = FileSet(look.store, [look.path(name)])
-    context = Context("train", look.store.cache_dir, progress=False, _store=look.store)
-    has_index = look.store.kind(look.path(f"{stem_of(name)}.idx"))
+    files = FileSet(tree.store, [tree.path(name)])
+    context = Context("train", tree.store.cache_dir, progress=False, _store=tree.store)
+    has_index = tree.store.kind(tree.path(f"{stem_of(name)}.idx"))
     indexes = MegatronIndexes(files, context)
     for dtype in (None,) if has_index else _USUAL_TYPES:
         with suppress(DataError):

@@ -21,9 +21,9 @@ def adapt(data: Any, split: str) -> Source | Stream:
         data = data[split]
     adapted = _adapted(data)
     if not isinstance(adapted, Stream) and len(adapted) == 0:
-        raise DataError(
-            f"The {type(data).__name__} source is empty.\nGive it data with at least one sample."
-        )
+        is_ours = type(data).__module__.startswith("pipelines.")
+        name = "" if is_ours else f" {type(data).__name__}"
+        raise DataError(f"The{name} source is empty.\nGive it data with at least one sample.")
     return adapted
 
 

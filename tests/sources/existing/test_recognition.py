@@ -1,7 +1,8 @@
 import pytest
 
 import pipelines
-from pipelines import ConfigError
+from pipelines import ConfigError, DataError
+from tests.helpers import write
 from tests.support.datasets import Made
 
 
@@ -18,3 +19,9 @@ from tests.support.datasets import Made
 def test_what_is_no_source_is_refused(source, message):
     with pytest.raises(ConfigError, match=message):
         pipelines.build(source=source)
+
+
+@pytest.mark.parametrize(("kind", "text"), [("csv", "a,b\n"), ("jsonl", "\n")])
+def test_an_empty_source_of_ours_is_not_called_by_its_class(kind, text):
+    with pytest.raises(DataError, match=r"^The source is empty"):
+        pipelines.build({"source": {"type": kind, "path": write(f"a.{kind}", text)}})

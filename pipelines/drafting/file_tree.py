@@ -1,4 +1,4 @@
-"""A bounded look at the files under a path, through the store."""
+"""The files under a path, or a sample of them if they are many."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _Item = TypeVar("_Item")
 
 
 @dataclass
-class Look:
+class FileTree:
     """Names start at `root`, and are joined by "/"."""
 
     store: Store
@@ -60,25 +60,25 @@ class Look:
         return dict(kinds)
 
 
-def look_at(store: Store, given: str) -> Look:
+def list_tree(store: Store, given: str) -> FileTree:
     path = store.absolute(given)
     kind = store.kind(path)
     if kind is None:
         raise ConfigError(f"{path} does not exist.\n{_instead_of(store, path)}")
     if kind == "file":
         folder, name = os.path.split(path.partition("?")[0] if is_web(path) else path)
-        return Look(store, folder, [name], only_file=path)
-    look, level = Look(store, path), [""]
+        return FileTree(store, folder, [name], only_file=path)
+    tree, level = FileTree(store, path), [""]
     for _ in range(_DEEPEST):
         share = max(1, MOST_FOLDERS_OF_A_LEVEL // max(1, len(level)))
-        inner = [_add_folder(look, folder) for folder in level]
+        inner = [_add_folder(tree, folder) for folder in level]
         if sum(map(len, inner)) > MOST_FOLDERS_OF_A_LEVEL:
-            inner, look.is_whole = [_some_folders(each, share) for each in inner], False
+            inner, tree.is_whole = [_some_folders(each, share) for each in inner], False
         level = spread([name for names in inner for name in names], 2 * MOST_FOLDERS_OF_A_LEVEL)
-        _list_side_by_side(look, level)
-    look.is_whole &= not level
-    look.files.sort(key=natural_key)
-    return look
+        _list_side_by_side(tree, level)
+    tree.is_whole &= not level
+    tree.files.sort(key=natural_key)
+    return tree
 
 
 def spread(items: Sequence[_Item], count: int) -> list[_Item]:
@@ -88,19 +88,19 @@ def spread(items: Sequence[_Item], count: int) -> list[_Item]:
     return [items[at * (len(items) - 1) // (count - 1)] for at in range(count)]
 
 
-def _add_folder(look: Look, folder: str) -> list[str]:
+def _add_folder(tree: FileTree, folder: str) -> list[str]:
     """Gives its subfolders."""
-    path, prefix = look.path(folder), f"{folder}/" if folder else ""
-    entries = list(islice(visible_entries(look.store, path), MOST_ENTRIES_OF_A_FOLDER))
+    path, prefix = tree.path(folder), f"{folder}/" if folder else ""
+    entries = list(islice(visible_entries(tree.store, path), MOST_ENTRIES_OF_A_FOLDER))
     files = sorted(entry.name for entry in entries if not entry.is_dir())
     inner = [entry for entry in entries if entry.is_dir()]
     names = sorted((entry.name for entry in inner), key=natural_key)
     if any(entry.is_symlink() for entry in inner):
-        names = own_subfolders(look.store, path)
+        names = own_subfolders(tree.store, path)
     if len(files) > MOST_FILES_OF_A_FOLDER or len(entries) == MOST_ENTRIES_OF_A_FOLDER:
-        files, look.is_whole = _some_files(files), False
-    look.files += [prefix + name for name in files]
-    look.folders += [prefix + name for name in names]
+        files, tree.is_whole = _some_files(files), False
+    tree.files += [prefix + name for name in files]
+    tree.folders += [prefix + name for name in names]
     return [prefix + name for name in names]
 
 
@@ -120,12 +120,12 @@ def _some_folders(names: list[str], count: int) -> list[str]:
     return list(dict.fromkeys([*spread(splits, 8), *spread(names, count)]))
 
 
-def _list_side_by_side(look: Look, folders: list[str]) -> None:
+def _list_side_by_side(tree: FileTree, folders: list[str]) -> None:
     """A store answers each request slowly, but many at once."""
-    if folders and is_url(look.root):
+    if folders and is_url(tree.root):
         levels = zip(*(folder.split("/") for folder in folders), strict=True)
         patterns = [re.compile("|".join(map(re.escape, set(names)))) for names in levels]
-        look.store.list_below(look.root, patterns, deep=False)
+        tree.store.list_below(tree.root, patterns, deep=False)
 
 
 def _instead_of(store: Store, path: str) -> str:
