@@ -90,7 +90,7 @@ class Ledger:
         self.close()
         self._folder.mkdir(parents=True, exist_ok=True)
         self._database = sqlite3.connect(
-            self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         self._identity = _identity_of(self._path)
         # A write-ahead log would be faster, but is unsafe where machines share the folder.

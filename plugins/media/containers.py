@@ -26,17 +26,13 @@ def opened(content: Content, **codec_options: str) -> Iterator[Any]:
     import av
 
     options = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
+    # Older releases refuse tags that are not UTF-8, and newer ones lack the option.
+    lenience = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         with ExitStack() as stack:
             source = content.local_path() or stack.enter_context(content.open())
             yield stack.enter_context(
-                av.open(
-                    source,
-                    "r",
-                    options=codec_options,
-                    container_options=options,
-                    metadata_errors="ignore",
-                )
+                av.open(source, "r", options=codec_options, container_options=options, **lenience)
             )
     except av.FFmpegError as error:
         if isinstance(error, MemoryError):

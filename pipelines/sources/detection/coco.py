@@ -238,7 +238,7 @@ def _are_there(store: Store, paths: list[str], progress: bool) -> list[bool]:
         return store.kind(paths[number]) == "file"
 
     store.look_up(paths)
-    return list(for_each_file(is_there, len(paths), "Checking pictures", progress))
+    return list(for_each_file(is_there, len(paths), "Checking images", progress))
 
 
 def _crowds(context: Context, file: str, found: Annotations, crowd: str | None) -> Array:

@@ -7,7 +7,15 @@ import pytest
 from pipelines import ConfigError, DataError
 from tests.helpers import assert_same_batches, write
 from tests.support.decoding import decoded, manifest
-from tests.support.media import ffmpeg, needs_ffmpeg, speech, undecoded, wav, write_video
+from tests.support.media import (
+    each_decoded,
+    ffmpeg,
+    needs_ffmpeg,
+    speech,
+    undecoded,
+    wav,
+    write_video,
+)
 
 H264 = "-c:v libx264 -bf 3 -x264-params keyint=12:scenecut=0:b-adapt=0"
 ENCODED = {
@@ -151,3 +159,11 @@ def test_workers_and_the_cache_agree(cache):
     assert_same_batches(inline, batches({}, workers=2, mode="thread"))
     assert_same_batches(inline, batches({}, workers=1, mode="process"))
     assert_same_batches(inline, batches({"cache": {}}))
+
+
+@needs_ffmpeg
+def test_a_tag_that_is_not_utf8_does_no_harm():
+    ffmpeg("-f lavfi -i testsrc=size=32x32:duration=0.2 -metadata title=CAFE -c:v ffv1 a.avi")
+    write("a.avi", Path("a.avi").read_bytes().replace(b"CAFE", b"caf\xe9"))
+    (frames,) = each_decoded("video", [{"video": "a.avi"}])
+    assert frames.shape == (5, 32, 32, 3)
