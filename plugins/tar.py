@@ -252,7 +252,7 @@ def _picture_doubts(data: bytes, name: str, key: str, extension: str) -> Iterato
             return
     yield (
         f"{key}.{extension} {loss}.\nFor the values as stored, write decode: "
-        f'{{"{name}": {{type: {decoder}}}}}. If it is a picture, write type: image there.'
+        f'{{"{name}": {{type: {decoder}}}}}. If it is an image, write type: image there.'
     )
 
 
@@ -270,5 +270,5 @@ def _mask(data: bytes) -> np.ndarray:
 
     with Image.open(io.BytesIO(data), formats=("PNG", "BMP", "GIF", "TIFF")) as picture:
         if len(picture.getbands()) > 1:
-            raise ValueError("a mask holds colours.\nSave it as a grey or palette picture.")
+            raise ValueError("a mask holds colours.\nSave it as a grey or palette image.")
         return np.array(picture, np.int64)

@@ -31,7 +31,7 @@ def _refuse_before_volumes(crop: str, earlier: dict[str, Any]) -> None:
     for name, transform in earlier.items():
         if isinstance(transform, PictureTransform | ToTensor) and not transform.fields:
             raise ConfigError(
-                f"{key_in_config(name)} would take volumes for pictures.\n"
+                f"{key_in_config(name)} would take volumes for images.\n"
                 f'Put it after the crop in "{crop}", whose three sizes show what they are.'
             )
 

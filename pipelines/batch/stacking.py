@@ -173,10 +173,10 @@ def _explain(name: str, shape: tuple[int, ...], other: tuple[int, ...], is_tv: b
     if is_tv:
         fix = "Batch such tv_tensors with a collate function, such as collate=list."
     elif len(shape) == 3 and shape[:2] == other[:2] and shape[2] <= 4:
-        fix = "Give all pictures the same channels, as source.color does, or add the pad transform."
+        fix = "Give all images the same channels, as source.color does, or add the pad transform."
     elif len(shape) in (3, 4):
         fix = (
-            "Bring pictures to one size with scale and a crop, or add the pad transform. A volume "
+            "Bring images to one size with scale and a crop, or add the pad transform. A volume "
             "needs a crop of three sizes, and aspect_buckets needs loader.group_by=bucket."
         )
     else:

@@ -91,6 +91,6 @@ class CachedReader:
 def _tell_if_no_jpeg(records: list[Array]) -> None:
     if not any(map(holds_jpeg, records)):
         notice(
-            "The cache step has format: jpeg, but got no 8-bit picture, and so makes no JPEG.\n"
+            "The cache step has format: jpeg, but got no 8-bit image, and so makes no JPEG.\n"
             "Put it after scale and before to_tensor."
         )

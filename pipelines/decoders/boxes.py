@@ -88,20 +88,20 @@ class BoxDecoder(BuiltIn):
         if self._relative:
             refuse(
                 np.abs(stated) > _LARGEST_SHARE,
-                "which are no shares of the picture's size.\nIf they are pixels, set the decoder's "
+                "which are no shares of the image's size.\nIf they are pixels, set the decoder's "
                 "`relative` to false.",
             )
         elif self._relative is None and stated.max() <= 1:
             refuse(
                 stated % 1 > 0,
                 "which lies within one pixel.\nSet the decoder's `relative` to true if these are "
-                "shares of the picture's size, or else to false.",
+                "shares of the image's size, or else to false.",
             )
 
     def _size_of_picture(self, sample: Sample) -> tuple[int, int]:
         if self._image not in sample:
             raise OptionError(
-                f'image: relative boxes need their picture, and there is no field "{self._image}". '
+                f'image: relative boxes need their image, and there is no field "{self._image}". '
                 f"{suggest(self._image, sample)}\nName its field, and put its entry first."
             )
         picture = sample[self._image]
@@ -112,7 +112,7 @@ class BoxDecoder(BuiltIn):
         shape: Any = getattr(picture, "shape", ())
         if len(shape) not in (2, 3):
             raise OptionError(
-                f'image: relative boxes need their picture, but "{self._image}" holds '
+                f'image: relative boxes need their image, but "{self._image}" holds '
                 f"{type(picture).__name__}.\nDecode it in an entry before that of the boxes."
             )
         height, width = shape[1:] if len(shape) == 3 and shape[0] <= 4 < shape[2] else shape[:2]

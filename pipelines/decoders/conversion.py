@@ -56,8 +56,8 @@ class Conversion:
         if orientation != 1 and self.is_annotated and not self.exif:
             self.tell(
                 path,
-                "is turned by its EXIF data. The masks and boxes of such pictures are taken to lie "
-                "on the upright picture.\nIf they do, give exif: apply to the images source or the "
+                "is turned by its EXIF data. The masks and boxes of such images are taken to lie "
+                "on the upright image.\nIf they do, give exif: apply to the images source or the "
                 "image decoder. If they were drawn on the stored pixels, give exif: ignore.",
             )
         return 1 if self.exif == "ignore" else orientation
@@ -71,7 +71,7 @@ class Conversion:
             part, other = "page", f"{_AS_STORED} all pages"
         self.tell(
             path,
-            f"has several {part}s. Of such pictures only the first is read.\nIf that is meant, "
+            f"has several {part}s. Of such images only the first is read.\nIf that is meant, "
             f"give frames: first to {OWNERS}. With the files source, {other}.",
         )
 
@@ -85,7 +85,7 @@ class Conversion:
         elif self.white_level != _WHITE_OF_16_BITS:
             raise DataError(
                 f"{path} has colours of 16 bits, which can only be read with 65535 as white.\n"
-                "Set white_level to that, or write a decoder for such pictures."
+                "Set white_level to that, or write a decoder for such images."
             )
 
     def in_eight_bits(self, picture: Image.Image, stored: Image.Image, path: str) -> Image.Image:
@@ -111,7 +111,7 @@ class Conversion:
         if stored.mode == "I" and bits == (32,):
             self.tell(
                 path,
-                "holds 32-bit integers, which do not say what is white. Such a picture is read as "
+                "holds 32-bit integers, which do not say what is white. Such an image is read as "
                 f"8 bits if no value is above 255, else as 16.\nGive white_level to {OWNERS}.",
             )
             return 255.0 if most <= 255 else white
@@ -122,7 +122,7 @@ class Conversion:
     def _tell_of_16_bits(self, path: str) -> None:
         self.tell(
             path,
-            "has 16 bits a value. Such pictures are scaled to 8 bits, with 65535 as white.\n"
+            "has 16 bits a value. Such images are scaled to 8 bits, with 65535 as white.\n"
             f"Give white_level: 65535, or 4095 for 12 bits, to {OWNERS}. "
             f"With the files source, {_AS_STORED} the values as stored.",
         )

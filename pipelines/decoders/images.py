@@ -26,7 +26,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PP
 _PILLOW_MODES = {"rgb": "RGB", "gray": "L", "rgba": "RGBA"}
 _METADATA_BYTES = 64 << 20
 _LIST_THE_COLORS = (
-    "Pair pictures and masks with the files source, and list the colour of each class: "
+    "Pair images and masks with the files source, and list the colour of each class: "
     "decode: {image: {}, mask: {colors: [[0, 0, 0], [128, 0, 0]]}}."
 )
 SIDEWAYS = (5, 6, 7, 8)
@@ -52,7 +52,7 @@ def decode_image(
 ) -> Array:
     """The bytes of an image file as H x W x C uint8, with the options of the `image` decoder."""
     conversion = Conversion(frames, alpha, white_level)
-    return open_picture("The picture", data, color, False, max_pixels, conversion).realise()
+    return open_picture("The image", data, color, False, max_pixels, conversion).realise()
 
 
 def open_picture(
@@ -188,7 +188,7 @@ def _orientation_of(picture: Image.Image, path: str) -> int:
     try:
         orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
     except Exception:  # Pillow's readers raise many kinds
-        notice_once(path, "has EXIF data that cannot be read. Such pictures are not turned.")
+        notice_once(path, "has EXIF data that cannot be read. Such images are not turned.")
         return 1
     return int(orientation) if orientation in range(1, 9) else 1
 
@@ -227,7 +227,7 @@ def opened(path: str, data: bytes) -> Iterator[Image.Image]:
                 f"{path} cannot be decoded: it is {kind}.\n"
                 "Convert it, or read it with a decoder of your own (register.decoder)."
             ) from None
-        cause = "it is not a picture in a known format" if unknown else str(error).rstrip(".")
+        cause = "it is not an image in a known format" if unknown else str(error).rstrip(".")
         raise DataError(
             f"{path} cannot be decoded: {cause}.\nReplace the file, or pass loader.on_error=skip."
         ) from None
@@ -236,5 +236,5 @@ def opened(path: str, data: bytes) -> Iterator[Image.Image]:
 def _unread_kind(data: bytes) -> str | None:
     """Files that are sound, and that Pillow does not read."""
     if data[4:8] == b"ftyp" and data[8:12] in (b"heic", b"heix", b"mif1"):
-        return "a HEIC picture"
+        return "a HEIC image"
     return "a DICOM file" if data[128:132] == b"DICM" else None

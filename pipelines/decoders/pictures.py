@@ -86,7 +86,7 @@ class ImageDecoder(BuiltIn):
         if isinstance(value, DeferredImage) and value.shape[2:] == (CHANNELS[self._color],):
             return value
         picture = as_picture(value)
-        return DeferredImage.of(pixels_of("The picture", picture, self._color, 1, self._conversion))
+        return DeferredImage.of(pixels_of("The image", picture, self._color, 1, self._conversion))
 
 
 def as_picture(value: Any) -> Image.Image:
@@ -103,5 +103,5 @@ def as_picture(value: Any) -> Image.Image:
     else:
         kind = f"{pixels.dtype} array of the shape {pixels.shape}"
     raise DataError(
-        f"a {kind} is no picture.\nGive the decoder paths, bytes, PIL images or H x W x C uint8."
+        f"a {kind} is no image.\nGive the decoder paths, bytes, PIL images or H x W x C uint8."
     )

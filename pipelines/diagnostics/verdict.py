@@ -16,12 +16,12 @@ _SMALL_REQUEST = 64 << 10
 _MOST_WORKERS, _MOST_REQUESTS = 64, 256
 _TINY_BATCH_SECONDS = 0.0005
 _SEND_LESS = (
-    "keep pictures as uint8 until they are on the device, raise loader.batch_size, or try "
+    "keep images as uint8 until they are on the device, raise loader.batch_size, or try "
     "loader.mode=auto"
 )
 _DOING = {
     READ: "reading",
-    DECODE: "decoding pictures",
+    DECODE: "decoding images",
     RESIZE: "resizing and cropping",
     REALISE: "realising deferred values",
     COLLATE: "collating",

@@ -53,7 +53,7 @@ class BoxFields:
             return fields
         rest = [name for name in as_names(fields) if name not in own]
         if not rest:
-            raise OptionError("fields names boxes without their picture.\nName that as well.")
+            raise OptionError("fields names boxes without their image.\nName that as well.")
         return rest
 
     def picture_among(
@@ -83,7 +83,7 @@ class BoxFields:
                 cause = "padded" if kind is PaddedBoxes else "converted from xyxy"
                 raise OptionError(
                     f'fields: the boxes in "{name}" have been {cause}, and cannot follow their '
-                    "picture any more.\nPut this transform before the one that does that."
+                    "image any more.\nPut this transform before the one that does that."
                 )
 
     def require_in_step(self, position: int) -> None:

@@ -100,7 +100,7 @@ class Canvas:
 def _refuse_volumes(columns: Columns, fields: Fields) -> None:
     if names := volumes.declared_among(columns, fields):
         raise OptionError(
-            f'fields: "{names[0]}" is a volume, and this transform is for pictures.\n'
+            f'fields: "{names[0]}" is a volume, and this transform is for images.\n'
             "Volumes take crops of three sizes, random_flip, to_tensor and normalize."
         )
 

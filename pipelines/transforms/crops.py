@@ -66,9 +66,7 @@ class FixedCrop(Geometric):
         spares = [side + 2 * self._padding - size for side, size in pairs]
         if min(spares) < 0 and not self._pad:
             kind, fix = (
-                ("volume", "Give")
-                if self.cuts_volumes
-                else ("picture", "Scale it up first, or give")
+                ("volume", "Give") if self.cuts_volumes else ("image", "Scale it up first, or give")
             )
             raise DataError(
                 f"the {kind} is {' x '.join(map(str, sides))}, smaller than the crop of "

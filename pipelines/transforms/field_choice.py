@@ -115,14 +115,14 @@ def image_fields(columns: Columns, fields: Fields, required: bool = True) -> lis
         names = named_fields(columns, fields)
         for name, first in numeric_fields(rest, [n for n in names if n not in deferred]).items():
             if first.ndim not in (2, 3) and required:
-                raise OptionError(f'fields: "{name}" has the shape {first.shape} of no picture.')
+                raise OptionError(f'fields: "{name}" has the shape {first.shape} of no image.')
         return names
     rest = {n: each for n, each in rest.items() if n.endswith("mask") or not tv_kind(each[0])}
     planes = {n: first for n, first in numeric_fields(rest, None).items() if _may_be_picture(first)}
     found = deferred + [name for name, first in planes.items() if _is_picture(name, first)]
     if not found and required and len(planes) != 1:
         raise OptionError(
-            f"fields: none of {listed(columns)} is plainly a picture.\n"
+            f"fields: none of {listed(columns)} is plainly an image.\n"
             "Name the fields to work on, or remove the transform."
         )
     return found or (list(planes) if required else [])

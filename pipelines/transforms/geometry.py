@@ -67,7 +67,7 @@ class Geometric(PictureTransform):
         if any(sizes[name] != (height * each, width * each) for name, each in larger.items()):
             raise DataError(
                 f"one crop cannot fit fields of these sizes: {sizes}. Each must be the smallest "
-                "picture's times a whole number.\n"
+                "image's times a whole number.\n"
                 "Scale them to one size first, or choose some with the `fields` option."
             )
         edits = self._edits(height, width, draws)

@@ -65,7 +65,7 @@ def _tell_of_boxes(columns: Columns, transform: str) -> None:
             fix = "Let a decoder or a Dataset give the four edges as one field"
         notice(
             f'"{path}" looks like boxes, but is not declared as such, so it stays as it is while '
-            f'"{transform}" moves the picture.\n{fix}. A Dataset can give tv_tensors.',
+            f'"{transform}" moves the image.\n{fix}. A Dataset can give tv_tensors.',
             any_rank=True,
         )
 

@@ -110,14 +110,14 @@ class Mixup(BuiltIn):
             names = list(numeric_fields(columns, self._fields))
         elif placed := tv_fields(columns) + [n for n, v in firsts.items() if _is_placed(n, v)]:
             raise OptionError(
-                f'fields: "{placed[0]}" lies on the picture, and would not be mixed with it.\n'
+                f'fields: "{placed[0]}" lies on the image, and would not be mixed with it.\n'
                 "Drop it with select, or name the fields to mix if that is meant."
             )
         else:
             names = volumes.declared_among(columns, None) or visual_fields(columns, None)
         if self.cutmix_alpha:
             if any(firsts[n].ndim not in (2, 3, 4) or volumes.is_volume(firsts[n]) for n in names):
-                raise OptionError("cutmix_alpha is for pictures and clips.\nUse alpha alone.")
+                raise OptionError("cutmix_alpha is for images and clips.\nUse alpha alone.")
             if len({channels_last(firsts[name]).shape[-3:-1] for name in names}) > 1:
                 raise OptionError(
                     f"fields: one label cannot match rectangles in {names}, which differ in size."

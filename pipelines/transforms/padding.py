@@ -242,9 +242,9 @@ def _misfit(name: str, row: Array, model: Array) -> str:
     if row.ndim != model.ndim:
         fix = "Give it the same number of axes in every sample."
     elif has_channels_first(row) and has_channels_first(model) and differing[0] > 0:
-        fix = "Pad pictures before to_tensor with axes=2, which leaves their channels alone."
+        fix = "Pad images before to_tensor with axes=2, which leaves their channels alone."
     elif row.ndim == 3 and max(row.shape[2], model.shape[2]) <= 4 and differing[-1] == 2:
-        fix = "Give all pictures the same channels, as source.color does."
+        fix = "Give all images the same channels, as source.color does."
     else:
         fix = f"Give pad the option axes={differing[-1] + 1}."
     return f'"{name}" has the shape {row.shape}, and {model.shape} in another sample.\n{fix}'

@@ -73,7 +73,7 @@ def _refuse_copies(columns: Columns, fields: Fields, transform: str) -> None:
         first = columns[name][0]
         if isinstance(first, Copies) and first.ndim > 2 and first.dtype != np.int64:
             raise OptionError(
-                f'fields: "{name}" holds copies of a view that is no plain picture.\n'
+                f'fields: "{name}" holds copies of a view that is no plain image.\n'
                 f"Put {transform} into the `transforms` of that view."
             )
 
@@ -239,7 +239,7 @@ class Normalize(BuiltIn):
                 raise SampleError(
                     position,
                     f"normalize's {cause}\nGive one value or one for each channel, and all "
-                    "pictures the same channels, as source.color does.",
+                    "images the same channels, as source.color does.",
                 )
         return axis
 

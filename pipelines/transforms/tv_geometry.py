@@ -127,8 +127,8 @@ def _floats(values: Array, like: Array) -> Array:
 def _require_size(name: str, size: Sequence[int], move: Move) -> None:
     if tuple(size) != move.size:
         raise DataError(
-            f'"{name}" is for a picture of {tuple(size)}, but its picture is {move.size}.\n'
-            "Give it the picture's height and width."
+            f'"{name}" is for an image of {tuple(size)}, but its image is {move.size}.\n'
+            "Give it the image's height and width."
         )
 
 

@@ -33,7 +33,7 @@ def tell_of_undecoded(columns: Columns) -> None:
         if is_meant and (message := _advice(name, column[0])):
             _told.add(name)
             notice(
-                f"{message}\nUntil then the picture transforms pass over it. If that is meant, "
+                f"{message}\nUntil then the image transforms pass over it. If that is meant, "
                 "name their `fields`."
             )
 

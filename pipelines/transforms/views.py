@@ -153,7 +153,7 @@ def _usual_fields(columns: Columns) -> list[str]:
     if not found and len(arrays) != 1:
         refuse_undecoded(columns, list(columns))
         raise OptionError(
-            f"fields: none of {listed(columns)} is plainly a picture.\nName those to make views of."
+            f"fields: none of {listed(columns)} is plainly an image.\nName those to make views of."
         )
     return found or arrays
 

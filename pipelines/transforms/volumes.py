@@ -27,7 +27,7 @@ def fields_to_cut(columns: Columns, fields: Fields) -> list[str]:
         refuse_undecoded(columns, names)
         raise OptionError(
             f"size has three numbers, but {listed([n for n in names if n not in found])} holds no "
-            "volume.\nGive two for pictures. If each file is one volume, pass source.unit=file."
+            "volume.\nGive two for images. If each file is one volume, pass source.unit=file."
         )
     return found
 

@@ -136,4 +136,4 @@ def test_a_jpeg_cache_that_gets_no_picture_says_so_once(before, capsys):
         write(f"e/{name}.png", photograph(30, 30))
     chain = before | {"cache": {"format": "jpeg"}}
     assert len(list(loader_of({"type": "images", "path": "e"}, chain, batch_size=1))) == 2
-    assert capsys.readouterr().err.count("got no 8-bit picture") == len(before)
+    assert capsys.readouterr().err.count("got no 8-bit image") == len(before)

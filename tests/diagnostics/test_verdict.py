@@ -80,7 +80,7 @@ def test_decoding_is_blamed_for_itself_and_the_advice_is_a_valid_override(
     config = {"source": {"type": "images", "path": "big.jpg"}, "transforms": transforms}
     pipeline = assemble(config | {"loader": {"workers": 1}})
     found = profile(pipeline, 0, 3, 10)
-    assert "bottleneck is decoding pictures" in verdict(found, pipeline, cores=1)
+    assert "bottleneck is decoding images" in verdict(found, pipeline, cores=1)
     busy = replace(found, stats={**found.stats, "seconds": found.batch_seconds / 99})
     assert "try transforms.cache.before=random_flip," in verdict(busy, pipeline, cores=1)
 
@@ -142,7 +142,7 @@ def test_a_cluster_is_recommended_where_the_cores_are_the_limit(virtual_time):
     [
         (1, "room for 1 of 2 actors, so add nodes"),
         (2, "loader.workers=8"),
-        (9, "The bottleneck is sending the batches, as the actors are mostly idle: keep pictures"),
+        (9, "The bottleneck is sending the batches, as the actors are mostly idle: keep images"),
     ],
 )
 def test_the_advice_on_a_cluster_goes_by_how_busy_its_actors_are(virtual_time, actors, advice):

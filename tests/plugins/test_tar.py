@@ -76,7 +76,7 @@ def test_broken_shards_are_refused():
     for broken in (whole[:2048], whole[:1600], whole[:2048] + b"?" * 512 + whole[2560:]):
         with pytest.raises(DataError, match=r"cut\.tar"):
             read("tar", write("cut.tar", broken))
-    with pytest.raises(DataError, match=r"record 0: 1\.jpg: The picture cannot be decoded"):
+    with pytest.raises(DataError, match=r"record 0: 1\.jpg: The image cannot be decoded"):
         read("tar", write_tar("bad.tar", [("1.jpg", b"no")]))
 
 

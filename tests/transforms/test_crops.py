@@ -51,7 +51,7 @@ def test_flips_happen_as_often_as_asked_and_to_all_image_fields_alike():
 
 def test_a_picture_smaller_than_the_crop_is_refused_or_padded():
     picture = noise(3, 8)
-    with pytest.raises(DataError, match=r"(?s)Sample 0: the picture is 3 x 8.*pad=true"):
+    with pytest.raises(DataError, match=r"(?s)Sample 0: the image is 3 x 8.*pad=true"):
         through({"random_crop": {"size": 6}}, image=[picture])
     crop = {"center_crop": {"size": 6, "pad": True, "mask_fill": 255}}
     batch = through(crop, image=[picture], mask=[np.ones((3, 8), np.uint8)])
@@ -125,5 +125,5 @@ def test_other_sizes_are_refused(shape):
 
 
 def test_a_small_mask_does_not_enlarge_the_crop_of_its_picture():
-    with pytest.raises(DataError, match="smallest picture"):
+    with pytest.raises(DataError, match="smallest image"):
         through({"center_crop": {"size": 4}}, image=[noise(16, 16)], mask=[np.ones((8, 8), int)])

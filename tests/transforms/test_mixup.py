@@ -109,7 +109,7 @@ def test_what_it_cannot_mix_is_refused(tmp_path):
         through({"mixup": {"classes": 2}}, image=pictures, label=[0.0, 1.0])
     with pytest.raises(DataError, match="bring all to one size"):
         through({"mixup": {"classes": 2}}, image=[pictures[0], pictures[0][:, :4]], label=[0, 1])
-    with pytest.raises(ConfigError, match="lies on the picture"):
+    with pytest.raises(ConfigError, match="lies on the image"):
         list(scenes(tmp_path, {"mixup": {"classes": 4, "label": "labels"}}))
     with pytest.raises(ConfigError, match="would keep its first result"):
         through({"mixup": {"classes": 2}, "cache": {"key": "k"}}, image=pictures, label=[0, 1])

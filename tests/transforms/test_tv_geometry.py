@@ -80,7 +80,7 @@ def test_a_mask_and_key_points_stay_on_their_pixels():
 
 
 def test_boxes_for_another_size_are_refused():
-    with pytest.raises(DataError, match=r'Sample 0: "boxes" is for a picture of \(9, 9\)'):
+    with pytest.raises(DataError, match=r'Sample 0: "boxes" is for an image of \(9, 9\)'):
         list(loader_of([{"image": picture(), "boxes": boxes_of(size=(9, 9))}], OURS))
 
 

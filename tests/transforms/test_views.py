@@ -127,7 +127,7 @@ def test_only_and_the_cache_step_work_as_elsewhere(cache):
 def test_a_bad_sample_is_named_or_skipped():
     source = Arrays(image=[noise(9, 9), noise(9, 9), noise(5, 9)])
     chain = {"views": {"many": {"count": 4, "transforms": CROP}}}
-    with pytest.raises(DataError, match="Sample 2: the picture is 5 x 9"):
+    with pytest.raises(DataError, match="Sample 2: the image is 5 x 9"):
         list(loader_of(source, chain))
     assert [len(each["many"]) for each in loader_of(source, chain, on_error="skip")] == [2]
 

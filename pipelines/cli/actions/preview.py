@@ -86,7 +86,7 @@ def _content(path: Path, replayed: Replayed, pipeline: Pipeline) -> bytes:
         return preview_page(replayed, rows, notes)
     if not (rows and rows[0].pictures):
         raise ConfigError(
-            f"The batch has no pictures for {path}.\n"
+            f"The batch has no images for {path}.\n"
             f"To see text and arrays, pass action.out={path.with_suffix('.html')}."
         )
     return picture_grid(replayed, rows, notes)

@@ -60,7 +60,7 @@ def clipped(
     if clip is None:
         is_cut = is_wanted & is_left & (np.abs(inside - corners) > _SLACK * limits).any(axis=1)
         is_empty = is_wanted & ~is_left
-        changes = {"cut to the picture's edge": is_cut, "left out for want of an area": is_empty}
+        changes = {"cut to the image's edge": is_cut, "left out for want of an area": is_empty}
         found = [
             f"{counted(int(which.sum()), 'box', 'boxes')} {change}, first in "
             f"{place_of(int(which.argmax()))}"

@@ -161,7 +161,7 @@ class Coco(PicturesWithBoxes):
         if stated and stated != (height, width) and self._other_size == "error":
             raise DataError(
                 f"{path} is {width} wide and {height} high, but {self._file} says {stated_width:g} "
-                f"and {stated_height:g}.\nPass source.other_size=scale if the pictures were "
+                f"and {stated_height:g}.\nPass source.other_size=scale if the images were "
                 "resized later, or source.other_size=ignore with source.clip=false if only the "
                 "stated size is wrong."
             )
@@ -182,7 +182,7 @@ class Coco(PicturesWithBoxes):
             self._has_told_of_turns = True
             notice(
                 f"{path} is turned by its EXIF data, and its size does not show whether its boxes "
-                "were drawn before or after. They are taken to lie on the upright picture.\nPass "
+                "were drawn before or after. They are taken to lie on the upright image.\nPass "
                 "source.drawn_on=upright if that is right, or else source.drawn_on=stored.",
                 any_rank=True,
             )
@@ -223,7 +223,7 @@ def _paired(
     if not leaves_out and strays:
         raise DataError(
             f'{file} has {counted(strays, "annotation")} whose image_id is not among its "images", '
-            f"such as {found.facts['first stray'][0]}.\nAdd those pictures, or pass "
+            f"such as {found.facts['first stray'][0]}.\nAdd those images, or pass "
             "source.unpaired=leave_out."
         )
     if not leaves_out:

@@ -39,7 +39,7 @@ def found_annotations(store: Store, root: str, split: str) -> str:
         raise ConfigError(
             f'{root} holds no annotation files for the split "{split}", such as annotations/'
             f"instances_{split}2017.json or {split}/_annotations.coco.json. It holds {there}.\n"
-            "Name the file with source.annotations, and the pictures' folder with source.path."
+            "Name the file with source.annotations, and the images' folder with source.path."
         )
     return _only(found)
 
@@ -90,7 +90,7 @@ def folder_of_pictures(
         if any(is_there) or not set(names).isdisjoint(_names_in(store, folder)):
             return folder
     raise ConfigError(
-        f"{os.path.join(tried[0], names[0])} matches no file, nor do the other pictures that "
+        f"{os.path.join(tried[0], names[0])} matches no file, nor do the other images that "
         f"{annotations} names.\nSet source.path to the folder at which their file_name starts."
     )
 

@@ -51,11 +51,11 @@ class PicturesWithBoxes(BuiltIn):
             "files": len(paths),
             **size_facts(self._store, paths),
             "boxes": len(table.corners),
-            "pictures without boxes": int((table.counts == 0).sum()),
+            "images without boxes": int((table.counts == 0).sum()),
         }
         if faults:
             notice(
-                f"The annotations of {counted(len(faults), 'picture')} cannot be read. "
+                f"The annotations of {counted(len(faults), 'image')} cannot be read. "
                 f"The first: {first_line(faults[min(faults)])}"
             )
 
@@ -101,7 +101,7 @@ class PicturesWithBoxes(BuiltIn):
 
     def signature(self) -> Any:
         paths = [self._paths[number] for number in range(len(self))]
-        files = FileSet(self._store, paths, label="pictures", progress=self._progress)
+        files = FileSet(self._store, paths, label="images", progress=self._progress)
         arrays = self._table.starts, self._table.corners, *self._table.per_box.values()
         boxes = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
         return files.signature, boxes, sorted(self._faults)

@@ -83,7 +83,7 @@ class Yolo(PicturesWithBoxes):
             _tell_of_unlabelled(context, files, unlabelled == "error")
         elif files.unclaimed:
             files_alone = counted(len(files.unclaimed), "label file")
-            notice(f"There is no picture for {files_alone}, such as {files.unclaimed[0]}.")
+            notice(f"There is no image for {files_alone}, such as {files.unclaimed[0]}.")
 
         paths = [files.expected[number] for number in files.owners]
         form = LineFormat(len(names), layout.keypoint_values())
@@ -102,7 +102,7 @@ class Yolo(PicturesWithBoxes):
         options = PictureOptions(color, reduced_decoding, max_pixels)
         super().__init__(context, pictures, table, faults, options)
         self.facts["boxes left out"] = count - len(table.corners)
-        self.facts["pictures without a label file"] = len(pictures) - len(paths)
+        self.facts["images without a label file"] = len(pictures) - len(paths)
 
     def _in_pixels(self, number: int, corners: Array, size: tuple[int, int], data: bytes) -> Array:
         height, width = size
@@ -124,9 +124,9 @@ def _tell_of_unlabelled(context: Context, files: LabelFiles, is_error: bool) -> 
     total, missing = len(files.expected), len(files.expected) - len(files.owners)
     first = files.expected[min(set(range(total)) - set(files.owners))]
     nearest = difflib.get_close_matches(first, files.unclaimed[:1000], 1, cutoff=0)
-    found = f"{missing:,} of {total:,} pictures have no label file, such as {first}."
-    found += f" The nearest that has no picture is {nearest[0]}." if nearest else ""
-    fix = "Pass source.unlabelled=background if such pictures have no objects."
+    found = f"{missing:,} of {total:,} images have no label file, such as {first}."
+    found += f" The nearest that has no image is {nearest[0]}." if nearest else ""
+    fix = "Pass source.unlabelled=background if such images have no objects."
     if is_error or not files.owners:
         raise DataError(f"{found}\nAdd or rename the files. {fix}")
     if nearest or missing > _USUAL_BACKGROUND * total:

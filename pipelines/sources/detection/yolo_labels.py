@@ -125,7 +125,7 @@ def _row(words: list[str], form: LineFormat) -> tuple[float, ...]:
         )
     values = values[:4] if is_box else values
     if not all(_LEAST_SHARE <= value <= _MOST_SHARE for value in values):
-        raise DataError("has numbers that are no shares of the picture's size, from 0 to 1.")
+        raise DataError("has numbers that are no shares of the image's size, from 0 to 1.")
     if not is_box:
         return label, min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
     x, y, width, height = values

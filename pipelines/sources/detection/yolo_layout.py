@@ -67,7 +67,7 @@ class DataYaml:
         if len(set(paths)) < len(paths):
             raise DataError(
                 f"{self.file} leads to {Counter(paths).most_common(1)[0][0]} twice, so its sample "
-                "would repeat.\nName each picture once."
+                "would repeat.\nName each image once."
             )
         return paths, not any(are_lists)
 
@@ -84,7 +84,7 @@ class DataYaml:
         if not entries or not all(isinstance(entry, str) and entry for entry in entries):
             raise ConfigError(
                 f"{self.file}: {key} is {self._keys[key]}.\nGive it a folder, a txt file that "
-                "lists pictures, or a list of them."
+                "lists images, or a list of them."
             )
         return [entry.replace("\\", "/") for entry in entries]
 
@@ -138,12 +138,12 @@ class DataYaml:
         lines = (line.strip(" \t\r\x1a") for line in _text(self._store, file).splitlines())
         names = [line.replace("\\", "/") for line in lines if line]
         if not names:
-            raise ConfigError(f"{file} holds no names of files.\nPut a picture on each line.")
+            raise ConfigError(f"{file} holds no names of files.\nPut an image on each line.")
         for top in (os.path.dirname(file), *self._tops(), self._folder):
             if any(self._store.kind(joined(top, name)) for name in names[:16]):
                 return [self._store.absolute(joined(top, name)) for name in names]
         raise DataError(
-            f'{file}, line 1: there is no picture "{names[0]}", nor any of the next.\nWrite paths '
+            f'{file}, line 1: there is no image "{names[0]}", nor any of the next.\nWrite paths '
             "that start at the folder of that file, or say where they start with source.root."
         )
 

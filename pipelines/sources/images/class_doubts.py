@@ -82,7 +82,7 @@ def _why_no_classes(labels: Labels, classes: Classes) -> str | None:
         labels
     ):
         return (
-            f"{place} gives {counted(count, 'picture')} {len(used):,} different labels, each read "
+            f"{place} gives {counted(count, 'image')} {len(used):,} different labels, each read "
             "as a class.\nSet source.label_type to text or int if they are no classes, else to "
             "class."
         )
@@ -107,5 +107,5 @@ def _why_quantities(labels: Labels, classes: Classes) -> str | None:
         return f' though the column is called "{next(iter(labels.columns))}"'
     occurring = classes.used | labels.elsewhere
     if len(classes.names) > max(2 * len(occurring), 10):
-        return f", of which there are {len(classes.names):,}, most without a picture"
+        return f", of which there are {len(classes.names):,}, most without an image"
     return None

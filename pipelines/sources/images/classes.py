@@ -40,7 +40,7 @@ class Classes:
             if not parts[text] and not self.multi_hot:
                 raise DataError(
                     f"{paths[texts.index(text)]} has an empty label.\nGive it one, name a class "
-                    "for it in source.missing_label, or set source.label_separator if a picture "
+                    "for it in source.missing_label, or set source.label_separator if an image "
                     "may have none."
                 )
             for part in parts[text]:
@@ -48,7 +48,7 @@ class Classes:
                     raise DataError(
                         f"{paths[texts.index(text)]} has the class {quoted(part)}, which is not "
                         f"in source.classes. {suggest(part, self.names)}\n"
-                        "Add the class, or set source.path to leave its pictures out."
+                        "Add the class, or set source.path to leave its images out."
                     )
         self.used = {part for text in codes for part in parts[text]}
         self._codes = np.array([codes[text] for text in texts], np.int64)

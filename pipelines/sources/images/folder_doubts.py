@@ -97,7 +97,7 @@ def _of_parts(
         return None
     if not parts and not (len(names) == len(partners) > 1 and _share_names(paths, sample)):
         return None
-    fix = f"Set source.path to that of the pictures, {os.path.join(folder, sample[0][0])}."
+    fix = f"Set source.path to that of the images, {os.path.join(folder, sample[0][0])}."
     if len(filled := sorted({each[0] for each in sample})) > 1:
         filled.sort(key=lambda name: not name.lower().startswith(("im", "rgb", "in")))
         fix = f"{_pair_them(folder, *filled[:2])} See also dataset=image_pairs."
@@ -137,7 +137,7 @@ def _of_nesting(folder: str, sample: list[list[str]]) -> str | None:
 def tell_of_empty_classes(folder: str, empty: list[str], context: Context) -> None:
     if empty:
         context.doubt(
-            f"{folder} has class folders without pictures, which get numbers all the same: "
+            f"{folder} has class folders without images, which get numbers all the same: "
             f"{listed(empty)}.\nList the classes in source.classes, or pass source.labels=folders."
         )
 

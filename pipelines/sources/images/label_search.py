@@ -89,7 +89,7 @@ def tell_of_sidecars(folders: Folders, paths: list[str], instead: str, context: 
         found = list(filter(folders.store.kind, beside))
         if 2 * len(found) > len(sample):
             context.doubt(
-                f"Files such as {found[0]} lie beside the pictures, and are not read.\n"
+                f"Files such as {found[0]} lie beside the images, and are not read.\n"
                 f"{fix} Else pass source.labels={instead}."
             )
             return True

@@ -57,9 +57,9 @@ class LabelTable:
             picture = self._matcher.paths[0]
             cells = [cell for name in self.columns for cell in self.cells(name)[:1000] if cell]
             raise DataError(
-                f"No column of {self.path} names a picture such as {picture}."
+                f"No column of {self.path} names an image such as {picture}."
                 f"{nearest(picture, cells)}\n"
-                "Set source.labels to a table with these pictures' names, or to none for no labels."
+                "Set source.labels to a table with these images' names, or to none for no labels."
             )
         return self.columns[known.index(max(known))]
 

@@ -117,9 +117,7 @@ class Labelling:
     def _require_all(self, labels: Labels, what: str) -> None:
         alone, matcher = labels.unlabelled, self._pictures.matcher
         if alone and not (self._leave_out and len(alone) < len(matcher.paths)):
-            fix = (
-                "Add it, or pass source.unpaired=leave_out to read only the pictures that have one."
-            )
+            fix = "Add it, or pass source.unpaired=leave_out to read only the images that have one."
             raise matcher.unpaired(alone, what, labels.offered, fix)
 
     def _check_rows(self, table: LabelTable, rows: MatchedRows) -> None:
@@ -127,7 +125,7 @@ class Labelling:
         own = {splits[row] for row in rows.first.values()} if splits else set()
         if len(own) > 1 and pictures.by_split is None:
             self._context.doubt(
-                f"{table.path} gives its pictures the splits {listed(sorted(own))}, and all are "
+                f"{table.path} gives its images the splits {listed(sorted(own))}, and all are "
                 f'read for the split "{self._context.split}".\nTo read only its own, write '
                 f"by_split: {{table: '{table.path}'}} under source, or else by_split: false."
             )
@@ -140,9 +138,9 @@ class Labelling:
             raise DataError(
                 f"{table.locate(missing[0])}: {quoted(name)} is not in {self._layout.pictures} "
                 f"({counted(len(missing), 'such row')}).{nearest(name, pictures.paths)}\n"
-                "Restore the picture, or pass source.unpaired=leave_out."
+                "Restore the image, or pass source.unpaired=leave_out."
             )
-        notice(f"{table.path}: {counted(len(strangers), 'row')} for other pictures left unused.")
+        notice(f"{table.path}: {counted(len(strangers), 'row')} for other images left unused.")
 
     def values(self, kept: list[int] | None, paths: list[str]) -> Classes | LabelValues | None:
         """`kept` are the numbers of the pictures at `paths`, unless those are all."""
@@ -185,7 +183,7 @@ class Labelling:
         if not self._options.says_what_labels_are:
             _, row = rows.further[0]
             self._context.doubt(
-                f"{table.locate(row)}: {table.names[row]} has a second row, so a picture may have "
+                f"{table.locate(row)}: {table.names[row]} has a second row, so an image may have "
                 "several classes and every label is a multi-hot vector.\nFix the row, or pass "
                 "source.label_type=class if that is meant."
             )

@@ -32,7 +32,7 @@ def find_masks(
     rival = os.path.join(pictures.layout.folder, "labels")
     if rival != folder and store.kind(rival) == "folder" and pictures.folders.holds_pictures(rival):
         context.doubt(
-            f"The masks are read from {folder}, and the pictures in {rival} are not.\n"
+            f"The masks are read from {folder}, and the images in {rival} are not.\n"
             "Name the folder that is meant in source.masks."
         )
     if masks[0].lower().endswith((".jpg", ".jpeg")):
@@ -42,8 +42,8 @@ def find_masks(
         )
     if len(masks) > len(partners) and not (leave_out or pictures.is_picked):
         context.doubt(
-            f"{folder} has {counted(len(masks) - len(partners), 'mask')} without a picture, "
+            f"{folder} has {counted(len(masks) - len(partners), 'mask')} without an image, "
             f"such as {min(set(masks) - set(partners.values()))}.\n"
-            "Restore the pictures, or pass source.unpaired=leave_out."
+            "Restore the images, or pass source.unpaired=leave_out."
         )
     return partners

@@ -34,8 +34,8 @@ class Matcher:
         number = next((self._numbers[key] for key in _tails(name) if key in self._numbers), None)
         if number == _SEVERAL:
             raise DataError(
-                f"{place}: {quoted(name)} fits more than one picture.\n"
-                "Add its folder and suffix, or rename the pictures."
+                f"{place}: {quoted(name)} fits more than one image.\n"
+                "Add its folder and suffix, or rename the images."
             )
         return number
 
@@ -72,7 +72,7 @@ class Matcher:
     def unpaired(self, numbers: list[int], what: str, names: Sequence[str], fix: str) -> DataError:
         """For pictures that lack a partner. `names` are those that were on offer."""
         path = self.paths[numbers[0]]
-        more = f" Nor have {len(numbers) - 1:,} more pictures." if len(numbers) > 1 else ""
+        more = f" Nor have {len(numbers) - 1:,} more images." if len(numbers) > 1 else ""
         spare = [name for name in names if not self.knows(os.path.splitext(name)[0])]
         return DataError(f"{path} has no {what}.{more}{nearest(path, spare or names)}\n{fix}")
 

@@ -47,7 +47,7 @@ def _tell_of_unread(unread: list[str], pictures: list[str], context: Context) ->
     )
     fix = f"The files source reads them with {fix}."
     if not pictures:
-        raise ConfigError(f"{cause}, and finds no picture.\n{fix}")
+        raise ConfigError(f"{cause}, and finds no image.\n{fix}")
     read = ",".join(sorted(set(map(_suffix, pictures))))
     context.doubt(f"{cause}.\n{fix} If they are not wanted, pass source.suffixes=[{read}].")
 

@@ -154,7 +154,7 @@ class Images(BuiltIn):
             "files passed over": pictures.passed_over,
         }
         if leave_out:
-            self.facts["pictures left out"] = len(pictures.paths) - len(paths)
+            self.facts["images left out"] = len(pictures.paths) - len(paths)
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -190,7 +190,7 @@ class Images(BuiltIn):
         if mask.size != image.size:
             raise DataError(
                 f"{path} has the height and width {mask.size}, but {self._paths[number]} has "
-                f"{image.size}.\nSave the mask at the size of its picture."
+                f"{image.size}.\nSave the mask at the size of its image."
             )
         return mask
 
@@ -200,7 +200,7 @@ class Images(BuiltIn):
 
     def signature(self) -> Any:
         paths = [each[n] for each in (self._paths, self._masks or ()) for n in range(len(each))]
-        files = FileSet(self._store, paths, label="pictures", progress=self._progress)
+        files = FileSet(self._store, paths, label="images", progress=self._progress)
         signature = files.signature, self._labels and self._labels.signature()
         return (*signature, self._fields.signature()) if self._fields else signature
 
@@ -224,6 +224,6 @@ def _with_partners(pictures: Pictures, masks: dict[int, str], labelling: Labelli
     if kept := [number for number in numbers if number not in unlabelled]:
         return kept
     raise DataError(
-        f"No picture in {pictures.layout.pictures} has both a mask and a label.\n"
+        f"No image in {pictures.layout.pictures} has both a mask and a label.\n"
         "Check source.masks and source.labels."
     )

@@ -27,7 +27,7 @@ def by_names(paths: list[str], folder: str, context: Context) -> list[str]:
     if None in splits:
         raise DataError(
             f"{paths[splits.index(None)]} has no split in its name "
-            f"({counted(splits.count(None), 'such picture')}).\n"
+            f"({counted(splits.count(None), 'such image')}).\n"
             "Pass source.by_split=false to read all, or set source.path to a glob for the split."
         )
     return _of_split(paths, splits, f"The names under {folder}", context.split)
@@ -47,10 +47,10 @@ def by_table(
         if number is not None and splits.setdefault(number, split) != split:
             raise DataError(
                 f"{table.locate(row)}: {table.names[row]} is in {splits[number]} and {split}.\n"
-                "Give each picture one split."
+                "Give each image one split."
             )
     if len(splits) < len(matcher.paths):
-        fix = "Add it, or set source.path to a glob that leaves the picture out."
+        fix = "Add it, or set source.path to a glob that leaves the image out."
         raise matcher.unpaired(matcher.without(splits), f"row in {path}", table.names, fix)
     in_order = [splits[number] for number in range(len(splits))]
     return _of_split(matcher.paths, in_order, f"The rows of {path}", context.split)
@@ -66,4 +66,4 @@ def _of_split(
     fix = f"Set split to one of: {listed(known)}. Or pass source.by_split=false to read all."
     if all(map(str.isdigit, known)):
         fix = f"Say what {listed(known)} stand for, such as source.by_split.names=[train,val,test]."
-    raise ConfigError(f'{whose} give no picture to the split "{split}".\n{fix}')
+    raise ConfigError(f'{whose} give no image to the split "{split}".\n{fix}')

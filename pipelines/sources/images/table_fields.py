@@ -29,7 +29,7 @@ class TableFields:
         if found is None:
             raise ConfigError(
                 "source.columns needs a table, and no metadata.csv, metadata.jsonl or "
-                "metadata.parquet lies beside the pictures.\n"
+                "metadata.parquet lies beside the images.\n"
                 "Name the table in source.labels, or pass source.columns=null."
             )
         (table, rows), wanted = found, options.columns or []

@@ -74,7 +74,7 @@ def doubt_pictures(arrays: Arrays, context: Context) -> None:
     is_line = len(shape) == 2 and shape[0] >= _SMALLEST_PICTURE and shape[1] in (3, 4)
     if is_line and len(arrays.rows) > 1 and arrays.dtype == "uint8":
         context.doubt(
-            f"{arrays.names[0]} looks like one picture, but each of its {arrays.rows[0]:,} rows is "
+            f"{arrays.names[0]} looks like one image, but each of its {arrays.rows[0]:,} rows is "
             "a sample.\nSet source.unit=file, or source.unit=row if that is meant."
         )
 

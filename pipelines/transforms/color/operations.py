@@ -47,7 +47,7 @@ def applied(operations: Sequence[Operation], pixels: Array) -> Array:
     """To H x W (x C) bytes, or to the floats that `to_tensor` has made of such."""
     if pixels.shape[2:] not in ((), (1,), (3,)):
         raise DataError(
-            f"the picture has {pixels.shape[2]} channels, and colours need 1 or 3.\n"
+            f"the image has {pixels.shape[2]} channels, and colours need 1 or 3.\n"
             "Read it with color=rgb, or leave it out of the transform's `fields`."
         )
     picture = to_pillow(pixels if pixels.dtype == np.uint8 else _as_bytes(pixels))

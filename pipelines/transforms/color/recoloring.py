@@ -43,7 +43,7 @@ def repaint(canvas: Canvas, position: int, name: str, paint: Paint) -> None:
         except NotEightBits as error:
             raise OptionError(
                 f'fields: "{name}" holds {error} that are no 8-bit levels.\nPut it before '
-                "to_tensor, with the option before=to_tensor. For deeper pictures, use "
+                "to_tensor, with the option before=to_tensor. For deeper images, use "
                 "torchvision.transforms.v2."
             ) from None
 

@@ -58,7 +58,7 @@ class OnFields(Adapter):
                     "transform, or one from torchvision.transforms.v2 without `fields`."
                 )
             if self.moves_pixels is None:
-                self._tell_of_boxes("the picture", name)
+                self._tell_of_boxes("the image", name)
 
     def _tell_of_boxes(self, picture: str, boxes: str) -> None:
         if not self._has_told_of_boxes:

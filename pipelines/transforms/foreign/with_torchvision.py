@@ -56,8 +56,8 @@ class OnTorchvision(OnFields):
         if not self._joint:
             if masks and len(values) > 1:
                 raise OptionError(
-                    "fields: a version 1 transform would treat the mask as a picture.\n"
-                    "Take it from torchvision.transforms.v2, or name only the picture."
+                    "fields: a version 1 transform would treat the mask as an image.\n"
+                    "Take it from torchvision.transforms.v2, or name only the image."
                 )
             return super()._changed(values)
         results = self.wrapped(*(self._given(v, name in masks) for name, v in values.items()))

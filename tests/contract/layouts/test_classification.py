@@ -165,5 +165,5 @@ def test_celeba(capsys):
 def test_an_image_folder_without_metadata_or_splits_is_for_training():
     shaded("d/cat/1.png", "d/dog/1.png")
     assert by_shade(load("imagefolder", "train")) == {0: 0, 10: 1}
-    with pytest.raises(pipelines.ConfigError, match='no picture to the split "test"'):
+    with pytest.raises(pipelines.ConfigError, match='no image to the split "test"'):
         load("imagefolder", "test")

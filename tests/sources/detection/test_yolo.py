@@ -82,10 +82,10 @@ def test_a_missing_label_file_shows_the_nearest(capsys):
     write("set/labels/train/B_.txt", LINE)
     assert listed(yolo(), "labels") == [[1], []]
     assert "B_.txt" in capsys.readouterr().err
-    with pytest.raises(DataError, match="1 of 2 pictures have no label file"):
+    with pytest.raises(DataError, match="1 of 2 images have no label file"):
         yolo(unlabelled="error")
     os.rename("set/labels", "set/label")
-    with pytest.raises(DataError, match="2 of 2 pictures"):
+    with pytest.raises(DataError, match="2 of 2 images"):
         yolo()
     assert listed(yolo(unlabelled="background"), "labels") == [[], []]
     assert not capsys.readouterr().err
@@ -163,6 +163,6 @@ def test_label_files_whose_pictures_are_missing_are_counted(capsys):
     write("y/labels/train/b.txt", "")
     write("y/data.yaml", "train: images/train\nnames: [cat]")
     assert len(decoded({"type": "yolo", "path": "y"}, None)) == 1
-    assert "no picture for 1 label file" in capsys.readouterr().err
+    assert "no image for 1 label file" in capsys.readouterr().err
     with pytest.raises(ConfigError, match=r"Set source.path=.*y.data\.yaml"):
         decoded({"type": "yolo", "path": "y/images"}, None)

@@ -13,7 +13,7 @@ AS_CLASS = {"label_type": "class"}
         ("target", ["3.5", "10.0", "-0.5"], [1, 2, 0], "label_type=float", AS_CLASS),
         ("target", ["1", "0", "-1"], [2, 1, 0], "-1 becomes 0", AS_CLASS),
         ("age", ["1", "2", "0"], [1, 2, 0], 'called "age"', AS_CLASS),
-        ("y", ["31", "64", "31"], [31, 64, 31], "most without a picture", AS_CLASS),
+        ("y", ["31", "64", "31"], [31, 64, 31], "most without an image", AS_CLASS),
         ("id", list("abcdefgh"), list(range(8)), "8 different labels", AS_CLASS),
         ("label", ["a kite in a field", "boats at a pier"], [0, 1], "2 different", AS_CLASS),
         ("label", ["cat", "NaN", "cat"], [1, 0, 1], "there is no label", AS_CLASS),

@@ -43,7 +43,7 @@ def test_the_parts_of_a_known_data_set_are_no_classes(names, fix):
         ("images/1.png gt/1_gt.png", [0, 1], "image: 'images', target: 'gt'"),
         ("trainA/1.png trainB/1.png testA/1.png testB/1.png", [0, 1, 2, 3], "'${split}A'"),
         ("pets/cat/1.png pets/dog/1.png", [0, 0], "class_level=2"),
-        ("cat/1.png docs/notes.md dog/1.png", [0, 2], "without pictures"),
+        ("cat/1.png docs/notes.md dog/1.png", [0, 2], "without images"),
         ("cat/1.png cat/1.txt dog/1.png dog/1.txt", [0, 1], "1.txt lie beside"),
         ("cat/1.png cat/metadata.jsonl dog/1.png", [0, 1], "metadata.jsonl looks like labels"),
         ("cat/1.png dog/1.png metadata.csv", [0, 1], "metadata.csv looks like labels"),

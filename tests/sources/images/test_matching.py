@@ -23,7 +23,7 @@ def test_a_missing_partner_shows_the_nearest_name_and_can_be_left_out(files, nea
     with pytest.raises(DataError, match=rf"(?s)a1\.png has no .*nearest is \S*{near}.*leave_out"):
         images_in()
     loader = images_in(unpaired="leave_out")
-    assert (shades(loader), loader.source.facts["pictures left out"]) == ([10], 1)
+    assert (shades(loader), loader.source.facts["images left out"]) == ([10], 1)
 
 
 def test_masks_and_labels_stay_with_their_pictures_when_some_are_left_out():
@@ -40,7 +40,7 @@ def test_masks_and_labels_stay_with_their_pictures_when_some_are_left_out():
     ("names", "said", "settled"),
     [
         (["masks/a.jpg"], "are JPEGs", {"masks": "masks"}),
-        (["masks/a.png", "masks/b.png"], "1 mask without a picture", {"unpaired": "leave_out"}),
+        (["masks/a.png", "masks/b.png"], "1 mask without an image", {"unpaired": "leave_out"}),
         (["masks/a.png", "labels/a.png"], "labels are not", {"masks": "masks"}),
     ],
 )
