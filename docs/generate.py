@@ -84,8 +84,10 @@ def _with_links(text: str) -> str:
 
     def link(match: re.Match[str]) -> str:
         page, anchor = FOLDER.parents[1] / match[1], match[2] or ""
-        title = page.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
-        label = anchor[1:].replace("-", " ") or title
+        content = page.read_text(encoding="utf-8")
+        title = content.partition("\n")[0].removeprefix("# ")
+        heading = re.search(rf"(?im)^#+ ({anchor[1:].replace('-', '.')})$", content)
+        label = f"{title}: {heading[1]}" if heading else title
         return f"[{label}]({os.path.relpath(page, FOLDER)}{anchor})"
 
     return re.sub(r"(docs/[\w/-]+\.md)(#[\w-]+)?", link, text)
@@ -105,7 +107,8 @@ def _entry(entry: ReferenceEntry) -> str:
     notes = entry.details[example.end() :].strip() if example else entry.details
     head = ["| Option | Type | Default | Meaning |", "|---|---|---|---|"]
     table = "\n".join([*head, *map(_row, entry.options)]) if entry.options else ""
-    return "\n\n".join(filter(None, [entry.summary, example and example[0], table, notes]))
+    use = f"Choose it with `sharding.type: {entry.name}`." if entry.kind == SHARDINGS.kind else ""
+    return "\n\n".join(filter(None, [entry.summary, use, example and example[0], table, notes]))
 
 
 def _row(option: Option) -> str:
@@ -129,7 +132,8 @@ def _api(thing: Any, members: list[str]) -> str:
 def _signature(function: Any) -> str:
     parameters = inspect.signature(function).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
-    return str(inspect.Signature(bare)).replace("<class 'numpy.uint8'>", "numpy.uint8")
+    spelled = str(inspect.Signature(bare)).replace("<class 'numpy.uint8'>", "numpy.uint8")
+    return spelled.replace("'no such option'", "...")
 
 
 def _description(thing: Any) -> str:

@@ -186,7 +186,7 @@ class Loader:
           CUDA, the GPU may be busy meanwhile.
         - `mode`, `workers` and `mode_reason` say how batches are being made.
         - `stages` has the seconds in each stage, summed over workers, if `loader.timing` is set.
-        - Remote files add those of docs/reference/buckets.md#figures.
+        - For remote files there are more: see docs/reference/buckets.md#figures.
         """
         mode, workers, reason = self._executor.choice
         if team := self._executor.team:

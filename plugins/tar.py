@@ -44,8 +44,8 @@ def tar(
       then decoded only at the size that the transforms need, and exact for depth maps and masks.
     - It warns if an image of the first sample loses bits, pages or class numbers, and of files that
       are left out for having no extension.
-    - These are errors: a shard that is cut short or lacks its end marker, other data in place of a
-      header, a link, a sparse file, and a sample whose files lie apart.
+    - These are errors: a shard that is cut short or lacks its end marker, zeros or other data in
+      place of a header, a link, a sparse file, and a sample whose files lie apart.
     - Tar has no checksum for contents or long names, and zeros exactly where padding would be look
       like padding. Compress the shards if you need such damage found.
 

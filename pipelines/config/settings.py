@@ -95,7 +95,8 @@ class LoaderSettings:
         shuffle: `auto` shuffles only when `split` is `train`. The presets use that.
         drop_last: Leaves out the last, short batch. The same as `sharding.tail: drop`.
         workers: The most threads or processes that may run. `0` makes batches in your own thread.
-            `auto` is this rank's share of the cores, up to 16.
+            `auto` is this rank's share of the cores, up to 16, and at least 8 if reads wait. Under
+            Ray it counts actors.
         mode: Where batches are made: on threads, in processes or on a Ray cluster. `auto` measures
             and chooses between none, threads and processes.
         prefetch: How many batches are made ahead of the next one, over all workers. `auto` is two
@@ -121,8 +122,8 @@ class LoaderSettings:
         balance: Draws the classes of this field equally often. An epoch has as many draws as there
             are samples.
         shuffle_block: Shuffles runs of this many neighbouring samples, to spare slow storage the
-            seeks. `auto` is for data that is larger than the cache or the memory. See
-            docs/reference/sharding.md#block-shuffle.
+            seeks. `auto` is for data that is larger than the cache or the memory, and for several
+            machines that read a bucket. See docs/reference/sharding.md#block-shuffle.
         shuffle_window: With a number for `shuffle_block`, how many blocks are mixed at a time.
         shuffle_buffer: For a stream, how many samples the shuffle buffer holds.
         stream_parts: For a stream, how many of its shards are read in parallel. See
@@ -259,8 +260,7 @@ class SubsetSettings:
       where: 0 < len(text) <= 200
     ```
 
-    The options apply in the order `splits`, `rows`, `where`, `limit`, so changing a filter never
-    moves a sample to another split. The language of `where` and the details of splits are in
+    The order in which they apply, the language of `where` and the details of splits are in
     docs/reference/subsets.md.
 
     Args:
@@ -358,8 +358,8 @@ class ShardingSettings:
     sharding: {type: interleaved, tail: pad}
     ```
 
-    `type` is `interleaved`, `contiguous`, `files`, `none` or `self`. `tail` says what happens when
-    the samples do not fill the last step:
+    `type` is one of the strategies `interleaved`, `contiguous`, `files`, `none` and `self`. `tail`
+    says what happens when the samples do not fill the last step:
 
     - `even` gives each sample exactly once, and all ranks the same number of steps. The last step
       is split evenly, or the last two if it has fewer samples than ranks. If even that leaves a
@@ -368,7 +368,7 @@ class ShardingSettings:
       for a repeat.
     - `drop` leaves the rest out, so all batches are full. The summary counts what was dropped.
     - `uneven` gives each sample exactly once, but a rank may get fewer steps, or none. It is for
-      inference: a loop with a collective in each step would hang.
+      inference: a loop with a collective in each step, such as DDP with BatchNorm, would hang.
 
     The tasks of `srun` or `mpirun` may be independent jobs, so they count as ranks only with a
     process group, or with `RANK` and `WORLD_SIZE`. Otherwise each gets all the data and warns.

@@ -26,8 +26,7 @@ class Placing:
 
     - Without `fields`, an image transform takes the fields called `image` or `mask`, those that end
       in `_image` or `_mask`, and arrays with three axes and up to four channels.
-    - A crop, flip or resize is drawn once for a sample, and applied to all its images, masks, boxes
-      and video frames. See docs/reference/geometry.md.
+    - Masks, boxes and video frames follow every crop and flip. See docs/reference/geometry.md.
     - A transform's random draws depend only on the seed, the epoch, the sample's number, which
       repeat of the sample this is, and the transform's name.
 

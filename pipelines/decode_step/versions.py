@@ -24,7 +24,7 @@ _SAMPLES_AT_A_TIME = 1024
 
 def version_of(step: "FieldDecoder", context: Context) -> list[Any]:
     """The decoder's code, its own data, and the state of each file that the field names."""
-    own = optional(step.decoder, "signature")
+    own = optional(step.decoder, "signature") or optional(step.decoder, "fingerprint")
     code = None if isinstance(step.decoder, BuiltIn) else code_version(step.decoder)
     return [code, own and own(), step.finder.root, _files_named_by(step, context)]
 

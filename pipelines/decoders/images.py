@@ -50,7 +50,7 @@ def decode_image(
     alpha: Alpha | None = None,
     white_level: float | None = None,
 ) -> Array:
-    """The bytes of an image file as H x W x C uint8, with the options of the `image` decoder."""
+    """The bytes of an image file as H x W x C uint8, by the rules of the `image` decoder."""
     conversion = Conversion(frames, alpha, white_level)
     return open_picture("The image", data, color, False, max_pixels, conversion).realise()
 

@@ -49,8 +49,9 @@ class ImageDecoder(BuiltIn):
         white_level: The stored value that becomes 255, such as 4095 for 12-bit grey. Higher values
             are white too. By default it is 65535 for 16 bits and 1 for floats. For 32-bit integers
             it is 255 if no value is higher, and else 65535.
-        exif: For a rotated image with a mask or boxes. `ignore` leaves it unrotated, for
-            annotations that were drawn on the stored pixels. A TIFF is always rotated.
+        exif: For a rotated image with a mask or boxes. `apply` confirms that those were drawn on
+            the upright image. `ignore` leaves it unrotated, for annotations that were drawn on the
+            stored pixels. A TIFF is always rotated.
         reduced_decoding: Decodes a large JPEG at a reduced size if the transforms shrink it anyway.
             See docs/reference/geometry.md#large-jpegs.
         max_pixels: Refuses a larger image before decoding it. Beyond 178 million, raise

@@ -46,10 +46,8 @@ class Mix(BuiltIn):
       weights: {web: 0.8, code: 0.2}
     ```
 
-    The sources take turns by a schedule, not by chance, so any 1,000 consecutive samples hold each
-    share to within a few samples. A source is used up, in a new order each time, before any of its
-    samples repeats. Changing the weights during a run, shares of tokens and the limits are in
-    docs/reference/mixing.md.
+    A source is used up before any of its samples repeats. The order, changing the weights during a
+    run, shares of tokens and the limits are in docs/reference/mixing.md.
 
     Args:
         sources: A `source` section for each name, or in Python an object. Each may have

@@ -22,11 +22,12 @@ class CachePoint:
     ```
 
     Samples are written as the first epoch goes by, and memory-mapped from then on by all workers,
-    ranks and later runs. A hit and a miss give the same batch. Records are read in no order, so
-    keep the cache folder on a local SSD, or the data within memory.
+    ranks and later runs. A hit and a miss give the same batch. It pays where samples are costly to
+    make. Records are read in no order, so keep the cache folder on a local SSD, or the data within
+    memory.
 
-    - A random transform before it is refused, and so is `pad` without `length`. A plugin or a
-      Dataset is refused when it first draws.
+    - A random transform before it is refused, and so is `pad` without `length`, which depends on
+      the batch. A plugin or a Dataset is refused when it first draws.
     - It stops storing at `max_gb`, or when the disk has 2 GB left, and warns. The other samples are
       made anew in each epoch.
     - Each record has a checksum, so a kill or a damaged file costs only misses.

@@ -33,8 +33,8 @@ class Remap(BuiltIn):
       names: {type: remap, fields: label, values: [cat, dog], default: -100}
     ```
 
-    An array keeps its type if that can hold the new values. The `mask_fill` of a later crop is not
-    remapped.
+    An array keeps its type if that can hold the new values. A mask stays undecoded. The `mask_fill`
+    of a later crop is not remapped.
 
     Args:
         fields: The fields to change. A source's class is a number by then, so give its number and

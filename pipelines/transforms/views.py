@@ -65,8 +65,8 @@ class ViewMaker(BuiltIn):
     - A view may have any transform but `cache`, `pad` and `mixup`. Its transforms see only the
       fields that `views` takes.
     - The first of those becomes the view's field. The others become `weak_mask`, `weak_boxes`,
-      `weak_labels` and so on. A view with boxes must have a `count` of 1. A tuple's batch becomes a
-      dict, unless a view is called `"0"`.
+      `weak_labels` and so on, so a view called `image` has `image_mask`. A view with boxes must
+      have a `count` of 1. A tuple's batch becomes a dict, unless a view is called `"0"`.
     - What runs before `views` is shared. For FixMatch with one crop, crop there and write `weak:
       {}`. Put `cache` there, and a `scale` so that large JPEGs are decoded at a reduced size.
     - Only `to_tensor`, `normalize`, `cast`, `select`, `mixup` and your own transforms of whole

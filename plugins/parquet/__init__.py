@@ -70,8 +70,8 @@ def parquet(
     each is decoded once, in pieces of about 4 MB, of which at least two are kept. A shuffle, a
     token budget or packing over more data first unpacks the columns into the cache, at their
     decoded size. If the footers do not show that need, it happens during the first batches. A local
-    row group of up to 32 MB is read from the disk at once. For remote files, see
-    docs/reference/buckets.md#parquet.
+    row group of up to 32 MB is read from the disk at once. Remote files that are shuffled in blocks
+    need no such copy: see docs/reference/buckets.md#parquet.
 
     Args:
         path: A file, folder, glob or list of them. In a folder it takes `.parquet`, `.parq` and

@@ -15,10 +15,10 @@ from pipelines.diagnostics.checking import DataCheck
 class CheckAction:
     """Reads and transforms every sample of the split, and lists the bad ones.
 
-    It prints a line for each sample that fails, holds NaN or infinity after the transforms, does
-    not fit the token budget or packing, or differs in shape from most others. If no shape has a
-    majority, one line says so. It exits with 1 if it finds any. Guesses about the data are listed
-    too, but are no faults.
+    It runs in the workers, and prints a line for each sample that fails, holds NaN or infinity
+    after the transforms, does not fit the token budget or packing, or differs in shape from most
+    others. If no shape has a majority, one line says so. It exits with 1 if it finds any. Guesses
+    about the data are listed too, but are no faults.
 
     - Files that cannot be indexed end the check. All such npy, Parquet, HDF5 and tar files are
       named at once, but only the first such table.

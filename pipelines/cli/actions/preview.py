@@ -35,11 +35,11 @@ class PreviewAction:
     - With a collate function, it shows the samples that the function was given. A bad sample is
       named, and the rest shown.
     - Hindi and Korean labels in a PNG need the Noto fonts. An HTML page is one file that needs no
-      network and runs no script.
+      network and runs no script, and data in it stays text.
 
     Args:
-        out: A `.png` for a grid of images with their labels, an `.html` for text, tokens and arrays
-            too, or a `.pt` for the batch itself.
+        out: A `.png` for a grid of images with their labels and captions, an `.html` for text,
+            decoded tokens and arrays too, or a `.pt` for the batch itself.
         step: Counts from 0, as `loader.seek` does, and includes batches that skipping emptied.
         epoch: Without it, `step` counts from the start of training, or for a stream from that of
             epoch 0.

@@ -19,9 +19,9 @@ from pipelines.workers.mode_choice import WorkerSettings
 class TuneAction:
     """Tries threads, processes and prefetch depths, and prints the best overrides on its last line.
 
-    A trial takes at least two batches for each worker. Rates within 5% are a tie, which your own
-    settings win, and a narrow winner must beat them a second time. Code that has not declared its
-    `work` is never tried on more than one thread.
+    It tries no workers too. A trial takes at least two batches for each worker. Rates within 5% are
+    a tie, which your own settings win, and a narrow winner must beat them a second time. Code that
+    has not declared its `work` is never tried on more than one thread.
 
     Args:
         step_time: The seconds that your training step takes.

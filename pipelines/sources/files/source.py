@@ -52,8 +52,8 @@ class PartnerFiles(BuiltIn):
             field. The class folders of the other splits count too, so a class has the same number
             in all.
         classes: The names of those folders, in the order of their numbers.
-        unpaired: For a file or a line of `ids` that lacks a partner. `leave_out` keeps the complete
-            samples and counts the rest.
+        unpaired: For a file or a line of `ids` that lacks a partner. The error shows the nearest
+            name. `leave_out` keeps the complete samples and counts the rest.
         pair_by: `order` pairs the files by their natural order, and not by name.
         id_field: A field to hold each sample's name.
     """

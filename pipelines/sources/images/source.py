@@ -72,7 +72,8 @@ class Images(BuiltIn):
         label_case: `lower` makes `Cat` and `cat` one class. By default they stay two, with a
             warning.
         class_level: The depth of the class folders, by default 1. With `[1, 2]`, `a/b` is a class.
-        unpaired: For an image without its label or mask. `leave_out` keeps the others.
+        unpaired: For an image without its label or mask. The error shows the nearest name.
+            `leave_out` keeps the others.
         suffixes: The files to take from a folder, by default those of images.
         encoding: That of tables and label files, by default UTF-8.
         color: The channels of each image.

@@ -74,8 +74,8 @@ class Npy(BuiltIn):
         allow_pickle: Reads object arrays, which are otherwise refused. Unpickling can run any code,
             so trust the files. Each file is then loaded whole and kept in memory.
         read_as: What raw values (`V2` and the like) stand for. `bfloat16`, as ml_dtypes saves it,
-            gives float32. Without it, raw values of one or two bytes are refused unless a transform
-            converts them.
+            gives float32, and `bytes` their bytes. Without it, raw values of one or two bytes are
+            refused unless a transform converts them.
         max_header_bytes: Refuses a file with a longer header.
         max_unpacked_gb: Refuses an npz file that unpacks to more.
     """

@@ -95,12 +95,13 @@ def _table_format(usual_delimiter: str, *suffixes: str) -> Callable[..., Any]:
                 `float64`, `int`, `float` or `str`.
             fill: `{name: value}` for empty or unreadable cells of a typed column, which are
                 otherwise errors.
-            names: The column names of a file without a header. A last name of `...` stands for any
-                further columns.
+            names: The column names of a file without a header. Without it, the first line is the
+                header. A last name of `...` stands for any further columns.
             by_split: `true` takes only the files that have the split in their path, and `false`
                 all.
-            delimiter: One character, `tab`, or `whitespace` for aligned columns. By default it is
-                detected from a `sep=` line, or among tab, comma, semicolon and bar.
+            delimiter: One character, `tab`, or `whitespace` for columns aligned by runs of spaces
+                and tabs. By default it is detected from a `sep=` line, or among tab, comma,
+                semicolon and bar.
             quoting: `csv` reads quotes as CSV does, and `none` as plain text.
             encoding: By default UTF-8. A byte order mark wins. Other encodings are converted once
                 into the cache.

@@ -64,8 +64,10 @@ class Files:
 
     Args:
         suffixes: The files to take from a folder.
+        root: The folder at which relative paths start.
+        max_unpacked_gb: Refuses a compressed file that unpacks to more.
         option: The config key that `path` came from, for messages.
-        by_split: Pass on your format's option of this name, if it has one.
+        by_split: Pass on your format's option of this name. Leave it out if it has none.
 
     Attributes:
         locations: Where each file lies, for messages.
@@ -267,10 +269,11 @@ class Files:
         window: int | None = None,
         stride: int | None = None,
     ) -> Any:
-        """A source with so many rows in each file. `read(numbers, rows)` gives their columns.
+        """A source with so many rows in each file. `read(numbers, rows)` reads them.
 
-        With `window`, a sample is that many consecutive rows, and one begins every `stride` rows.
-        `read` may have these members:
+        It gets the file and the row of each sample, and returns what a source's `read` does. With
+        `window`, a sample is that many consecutive rows, and one begins every `stride` rows. `read`
+        may have these members:
 
         - `ranges(numbers, rows)` gives the file numbers, starts and stops of those rows' bytes, so
           that they can be fetched ahead.

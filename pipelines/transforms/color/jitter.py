@@ -20,9 +20,9 @@ Spread: TypeAlias = NonNegative | tuple[NonNegative, NonNegative] | None
 class ColorJitter(Recoloring):
     """Changes brightness, contrast, saturation and hue at random, in a random order.
 
-    It gives the pixels that torchvision gives on PIL images. It takes 8-bit images with 1 or 3
-    channels, also straight after `to_tensor`. So do `random_grayscale`, `random_solarize` and
-    `rand_augment`.
+    Like `random_grayscale` and `random_solarize`, it gives the pixels that torchvision gives on PIL
+    images. These and `rand_augment` run on threads, and take only 8-bit images with 1 or 3
+    channels, also straight after `to_tensor`.
 
     Args:
         brightness: `0.4` draws a factor from 0.6 to 1.4. Or give the least and the most.
