@@ -47,7 +47,7 @@ class RayCluster:
             object_store_memory=store_bytes,
             _system_config=_HEALTH_CHECKS,
         )
-        self.address, self.nodes = self._cluster.address, {}
+        self.address, self.nodes, self._removed = self._cluster.address, {}, []
         self.head_raylet = self._cluster.head_node.all_processes["raylet"][0].process.pid
 
     def add(self, name, cpus=1, shared=None):
@@ -60,7 +60,10 @@ class RayCluster:
         )
 
     def remove(self, name):
-        self._cluster.remove_node(self.nodes.pop(name), allow_graceful=False)
+        # Only an atexit hook would hold it. Python 3.13 drops those in a forked child, which would
+        # crash in the destructor of the node's connection.
+        self._removed.append(self.nodes.pop(name))
+        self._cluster.remove_node(self._removed[-1], allow_graceful=False)
 
     def cache_of(self, name):
         return self._folder / f"cache-of-{name}"
