@@ -11,6 +11,7 @@ from pipelines.assembly.decoding import Decoding
 from pipelines.assembly.ordering import fitted_to, order_of
 from pipelines.assembly.picture_needs import give_classes, reads_patches
 from pipelines.assembly.source_transforms import make_source_transforms
+from pipelines.assembly.split_doubts import doubt_split
 from pipelines.assembly.subset import Subset, split_of_files
 from pipelines.assembly.transforms import Transforms, make_transforms
 from pipelines.components.discovery import import_plugins
@@ -101,6 +102,7 @@ def make_parts(
     decoding = Decoding(settings.decode, context)
     context = replace(context, decoded_fields=decoding.files_read)
     source = make_source(settings.source, given.source, context)
+    doubt_split(settings, source, context)
     own = make_source_transforms(source, named, settings.split, context)
     named = decoding.steps(source) | own | named
     give_classes(named, source)

@@ -107,6 +107,11 @@ def assemble(
 ) -> Pipeline:
     given = GivenObjects(source, [transforms] if callable(transforms) else [*transforms], collate)
     options = loader_settings(read_settings(config))
+    if options.max_tokens and options.batch_size != LoaderSettings.batch_size:
+        notice(
+            "loader.batch_size has no effect beside loader.max_tokens.\nFor smaller batches, lower "
+            "loader.max_tokens, or cap their samples with loader.max_rows."
+        )
     if not options.uses_cluster:
         if options.ray and options.workers != 0:
             notice(

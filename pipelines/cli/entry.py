@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from pipelines.cli import actions  # noqa: F401  (importing registers them)
 from pipelines.cli.actions.run import RunAction
 from pipelines.cli.commands import COMMANDS
-from pipelines.cli.overview import overview
+from pipelines.cli.overview import USAGES, overview
 from pipelines.cli.process_group import process_group
 from pipelines.cli.terminal import labelled
 from pipelines.components.registry import ACTIONS
@@ -41,7 +41,7 @@ def _run(arguments: list[str], codes: list[int]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a field's name may be Hindi in an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")
     if not arguments or {"-h", "--help"} & set(arguments):
-        print(overview())
+        print(USAGES[arguments[0]] if arguments and arguments[0] in USAGES else overview())
         return
     if command := COMMANDS.get(arguments[0]):
         with _reported(codes):

@@ -1,4 +1,4 @@
-"""What the command prints when it has no arguments."""
+"""What the command prints when it has no arguments, or is asked for --help."""
 
 import os
 import sys
@@ -22,6 +22,22 @@ _EXAMPLES = (
     "conf/config.yaml --node data action=inspect split=val",
     "action=list",
 )
+
+
+USAGES = {
+    "init": """Usage: pipelines init PATH [storage.KEY=VALUE] [cache_dir=FOLDER] > my.yaml
+
+Looks at a folder, a file or a URL, and prints a config for it. Each guess is a
+comment that starts with "Unsure".""",
+    "help": """Usage: pipelines help [NAME] [plugins=[FILE]]
+
+Prints the options of a component or a section, such as npy or loader. NAME may
+also be an option, as in loader.workers, or a preset, as in dataset=coco.""",
+    "schema": """Usage: pipelines schema [plugins=[FILE]] > pipelines.schema.json
+
+Prints the JSON Schema of a config. For an editor to use it, start the config
+with: # yaml-language-server: $schema=pipelines.schema.json""",
+}
 
 
 def overview() -> str:

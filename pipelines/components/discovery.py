@@ -31,7 +31,9 @@ def import_plugins(
         if path.exists():
             imports += [partial(import_file, each) for each in _files_in(path)]
         elif name.endswith(".py") or os.path.dirname(name):
-            raise ConfigError(f"plugins: {name} does not exist.\nGive a file, folder or module.")
+            raise ConfigError(
+                f"plugins: {path.absolute()} does not exist.\nGive a file, folder or module."
+            )
         else:
             imports.append(partial(_guarded, name, partial(importlib.import_module, name)))
     for run in imports:

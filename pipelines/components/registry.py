@@ -70,7 +70,7 @@ class Registry:
         if name not in self.factories:
             own = "\nTo use one of your own, add its file with plugins=[FILE]."
             raise ConfigError(
-                f'There is no {self.kind} "{name}". {suggest(name, sorted(self.factories))}'
+                f'There is no {self.kind} "{name}". {suggest(name, sorted(self.factories), 50)}'
                 + (own if self._extensible else "")
             )
         return self.factories[name]

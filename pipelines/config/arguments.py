@@ -1,8 +1,10 @@
 """Sorts command-line arguments into a config file, config folders, overrides and flags."""
 
 import argparse
+import difflib
 import os
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import NamedTuple, NoReturn
 from pipelines.config.overrides import refuse_excess, spell_value
 from pipelines.config.search import GROUPS, YAML_SUFFIXES, Search
 from pipelines.config.settings import Settings
-from pipelines.core.errors import ConfigError, suggest
+from pipelines.core.errors import ConfigError
 
 _OVERRIDE = re.compile(r"(\+{0,2}|~)([\w./@$-]+)(?:=(.*))?", re.DOTALL)
 
@@ -39,7 +41,10 @@ class Invocation:
 
 class _ArgumentParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise ConfigError(f"{message[0].upper()}{message[1:]}.\nSee --help.")
+        raise ConfigError(
+            f"{message[0].upper()}{message[1:]}.\n"
+            "Write options as KEY=VALUE, as in loader.batch_size=8. See --help."
+        )
 
 
 def parse_arguments(
@@ -140,10 +145,18 @@ def _split_override(word: str) -> tuple[str, str, str | None]:
                 "An override of storage.options is not KEY=VALUE.\nA URL cannot be part of a "
                 'dotted key, so give a mapping as the value: {"https://host": {headers: ...}}.'
             )
-        presets = [f"dataset={name}" for name in Search().options("dataset")]
-        hint = suggest(f"dataset={word}", presets) if word.isidentifier() else "See --help."
-        raise ConfigError(f'"{word}" is neither KEY=VALUE nor a YAML file. {hint}')
+        raise ConfigError(f'"{word}" is neither KEY=VALUE nor a YAML file. {_advice_on(word)}')
     return override[1], override[2], override[3]
+
+
+def _advice_on(word: str) -> str:
+    if word in Search().options("action"):
+        return f'Did you mean "action={word}"?'
+    presets = Search().options("dataset")
+    if word not in presets and os.path.exists(word):
+        return f"For a config that reads it, run: pipelines init {shlex.quote(word)} > my.yaml"
+    nearest = difflib.get_close_matches(word, presets, n=1)
+    return f'Did you mean "dataset={nearest[0]}"?' if nearest else "See --help."
 
 
 def _is_mapping(value: str | None) -> bool:

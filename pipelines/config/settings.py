@@ -397,7 +397,12 @@ class ShardingSettings:
 
 def read_settings(config: Mapping[str, Any]) -> Settings:
     refuse_misplaced(config)
-    return instantiate(Settings, config, "", beside=["dataset"])
+    if "out" in config:
+        raise ConfigError('out is not an option. Did you mean "action.out"?')
+    settings = instantiate(Settings, config, "", beside=["dataset"])
+    if "cache_dir" in (settings.storage or {}):
+        raise ConfigError('storage.cache_dir is not an option. Did you mean "cache_dir"?')
+    return settings
 
 
 def refuse_misplaced(config: Mapping[str, Any], prefix: str = "") -> None:

@@ -13,7 +13,8 @@ from typing import Any
 import yaml
 
 from pipelines.config.limits import DEEPEST, check_yaml, too_deep
-from pipelines.core.errors import ConfigError
+from pipelines.core.errors import ConfigError, quoted
+from pipelines.core.progress import OnceOnly
 
 _WHOLE = r"-?(?:0|[1-9][0-9]*)"
 SCALARS = {
@@ -23,6 +24,9 @@ SCALARS = {
     "float": rf"(?:{_WHOLE}(?:\.[0-9]*)?|-?\.[0-9]+)(?:[eE][-+]?[0-9]+)?|-?\.inf|\.nan",
     "merge": "<<",
 }
+
+
+_once = OnceOnly()
 
 
 class _BoundedYaml(yaml.SafeLoader):
@@ -59,7 +63,21 @@ class _LiteralYaml(_BoundedYaml):
                 problem = f'"{key.value}" appears twice'
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
+        for key, value in node.value:
+            if key.value in ("transforms", "decode") and isinstance(value, yaml.MappingNode):
+                self._tell_of_bare_names(value)
         return super().construct_mapping(node, deep)
+
+    def _tell_of_bare_names(self, section: yaml.MappingNode) -> None:
+        """YAML reads `to_tensor:` as null, which removes the entry."""
+        for key, value in section.value:
+            if value.value == "" and value.tag.endswith(":null"):
+                place = f"{self.name}, line {key.start_mark.line + 1}"
+                _once.notice(
+                    place,
+                    f"{place}: {quoted(str(key.value))} has nothing after its colon, and so is "
+                    "left out.\nWrite {} there to use it, or null to leave it out.",
+                )
 
 
 def read_yaml(path: Path) -> tuple[dict[str, Any], str]:

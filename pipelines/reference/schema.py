@@ -23,18 +23,21 @@ from pipelines.reference.entries import (
     entry_of,
     section,
 )
-from pipelines.reference.value_types import Schema, schema_of, with_parts
+from pipelines.reference.value_types import Schema, alternatives, schema_of, with_parts
 from pipelines.sources.mix_stages import StageSettings
 
 _SHARED_SECTIONS = {DECODERS: "decode", TRANSFORMS: "transforms", SHARDINGS: "sharding"}
 _TYPED_SECTIONS = {"source": SOURCES, "collate": COLLATES, "sharding": SHARDINGS, "action": ACTIONS}
 _NAMED_SECTIONS = {"decode": DECODERS, "transforms": TRANSFORMS}
+# `errorMessage` is what editors show in place of their own.
+_A_MAPPING = {"type": "object", "errorMessage": "Expected keys with values, as in {name: value}."}
 _HAS_TARGET = {"required": ["_target_"], "properties": {"_target_": {"type": "string"}}}
 
 
 def config_schema() -> Schema:
     definitions: dict[str, Schema] = {
-        "later": {"type": "string", "pattern": r"\$\{|^\?\?\?$"},
+        # Interpolations, Hydra's ???, and what an editor takes for text but the loader converts.
+        "as_text": {"type": "string", "pattern": r"\$\{|^(\?\?\?|yes|no|\d+(_\d+)+)$"},
         "config": _config(),
         **{name: _object(section(name)) for name in ("loader", "loader.ray", "subset", "storage")},
         **{name: _by_name(registry) for name, registry in _NAMED_SECTIONS.items()},
@@ -45,7 +48,6 @@ def config_schema() -> Schema:
             definitions[f"{entry.kind}.{entry.name}"] = _component(entry, registry)
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "A config of Pipelines",
         "allOf": [_ref("config"), {"if": _names_plugins(), "else": _known_types()}],
         "definitions": definitions,
     }
@@ -58,12 +60,12 @@ def _ref(name: str) -> Schema:
 
 def _or_unset(schema: Schema) -> Schema:
     """Not with `anyOf`, whose errors would name the whole section in place of the key."""
-    is_unset = {"anyOf": [{"type": "null"}, _ref("later")]}
+    is_unset = {"anyOf": [{"type": "null"}, _ref("as_text")]}
     return {"if": is_unset, "else": schema}
 
 
 def _mapping(values: Schema) -> Schema:
-    return {"type": "object", "additionalProperties": _or_unset(values)}
+    return {**_A_MAPPING, "additionalProperties": _or_unset(values)}
 
 
 def _config() -> Schema:
@@ -113,10 +115,12 @@ def _option(option: Option, part: Schema | None) -> Schema:
 def _as_written(schema: Schema) -> Schema:
     """A config may give any value later, and a number where text is wanted, as `path: 2024`."""
     choices = [with_parts(each, _as_written) for each in schema.get("anyOf", [schema])]
-    return {"anyOf": [*map(_with_numbers_as_text, choices), _ref("later")]}
+    expected = {"errorMessage": f"Expected {' or '.join(alternatives(schema))}."}
+    plain = [each if "enum" in each else each | expected for each in map(_widened, choices)]
+    return {"anyOf": [*plain, _ref("as_text")]}
 
 
-def _with_numbers_as_text(schema: Schema) -> Schema:
+def _widened(schema: Schema) -> Schema:
     return {"type": ["string", "number"]} if schema == {"type": "string"} else schema
 
 
@@ -149,7 +153,7 @@ def _any_of(registry: Registry) -> Schema:
         for entry in entries
     ]
     return {
-        "type": "object",
+        **_A_MAPPING,
         "properties": properties,
         "if": _HAS_TARGET,
         "else": {"allOf": by_type},
@@ -182,13 +186,15 @@ def _known_types() -> Schema:
     """Without plugins, a type that is not registered is a mistake."""
 
     def known(registry: Registry) -> Schema:
-        names = {"anyOf": [{"enum": [*sorted(registry.factories), None]}, _ref("later")]}
+        names = {"anyOf": [{"enum": [*sorted(registry.factories), None]}, _ref("as_text")]}
         return {"properties": {"type": names}}
 
     def each_known(registry: Registry) -> Schema:
+        advice = f"There is no {registry.kind} of this name. Check its spelling, or add a type."
+        unknown = {"required": ["type"], "errorMessage": advice}
         others_have_a_type = {
             "properties": dict.fromkeys(sorted(registry.factories), True),
-            "additionalProperties": _says_what_it_is(),
+            "additionalProperties": {"if": _says_what_it_is(), "else": unknown},
         }
         return {"allOf": [{"additionalProperties": known(registry)}, others_have_a_type]}
 

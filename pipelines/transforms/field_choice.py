@@ -47,7 +47,8 @@ def numeric_fields(columns: Columns, fields: Fields) -> dict[str, Array]:
         elif fields is not None:
             raise OptionError(
                 f'fields: "{name}" holds {type(first).__name__}, not numbers.\n'
-                "Leave it out, or give its column a type with source.types."
+                "Leave it out, or give its column a type with source.types. A path needs an entry "
+                "in decode, and text needs tokenize."
             )
     return firsts
 

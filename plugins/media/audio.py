@@ -60,8 +60,9 @@ class AudioDecoder:
             differ. `stored` confirms that.
         mono: Averages the channels. Otherwise the shape is T x C.
         offset: The field that holds a segment's start in seconds. A null in it means the file's
-            start. It warns of an unused field called `offset`, unless this is `false`.
+            start. It warns of an unused field called `offset` or `start`, unless this is `false`.
         duration: The same for a segment's length. A null in it means up to the end.
+        end: In place of `duration`, the field that holds the segment's end in seconds.
         tolerance: The seconds by which a segment may end after its file, since manifests round. It
             is then that much shorter. One that ends later, or starts after the end, is a bad
             sample.
@@ -77,13 +78,18 @@ class AudioDecoder:
         offset: str | Literal[False] | None = None,
         duration: str | Literal[False] | None = None,
         tolerance: Annotated[float, Field(ge=0)] = 0.05,
+        end: str | Literal[False] | None = None,
     ) -> None:
         require("The audio decoder", "audio", "soundfile", "soxr")
+        if duration and end:
+            raise ConfigError("The audio decoder has both duration and end.\nKeep one of them.")
         self._rate = rate if isinstance(rate, int) else None
         self._mono, self._offset, self._duration = mono, offset, duration
-        self._tolerance, self._context = tolerance, context
+        self._end, self._tolerance, self._context = end, tolerance, context
         self._watches_rates, self._first_with_rate = rate is None, dict[int, str]()
-        self._watches_segments = offset is None or duration is None
+        self._unused = {"offset": "offset", "start": "offset"} if offset is None else {}
+        if duration is None and end is None:
+            self._unused |= {"duration": "duration", "end": "end"}
         self._soundtracks = Surveys(survey_sound)
 
     def __call__(self, content: Content, sample: dict[str, Any]) -> DeferredSound:
@@ -130,13 +136,20 @@ class AudioDecoder:
     def _segment(self, recording: Recording, name: str, sample: dict[str, Any]) -> DeferredSound:
         if self._watches_rates:
             self._watch_rate(recording.rate, name)
-        if self._watches_segments:
+        if self._unused:
             self._watch_segment(recording, name, sample)
         rate = self._rate or recording.rate
         length = (2 * recording.length * rate + recording.rate) // (2 * recording.rate)
         shape = (length,) if self._mono else (length, recording.channels)
         sound = DeferredSound(shape, partial(_decode, recording, rate, self._mono))
         offset, duration = _seconds(sample, self._offset), _seconds(sample, self._duration)
+        if (end := _seconds(sample, self._end)) is not None:
+            duration = end - (offset or 0)
+            if duration <= 0:
+                raise DataError(
+                    f'"{self._end}" is {end:g}, but the segment of {name} starts at '
+                    f"{offset or 0:g}.\nIf it is a length, give it as the decoder's duration."
+                )
         if not offset and duration is None:
             return sound
         start = round((offset or 0) * rate)
@@ -157,24 +170,24 @@ class AudioDecoder:
 
     def _watch_segment(self, recording: Recording, name: str, sample: dict[str, Any]) -> None:
         """A manifest's row may be about a part of its file."""
-        if not ("offset" in sample or "duration" in sample):
-            return
-        unused = None
-        with suppress(ConfigError, DataError):  # it has only one of them, or they are no seconds
-            if self._offset is None and _seconds(sample, "offset"):
-                unused = "offset"
-        with suppress(ConfigError, DataError):
-            rest = recording.length / recording.rate - (_seconds(sample, self._offset) or 0)
-            stated = self._duration is None and _seconds(sample, "duration")
-            if stated and stated < rest - _ROUNDED_SECONDS:
-                unused = unused or "duration"
-        if unused:
-            self._watches_segments = False
-            self._context.doubt(
-                f'A row of {name} has "{unused}": {sample[unused]}, which the audio decoder does '
-                "not use, so it gives more than that segment.\nGive it `offset: offset` and "
-                "`duration: duration`, or false for either if the whole file is meant."
-            )
+        for field, option in self._unused.items():
+            with suppress(DataError):  # it holds no seconds
+                if field in sample and self._would_cut(option, field, recording, sample):
+                    self._unused = {}
+                    self._context.doubt(
+                        f'A row of {name} has "{field}": {sample[field]}, which the audio decoder '
+                        "does not use, so it gives other audio than that segment.\nGive it "
+                        f"`{option}: {field}`, or `{option}: false` if the whole file is meant."
+                    )
+
+    def _would_cut(
+        self, option: str, field: str, recording: Recording, sample: dict[str, Any]
+    ) -> bool:
+        seconds = _seconds(sample, field)
+        if not seconds or option == "offset":
+            return bool(seconds)
+        start = (_seconds(sample, self._offset) or 0) if option == "duration" else 0
+        return start + seconds < recording.length / recording.rate - _ROUNDED_SECONDS
 
     def _watch_rate(self, rate: int, name: str) -> None:
         self._first_with_rate.setdefault(rate, name)

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
+import pipelines
 from pipelines import ConfigError, DataError
 from tests.helpers import Arrays, assert_same_batches, column, loader_of
 from tests.support.corpus import lines, sequences
@@ -162,3 +163,9 @@ def test_every_pad_counts_towards_the_budget():
     pads = {"pad": {"fields": "a"}, "more": {"type": "pad", "fields": "b", "multiple_of": 16}}
     loader = loader_of(Arrays(a=[[1]] * 9, b=[[1]] * 9), pads, max_tokens=64)
     assert sorted(batch["b"].numel() for batch in loader) == [16, 64, 64]
+
+
+@pytest.mark.parametrize("overrides", [[], ["loader.batch_size=8"]])
+def test_a_batch_size_beside_a_token_budget_is_told(overrides, capsys):
+    pipelines.load("dataset=translation", *overrides)
+    assert ("batch_size has no effect" in capsys.readouterr().err) == bool(overrides)

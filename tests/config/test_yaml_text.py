@@ -24,3 +24,11 @@ def test_yaml_keeps_language_codes_and_padded_numbers_as_text():
 def test_a_bad_file_is_named(text, message):
     with pytest.raises(ConfigError, match=message):
         pipelines.build(write("my.yaml", text))
+
+
+@pytest.mark.parametrize("value", ["", "null"])
+def test_a_transform_with_nothing_after_its_colon_is_told_once(value, capsys):
+    text = f"source: {{type: synthetic}}\ntransforms:\n  to_tensr: {value}\n"
+    pipelines.load(write("my.yaml", text))
+    told = capsys.readouterr().err.count('my.yaml, line 3: "to_tensr" has nothing after its colon')
+    assert told == (value == "")

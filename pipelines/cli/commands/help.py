@@ -1,14 +1,15 @@
 """`pipelines help NAME`: a component's or a section's entry in the reference, or a preset."""
 
+import difflib
 import re
 import textwrap
 
 from pipelines.cli.commands.plugins import after_importing_plugins
-from pipelines.cli.overview import overview
+from pipelines.cli.overview import USAGES, overview
 from pipelines.cli.terminal import WIDTH
 from pipelines.components.shipped import origin_of
 from pipelines.config.search import Search
-from pipelines.core.errors import ConfigError, printable, quoted, suggest
+from pipelines.core.errors import ConfigError, printable, quoted
 from pipelines.reference.entries import REQUIRED, SECTION, Option, ReferenceEntry, all_entries
 from pipelines.reference.value_types import alternatives, schema_of
 
@@ -25,6 +26,8 @@ def _pages_about(asked: str) -> list[str]:
     """`npy`, `source=npy`, `npy.path`, `loader.workers`, `workers` and `dataset=coco` all work."""
     entries, presets = all_entries(), Search().options("dataset")
     group, _, name = asked.rpartition("=")
+    if name in USAGES:
+        return [USAGES[name]]
     if group == "dataset" and name in presets:
         return [_preset(name)]
     if pages := [_entry(entry) for entry in entries if entry.name == name]:
@@ -37,9 +40,10 @@ def _pages_about(asked: str) -> list[str]:
     known = [entry.name for entry in entries] + presets
     known += [f"{entry.name}.{each.name}" for entry in entries for each in entry.options]
     known += [each.name for entry in entries for each in entry.options]
+    nearest = difflib.get_close_matches(name, known, n=1)
+    hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
     raise ConfigError(
-        f"There is no component, section, option or preset {quoted(asked)}. "
-        f"{suggest(name, dict.fromkeys(known))}\n"
+        f"There is no component, section, option or preset {quoted(asked)}.{hint}\n"
         "`help` alone lists them. For one of your own, add plugins=[FILE]."
     )
 

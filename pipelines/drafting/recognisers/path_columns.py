@@ -10,6 +10,7 @@ from pipelines.drafting.file_tree import FileTree, spread
 from pipelines.drafting.kinds import MEDIA, kind_of, suffix_of
 from pipelines.drafting.names import for_any_split, split_of, split_word
 from pipelines.drafting.recognisers.decoding import add_decoder, add_transforms
+from pipelines.drafting.recognisers.segments import write_segments
 from pipelines.drafting.recognisers.values import Rows, columns_of
 from pipelines.drafting.yaml_writing import inline
 from pipelines.sources.images.labels import LABEL_COLUMNS
@@ -46,6 +47,8 @@ def decode_paths(draft: Draft, tree: FileTree, table: str, rows: Rows) -> list[s
         if found and found.suffix:
             options["suffix"] = found.suffix
         add_decoder(draft, field, kind, options)
+        if kind == "audio":
+            write_segments(draft, field, list(columns), values)
         draft.reads(_named_files(tree, kind, found, has_splits))
         decoded.append(name)
         if not found and not is_absolute(values[0]):

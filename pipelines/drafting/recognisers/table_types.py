@@ -1,6 +1,7 @@
 """The options `types` and `fill` of a table."""
 
 import math
+import re
 from collections import Counter
 
 from pipelines.core.errors import counted, listed
@@ -10,6 +11,8 @@ from pipelines.drafting.recognisers.table_top import TableTop
 from pipelines.drafting.yaml_writing import inline
 
 _MOST_TYPES_LISTED = 20
+# A later row may well start with a zero, which a number would lose.
+_CODE = re.compile(r"(.*[_ ])?(zip|(zip|post|postal)[_ ]?code|phone|isbn|ean|upc)", re.IGNORECASE)
 
 
 def write_types(draft: Draft, tops: list[TableTop], text_columns: list[str]) -> None:
@@ -19,6 +22,7 @@ def write_types(draft: Draft, tops: list[TableTop], text_columns: list[str]) -> 
             cells.setdefault(name, []).extend(column)
     delimiter = tops[0].head.dialect.delimiter
     found = {name: type_of(each, delimiter) for name, each in cells.items()}
+    text_columns = [*text_columns, *filter(_CODE.fullmatch, cells)]
     types = {name: kind for name, kind in found.items() if kind and name not in text_columns}
     texts = {name: each for name, each in cells.items() if not found[name]}
     _doubt_near_numbers(draft, texts, delimiter)
@@ -40,8 +44,8 @@ def write_types(draft: Draft, tops: list[TableTop], text_columns: list[str]) -> 
     draft.doubt(
         "source.types",
         f"Judged from the first {counted(len(tops[0].rows), 'row')}. A later cell that does not "
-        "fit is an error: write float64 or str for its column then. float32 keeps about 7 "
-        "digits. Other columns stay text.",
+        "fit is an error, unless fill has its column: write float64 or str for it then. float32 "
+        "keeps about 7 digits, and a number loses leading zeros. Other columns stay text.",
     )
     gaps = [name for name in shared if found[name] and any(map(is_missing, cells[name]))]
     if gaps:

@@ -13,6 +13,7 @@ Rows: TypeAlias = list[dict[str, Any]]
 
 _SPLIT_COLUMNS = ("split", "set", "subset", "partition", "usage")
 _TEXT_COLUMNS = ("text", "content")
+_MOST_CLASSES = 20
 
 
 def columns_of(rows: Rows) -> dict[str, list[Any]]:
@@ -26,6 +27,7 @@ def judge_values(draft: Draft, rows: Rows) -> None:
     _split_by_column(draft, columns)
     _pad_sequences(draft, columns)
     _offer_tokens(draft, columns)
+    _offer_class_numbers(draft, columns)
 
 
 def _split_by_column(draft: Draft, columns: dict[str, list[Any]]) -> None:
@@ -61,6 +63,23 @@ def _are_ragged_numbers(values: list[Any]) -> bool:
         return False
     are_numbers = all(isinstance(item, Number) for value in values for item in value)
     return are_numbers and len(set(map(len, values))) > 1
+
+
+def _offer_class_numbers(draft: Draft, columns: dict[str, list[Any]]) -> None:
+    """For the first column of text that has a few values again and again."""
+    for name, values in columns.items():
+        if not all(isinstance(value, str) and 0 < len(value) < 50 for value in values):
+            continue
+        distinct = sorted(set(values))
+        is_typed = name in draft.source.get("types", {}) or any(map(is_split, distinct))
+        if not is_typed and 1 < len(distinct) <= min(_MOST_CLASSES, len(values) // 2):
+            remap = {"remap": {"fields": name, "values": distinct}}
+            draft.explain(
+                "source",
+                f"Text columns stay text. For class numbers, add to transforms, with any classes "
+                f"that later rows have: {inline(remap)[1:-1]}",
+            )
+            return
 
 
 def _offer_tokens(draft: Draft, columns: dict[str, list[Any]]) -> None:

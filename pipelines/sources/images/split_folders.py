@@ -140,7 +140,8 @@ def _of_series(folder: str, names: list[str], split: str) -> str:
 
 
 def _no_such_split(folder: str, split: str, splits: list[str]) -> ConfigError:
+    usual = dict.fromkeys(usual_spelling(each) if is_split(each) else each for each in splits)
     return ConfigError(
-        f'{folder} has no folder for the split "{split}".\nSet split to one of: {listed(splits)}. '
+        f'{folder} has no folder for the split "{split}".\nSet split to one of: {listed(usual)}. '
         "Or pass source.by_split=false if those are no splits."
     )

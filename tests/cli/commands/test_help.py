@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from pipelines.cli.commands import COMMANDS
 from pipelines.cli.commands.help import print_help
 from pipelines.components.discovery import import_plugins
 from pipelines.components.shipped import is_shipped
@@ -87,3 +88,9 @@ def test_a_plugin_has_only_the_options_that_a_config_may_set(act, own_registry):
     )
     assert act("help", "bare", plugins).endswith("mine.py)\n\nOptions\n  size: int = 3\n")
     assert "rate" in json.loads(act("schema", plugins))["definitions"]["decoder.pcm"]["properties"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_its_usage(command, act):
+    assert act("help", command) == act(command, "--help")
+    assert act("help", command).startswith(f"Usage: pipelines {command} ")

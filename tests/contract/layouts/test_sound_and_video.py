@@ -112,10 +112,29 @@ def test_a_filter_drops_what_is_too_short_for_a_clip():
         assert len(batch["video"]) == 1
 
 
-@pytest.mark.parametrize("row", [{"offset": 1, "duration": 2}, {"duration": 0.5}])
-def test_a_segment_that_is_not_used_is_told(row, capsys):
+@pytest.mark.parametrize(
+    ("row", "advice"),
+    [
+        ({"offset": 1, "duration": 2}, "`offset: offset`"),
+        ({"duration": 0.5}, "`duration: duration`"),
+        ({"start": 1, "duration": 2}, "`offset: start`"),
+        ({"start": 0, "end": 1}, "`end: end`"),
+    ],
+)
+def test_a_segment_that_is_not_used_is_told(row, advice, capsys):
     source = manifest("a.jsonl", [{"audio": write("a.wav", wav(speech(48000))), **row}])
     for options, is_told in (({}, True), ({"offset": False, "duration": False}, False)):
         (batch,) = decoded(source, {"audio": options})
         assert batch["audio"].shape == (1, 48000)
-        assert ("`offset: offset`" in capsys.readouterr().err) == is_told
+        assert (advice in capsys.readouterr().err) == is_told
+
+
+def test_a_segment_by_its_start_and_end():
+    samples, options = speech(48000), {"offset": "start", "end": "end"}
+    rows = [{"audio": write("a.wav", wav(samples)), "start": 0.5, "end": end} for end in (2, 0.5)]
+    batches = iter(decoded(manifest("a.jsonl", rows), {"audio": options}, batch_size=1))
+    assert (next(batches)["audio"][0] * 32768).tolist() == samples[8000:32000, 0].tolist()
+    with pytest.raises(pipelines.DataError, match=r'line 2.*"end" is 0.5, but .* starts at 0.5'):
+        next(batches)
+    with pytest.raises(pipelines.ConfigError, match="both duration and end"):
+        decoded(manifest("a.jsonl", rows), {"audio": options | {"duration": "end"}})
