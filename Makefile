@@ -1,6 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-QUICK_TESTS := tests/plan tests/config
+# Those that need no server, no download and few processes.
+QUICK_TESTS := tests/plan tests/config tests/sources tests/decoders tests/decode_step \
+	tests/transforms tests/reference tests/test_loader.py tests/contract/test_saved_states.py \
+	--ignore tests/plan/test_grouped.py --ignore tests/sources/tokens/test_source.py \
+	--ignore tests/transforms/chat --ignore tests/transforms/test_tokenize.py \
+	--ignore tests/transforms/test_scaling.py --ignore tests/decoders/test_jpeg.py
 
 .PHONY: run test lint format benchmark
 

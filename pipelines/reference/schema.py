@@ -31,6 +31,7 @@ _TYPED_SECTIONS = {"source": SOURCES, "collate": COLLATES, "sharding": SHARDINGS
 _NAMED_SECTIONS = {"decode": DECODERS, "transforms": TRANSFORMS}
 # `errorMessage` is what editors show in place of their own.
 _A_MAPPING = {"type": "object", "errorMessage": "Expected keys with values, as in {name: value}."}
+_NULL = {"type": "null"}
 _HAS_TARGET = {"required": ["_target_"], "properties": {"_target_": {"type": "string"}}}
 
 
@@ -38,6 +39,7 @@ def config_schema() -> Schema:
     definitions: dict[str, Schema] = {
         # Interpolations, Hydra's ???, and what an editor takes for text but the loader converts.
         "as_text": {"type": "string", "pattern": r"\$\{|^(\?\?\?|yes|no|\d+(_\d+)+)$"},
+        "unset": {"anyOf": [_NULL, _ref("as_text")]},
         "config": _config(),
         **{name: _object(section(name)) for name in ("loader", "loader.ray", "subset", "storage")},
         **{name: _by_name(registry) for name, registry in _NAMED_SECTIONS.items()},
@@ -60,8 +62,7 @@ def _ref(name: str) -> Schema:
 
 def _or_unset(schema: Schema) -> Schema:
     """Not with `anyOf`, whose errors would name the whole section in place of the key."""
-    is_unset = {"anyOf": [{"type": "null"}, _ref("as_text")]}
-    return {"if": is_unset, "else": schema}
+    return {"if": _ref("unset"), "else": schema}
 
 
 def _mapping(values: Schema) -> Schema:
@@ -99,7 +100,7 @@ def _object(entry: ReferenceEntry, parts: dict[str, Schema] | None = None) -> Sc
     parts = parts or _parts_of(entry)
     return {
         "type": "object",
-        "description": entry.summary,
+        **_described(entry.summary),
         "properties": {each.name: _option(each, parts.get(each.name)) for each in entry.options},
         "additionalProperties": entry.takes_other_options,
     }
@@ -109,18 +110,36 @@ def _option(option: Option, part: Schema | None) -> Schema:
     schema = _or_unset(part) if part else _as_written(schema_of(option.annotation))
     if isinstance(option.default, bool | int | float | str):
         schema["default"] = option.default
-    return schema | {"description": option.description}
+    return schema | _described(option.description)
+
+
+def _described(text: str) -> Schema:
+    return {"description": text} | ({"markdownDescription": text} if "`" in text else {})
 
 
 def _as_written(schema: Schema) -> Schema:
-    """A config may give any value later, and a number where text is wanted, as `path: 2024`."""
-    choices = [with_parts(each, _as_written) for each in schema.get("anyOf", [schema])]
+    """With `anyOf` only for real choices, since editors show an empty heading for each."""
+    given = schema.get("anyOf", [schema])
     expected = {"errorMessage": f"Expected {' or '.join(alternatives(schema))}."}
-    plain = [each if "enum" in each else each | expected for each in map(_widened, choices)]
-    return {"anyOf": [*plain, _ref("as_text")]}
+    choices = [_widened(with_parts(each, _as_written)) for each in given if each != _NULL]
+    choices = [each if "enum" in each else each | expected for each in choices]
+    if not choices:
+        return schema
+    own = choices[0] if len(choices) == 1 else {"anyOf": choices}
+    checked = {"if": _ref("unset" if _NULL in given else "as_text"), "else": own}
+    # Editors complete the examples, and do not look for values under `else`.
+    values = [value for each in choices for value in _values_of(each)]
+    return checked | ({"examples": values} if values else {})
+
+
+def _values_of(schema: Schema) -> list[object]:
+    if schema.get("type") == "boolean" and "const" not in schema:
+        return [True, False]
+    return [schema["const"]] if "const" in schema else list(schema.get("enum", ()))
 
 
 def _widened(schema: Schema) -> Schema:
+    """A number counts as text too, as in `path: 2024`."""
     return {"type": ["string", "number"]} if schema == {"type": "string"} else schema
 
 
@@ -166,7 +185,7 @@ def _by_name(registry: Registry) -> Schema:
 
     def named(entry: ReferenceEntry) -> Schema:
         own = {"if": _says_what_it_is(), "else": _ref(f"{entry.kind}.{entry.name}")}
-        return _or_unset({"allOf": [anything, own]}) | {"description": entry.summary}
+        return _or_unset({"allOf": [anything, own]}) | _described(entry.summary)
 
     properties = {entry.name: named(entry) for entry in entries_of(registry)}
     return _mapping(anything) | {"properties": properties}

@@ -24,7 +24,7 @@ def test_a_missing_split_offers_the_spelling_that_trains():
 
 
 def test_a_split_that_no_file_is_named_for_is_told(capsys):
-    shaded("flat/a/1.png", "flat/b/1.png")
+    shaded("flat/cat/1.png", "flat/dog/2.png")
     table = {"type": "csv", "path": write("all.csv", "a,b\n1,x\n2,y\n")}
     for source in ({"type": "images", "path": "flat"}, table):
         assert "may be the samples for training" in warnings_of(capsys, source, "val")

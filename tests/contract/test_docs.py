@@ -1,7 +1,10 @@
+import io
 import json
 import os
 import re
+import runpy
 import shlex
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import jsonschema
@@ -56,6 +59,15 @@ def run_command(act, arguments):
         write(out, printed)
 
 
+def run_script(path):
+    """In this process, which spares importing torch, unless a trainer would change its state."""
+    if ".fit(" in Path(path).read_text():
+        return succeeded(python(path))
+    with redirect_stdout(io.StringIO()) as printed:
+        runpy.run_path(path, {"pipelines": pipelines})
+    return printed.getvalue()
+
+
 def run_page(text, act, needs_own_files=lambda code: False):
     """Its configs, then its scripts as one, then its commands. Gives what the scripts print."""
     for block in blocks(text, "(?:python|yaml)"):
@@ -66,8 +78,7 @@ def run_page(text, act, needs_own_files=lambda code: False):
             with pipelines.build(write("block.yaml", config)) as loader:
                 assert next(iter(loader))
     script = "\n".join(block for block in blocks(text, "python") if not name_of(block))
-    script = f"import pipelines\n{script}" if script else ""
-    printed = succeeded(python(write("page.py", script))) if script else ""
+    printed = run_script(write("page.py", script))
     for program, *arguments in commands_in(text):
         if needs_own_files(" ".join(arguments)):
             continue
@@ -102,7 +113,7 @@ def test_a_guide_runs_on_the_files_that_it_shows(page, act, own_registry, cache,
     [page for page in REFERENCE if not page.read_text().startswith(generate.MARK)],
     ids=lambda page: page.stem,
 )
-def test_the_examples_of_the_reference_run_where_they_have_sample_data(page, act):
+def test_the_examples_of_the_reference_run_where_they_have_sample_data(page, act, own_registry):
     def needs_own_files(code):
         if "\n" in code:
             return not re.search("sample://|synthetic|FakeData", code)

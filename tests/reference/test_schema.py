@@ -34,7 +34,7 @@ def complaints(validator, text):
         ("loader: {batch_size: many}", "loader.batch_size"),
         ("loader: {batch_size: 0}", "loader.batch_size"),
         ("loader: {mode: threads}", "loader.mode"),
-        ("subset: {splits: {train: 2}}", "subset.splits"),
+        ("subset: {splits: {train: 2}}", "subset.splits.train"),
         ("storage: {cache_gb: much}", "storage.cache_gb"),
         ("sharding: {tail: odd}", "sharding.tail"),
         ("sharding: {type: none, shards: 2}", "sharding"),
@@ -84,6 +84,12 @@ def test_it_points_at_what_the_loader_refuses(text, place, validator):
 )
 def test_it_accepts_parts_of_configs_and_other_peoples_components(text, validator):
     assert complaints(validator, text) == set()
+
+
+def test_it_offers_the_values_of_a_choice(validator):
+    options = validator.schema["definitions"]["loader"]["properties"]
+    assert options["shuffle"]["examples"] == [True, False, "auto"]
+    assert options["on_error"]["examples"] == ["raise", "skip"]
 
 
 def test_a_plugin_is_checked_by_its_annotations_whatever_they_are(own_registry):
