@@ -14,7 +14,7 @@ from pipelines.components.code_version import code_version, definition_of
 from pipelines.components.configured import Configured
 from pipelines.core.context import Context
 from pipelines.core.errors import ConfigError, DataError
-from pipelines.core.protocols import BuiltIn, optional, unwrapped
+from pipelines.core.protocols import BuiltIn, own_version, unwrapped
 from pipelines.core.urls import is_url
 from pipelines.sources.resolved import ResolvedSource
 from pipelines.sources.toolkit.plugin_source import PluginSource
@@ -54,7 +54,7 @@ def identify(
     recipe += sorted(context.decoded_fields)
     contents: list[Any] = [_VERSION]
     for part, (data, options) in zip(source.parts, sources, strict=True):
-        data_version = _version_of(data)
+        data_version = own_version(data)
         if options is None and key is None and data_version is None:
             return None
         local = (text for text in _possible_paths(options) if not is_url(text))
@@ -62,7 +62,7 @@ def identify(
         recipe.append(data_version if options is None else None)
         # Data in memory is named by `key`, and our adapter's look at it guards against a stale one.
         contents += [part.size, data_version or part.fingerprint()]
-    contents += [_version_of(each.instance) for each in transforms]
+    contents += [own_version(each.instance) for each in transforms]
     plugins = [each for each in components if not isinstance(each.instance, BuiltIn)]
     contents += [_surroundings(plugin, context) for plugin in plugins]
     return Identity(ascii(recipe).encode(), hashlib.sha256(ascii(contents).encode()).hexdigest())
@@ -89,11 +89,6 @@ def _library_versions() -> list[str]:
 
 def _name_of(part: Any) -> str:
     return str(definition_of(part).__qualname__)
-
-
-def _version_of(part: Any) -> Any:
-    method = optional(part, "signature") or optional(part, "fingerprint")
-    return method() if method else None
 
 
 def _surroundings(plugin: Configured, context: Context) -> list[Any]:

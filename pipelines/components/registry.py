@@ -129,6 +129,8 @@ TRANSFORMS = Registry("transform", ("only", "before"))
 SHARDINGS = Registry("sharding", ("tail", "rank", "world_size"))
 COLLATES = _FunctionRegistry("collate")
 ACTIONS = Registry("action", extensible=False)
+NAMED_SECTIONS = {"decode": DECODERS, "transforms": TRANSFORMS}
+"""The sections of a config that hold a component under each key."""
 BY_TITLE = {
     "Sources": SOURCES,
     "Decoders": DECODERS,

@@ -9,6 +9,7 @@ from pipelines.components.options import checked_options, takes_option
 from pipelines.components.registry import (
     COLLATES,
     DECODERS,
+    NAMED_SECTIONS,
     SHARDINGS,
     SOURCES,
     TRANSFORMS,
@@ -36,7 +37,6 @@ _REGISTRIES: dict[tuple[str, ...], Registry] = {
     ("collate",): COLLATES,
     ("sharding",): SHARDINGS,
 }
-_BY_NAME = {"transforms": TRANSFORMS, "decode": DECODERS}
 _SHARED = {SHARDINGS: ShardingSettings, TRANSFORMS: Placing}
 
 
@@ -139,8 +139,8 @@ def _differs(key: str, own: Mapping[str, Any], usual: Mapping[str, Any]) -> bool
 
 
 def _registry_at(path: tuple[str, ...]) -> Registry | None:
-    if path[0] in _BY_NAME:
-        return _BY_NAME[path[0]] if len(path) == 2 else None
+    if path[0] in NAMED_SECTIONS:
+        return NAMED_SECTIONS[path[0]] if len(path) == 2 else None
     if len(path) == 5 and path[:2] == ("source", "sources") and path[3] == "transforms":
         return TRANSFORMS
     is_in_mix = len(path) > 2 and path[-2] == "sources" and _registry_at(path[:-2]) is SOURCES

@@ -48,6 +48,12 @@ def optional(component: object, name: str) -> Callable[..., Any] | None:
     return method if callable(method) else None
 
 
+def own_version(component: object) -> Any:
+    """What changes with a component's own data, for the caches. None if it does not say."""
+    method = optional(component, "signature") or optional(component, "fingerprint")
+    return method() if method else None
+
+
 class Sharding(Protocol):
     """Divides a source: for each rank, the ranges of sample numbers that it reads."""
 

@@ -10,7 +10,7 @@ from pipelines.components.code_version import code_version
 from pipelines.core.context import Context
 from pipelines.core.errors import DataError
 from pipelines.core.progress import bar
-from pipelines.core.protocols import BuiltIn, optional
+from pipelines.core.protocols import BuiltIn, own_version
 from pipelines.decode_step.named_files import contents_of, paths_named_by
 from pipelines.storage import store_for
 from pipelines.storage.stored_content import StoredContent
@@ -24,9 +24,8 @@ _SAMPLES_AT_A_TIME = 1024
 
 def version_of(step: "FieldDecoder", context: Context) -> list[Any]:
     """The decoder's code, its own data, and the state of each file that the field names."""
-    own = optional(step.decoder, "signature") or optional(step.decoder, "fingerprint")
     code = None if isinstance(step.decoder, BuiltIn) else code_version(step.decoder)
-    return [code, own and own(), step.finder.root, _files_named_by(step, context)]
+    return [code, own_version(step.decoder), step.finder.root, _files_named_by(step, context)]
 
 
 def _files_named_by(step: "FieldDecoder", context: Context) -> str | None:

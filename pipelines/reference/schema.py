@@ -10,6 +10,7 @@ from pipelines.components.registry import (
     BY_TITLE,
     COLLATES,
     DECODERS,
+    NAMED_SECTIONS,
     SHARDINGS,
     SOURCES,
     TRANSFORMS,
@@ -28,7 +29,6 @@ from pipelines.sources.mix_stages import StageSettings
 
 _SHARED_SECTIONS = {DECODERS: "decode", TRANSFORMS: "transforms", SHARDINGS: "sharding"}
 _TYPED_SECTIONS = {"source": SOURCES, "collate": COLLATES, "sharding": SHARDINGS, "action": ACTIONS}
-_NAMED_SECTIONS = {"decode": DECODERS, "transforms": TRANSFORMS}
 # `errorMessage` is what editors show in place of their own.
 _A_MAPPING = {"type": "object", "errorMessage": "Expected keys with values, as in {name: value}."}
 _NULL = {"type": "null"}
@@ -42,7 +42,7 @@ def config_schema() -> Schema:
         "unset": {"anyOf": [_NULL, _ref("as_text")]},
         "config": _config(),
         **{name: _object(section(name)) for name in ("loader", "loader.ray", "subset", "storage")},
-        **{name: _by_name(registry) for name, registry in _NAMED_SECTIONS.items()},
+        **{name: _by_name(registry) for name, registry in NAMED_SECTIONS.items()},
     }
     for registry in BY_TITLE.values():
         definitions[f"any.{registry.kind}"] = _any_of(registry)
@@ -70,7 +70,7 @@ def _mapping(values: Schema) -> Schema:
 
 
 def _config() -> Schema:
-    parts = {name: _ref(name) for name in ("loader", "subset", "storage", *_NAMED_SECTIONS)}
+    parts = {name: _ref(name) for name in ("loader", "subset", "storage", *NAMED_SECTIONS)}
     parts |= {name: _ref(f"any.{registry.kind}") for name, registry in _TYPED_SECTIONS.items()}
     schema = _object(section("config"), parts | {"eval": _ref("config")})
     schema["properties"] |= {
@@ -218,5 +218,5 @@ def _known_types() -> Schema:
         return {"allOf": [{"additionalProperties": known(registry)}, others_have_a_type]}
 
     properties = {name: known(registry) for name, registry in _TYPED_SECTIONS.items()}
-    properties |= {name: each_known(registry) for name, registry in _NAMED_SECTIONS.items()}
+    properties |= {name: each_known(registry) for name, registry in NAMED_SECTIONS.items()}
     return {"properties": properties}

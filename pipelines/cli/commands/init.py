@@ -6,14 +6,16 @@ import sys
 
 from pipelines.core.errors import ConfigError, counted, quoted
 from pipelines.core.progress import notice
-from pipelines.drafting.drafter import draft_config
-from pipelines.drafting.yaml_writing import as_yaml
 
 _USAGE = "Write pipelines init PATH > my.yaml, where PATH is one folder, file or URL."
 _OVERRIDE = re.compile(r"\+{0,2}(cache_dir=|storage[.=])")
 
 
 def init(arguments: list[str]) -> None:
+    # Here, so that every other run does not import the recognisers.
+    from pipelines.drafting.drafter import draft_config
+    from pipelines.drafting.yaml_writing import as_yaml
+
     if not arguments or not arguments[0] or _OVERRIDE.match(arguments[0]):
         raise ConfigError(f"init needs the path of the data.\n{_USAGE}")
     path, *overrides = arguments

@@ -22,11 +22,11 @@ from pipelines.drafting.recognisers.array_headers import ArrayFacts, npy_facts
 from pipelines.drafting.recognisers.partners import class_folders_of, find_partners, write_partners
 from pipelines.drafting.recognisers.tokens import draft_tokens, holds_tokens
 from pipelines.drafting.yaml_writing import inline
+from pipelines.sources.npy.doubts import LABEL_WORDS
 
 _MOST_FIELDS = 12
 _FILES_COMPARED = 6
 _SMALLEST_IMAGE = 16
-_LABEL_WORDS = {"y", "label", "labels", "target", "targets", "mask", "masks"}
 
 
 def draft_npy(tree: FileTree, names: list[str]) -> Draft | None:
@@ -89,7 +89,7 @@ def _partners_by_name(draft: Draft, tree: FileTree, names: list[str]) -> dict[st
     partners = [each for each in partners if ("*" in each) == ("*" in lead)]
     named = _field_names(sorted(partners, key=lambda family: family != lead))
     are_alike = len({facts[family] for family in partners}) == 1
-    if len(named) < 2 or (are_alike and _LABEL_WORDS.isdisjoint(named)):
+    if len(named) < 2 or (are_alike and LABEL_WORDS.isdisjoint(named)):
         return {}
     # The digits of x_96.npy are no wildcard if there is no other such file.
     general = for_any_split if splits else str
@@ -126,7 +126,7 @@ def _one_field(draft: Draft, tree: FileTree, names: list[str]) -> list[str]:
     def form_of(name: str) -> list[str]:
         """Labels are never more rows of the inputs, even if they have their type."""
         shape, dtype = facts_of(name)
-        is_label = not _LABEL_WORDS.isdisjoint(words_of(name.lower()))
+        is_label = not LABEL_WORDS.isdisjoint(words_of(name.lower()))
         return [ascii((dtype, len(shape), is_label))]
 
     choice = choose_files(tree, names, form_of)

@@ -13,7 +13,7 @@ from pipelines.storage.listing import Listing, visible_entries
 from pipelines.storage.store import Entry
 
 _INPUTS = {"x", "data", "image", "images", "feature", "features", "input", "inputs"}
-_LABELS = {"y", "label", "labels", "target", "targets", "mask", "masks"}
+LABEL_WORDS = {"y", "label", "labels", "target", "targets", "mask", "masks"}
 _MOST_FILES_LOOKED_AT = 1000
 _SMALLEST_PICTURE = 16
 
@@ -29,7 +29,7 @@ def doubt_labels_among(listing: Listing, context: Context) -> None:
     for path, name in zip(listing.paths[::step], listing.names[::step], strict=True):
         words = set(_words(name))
         is_tile = words >= {"x", "y"}
-        (labels if words & _LABELS and not is_tile else others).append(path)
+        (labels if words & LABEL_WORDS and not is_tile else others).append(path)
     if labels and others:
         context.doubt(
             f"source.path takes {labels[0]} for more rows of the same field as {others[0]}.\n"
@@ -42,7 +42,7 @@ def doubt_labels_beside(path: str, context: Context) -> None:
     """Such as y_train.npy beside x_train.npy."""
     folder, name = os.path.split(path)
     own = _words(name)
-    if _LABELS & set(own):
+    if LABEL_WORDS & set(own):
         return
     rest = [word for word in own if word not in _INPUTS]
     beside: list[Entry] = []
@@ -50,7 +50,7 @@ def doubt_labels_beside(path: str, context: Context) -> None:
         beside += visible_entries(store_for(context), folder)
     for entry in beside:
         words = _words(entry.name)
-        if _LABELS & set(words) and [word for word in words if word not in _LABELS] == rest:
+        if LABEL_WORDS & set(words) and [word for word in words if word not in LABEL_WORDS] == rest:
             other = os.path.join(folder, entry.name)
             context.doubt(
                 f"{other} looks like the labels of {name}, and is not read.\nTo read it, write "
